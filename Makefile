@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmark
+
+# torch is held to one version here only, so that users stay free to choose theirs.
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@
+
+demo: .venv/installed
+	rm -rf runs/make-demo
+	$(BIN)/rllib-parse train demo --out runs/make-demo
+	$(BIN)/rllib-parse evaluate runs/make-demo --split validation
+	$(BIN)/rllib-parse parse --run runs/make-demo "the old horse fell"
+
+test: .venv/installed
+	tools/isolated $(BIN)/pytest $(PYTEST_FLAGS)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark: .venv/installed
+	tools/isolated $(BIN)/python -m benchmarks $(ROWS)

@@ -1,0 +1,3 @@
+from rllib_parse.cli import main
+
+main()

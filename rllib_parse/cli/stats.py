@@ -1,0 +1,24 @@
+from typing import Any
+
+from rllib_parse.cli.flags import Json, with_flags
+from rllib_parse.cli.output import print_json, print_policies, print_table
+from rllib_parse.envs.options import EpisodeOptions, TaskOptions
+
+
+@with_flags(TaskOptions, EpisodeOptions)
+def stats(as_json: Json = False, **options: Any) -> None:
+    """Describe a rung, and play its baselines.
+
+    Example: rllib-parse stats --corpus open --height 5
+    """
+    from rllib_parse.evaluation.stats import stats as measure
+
+    figures = measure(**options)
+    if as_json:
+        print_json(figures)
+        return
+    name, baselines, selection = (figures.pop(key) for key in ("name", "baselines", "selection"))
+    figures["splits"] = ", ".join(f"{size} {split}" for split, size in figures["splits"].items())
+    print_table(name, ["", ""], [(key.replace("_", " "), value) for key, value in figures.items()])
+    print_policies("Baselines, over all the sentences", baselines)
+    print(selection)

@@ -1,0 +1,1 @@
+"""From files to trees: reading, normalising, selecting a rung, splitting and downloading."""

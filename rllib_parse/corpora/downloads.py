@@ -1,0 +1,113 @@
+"""Finds named corpora, and downloads them from their pinned sources."""
+
+import json
+import os
+import sys
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from rllib_parse.errors import InputError
+from rllib_parse.files import cache_folder
+
+DATA_VARIABLE = "RLLIB_PARSE_DATA"
+GLOVE_URL = "https://nlp.stanford.edu/data/glove.6B.zip"
+GLOVE_SHA256 = "617afb2fe6cbd085c235baf7a465b96f4112bd7f7ccb2b2cbd649fed9cbcf2fb"
+
+
+class Source(NamedTuple):
+    holds: str
+    credit: str
+    licence: str
+    url: str  # The folder that the files' paths start from.
+    files: dict[str, list[str]]  # By local name: the path under `url`, and the SHA-256.
+    treebank: str = ""  # A pattern for the files that hold constituency trees.
+
+
+@cache
+def catalogue() -> dict[str, Source]:
+    text = (Path(__file__).parent / "data" / "catalogue.json").read_text(encoding="utf-8")
+    return {name: Source(**fields) for name, fields in json.loads(text).items()}
+
+
+def fetch_corpus(name: str) -> Path:
+    """The folder of a named corpus: under RLLIB_PARSE_DATA, else in the cache, filled if need be."""
+    source = catalogue()[name]
+
+    def missing(folder: Path) -> list[str]:
+        return [file for file in source.files if not (folder / file).is_file()]
+
+    if (root := os.environ.get(DATA_VARIABLE)) and (folder := Path(root, name)).is_dir():
+        if lacking := missing(folder):
+            raise InputError(
+                f"{folder} lacks {len(lacking)} of the corpus's files, such as {lacking[0]} "
+                f"(from {source.url}{source.files[lacking[0]][0]})"
+            )
+        return folder
+    folder = cache_folder() / "corpora" / name
+    if lacking := missing(folder):
+        print(
+            f"Downloading {name} to {folder}\n  {source.credit}\n  Licence: {source.licence}", file=sys.stderr
+        )
+        for file in lacking:
+            path, checksum = source.files[file]
+            download(source.url + path, checksum, folder / file)
+    return folder
+
+
+def download(url: str, checksum: str, target: Path) -> None:
+    """Pooch writes to a scratch file and checks it, so a failure leaves nothing behind."""
+    import pooch
+
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        pooch.retrieve(url, known_hash=checksum, fname=target.name, path=target.parent)
+    except (OSError, ValueError) as error:
+        cause = "its checksum is wrong" if "hash of downloaded file" in str(error) else str(error)
+        raise InputError(
+            f"could not download {url}: {cause}. To fill it by hand, put the files in {target.parent}"
+        ) from error
+
+
+def glove() -> tuple[Path, str]:
+    """Stanford's archive of GloVe 6B, and the member to read."""
+    places = [
+        Path(root, "glove") for root in (os.environ.get(DATA_VARIABLE), cache_folder() / "corpora") if root
+    ]
+    archives = [place / "glove.6B.zip" for place in places]
+    archive = next((archive for archive in archives if archive.is_file()), archives[-1])
+    if not archive.is_file():
+        print(f"Downloading GloVe 6B (862 MB) to {archive}\n  Licence: PDDL 1.0", file=sys.stderr)
+        download(GLOVE_URL, GLOVE_SHA256, archive)
+    return archive, "glove.6B.300d.txt"
+
+
+def wsj_sample() -> list[tuple[str, bytes]]:
+    """The names and contents of the files in NLTK's sample of the Penn Treebank."""
+    import nltk
+
+    def find() -> list[tuple[str, bytes]]:
+        folder = nltk.data.find("corpora/treebank/combined/")
+        files = []
+        for name in nltk.corpus.reader.find_corpus_fileids(folder, r"wsj_.*\.mrg"):
+            with folder.join(name).open() as stream:
+                files.append((f"treebank/combined/{name}", stream.read()))
+        return files
+
+    try:
+        return find()
+    except LookupError:
+        pass
+    downloader = nltk.downloader.Downloader()
+    print(
+        "Downloading NLTK's Penn Treebank sample\n  Licence: copyright LDC 1995, for non-commercial use only",
+        file=sys.stderr,
+    )
+    try:
+        downloader.download("treebank", quiet=True, raise_on_error=True)
+        return find()
+    except (OSError, ValueError, LookupError) as error:
+        raise InputError(
+            f"could not download wsj-sample through {downloader.url}: {str(error).strip()}. To fill it by "
+            f"hand, unpack NLTK's treebank.zip in {Path(downloader.download_dir, 'corpora')}"
+        ) from error

@@ -1,0 +1,177 @@
+"""The one stepping core under every chart environment: a chart, its forest and the rewards."""
+
+from typing import Any
+
+import numpy as np
+from numba import typed, types
+from numba.experimental import structref
+
+from rllib_parse.envs.protocol import Status
+from rllib_parse.parsing.chart import CHART, apply_choice, is_parsed, new_chart
+from rllib_parse.parsing.compiled import INT, NONE, VECTOR, compiled, grown, record
+from rllib_parse.parsing.edges import KIND, SCAN
+from rllib_parse.parsing.forest import FOREST
+from rllib_parse.parsing.oracle import is_useful, shortest_finish
+
+RUNNING, PARSED, STUCK, STEP_LIMIT, CAPACITY = map(int, Status)
+NO_LIMIT = 1 << 62
+
+
+class EpisodeType(types.StructRef):
+    pass
+
+
+class PoolType(types.StructRef):
+    pass
+
+
+EPISODE = record(
+    EpisodeType,
+    chart=CHART,
+    forest=FOREST,
+    choices=VECTOR,  # NONE for a masked action.
+    steps=INT,
+    masked=INT,
+    total=types.float64,
+    status=INT,
+)
+POOL = record(
+    PoolType,
+    episodes=types.ListType(EPISODE),  # By slot.
+    reward_parse=types.float64,
+    reward_useful=types.float64,
+    reward_useless=types.float64,
+    reward_invalid=types.float64,
+    end_is_marked=types.boolean,
+    step_limit=INT,
+    capacity=INT,
+)
+
+
+@compiled
+def new_pool(
+    rewards: tuple[float, float, float, float], end_is_marked: bool, step_limit: int, capacity: int
+) -> Any:
+    pool = structref.new(POOL)
+    pool.episodes = typed.List.empty_list(EPISODE)
+    pool.reward_parse, pool.reward_useful, pool.reward_useless, pool.reward_invalid = rewards
+    pool.end_is_marked, pool.step_limit, pool.capacity = end_is_marked, step_limit, capacity
+    return pool
+
+
+@compiled
+def start(pool: Any, slot: int, tables: Any, sentence: np.ndarray, forest: Any, choices: np.ndarray) -> None:
+    """Starts an episode in `slot`, and plays `choices` in it."""
+    episode = structref.new(EPISODE)
+    episode.chart, episode.forest = new_chart(tables, sentence, pool.end_is_marked), forest
+    episode.choices, episode.steps, episode.masked = np.empty(64, np.int32), 0, 0
+    episode.total, episode.status = 0.0, RUNNING
+    while len(pool.episodes) <= slot:
+        pool.episodes.append(episode)
+    pool.episodes[slot] = episode
+    for choice in choices:
+        step_one(pool, slot, np.int64(choice))
+
+
+@compiled
+def step_one(pool: Any, slot: int, choice: int) -> tuple[float, int]:
+    episode = pool.episodes[slot]
+    chart = episode.chart
+    if episode.status != RUNNING:
+        return 0.0, episode.status
+    reward = pool.reward_invalid
+    if not 0 <= choice < chart.candidate_count:
+        choice = NONE
+        episode.masked += 1
+    elif apply_choice(chart, choice):
+        useful = is_useful(episode.forest, chart.tables, chart.edges[chart.edge_count - 1])
+        reward = pool.reward_useful if useful else pool.reward_useless
+
+    if episode.steps == len(episode.choices):
+        episode.choices = grown(episode.choices, episode.steps + 1)
+    episode.choices[episode.steps] = choice
+    episode.steps += 1
+    if is_parsed(chart):
+        reward, episode.status = pool.reward_parse, PARSED
+    elif chart.candidate_count == 0:
+        reward, episode.status = pool.reward_invalid, STUCK
+    elif chart.edge_count >= pool.capacity or chart.candidate_count + chart.end_seen > pool.capacity:
+        episode.status = CAPACITY
+    elif episode.steps >= pool.step_limit:
+        episode.status = STEP_LIMIT
+    episode.total += reward
+    return reward, episode.status
+
+
+@compiled
+def step(pool: Any, slots: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rewards, statuses = np.empty(len(slots)), np.empty(len(slots), np.int64)
+    for index in range(len(slots)):
+        rewards[index], statuses[index] = step_one(pool, slots[index], choices[index])
+    return rewards, statuses
+
+
+@compiled
+def summary(pool: Any, slot: int) -> tuple[np.ndarray, float, int, int]:
+    """The choices made, the return, the status and the number of masked actions."""
+    episode = pool.episodes[slot]
+    return episode.choices[: episode.steps].copy(), episode.total, episode.status, episode.masked
+
+
+@compiled
+def chart_of(pool: Any, slot: int) -> Any:
+    return pool.episodes[slot].chart
+
+
+@compiled
+def view(pool: Any, slot: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+    """The words read, the edges, the candidates and `end_seen`. The next step changes these arrays."""
+    chart = pool.episodes[slot].chart
+    words, edges = chart.sentence[: chart.words_read], chart.edges[: chart.edge_count]
+    return words, edges, chart.candidates[: chart.candidate_count], chart.end_seen
+
+
+@compiled
+def counts(pool: Any, slots: np.ndarray) -> np.ndarray:
+    """By slot, the number of licensed scan, predict and complete actions."""
+    found = np.empty((len(slots), 3), np.int64)
+    for index in range(len(slots)):
+        chart = pool.episodes[slots[index]].chart
+        scans, completes = int(not chart.end_seen), chart.complete_count
+        found[index, 0], found[index, 1], found[index, 2] = (
+            scans,
+            chart.candidate_count - scans - completes,
+            completes,
+        )
+    return found
+
+
+@compiled
+def finish(pool: Any, slot: int, forest: Any) -> tuple[int, np.ndarray]:
+    """The shortest finish in `forest`, which may be that of the words read so far."""
+    return shortest_finish(forest, pool.episodes[slot].chart)
+
+
+@compiled
+def least_steps(tables: Any, sentence: np.ndarray, forest: Any) -> int:
+    return shortest_finish(forest, new_chart(tables, sentence, np.bool_(False)))[0]
+
+
+@compiled
+def reference_costs(pool: Any, slots: np.ndarray) -> np.ndarray:
+    """An action off every shortest finish leaves the steps to go as they were, and so loses its own reward."""
+    costs, row = np.zeros(counts(pool, slots).sum(), np.float32), 0
+    for slot in slots:
+        chart, forest = pool.episodes[slot].chart, pool.episodes[slot].forest
+        remaining, chosen = shortest_finish(forest, chart)
+        for choice in range(len(chosen) if remaining != NONE else 0):
+            candidate = chart.candidates[choice]
+            if chosen[choice]:
+                continue
+            if candidate[KIND] == SCAN:
+                costs[row + choice] = -pool.reward_invalid
+            else:
+                useful = is_useful(forest, chart.tables, candidate)
+                costs[row + choice] = -(pool.reward_useful if useful else pool.reward_useless)
+        row += len(chosen)
+    return costs

@@ -1,0 +1,142 @@
+"""Writes charts out as packed observations, from live episodes or from their recorded choices."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.experimental import structref
+
+from rllib_parse.envs.protocol import Packed, Rows
+from rllib_parse.parsing.chart import CANDIDATE_WIDTH, EDGE_WIDTH, apply_choice, new_chart
+from rllib_parse.parsing.compiled import (
+    INT,
+    MATRIX,
+    NONE,
+    VECTOR,
+    compiled,
+    copy_rows,
+    grown,
+    inlined,
+    record,
+)
+from rllib_parse.parsing.edges import CANDIDATE_COLUMNS, DOT, EDGE_COLUMNS, END, KIND, SCAN, START
+
+STATE_COLUMNS = ("words", "edges", "end_seen")
+WORDS, EDGES, STATES = range(3)
+
+
+class PackerType(types.StructRef):
+    pass
+
+
+PACKER = record(
+    PackerType,
+    words=VECTOR,
+    edges=MATRIX,
+    states=MATRIX,
+    candidates=MATRIX,
+    offsets=types.int64[:, ::1],  # For the words, the edges and the states, by episode.
+    candidate_offsets=types.int64[::1],
+    episode_count=INT,
+    state_count=INT,
+)
+
+
+def as_packed(arrays: tuple[np.ndarray, ...]) -> Packed[np.ndarray]:
+    words, edges, states, candidates, offsets, candidate_offsets = arrays
+    return Packed(
+        {
+            "words": Rows(words[:, None], offsets[WORDS], ("symbol",)),
+            "edges": Rows(edges, offsets[EDGES], EDGE_COLUMNS),
+        },
+        Rows(states, offsets[STATES], STATE_COLUMNS),
+        Rows(candidates, candidate_offsets, CANDIDATE_COLUMNS),
+    )
+
+
+@compiled
+def observe(pool: Any, slots: np.ndarray) -> tuple[np.ndarray, ...]:
+    edge_count = candidate_count = 0
+    for slot in slots:
+        chart = pool.episodes[slot].chart
+        edge_count += chart.edge_count
+        candidate_count += max(chart.candidate_count, 1)
+    packer = _new_packer(len(slots), len(slots), edge_count, candidate_count)
+    for slot in slots:
+        chart = pool.episodes[slot].chart
+        _pack_state(packer, chart)
+        _pack_sequences(packer, chart)
+    return _arrays(packer)
+
+
+@compiled
+def replay(
+    pool: Any, tables: Any, words: np.ndarray, choices: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """`sizes` has each trajectory's number of words, its number of choices, and its first observed step."""
+    state_count = len(choices) - sizes[:, 2].sum() + len(sizes)
+    packer = _new_packer(len(sizes), state_count, len(choices), 32 * state_count)
+    word_at = choice_at = 0
+    for trajectory in range(len(sizes)):
+        word_count, choice_count, first = sizes[trajectory, 0], sizes[trajectory, 1], sizes[trajectory, 2]
+        chart = new_chart(tables, words[word_at : word_at + word_count], pool.end_is_marked)
+        for step in range(choice_count):
+            if step >= first:
+                _pack_state(packer, chart)
+            choice = np.int64(choices[choice_at + step])
+            if choice >= chart.candidate_count:
+                raise ValueError("a recorded choice is not licensed: the trajectory is from another task")
+            if choice >= 0:
+                apply_choice(chart, choice)
+        _pack_state(packer, chart)
+        _pack_sequences(packer, chart)
+        word_at, choice_at = word_at + word_count, choice_at + choice_count
+    return _arrays(packer)
+
+
+@compiled
+def _new_packer(episodes: int, states: int, most_edges: int, candidates: int) -> Any:
+    packer = structref.new(PACKER)
+    packer.words = np.empty(most_edges, np.int32)
+    packer.edges = np.empty((most_edges, EDGE_WIDTH), np.int32)
+    packer.states = np.empty((states, len(STATE_COLUMNS)), np.int32)
+    packer.candidates = np.empty((candidates, CANDIDATE_WIDTH), np.int32)
+    packer.offsets = np.zeros((3, episodes + 1), np.int64)
+    packer.candidate_offsets = np.zeros(states + 1, np.int64)
+    packer.episode_count = packer.state_count = 0
+    return packer
+
+
+@inlined
+def _pack_state(packer: Any, chart: Any) -> None:
+    state, states = packer.state_count, packer.states
+    states[state, 0], states[state, 1], states[state, 2] = chart.words_read, chart.edge_count, chart.end_seen
+    at = packer.candidate_offsets[state]
+    stop = at + max(chart.candidate_count, 1)
+    if stop > len(packer.candidates):
+        packer.candidates = grown(packer.candidates, stop)
+    copy_rows(chart.candidates, 0, chart.candidate_count, packer.candidates, at)
+    if chart.candidate_count == 0:  # A last state may license nothing, but no model should meet that.
+        scan = packer.candidates[at]
+        scan[:] = NONE
+        scan[START], scan[END], scan[DOT], scan[KIND] = chart.words_read, chart.words_read, 0, SCAN
+    packer.candidate_offsets[state + 1] = stop
+    packer.state_count += 1
+
+
+@inlined
+def _pack_sequences(packer: Any, chart: Any) -> None:
+    episode, offsets = packer.episode_count, packer.offsets
+    copy_rows(chart.sentence, 0, chart.words_read, packer.words, offsets[WORDS, episode])
+    copy_rows(chart.edges, 0, chart.edge_count, packer.edges, offsets[EDGES, episode])
+    offsets[WORDS, episode + 1] = offsets[WORDS, episode] + chart.words_read
+    offsets[EDGES, episode + 1] = offsets[EDGES, episode] + chart.edge_count
+    offsets[STATES, episode + 1] = packer.state_count
+    packer.episode_count += 1
+
+
+@compiled
+def _arrays(packer: Any) -> tuple[np.ndarray, ...]:
+    offsets, candidate_offsets = packer.offsets, packer.candidate_offsets
+    words, edges = packer.words[: offsets[WORDS, -1]], packer.edges[: offsets[EDGES, -1]]
+    return words, edges, packer.states, packer.candidates[: candidate_offsets[-1]], offsets, candidate_offsets

@@ -1,0 +1,32 @@
+"""The options of a task, and the rules of an episode."""
+
+import os
+from typing import Any, Literal
+
+from pydantic import field_validator
+
+from rllib_parse.corpora.options import RungOptions
+from rllib_parse.options import Options, option
+
+
+class TaskOptions(RungOptions):
+    grammar: str | None = option(None, "A file in NLTK's CFG format, in place of the induced grammar.")
+
+    @field_validator("grammar", mode="before")
+    @classmethod
+    def _path_as_text(cls, value: Any) -> Any:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+class EpisodeOptions(Options):
+    end: Literal["hidden", "marked"] = option("hidden", "Whether the last word reveals the end.")
+    reward_parse: float = option(5.0, "The reward for finishing the parse.")
+    reward_useful: float = option(-0.25, "The reward for an edge that some parse uses.")
+    reward_useless: float = option(-0.75, "The reward for any other edge.")
+    reward_invalid: float = option(-2.0, "The reward for a failed scan, a masked action or a dead end.")
+    max_sentence: int = option(500, "Refuse a sentence with more words.", ge=1, le=4095)
+    max_forest: int = option(5_000_000, "Refuse a sentence whose forest has more links.", ge=1, le=10**9)
+
+    def optimal_return(self, steps: Any) -> Any:
+        """The return of a shortest finish of `steps` actions."""
+        return self.reward_parse + self.reward_useful * (steps - 1)

@@ -1,0 +1,99 @@
+"""Between packed observations and the padded ones that Gymnasium's spaces need.
+
+Slot 0 is always scan, so a candidate's slot is its choice, plus one once the end has been seen.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rllib_parse.envs import core
+from rllib_parse.envs.core_packing import STATE_COLUMNS
+from rllib_parse.envs.packed import PackedChartEnv
+from rllib_parse.envs.protocol import Packed, Rows
+from rllib_parse.parsing.edges import CANDIDATE_COLUMNS, EDGE_COLUMNS, SCAN
+
+Observation = dict[str, np.ndarray]
+CAPACITY_WITHOUT_SENTENCES = 2048
+
+
+def sized_env(**keywords: Any) -> PackedChartEnv:
+    """A packed environment with a capacity that no sentence of the task, in any split, can outgrow."""
+    env = PackedChartEnv(**keywords)
+    if env.options.capacity:
+        return env
+    sizes = [env.problem(example).forest.edge_count for example in range(len(env.task.examples))]
+    capacity = (max(sizes) // 64 + 2) * 64 if sizes else CAPACITY_WITHOUT_SENTENCES
+    return env.variant(capacity=capacity)
+
+
+class Padding:
+    """The spaces of an environment that has a capacity. Rows past the counts are zero."""
+
+    def __init__(self, env: PackedChartEnv) -> None:
+        assert env.options.capacity
+        self.env, self.capacity = env, env.options.capacity
+        largest = max(self.capacity, env.grammar.symbol_count, len(env.grammar.rules), env.grammar.max_rhs)
+        whole = np.int16 if largest < 2**15 else np.int32
+
+        def box(*shape: int) -> spaces.Box:
+            return spaces.Box(-1, largest, shape, whole)
+
+        boxes: dict[str, spaces.Space] = {
+            "action_mask": spaces.Box(0, 1, (self.capacity,), np.int8),
+            "candidates": box(self.capacity, len(CANDIDATE_COLUMNS)),
+            "edge_count": box(1),
+            "edges": box(self.capacity, len(EDGE_COLUMNS)),
+            "end_seen": spaces.Box(0, 1, (1,), np.int8),
+            "word_count": box(1),
+            "words": box(self.capacity),
+        }
+        self.observation_space = spaces.Dict(boxes)
+        self.action_space: spaces.Discrete = spaces.Discrete(self.capacity)
+        self._layout: list[Any] = [(name, space.shape, space.dtype) for name, space in boxes.items()]
+
+    def blank(self, *leading: int) -> Observation:
+        return {name: np.zeros(leading + shape, dtype) for name, shape, dtype in self._layout}
+
+    def fill(self, observation: Observation, slot: int, is_last: bool) -> int:
+        """Writes the slot's state into a blank observation, and returns its `end_seen`."""
+        words, edges, candidates, end_seen = core.view(self.env.pool, slot)
+        stop = min(end_seen + len(candidates), self.capacity)
+        observation["words"][: len(words)] = words
+        observation["edges"][: len(edges)] = edges
+        observation["candidates"][end_seen:stop] = candidates[: stop - end_seen]
+        observation["action_mask"][end_seen:stop] = 1
+        observation["word_count"][0], observation["edge_count"][0] = len(words), len(edges)
+        observation["end_seen"][0] = end_seen
+        if is_last and end_seen:  # No model should meet an empty mask.
+            observation["action_mask"][0] = 1
+            observation["candidates"][0] = _scan_row(len(words))
+        return end_seen
+
+
+def _scan_row(position: int) -> tuple[int, ...]:
+    return position, position, -1, -1, 0, SCAN, -1, -1
+
+
+def pack(padded: Mapping[str, np.ndarray]) -> tuple[Packed[np.ndarray], np.ndarray]:
+    """Packs a batch of padded observations. The mask that comes with it says where the candidates stood."""
+
+    def rows(values: np.ndarray, kept: np.ndarray, columns: tuple[str, ...]) -> Rows[np.ndarray]:
+        offsets = np.concatenate([[0], kept.sum(1).cumsum()])
+        return Rows(values[kept].astype(np.int32).reshape(-1, len(columns)), offsets, columns)
+
+    mask = padded["action_mask"] > 0
+    is_blank = ~mask.any(1)  # RLlib probes models with observations that are all zeros.
+    mask[is_blank, 0] = True
+    places = np.arange(mask.shape[1])
+    states = np.concatenate([padded[name] for name in ("word_count", "edge_count", "end_seen")], axis=1)
+    sequences = {
+        "words": rows(padded["words"], places < padded["word_count"], ("symbol",)),
+        "edges": rows(padded["edges"], places < padded["edge_count"], EDGE_COLUMNS),
+    }
+    state_rows = Rows(states.astype(np.int32), np.arange(len(states) + 1), STATE_COLUMNS)
+    candidates = rows(padded["candidates"], mask, CANDIDATE_COLUMNS)
+    candidates.values[candidates.offsets[:-1][is_blank]] = _scan_row(0)
+    return Packed(sequences, state_rows, candidates), mask

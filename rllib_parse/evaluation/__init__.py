@@ -1,0 +1,1 @@
+"""Playing a policy over sentences: the baselines, regret and F1."""

@@ -1,0 +1,1 @@
+"""Plain torch: edge features, chart encoders, the candidate scorer, and saved policies."""

@@ -1,0 +1,83 @@
+"""What an encoder is. A new one subclasses `ChartEncoder`, or `Encoder` for full control."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from rllib_parse.envs.protocol import Packed
+from rllib_parse.models.cue_inputs import CueInputs
+from rllib_parse.models.features import Term
+from rllib_parse.models.options import ModelOptions
+from rllib_parse.models.paper_inputs import PaperInputs
+from rllib_parse.parsing.grammar import Grammar
+
+Batch = Packed[Tensor]
+INPUTS: dict[str, type[CueInputs | PaperInputs]] = {"cues": CueInputs, "paper": PaperInputs}
+
+
+class Encoding(NamedTuple):
+    """A candidate's vector is the sum of one row from each term, so shared parts are computed once."""
+
+    states: Tensor  # [states, state_size]
+    candidates: list[Term]  # Each: rows [any, hidden_size], and an index [candidates] into them.
+
+
+class Memory:
+    """What an encoder keeps between the steps of running episodes, to avoid reading them again.
+
+    It is only a cache: all zeros means that nothing has been read, and must give the same result.
+    """
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.slots = torch.arange(size)  # Those of the batch at hand.
+        self._kept: dict[str, Tensor] = {}
+
+    def load(self, name: str, blank: Tensor) -> Tensor:
+        """What was stored for the batch's episodes. `blank` is zeros of that shape."""
+        return self._kept[name][self.slots] if name in self._kept else blank
+
+    def store(self, name: str, values: Tensor) -> None:
+        if name not in self._kept:
+            self._kept[name] = values.new_zeros(self.size, *values.shape[1:])
+        self._kept[name][self.slots] = values
+
+    def forget(self, slots: list[int] | slice = slice(None)) -> None:
+        for values in self._kept.values():
+            values[slots] = 0
+
+
+class Encoder(nn.Module):
+    """Maps a packed batch to vectors for its states and its candidates."""
+
+    def __init__(self, grammar: Grammar, options: ModelOptions) -> None:
+        super().__init__()
+        self.state_size = options.hidden_size
+
+    def forward(self, batch: Batch, memory: Memory | None = None) -> Encoding:
+        raise NotImplementedError
+
+
+class ChartEncoder(Encoder):
+    """An encoder that sums up the chart's edges, and leaves their features and the candidates' to us."""
+
+    edge_size_factor = 1  # `summarise` gets vectors of this many times `hidden_size`.
+
+    def __init__(self, grammar: Grammar, options: ModelOptions) -> None:
+        super().__init__(grammar, options)
+        self.inputs = INPUTS[options.inputs](
+            grammar, self.edge_size_factor * options.hidden_size, options.hidden_size
+        )
+
+    def forward(self, batch: Batch, memory: Memory | None = None) -> Encoding:
+        return Encoding(self.encode_states(batch, memory), self.inputs.candidate_terms(batch))
+
+    def encode_states(self, batch: Batch, memory: Memory | None) -> Tensor:
+        edges = batch.sequences["edges"]
+        first = edges.offsets[batch.states.group]
+        return self.summarise(self.inputs.edge_vectors(edges.values), first, batch.states["edges"])
+
+    def summarise(self, edges: Tensor, first: Tensor, count: Tensor) -> Tensor:
+        """[states, state_size]. State `s` sees `edges[first[s] : first[s] + count[s]]`, which may be none."""
+        raise NotImplementedError

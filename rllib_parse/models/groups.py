@@ -1,0 +1,36 @@
+"""Maxima, draws and softmaxes within each state's group of candidates."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rllib_parse.envs.protocol import Rows
+from rllib_parse.errors import DivergedError
+
+
+def best_choices(scores: np.ndarray, candidates: Rows[np.ndarray]) -> np.ndarray:
+    """By state, the choice with the highest score. The oldest wins a tie."""
+    first = candidates.offsets[:-1]
+    best = np.maximum.reduceat(scores, first)
+    if not np.isfinite(best).all():
+        raise DivergedError("the model's scores are not finite: training has diverged. Try a lower --lr")
+    winners = np.flatnonzero(scores == np.repeat(best, candidates.sizes))
+    return winners[np.searchsorted(winners, first)] - first
+
+
+def drawn_choices(
+    logits: np.ndarray, candidates: Rows[np.ndarray], stream: np.random.Generator
+) -> np.ndarray:
+    """By state, a draw from the softmax of the logits."""
+    return best_choices(logits + stream.gumbel(size=len(logits)), candidates)
+
+
+def group_sum(values: Tensor, candidates: Rows[Tensor]) -> Tensor:
+    return values.new_zeros(len(candidates.sizes)).index_add(0, candidates.group, values)
+
+
+def log_softmax(logits: Tensor, candidates: Rows[Tensor]) -> Tensor:
+    group = candidates.group
+    lowest = logits.new_full((len(candidates.sizes),), -torch.inf)
+    shifted = logits - lowest.scatter_reduce(0, group, logits.detach(), "amax").index_select(0, group)
+    return shifted - group_sum(shifted.exp(), candidates).log().index_select(0, group)

@@ -1,0 +1,141 @@
+"""A trained policy, and its folder of safetensors and JSON, which loads with neither Ray nor pickle."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from rllib_parse.envs.options import EpisodeOptions
+from rllib_parse.envs.protocol import Packed, PackedEnv
+from rllib_parse.envs.registry import CHART_ID, make_packed
+from rllib_parse.envs.task import Task
+from rllib_parse.errors import InputError
+from rllib_parse.files import StrPath, atomically, reading, write_text
+from rllib_parse.models.encoder import Memory
+from rllib_parse.models.groups import best_choices
+from rllib_parse.models.options import TABLE, ModelOptions
+from rllib_parse.models.paper_inputs import stand_in_vectors
+from rllib_parse.models.scorer import Model, build_model
+
+FORMAT_VERSION = 1
+POLICY_FOLDER, SETTINGS, TASK, WEIGHTS = "policy", "policy.json", "task.json", "weights.safetensors"
+
+
+class Actor:
+    """Scores the running episodes of one environment, and keeps the encoder's memory of them."""
+
+    def __init__(self, model: Model, env: PackedEnv, size: int) -> None:
+        self.model, self.env, self.memory = model, env, Memory(size)
+
+    def scores(self, slots: np.ndarray) -> tuple[np.ndarray, Packed[np.ndarray]]:
+        observations = self.env.observe(slots)
+        self.memory.slots = torch.from_numpy(slots)
+        with torch.no_grad():
+            scores = self.model(self.model.tensors(observations), self.memory).candidates
+        return scores.cpu().numpy(), observations
+
+
+@dataclass
+class Policy:
+    model: Model
+    task: Task
+    model_options: ModelOptions
+    episode_options: EpisodeOptions
+
+    @property
+    def description(self) -> str:
+        options = self.model_options
+        if options.encoder == TABLE:
+            return "look-up table"
+        vectors = "given" if self.has_given_vectors else "seeded stand-in"
+        inputs = f"the paper's inputs, {vectors} word vectors" if options.inputs == "paper" else "cues"
+        return f"{options.encoder} ({options.hidden_size} units, {inputs})"
+
+    @property
+    def has_given_vectors(self) -> bool:
+        stand_ins = stand_in_vectors(self.task.grammar)
+        buffers = [buffer for name, buffer in self.model.named_buffers() if name.endswith("word_vectors")]
+        return any(not torch.equal(buffer.cpu(), stand_ins) for buffer in buffers)
+
+    def make_env(self, **keywords: Any) -> Any:
+        """A packed environment with the task and the rewards that the policy was trained on."""
+        return make_packed(CHART_ID, **{"task": self.task, **self.episode_options.model_dump(), **keywords})
+
+    def player(self, env: PackedEnv) -> Callable[[np.ndarray], np.ndarray]:
+        """Greedy play of one batch of episodes, as `evaluation.play` wants it."""
+        self.model.eval()
+        actor: Actor | None = None
+
+        def choose(slots: np.ndarray) -> np.ndarray:
+            nonlocal actor
+            actor = actor or Actor(self.model, env, slots.max() + 1)
+            scores, observations = actor.scores(slots)
+            return best_choices(scores, observations.candidates)
+
+        return choose
+
+    def act(self, observation: dict[str, np.ndarray]) -> int:
+        """The greedy slot for one of the Gymnasium environment's observations."""
+        from rllib_parse.envs.padding import pack
+
+        packed, mask = pack({name: array[None] for name, array in observation.items()})
+        with torch.no_grad():
+            scores = self.model.eval()(self.model.tensors(packed)).candidates
+        return int(np.flatnonzero(mask[0])[int(scores.argmax())])
+
+    def save(self, folder: Path) -> None:
+        settings = {
+            "format_version": FORMAT_VERSION,
+            "model": self.model_options.model_dump(),
+            "episode": self.episode_options.model_dump(),
+        }
+        write_text(folder / TASK, json.dumps(self.task.to_json()))
+        with atomically(folder / WEIGHTS) as scratch:
+            weights = {
+                name: tensor.cpu().contiguous().clone() for name, tensor in self.model.state_dict().items()
+            }
+            scratch.write_bytes(safetensors.torch.save(weights))
+        write_text(folder / SETTINGS, json.dumps(settings, indent=1))
+
+
+def find_policy(path: StrPath) -> Path | None:
+    """The policy folder of a run or a checkpoint, or `path` if it is one."""
+    folders = (Path(path, POLICY_FOLDER), Path(path))
+    return next(
+        (folder for folder in folders if any((folder / n).is_file() for n in (SETTINGS, WEIGHTS))), None
+    )
+
+
+def load_policy(path: StrPath) -> Policy:
+    folder = find_policy(path)
+    if folder is None:
+        cause = f"it has no {POLICY_FOLDER}/{SETTINGS}" if Path(path).exists() else "there is no such folder"
+        raise InputError(f"{path}: not a run with a saved policy: {cause}")
+    with reading(folder / SETTINGS) as data:
+        settings = json.loads(data)
+        check_version(settings["format_version"])
+        model_options = ModelOptions.checked(settings["model"])
+        episode_options = EpisodeOptions.checked(settings["episode"])
+    task = read_task(folder / TASK)
+    with torch.random.fork_rng(devices=[]):
+        model = build_model(task.grammar, model_options)
+    with reading(folder / WEIGHTS) as data:
+        model.load_state_dict(safetensors.torch.load(data))
+    return Policy(model.eval(), task, model_options, episode_options)
+
+
+def read_task(path: Path) -> Task:
+    with reading(path) as data:
+        return Task.from_json(json.loads(data))
+
+
+def check_version(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"format version {version} is newer than this rllib-parse reads ({FORMAT_VERSION}); upgrade it"
+        )

@@ -1,0 +1,74 @@
+"""The model of every agent: one score for each licensed action, and a value for each state."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rllib_parse.envs.protocol import Packed
+from rllib_parse.models.encoder import Batch, Encoder, Memory
+from rllib_parse.models.features import Term
+from rllib_parse.models.fused import score_terms
+from rllib_parse.models.options import ENCODERS, TABLE, ModelOptions
+from rllib_parse.options import find_class
+from rllib_parse.parsing.grammar import Grammar
+
+
+class Scores(NamedTuple):
+    candidates: Tensor  # [candidates]: action values, or logits.
+    values: Tensor | None  # [states], if asked for.
+
+
+class Model(nn.Module):
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def tensors(self, observations: Packed[np.ndarray]) -> Batch:
+        device = self.device
+        return observations.map(lambda array: torch.from_numpy(array).to(device, torch.int64))
+
+    def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
+        raise NotImplementedError
+
+
+class CandidateScorer(Model):
+    """The chart's vector and `end_seen`, with a candidate's vector, go through one hidden layer."""
+
+    def __init__(self, encoder: Encoder, options: ModelOptions) -> None:
+        super().__init__()
+        size, self.detach_value = options.hidden_size, options.detach_value
+        self.encoder = encoder
+        self.state_layer = nn.Linear(encoder.state_size + 1, size)
+        self.output = nn.Linear(size, 1)
+        self.value_head = nn.Sequential(
+            nn.Linear(encoder.state_size + 1, size), nn.ReLU(), nn.Linear(size, 1)
+        )
+
+    def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
+        states, terms = self.encoder(batch, memory)
+        states = torch.cat([states, batch.states["end_seen"][:, None]], 1)
+        terms = [Term(self.state_layer(states), batch.candidates.group), *terms]
+        scores = score_terms(terms, self.output.weight[0]) + self.output.bias
+        if not values:
+            return Scores(scores, None)
+        return Scores(scores, self.value_head(states.detach() if self.detach_value else states)[:, 0])
+
+
+def encoder_class(name: str) -> type[Encoder]:
+    return find_class(name, ENCODERS, Encoder, "encoder")
+
+
+def build_model(grammar: Grammar, options: ModelOptions, word_vectors: np.ndarray | None = None) -> Model:
+    """`word_vectors` [words + 1, categories] take the place of the inputs' own."""
+    if options.encoder == TABLE:
+        from rllib_parse.models.table import LookupTable
+
+        return LookupTable()
+    model = CandidateScorer(encoder_class(options.encoder)(grammar, options), options)
+    if word_vectors is not None:
+        for name, buffer in model.named_buffers():
+            if name.endswith("word_vectors"):
+                buffer.copy_(torch.tensor(word_vectors))
+    return model

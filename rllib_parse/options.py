@@ -1,0 +1,66 @@
+"""The base of every group of options: one validation behind keywords, flags and YAML files."""
+
+import difflib
+import importlib
+from collections.abc import Iterable, Mapping
+from typing import Any, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from rllib_parse.errors import InputError
+
+T = TypeVar("T")
+OptionsT = TypeVar("OptionsT", bound="Options")
+
+
+def option(default: Any, description: str, **bounds: Any) -> Any:
+    return Field(default, description=description, **bounds)
+
+
+def nearest(name: object, valid: Iterable[str]) -> str:
+    return difflib.get_close_matches(str(name), list(valid), n=1, cutoff=0)[0]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> Self:
+        """Validates `values`, and turns any faults into one readable error."""
+        for key in values:
+            if key not in cls.model_fields:
+                raise InputError(
+                    f"unknown option {key!r}; the nearest valid one is {nearest(key, cls.model_fields)!r}"
+                )
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            faults = [
+                (f"bad value {fault['input']!r} for {fault['loc'][0]!r}: " if fault["loc"] else "")
+                + fault["msg"].removeprefix("Value error, ")
+                for fault in error.errors()
+            ]
+            raise InputError("; ".join(faults)) from None
+
+    def part(self, group: type[OptionsT]) -> OptionsT:
+        """The options that belong to one of this class's bases."""
+        return group(**{name: getattr(self, name) for name in group.model_fields})
+
+
+def find_class(name: str, built_in: Mapping[str, str], base: type[T], role: str) -> type[T]:
+    """The subclass of `base` that a built-in name or a `module:Class` stands for."""
+    module_name, colon, class_name = built_in.get(name, name).partition(":")
+    if not (module_name and colon):
+        raise InputError(
+            f"unknown {role} {name!r}; the nearest is {nearest(name, built_in)!r}. "
+            f"Give one of {', '.join(built_in)}, or module:Class"
+        )
+    try:
+        found = getattr(importlib.import_module(module_name), class_name)
+    except (ImportError, AttributeError, TypeError) as error:
+        raise InputError(
+            f"cannot load the {role} {name!r}: {error}. Install its package, or put it on PYTHONPATH"
+        ) from error
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise InputError(f"the {role} {name!r} is not a subclass of {base.__module__}.{base.__name__}")
+    return found

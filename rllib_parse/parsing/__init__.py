@@ -1,0 +1,1 @@
+"""Grammars, charts, forests and the exact oracle. Nothing here knows about rewards."""

@@ -1,0 +1,204 @@
+"""The chart that an agent builds, and the actions that it licenses. It needs no forest.
+
+Candidates stand in the order in which they were licensed, with scan first while it is licensed.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.experimental import structref
+
+from rllib_parse.parsing.compiled import (
+    HASH_TABLE,
+    INT,
+    MATRIX,
+    NONE,
+    VECTOR,
+    compiled,
+    copy_rows,
+    grown,
+    grown_table,
+    inlined,
+    look_up,
+    new_table,
+    put,
+    record,
+    span_key,
+)
+from rllib_parse.parsing.edges import (
+    CANDIDATE_COLUMNS,
+    CHILD,
+    COMPLETE,
+    DOT,
+    EDGE_COLUMNS,
+    END,
+    EXTENDS,
+    KIND,
+    PREDICT,
+    RULE,
+    SCAN,
+    START,
+    SYMBOL,
+)
+from rllib_parse.parsing.tables import TABLES, rules_with_corner
+
+EDGE_WIDTH, CANDIDATE_WIDTH = len(EDGE_COLUMNS), len(CANDIDATE_COLUMNS)
+
+
+class ChartType(types.StructRef):
+    pass
+
+
+CHART = record(
+    ChartType,
+    tables=TABLES,
+    sentence=VECTOR,
+    end_is_marked=types.boolean,
+    words_read=INT,
+    end_seen=types.boolean,
+    edges=MATRIX,
+    edge_count=INT,
+    # By edge, a (position, symbol) as one number, or NONE. An incomplete edge combines with the
+    # complete edges whose `offers` equals its `wants`.
+    wants=types.int64[::1],
+    offers=types.int64[::1],
+    candidates=MATRIX,
+    candidate_count=INT,
+    complete_count=INT,  # How many of the candidates are complete actions.
+    known=HASH_TABLE,  # The constituents found, and the edges that complete actions have offered.
+    known_count=INT,
+)
+
+
+@compiled
+def new_chart(tables: Any, sentence: np.ndarray, end_is_marked: bool) -> Any:
+    chart = structref.new(CHART)
+    chart.tables, chart.sentence, chart.end_is_marked = tables, sentence, end_is_marked
+    chart.words_read, chart.end_seen = 0, False
+    chart.edges, chart.edge_count = np.empty((64, EDGE_WIDTH), np.int32), 0
+    chart.wants, chart.offers = np.empty(64, np.int64), np.empty(64, np.int64)
+    chart.candidates, chart.candidate_count = np.full((64, CANDIDATE_WIDTH), NONE, np.int32), 1
+    chart.complete_count = 0
+    chart.known, chart.known_count = new_table(64), 0
+    scan = chart.candidates[0]
+    scan[START], scan[END], scan[DOT], scan[KIND] = 0, 0, 0, SCAN
+    return chart
+
+
+@compiled
+def apply_choice(chart: Any, choice: int) -> bool:
+    """Takes candidate number `choice`. Returns whether an edge was added, as all but a failed scan do."""
+    row = chart.candidates[choice]
+    start, end, symbol, rule, dot = row[START], row[END], row[SYMBOL], row[RULE], row[DOT]
+    if row[KIND] != SCAN:
+        _withdraw(chart, choice)
+        _add_edge(chart, start, end, symbol, rule, dot)
+        return True
+    has_word = chart.words_read < len(chart.sentence)
+    if has_word:
+        chart.words_read += 1
+        row[START], row[END] = end + 1, end + 1
+        _add_edge(chart, start, np.int32(end + 1), chart.sentence[start], rule, dot)
+    if not has_word or (chart.end_is_marked and chart.words_read == len(chart.sentence)):
+        chart.end_seen = True
+        _withdraw(chart, choice)
+    return has_word
+
+
+@inlined
+def is_parsed(chart: Any) -> bool:
+    return (
+        look_up(chart.known, _constituent_key(chart.tables, chart.tables.start, 0, len(chart.sentence)))
+        != NONE
+    )
+
+
+@inlined
+def edge_key(tables: Any, row: np.ndarray) -> int:
+    """One number for an edge or a leaf, which the forest knows it by too."""
+    if row[RULE] == NONE:
+        return _constituent_key(tables, row[SYMBOL], row[START], row[END])
+    return span_key(tables.first_item[row[RULE]] + row[DOT] - 1, row[START], row[END])
+
+
+@inlined
+def _constituent_key(tables: Any, symbol: int, start: int, end: int) -> int:
+    return span_key(len(tables.lhs) + symbol, start, end)
+
+
+@inlined
+def _withdraw(chart: Any, choice: int) -> None:
+    chart.complete_count -= chart.candidates[choice, KIND] == COMPLETE
+    chart.candidate_count -= 1
+    copy_rows(chart.candidates, choice + 1, chart.candidate_count - choice, chart.candidates, choice)
+
+
+@compiled
+def _add_edge(chart: Any, start: int, end: int, symbol: int, rule: int, dot: int) -> None:
+    tables, new = chart.tables, chart.edge_count
+    if new == len(chart.edges):
+        chart.edges = grown(chart.edges, new + 1)
+        chart.wants, chart.offers = grown(chart.wants, new + 1), grown(chart.offers, new + 1)
+    edges, wants, offers = chart.edges, chart.wants, chart.offers
+    edges[new, START], edges[new, END], edges[new, SYMBOL] = start, end, symbol
+    edges[new, RULE], edges[new, DOT] = rule, dot
+    wants[new] = offers[new] = NONE
+    chart.edge_count += 1
+
+    next_symbol = NONE if rule == NONE else tables.next_symbol[tables.first_item[rule] + dot - 1]
+    if next_symbol != NONE:
+        wants[new] = joint = end * tables.symbol_count + next_symbol
+        for old in range(new):
+            if offers[old] == joint:
+                _offer_complete(chart, new, old)
+    # A second analysis of a constituent licenses nothing that the first did not.
+    elif _is_news(chart, _constituent_key(tables, symbol, start, end)):
+        offers[new] = joint = start * tables.symbol_count + symbol
+        for predicted in rules_with_corner(tables, symbol):
+            _offer(
+                chart,
+                (start, end, tables.lhs[tables.first_item[predicted]], predicted),
+                1,
+                PREDICT,
+                NONE,
+                new,
+            )
+        for old in range(new):
+            if wants[old] == joint:
+                _offer_complete(chart, old, new)
+
+
+@compiled
+def _offer_complete(chart: Any, extends: int, child: int) -> None:
+    row, end = chart.edges[extends], chart.edges[child, END]
+    if _is_news(chart, span_key(chart.tables.first_item[row[RULE]] + row[DOT], row[START], end)):
+        _offer(chart, (row[START], end, row[SYMBOL], row[RULE]), row[DOT] + 1, COMPLETE, extends, child)
+        chart.complete_count += 1
+
+
+@inlined
+def _offer(
+    chart: Any, edge: tuple[int, int, int, int], dot: int, kind: int, extends: int, child: int
+) -> None:
+    new = chart.candidate_count
+    if new == len(chart.candidates):
+        chart.candidates = grown(chart.candidates, new + 1)
+    candidates = chart.candidates
+    for column in range(DOT):
+        candidates[new, column] = edge[column]
+    candidates[new, DOT], candidates[new, KIND] = dot, kind
+    candidates[new, EXTENDS], candidates[new, CHILD] = extends, child
+    chart.candidate_count += 1
+
+
+@inlined
+def _is_news(chart: Any, key: int) -> bool:
+    """Whether `key` was unknown until now."""
+    if look_up(chart.known, key) != NONE:
+        return False
+    if 2 * chart.known_count >= len(chart.known):
+        chart.known = grown_table(chart.known)
+    put(chart.known, key, chart.known_count)
+    chart.known_count += 1
+    return True

@@ -1,0 +1,130 @@
+"""What all compiled code shares: the disk cache, records, growing arrays and a hash table."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.experimental import structref
+from numba.extending import intrinsic
+
+from rllib_parse.files import cache_folder, source_digest
+
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+
+INT = types.int64
+VECTOR = types.int32[::1]
+MATRIX = types.int32[:, ::1]
+HASH_TABLE = types.int64[:, ::1]
+NONE = -1
+MAX_POSITION = 4095  # What `span_key` has room for.
+
+
+def compiled(function: FunctionT, **flags: Any) -> FunctionT:
+    """Compiles `function`, and caches it on disk.
+
+    Numba does not notice when a function that is called from another file changes, so the cache's
+    folder is named after all the source whose compiled functions call each other.
+    """
+    usual = numba.config.CACHE_DIR
+    digest = source_digest("parsing/*.py", "envs/core*.py")
+    numba.config.CACHE_DIR = str(cache_folder() / "compiled" / digest)
+    try:
+        return numba.njit(cache=True, error_model="numpy", **flags)(function)
+    finally:
+        numba.config.CACHE_DIR = usual
+
+
+def inlined(function: FunctionT) -> FunctionT:
+    """For small, hot helpers: inlining lets Numba drop the reference counting around their arguments."""
+    return compiled(function, forceinline=True)
+
+
+def checked(function: FunctionT) -> FunctionT:
+    """For code that indexes by what callers supply: a bad index raises an error, and harms no memory."""
+    return compiled(function, boundscheck=True)
+
+
+class Handle(structref.StructRefProxy):
+    """How Python holds a compiled record. Only compiled functions can see inside."""
+
+
+def record(type_class: type, **fields: Any) -> Any:
+    """The Numba type of a mutable record. `type_class` gives it a name that the cache can import."""
+    structref.register(type_class)
+    structref.define_boxing(type_class, Handle)
+    return type_class(list(fields.items()))
+
+
+@compiled
+def grown(array: np.ndarray, rows: int) -> np.ndarray:
+    """A copy of `array` with room for at least `rows` rows."""
+    larger = np.empty((max(rows, 2 * len(array)), *array.shape[1:]), array.dtype)
+    copy_rows(array, 0, len(array), larger, 0)
+    return larger
+
+
+@intrinsic
+def copy_rows(_: Any, source: Any, first: Any, count: Any, target: Any, at: Any) -> Any:
+    """Moves `count` rows with one memmove, which is several times faster than Numba's slice assignment."""
+    if not (source == target and source.layout == "C"):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def row_address(array: Any, row: Any) -> tuple[Any, Any]:
+            fields = context.make_array(source)(context, builder, array)
+            row_bytes = builder.extract_value(fields.strides, 0)
+            return cgutils.pointer_add(builder, fields.data, builder.mul(row, row_bytes)), row_bytes
+
+        origin, row_bytes = row_address(*arguments[:2])
+        destination, _ = row_address(*arguments[3:])
+        cgutils.raw_memmove(builder, destination, origin, arguments[2], row_bytes)
+        return context.get_dummy_value()
+
+    return types.void(source, INT, INT, target, INT), generate
+
+
+@inlined
+def span_key(label: int, start: int, end: int) -> int:
+    return (label * (MAX_POSITION + 1) + start) * (MAX_POSITION + 1) + end
+
+
+@compiled
+def new_table(entries: int) -> np.ndarray:
+    """An open-addressed table of (key, value) rows, at most half full with `entries` keys."""
+    size = 16
+    while size < 2 * entries:
+        size *= 2
+    return np.full((size, 2), NONE, np.int64)
+
+
+@inlined
+def place_of(table: np.ndarray, key: int) -> int:
+    """The row that holds `key`, or the empty row where it belongs."""
+    last = len(table) - 1
+    place = (key * 0x2545F4914F6CDD1D >> 32) & last
+    while table[place, 0] != key and table[place, 0] != NONE:
+        place = (place + 1) & last
+    return place
+
+
+@inlined
+def look_up(table: np.ndarray, key: int) -> int:
+    return table[place_of(table, key), 1]
+
+
+@inlined
+def put(table: np.ndarray, key: int, value: int) -> None:
+    place = place_of(table, key)
+    table[place, 0], table[place, 1] = key, value
+
+
+@compiled
+def grown_table(table: np.ndarray) -> np.ndarray:
+    larger = new_table(len(table))
+    for place in range(len(table)):
+        if table[place, 0] != NONE:
+            put(larger, table[place, 0], table[place, 1])
+    return larger

@@ -1,0 +1,85 @@
+"""Reads the tree off a finished chart."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rllib_parse.corpora.tree import Tree
+from rllib_parse.parsing.compiled import NONE, compiled
+from rllib_parse.parsing.edges import DOT, END, RULE, START, SYMBOL
+from rllib_parse.parsing.grammar import Grammar
+
+
+def read_tree(chart: Any, grammar: Grammar, words: Sequence[str]) -> Tree:
+    """The tree under the chart's last edge.
+
+    Each edge takes the pair that most recently came to license it and makes no cycle, so a later
+    analysis of a span replaces an earlier one.
+    """
+    built: list[Any] = []
+    for row in reversed(_tree_rows(chart).tolist()):
+        if row[RULE] == NONE:
+            built.append(words[row[START]])
+        else:
+            built[-row[DOT] :] = [Tree(grammar.names[row[SYMBOL]], tuple(built[-row[DOT] :]))]
+    return built[0].children[0] if grammar.has_added_root else built[0]
+
+
+@compiled
+def _tree_rows(chart: Any) -> np.ndarray:
+    """The tree's complete edges and leaves: each node before its children, and those from the right."""
+    edges = chart.edges
+    # Only a chain of unary edges can make a cycle, and a tree has one such chain over any span. So a
+    # depth-first search for each chain's way down, which tries no edge twice, avoids them all.
+    tried = np.zeros(chart.edge_count, np.bool_)
+    order, pending = np.empty(chart.edge_count, np.int64), np.empty(chart.edge_count, np.int64)
+    pending[0], pending_count, last = chart.edge_count - 1, 1, NONE
+    while pending_count:
+        pending_count -= 1
+        last += 1
+        order[last] = pending[pending_count]
+        tried[order[last]] = True
+        while edges[order[last], DOT] == 1:
+            child = _latest_pair(chart, order[last], tried)[1]
+            if child == NONE:
+                last -= 1
+            else:
+                last += 1
+                order[last], tried[child] = child, True
+        edge, child_count = order[last], edges[order[last], DOT]
+        for place in range(child_count - 1, -1, -1):
+            edge, pending[pending_count + place] = _latest_pair(chart, edge, tried)
+        pending_count += child_count
+    return edges[order[: last + 1]]
+
+
+@compiled
+def _latest_pair(chart: Any, edge: int, tried: np.ndarray) -> tuple[int, int]:
+    """The (extended edge or NONE, untried child) that most recently came to license `edge`."""
+    edges, tables = chart.edges, chart.tables
+    next_symbol, first_item = tables.next_symbol, tables.first_item
+    start, end, rule, dot = edges[edge, START], edges[edge, END], edges[edge, RULE], edges[edge, DOT]
+    symbol = tables.last_symbol[first_item[rule] + dot - 1]
+    best, best_time = (NONE, NONE), NONE
+    for child in range(chart.edge_count):
+        if edges[child, SYMBOL] != symbol or edges[child, END] != end or tried[child]:
+            continue
+        if (
+            edges[child, RULE] != NONE
+            and next_symbol[first_item[edges[child, RULE]] + edges[child, DOT] - 1] != NONE
+        ):
+            continue
+        middle = edges[child, START]
+        if dot == 1 and middle == start:
+            best = (NONE, child)
+        for extended in range(chart.edge_count if dot > 1 else 0):
+            fits = edges[extended, RULE] == rule and edges[extended, DOT] == dot - 1
+            if (
+                fits
+                and edges[extended, START] == start
+                and edges[extended, END] == middle
+                and max(extended, child) >= best_time
+            ):
+                best, best_time = (extended, child), max(extended, child)
+    return best

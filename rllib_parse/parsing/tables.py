@@ -1,0 +1,74 @@
+"""A grammar as the arrays that compiled code reads.
+
+An *item* is a rule with its dot after at least one symbol: `first_item[rule] + dot - 1`.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.experimental import structref
+
+from rllib_parse.parsing.compiled import INT, NONE, VECTOR, compiled, inlined, record
+from rllib_parse.parsing.grammar import Grammar
+
+
+class TablesType(types.StructRef):
+    pass
+
+
+TABLES = record(
+    TablesType,
+    start=INT,
+    category_count=INT,
+    symbol_count=INT,
+    first_item=VECTOR,  # By rule.
+    lhs=VECTOR,  # By item.
+    last_symbol=VECTOR,  # By item: the symbol before the dot.
+    next_symbol=VECTOR,  # By item; NONE if it is complete.
+    corner_offsets=VECTOR,  # By symbol: its stretch of `corner_rules`.
+    corner_rules=VECTOR,  # The rules, grouped by left corner.
+)
+
+
+def compile_tables(grammar: Grammar) -> Any:
+    def vector(values: Any) -> np.ndarray:
+        return np.array(values, np.int32)
+
+    rules = grammar.rules
+    left_corners = vector([rule.rhs[0] for rule in rules])
+    return _new_tables(
+        grammar.start,
+        len(grammar.categories),
+        vector(np.cumsum([0] + [len(rule.rhs) for rule in rules])),
+        vector([rule.lhs for rule in rules for _ in rule.rhs]),
+        vector([symbol for rule in rules for symbol in rule.rhs]),
+        vector([symbol for rule in rules for symbol in (*rule.rhs[1:], NONE)]),
+        vector([0, *np.bincount(left_corners, minlength=grammar.symbol_count).cumsum()]),
+        vector(np.argsort(left_corners, kind="stable")),
+    )
+
+
+@compiled
+def _new_tables(
+    start: int,
+    category_count: int,
+    first_item: np.ndarray,
+    lhs: np.ndarray,
+    last_symbol: np.ndarray,
+    next_symbol: np.ndarray,
+    corner_offsets: np.ndarray,
+    corner_rules: np.ndarray,
+) -> Any:
+    tables = structref.new(TABLES)
+    tables.start, tables.category_count = start, category_count
+    tables.symbol_count = len(corner_offsets) - 1
+    tables.first_item, tables.lhs = first_item, lhs
+    tables.last_symbol, tables.next_symbol = last_symbol, next_symbol
+    tables.corner_offsets, tables.corner_rules = corner_offsets, corner_rules
+    return tables
+
+
+@inlined
+def rules_with_corner(tables: Any, symbol: int) -> np.ndarray:
+    return tables.corner_rules[tables.corner_offsets[symbol] : tables.corner_offsets[symbol + 1]]

@@ -1,0 +1,45 @@
+"""A2C: one policy-gradient step on each round of fresh experience."""
+
+from torch import Tensor
+
+from rllib_parse.models.groups import group_sum, log_softmax
+from rllib_parse.training.array_algorithm import ArrayAlgorithm, ArrayConfig
+from rllib_parse.training.experience import Steps
+from rllib_parse.training.learner import ArrayLearner
+
+
+class A2CLearner(ArrayLearner):
+    def loss(self, steps: Steps) -> Tensor:
+        logits, values = self.score(steps, values=True)
+        assert values is not None
+        log_probabilities = log_softmax(logits, steps.batch.candidates)
+        errors = steps.returns(values, self.config.gamma, self.config.lambda_) - values[steps.state]
+        policy_loss = -(log_probabilities[steps.taken] * errors.detach()).mean()
+        return self.total_loss(steps, policy_loss, errors, log_probabilities)
+
+    def total_loss(
+        self, steps: Steps, policy_loss: Tensor, value_errors: Tensor, log_probabilities: Tensor
+    ) -> Tensor:
+        entropy = -group_sum(log_probabilities.exp() * log_probabilities, steps.batch.candidates)[
+            steps.state
+        ].mean()
+        value_loss = value_errors.square().mean()
+        self.log(value_loss=value_loss, entropy=entropy)
+        return policy_loss + self.config.vf_loss_coeff * value_loss - self.config.entropy_coeff * entropy
+
+
+class A2CConfig(ArrayConfig):
+    def __init__(self, algo_class: type | None = None) -> None:
+        super().__init__(algo_class or A2C)
+        self.num_envs_per_env_runner, self.rollout_fragment_length = 16, 8
+        self.lambda_ = 0.5
+        self.vf_loss_coeff, self.entropy_coeff = 0.25, 0.01
+
+    def get_default_learner_class(self) -> type[ArrayLearner]:
+        return A2CLearner
+
+
+class A2C(ArrayAlgorithm):
+    @classmethod
+    def get_default_config(cls) -> ArrayConfig:
+        return A2CConfig(cls)

@@ -1,0 +1,124 @@
+"""What every algorithm gains here, on any runner: a budget, validation, and a policy in each checkpoint."""
+
+import json
+import tempfile
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ray.rllib.algorithms.algorithm import Algorithm
+
+from rllib_parse.envs.options import EpisodeOptions
+from rllib_parse.evaluation.play import play, summarise
+from rllib_parse.files import reading, write_text
+from rllib_parse.models.policy import POLICY_FOLDER, Policy
+from rllib_parse.models.scorer import Model
+from rllib_parse.training.budget import DEFAULT_BUDGET, Budget, Counters
+from rllib_parse.training.module import model_options_of
+
+COUNTERS_FILE = "counters.json"
+
+
+def episode_options_of(env_config: dict[str, Any]) -> EpisodeOptions:
+    return EpisodeOptions.checked(
+        {name: env_config[name] for name in EpisodeOptions.model_fields if name in env_config}
+    )
+
+
+class ParsingAlgorithm(Algorithm):
+    """Adds `steps`, `episodes`, `progress`, `train_*` and `validation_*` to each result.
+
+    It reads `budget` and `validations` from the configuration, if they are there.
+    """
+
+    def setup(self, config: Any) -> None:
+        self.counters = Counters()
+        self.budget = Budget(*getattr(self.config, "budget", DEFAULT_BUDGET))
+        self.ended_episodes: list[dict[str, float]] = []  # In the latest iteration.
+        self._validation: dict[str, Any] = {}
+        super().setup(config)
+
+    def _setup_logdir(self) -> None:
+        """Outside Tune, RLlib would leave an empty folder in ~/ray_results for every run."""
+        if self._storage:
+            super()._setup_logdir()
+        else:
+            self._logdir = tempfile.gettempdir()
+
+    @property
+    def progress(self) -> float:
+        return self.budget.progress(self.counters)
+
+    def current_model(self) -> Model:
+        raise NotImplementedError
+
+    def model_settings(self) -> dict[str, Any]:
+        """The task and the model's options."""
+        raise NotImplementedError
+
+    def count(self, result: dict[str, Any]) -> None:
+        """Brings `counters` and `ended_episodes` up to date, where `training_step` has not."""
+
+    def policy(self) -> Policy:
+        settings = self.model_settings()
+        episode_options = episode_options_of(self.config.env_config)
+        return Policy(self.current_model(), settings["task"], model_options_of(settings), episode_options)
+
+    def step(self) -> dict[str, Any]:
+        started, self.ended_episodes = time.monotonic(), []
+        result = super().step()
+        self.count(result)
+        self.counters.seconds += time.monotonic() - started
+        validations = getattr(self.config, "validations", 0)
+        # Past its budget, as under a user's own stopping rule, a run is validated at every iteration.
+        is_due = int(self.progress * validations) > int(self.counters.validated * validations)
+        if validated := bool(validations and (is_due or self.progress == 1 or not self._validation)):
+            self._validate()
+        train = summarise(self.ended_episodes)
+        return {
+            **result,
+            **{name: getattr(self.counters, name) for name in ("steps", "episodes", "seconds")},
+            "progress": self.progress,
+            **{f"train_{name}": train[name] for name in ("return", "steps", "regret", "masked_actions")},
+            "validated": validated,
+            **self._validation,
+        }
+
+    def _validate(self) -> None:
+        started, policy = time.monotonic(), self.policy()
+        if policy.task.split_sizes()["validation"]:
+            # An untrained agent may fill the whole chart, so the first look keeps training's step limit.
+            limit = self.config.env_config.get("step_limit") if self.progress < 1 else None
+            results = summarise(play(policy.make_env(split="validation", step_limit=limit), policy.player))
+            names = ("return", "steps", "regret", "unfinished", "f1")
+            self._validation = {f"validation_{name}": results[name] for name in names}
+        self.counters.validated = self.progress
+        self.counters.seconds += time.monotonic() - started
+
+    def save_checkpoint(self, checkpoint_dir: str) -> None:
+        if not self.config.enable_rl_module_and_learner:
+            self._save_ours(Path(checkpoint_dir))
+        super().save_checkpoint(checkpoint_dir)
+
+    def load_checkpoint(self, checkpoint_dir: str) -> None:
+        super().load_checkpoint(checkpoint_dir)
+        self._restore_ours(Path(checkpoint_dir))
+
+    def save_to_path(self, path: Any = None, **keywords: Any) -> str:
+        folder = super().save_to_path(path and Path(path).resolve(), **keywords)
+        self._save_ours(Path(folder))
+        return folder
+
+    def restore_from_path(self, path: Any, **keywords: Any) -> None:
+        super().restore_from_path(Path(path).resolve(), **keywords)
+        self._restore_ours(Path(path))
+
+    def _save_ours(self, folder: Path) -> None:
+        self.policy().save(folder / POLICY_FOLDER)
+        write_text(folder / COUNTERS_FILE, json.dumps(asdict(self.counters)))
+
+    def _restore_ours(self, folder: Path) -> None:
+        with reading(folder / COUNTERS_FILE) as data:
+            self.counters = Counters(**json.loads(data))
+        self.counters.validated = min(self.counters.validated, self.progress)

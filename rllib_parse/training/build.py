@@ -1,0 +1,135 @@
+"""From validated options to an RLlib configuration."""
+
+from typing import Any
+
+import ray
+import torch
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+
+from rllib_parse.corpora.vectors import load_vectors
+from rllib_parse.envs.options import EpisodeOptions
+from rllib_parse.envs.registry import CHART_ID
+from rllib_parse.envs.task import Task
+from rllib_parse.errors import InputError
+from rllib_parse.models.options import ModelOptions
+from rllib_parse.models.scorer import encoder_class
+from rllib_parse.options import find_class, nearest
+from rllib_parse.training.array_algorithm import ArrayConfig
+from rllib_parse.training.cluster import check_resources
+from rllib_parse.training.module import module_spec
+from rllib_parse.training.options import ALGORITHMS, LearningOptions, TrainOptions
+from rllib_parse.training.stock import on_stock_runner
+
+MODELV2_ALGORITHMS = {
+    name: f"rllib_parse.training.modelv2:ModelV2{name.upper()}" for name in ("dqn", "ppo", "a2c")
+}
+
+# Where RLlib has its own name for an option.
+ATTRIBUTES = {
+    "td_lambda": "lambda_",
+    "envs_per_runner": "num_envs_per_env_runner",
+    "rollout_length": "rollout_fragment_length",
+    "batch_size": "minibatch_size",
+    "epochs": "num_epochs",
+    "clip": "clip_param",
+    "value_coeff": "vf_loss_coeff",
+    "replay_ratio": "training_intensity",
+    "learning_starts": "num_steps_sampled_before_learning_starts",
+    "target_update": "target_network_update_freq",
+    "td_loss": "td_error_loss_fn",
+}
+
+
+def algorithm_config(options: TrainOptions, task: Task, read_vectors: bool = True) -> AlgorithmConfig:
+    """Needs no running Ray. A run that is being restored has its word vectors in its weights."""
+    is_modelv2 = options.api_stack == "modelv2"
+    algorithm = find_class(
+        options.algo, MODELV2_ALGORITHMS if is_modelv2 else ALGORITHMS, Algorithm, "algorithm"
+    )
+    encoder_class(options.encoder)
+    config = algorithm.get_default_config()
+    config.algo_class = algorithm if isinstance(config, ArrayConfig) else on_stock_runner(algorithm)
+    _set_learning(config, options)
+
+    episode = options.part(EpisodeOptions).model_dump()
+    config.environment(
+        CHART_ID, env_config={"task": task, "step_limit": options.train_step_limit or None, **episode}
+    )
+    model = options.part(ModelOptions).model_dump(exclude={"encoder"} if options.algo == "tabular" else None)
+    vectors = None
+    if options.vectors and read_vectors:
+        vectors = load_vectors(options.vectors, task.grammar.words, len(task.grammar.categories))
+    if is_modelv2:
+        if options.learners:
+            raise InputError("the ModelV2 stack has no remote learners: leave out --learners")
+        config.use_model(task, vectors, **model)
+    elif isinstance(config, ArrayConfig):
+        config.rl_module(model_config={"word_vectors": vectors, **model})
+    else:
+        config.rl_module(rl_module_spec=module_spec(task, vectors, **model))
+
+    config.env_runners(num_env_runners=options.env_runners).learners(num_learners=options.learners)
+    config.debugging(seed=options.seed, log_level="ERROR")
+    config.budget, config.validations, config.torch_threads = (
+        options.budget,
+        options.validations,
+        options.threads,
+    )
+    try:
+        config.validate()
+    except ValueError as error:
+        raise InputError(str(error).partition("\n")[0]) from error
+    return config
+
+
+def _set_learning(config: AlgorithmConfig, options: TrainOptions) -> None:
+    for name, value in options.part(LearningOptions).model_dump(exclude_none=True).items():
+        attribute = ATTRIBUTES.get(name, name)
+        # Every RLlib configuration has `num_epochs`, but only one that clips can use it.
+        if not hasattr(config, "clip_param" if name == "epochs" else attribute):
+            raise InputError(
+                f"the option {name!r} does not apply to {options.algo} on the {options.api_stack} stack"
+            )
+        setattr(config, attribute, value or None if name == "grad_clip" else value)
+    if options.batch_size and not isinstance(config, ArrayConfig) and config.num_epochs == 1:
+        config.train_batch_size = options.batch_size  # With one pass, RLlib's update is its whole batch.
+    for name, value in options.algo_options.items():
+        if name not in vars(config):
+            raise InputError(
+                f"{options.algo} has no setting {name!r}; the nearest is {nearest(name, vars(config))!r}"
+            )
+        setattr(config, name, value)
+
+
+def resolved(options: TrainOptions, config: AlgorithmConfig) -> TrainOptions:
+    """The options with the algorithm's defaults written in, so that a stored run outlives those defaults."""
+    found: dict[str, Any] = {}
+    for name in LearningOptions.model_fields:
+        value = getattr(config, ATTRIBUTES.get(name, name), None)
+        if isinstance(value, int | float) or (name == "td_loss" and value):
+            found[name] = value
+    if not hasattr(config, "clip_param"):
+        found.pop("epochs", None)
+    return options.model_copy(update=found)
+
+
+def claim_resources(config: AlgorithmConfig, options: TrainOptions) -> None:
+    """Settles the use of GPUs on the running Ray, and refuses what it cannot supply."""
+    learners, gpus = options.learners, options.gpus_per_learner
+    if learners:
+        gpus = min(1.0, ray.cluster_resources().get("GPU", 0) // learners) if gpus is None else gpus
+    elif gpus is None:
+        gpus = float(torch.cuda.is_available())
+    elif gpus and not torch.cuda.is_available():
+        raise InputError(
+            "a GPU was asked for, but this machine has none. For a cluster's GPU, add --learners 1"
+        )
+    if options.api_stack == "modelv2":
+        config.resources(num_gpus=config.num_gpus or gpus)
+    else:
+        config.learners(num_gpus_per_learner=gpus, num_cpus_per_learner=0 if gpus else options.threads)
+    cpus = options.env_runners * config.num_cpus_per_env_runner + (0 if gpus else learners * options.threads)
+    check_resources(
+        {"CPU": cpus, "GPU": learners * gpus}, f"{options.env_runners} runners and {learners} learners"
+    )

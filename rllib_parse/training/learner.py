@@ -1,0 +1,76 @@
+"""The array path's Learner. An algorithm's own learner adds only its loss."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import torch
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.learner.torch.torch_learner import TorchLearner
+from torch import Tensor
+
+from rllib_parse.envs.registry import make_packed
+from rllib_parse.errors import DivergedError
+from rllib_parse.models.scorer import Model, Scores
+from rllib_parse.training.experience import Fragment, Steps
+from rllib_parse.training.module import PACKED
+
+Minibatches = Sequence[Sequence[Fragment]]
+
+
+class ArrayLearner(TorchLearner):
+    def build(self) -> None:
+        if self.config.num_learners:
+            torch.set_num_threads(self.config.torch_threads)
+        super().build()
+        self.env = make_packed(self.config.env, **self.config.env_config)
+        self.model: Model = self.module[DEFAULT_MODULE_ID].unwrapped().model
+        self._logged: dict[str, list[float]] = defaultdict(list)
+
+    def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
+        parameters = self.get_parameters(self.module[module_id])
+        optimizer = torch.optim.Adam(parameters, lr=config.lr, fused=True)
+        self.register_optimizer(module_id=module_id, optimizer=optimizer, params=parameters)
+
+    def update(self, *, training_data: Any, timesteps: dict[str, float], **_: Any) -> dict[str, float]:
+        """Takes this learner's own minibatches whole, since RLlib's cutting by row would break them."""
+        for group in self.get_optimizer().param_groups:
+            group["lr"] = timesteps["lr"]
+        self._logged.clear()
+        self.learn(training_data.batch, int(timesteps["steps"]))
+        self._weights_seq_no += 1
+        return {name: fmean(values) for name, values in self._logged.items()}
+
+    def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
+        """Every learner gets as many minibatches, and must call `descend` as many times."""
+        for fragments in minibatches:
+            self.descend(self.loss(Steps(fragments, self.env, self.model)))
+
+    def loss(self, steps: Steps) -> Tensor:
+        raise NotImplementedError
+
+    def compute_loss_for_module(self, *, batch: Any, **_: Any) -> Tensor:
+        return self.loss(batch)
+
+    def score(self, steps: Steps, values: bool = False) -> Scores:
+        """The forward pass to learn from. It goes through the module, which shares gradients among learners."""
+        return Scores(**self.module[DEFAULT_MODULE_ID].forward_train({PACKED: steps.batch, "values": values}))
+
+    def descend(self, loss: Tensor) -> None:
+        if not torch.isfinite(loss):
+            raise DivergedError("the loss is not finite: training has diverged. Try a lower --lr")
+        optimizer = self.get_optimizer()
+        optimizer.zero_grad()
+        loss.backward()
+        if self.config.grad_clip:
+            torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.config.grad_clip, foreach=True)
+        optimizer.step()
+        self.log(loss=loss)
+
+    def log(self, **values: Tensor) -> None:
+        for name, value in values.items():
+            self._logged[name].append(value.item())
+
+    def numpy_weights(self) -> dict[str, Any]:
+        return {name: tensor.cpu().numpy() for name, tensor in self.model.state_dict().items()}

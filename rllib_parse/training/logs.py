@@ -1,0 +1,100 @@
+"""A run's metrics: CSV files, TensorBoard events and the learning curve."""
+
+import csv
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from rllib_parse.files import atomically
+
+METRICS, EPISODES, CURVE = "metrics.csv", "episodes.csv", "learning_curve.png"
+METRIC_COLUMNS = (
+    *("steps", "episodes", "seconds"),
+    *("train_return", "train_steps", "train_regret", "train_masked_actions"),
+    *("validation_return", "validation_steps", "validation_regret", "validation_unfinished", "validation_f1"),
+    *("lr", "epsilon", "loss", "value_loss", "entropy", "action_value", "clip_fraction", "replay_steps"),
+)
+EPISODE_COLUMNS = ("steps", "episode_return", "episode_steps", "episode_regret", "episode_unfinished")
+
+
+class CsvLog:
+    """Rows whose first column is the run's step count. They reach the disk at `flush`."""
+
+    def __init__(self, path: Path, columns: tuple[str, ...], resumed_at: int) -> None:
+        self.path, self.columns = path, columns
+        # Rows past the checkpoint belong to training that was lost.
+        self.pending: list[dict[str, Any]] = [
+            row for row in read_rows(path) if int(row["steps"]) <= resumed_at
+        ]
+        self._keeps_file = False
+
+    def flush(self) -> None:
+        with atomically(self.path) as scratch:
+            if self._keeps_file:
+                shutil.copyfile(self.path, scratch)
+            with scratch.open("a", newline="", encoding="utf-8") as file:
+                writer = csv.DictWriter(file, self.columns, extrasaction="ignore")
+                if not self._keeps_file:
+                    writer.writeheader()
+                writer.writerows(self.pending)
+        self.pending, self._keeps_file = [], True
+
+
+def read_rows(path: Path) -> list[dict[str, str]]:
+    if not path.exists():
+        return []
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+class RunLogs:
+    def __init__(self, folder: Path, resumed_at: int) -> None:
+        from tensorboardX import SummaryWriter
+
+        self.folder = folder
+        self.metrics = CsvLog(folder / METRICS, METRIC_COLUMNS, resumed_at)
+        self.episodes = CsvLog(folder / EPISODES, EPISODE_COLUMNS, resumed_at)
+        self.board = SummaryWriter(str(folder / "tensorboard"), purge_step=resumed_at + 1, flush_secs=5)
+
+    def add(self, result: dict[str, Any], episodes: Iterable[dict[str, float]]) -> None:
+        values = result | result.get("learning", {})
+        names = [name for name in METRIC_COLUMNS if result["validated"] or not name.startswith("validation_")]
+        row = {
+            name: values[name]
+            for name in [*names, *result.get("learning", {})]
+            if values.get(name) is not None
+        }
+        self.metrics.pending.append(row)
+        for name, value in row.items():
+            self.board.add_scalar(name, value, result["steps"])
+        for episode in episodes:
+            self.episodes.pending.append(
+                {"steps": result["steps"], **{f"episode_{n}": v for n, v in episode.items()}}
+            )
+
+    def flush(self) -> None:
+        self.metrics.flush()
+        self.episodes.flush()
+        self.board.flush()
+
+    def draw_curve(self, title: str, baselines: dict[str, float]) -> None:
+        from matplotlib.figure import Figure
+
+        figure, rows = Figure(figsize=(7, 4), layout="constrained"), read_rows(self.folder / METRICS)
+        axes = figure.subplots()
+        for column, label, style in (
+            ("train_regret", "train (exploring)", "-"),
+            ("validation_regret", "validation (greedy)", "o-"),
+        ):
+            if points := [(int(row["steps"]), float(row[column])) for row in rows if row[column]]:
+                axes.plot(*zip(*points, strict=True), style, label=label, markersize=4)
+        for (name, regret), style in zip(baselines.items(), ("--", "-.", ":"), strict=False):
+            axes.axhline(regret, color="grey", linestyle=style, linewidth=1, label=name)
+        axes.set_yscale("symlog", linthresh=1)
+        axes.set(xlabel="steps", ylabel="regret", ylim=(0, None))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.set_title(title, parse_math=False)
+        axes.legend(fontsize="small")
+        with atomically(self.folder / CURVE) as scratch:
+            figure.savefig(scratch, dpi=120)

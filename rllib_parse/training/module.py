@@ -1,0 +1,111 @@
+"""The RLModule. It takes packed batches from our algorithms, and padded ones from stock PPO and DQN."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.algorithms.dqn.dqn_learner import QF_NEXT_PREDS, QF_PREDS, QF_TARGET_NEXT_PREDS
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.learner.utils import make_target_network
+from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI, ValueFunctionAPI
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.core.rl_module.torch import TorchRLModule
+from ray.rllib.utils.schedules.scheduler import Scheduler
+from torch import Tensor
+
+from rllib_parse.envs.padding import pack
+from rllib_parse.envs.task import Task
+from rllib_parse.errors import InputError
+from rllib_parse.models.options import ModelOptions
+from rllib_parse.models.scorer import Model, build_model
+
+PACKED = "packed"
+MASKED_LOGIT = -1e9  # Finite, so that entropy and KL divergence are too.
+
+
+def module_spec(task: Task, word_vectors: np.ndarray | None = None, **options: Any) -> RLModuleSpec:
+    """For `config.rl_module(rl_module_spec=...)`. The keywords are the fields of `ModelOptions`."""
+    settings = {"task": task, "word_vectors": word_vectors, **ModelOptions.checked(options).model_dump()}
+    return RLModuleSpec(module_class=CandidateModule, model_config=settings)
+
+
+def model_options_of(model_config: dict[str, Any]) -> ModelOptions:
+    return ModelOptions.checked(
+        {name: model_config[name] for name in ModelOptions.model_fields if name in model_config}
+    )
+
+
+def model_of(model_config: dict[str, Any]) -> Model:
+    if "task" not in model_config:
+        raise InputError("the model needs its task's grammar: use rllib_parse.module_spec(task)")
+    return build_model(
+        model_config["task"].grammar, model_options_of(model_config), model_config.get("word_vectors")
+    )
+
+
+def score_padded(model: Model, observations: dict[str, Tensor], masked: float) -> tuple[Tensor, Tensor]:
+    """Scores [batch, slots], which are `masked` where no action is licensed, and values [batch]."""
+    packed, mask = pack({name: tensor.cpu().numpy() for name, tensor in observations.items()})
+    scores, values = model(model.tensors(packed), values=True)
+    return scores.new_full(mask.shape, masked).masked_scatter(
+        torch.from_numpy(mask).to(scores.device), scores
+    ), values
+
+
+class CandidateModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI):
+    def setup(self) -> None:
+        self.model = model_of(self.model_config)
+        # Stock DQN is the one that puts its schedule in the model's configuration.
+        self.is_q_network = "epsilon" in self.model_config
+        if self.is_q_network:
+            if self.model_config["num_atoms"] > 1:
+                raise InputError("the candidate scorer gives one value an action: set num_atoms=1")
+            self.epsilon = Scheduler(self.model_config["epsilon"], framework="torch")
+
+    def _forward(self, batch: dict[str, Any], **_: Any) -> dict[str, Any]:
+        if self.is_q_network:
+            return {Columns.ACTIONS: self.compute_q_values(batch)[QF_PREDS].argmax(1)}
+        logits, values = score_padded(self.model, batch[Columns.OBS], MASKED_LOGIT)
+        return {Columns.ACTION_DIST_INPUTS: logits, Columns.EMBEDDINGS: values}
+
+    def _forward_exploration(self, batch: dict[str, Any], t: int = 0, **_: Any) -> dict[str, Any]:
+        output = self._forward_inference(batch)
+        if self.is_q_network:
+            # Stock exploration guesses the mask from the values, and guesses wrong.
+            mask = batch[Columns.OBS]["action_mask"].float()
+            explores = torch.rand(len(mask), device=mask.device) < self.epsilon.update(t)
+            output[Columns.ACTIONS] = torch.where(
+                explores, mask.multinomial(1)[:, 0], output[Columns.ACTIONS]
+            )
+        return output
+
+    def _forward_train(self, batch: dict[str, Any], **_: Any) -> dict[str, Any]:
+        if PACKED in batch:
+            return self.model(batch[PACKED], values=batch["values"])._asdict()
+        if not self.is_q_network:
+            return self._forward(batch)
+        following = {Columns.OBS: batch[Columns.NEXT_OBS]}
+        with torch.no_grad():
+            output = {QF_TARGET_NEXT_PREDS: self.forward_target(following)[QF_PREDS]}
+            if self.model_config["double_q"]:
+                output[QF_NEXT_PREDS] = self.compute_q_values(following)[QF_PREDS]
+        return output | self.compute_q_values(batch)
+
+    def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:
+        return (
+            score_padded(self.model, batch[Columns.OBS], MASKED_LOGIT)[1]
+            if embeddings is None
+            else embeddings
+        )
+
+    def compute_q_values(self, batch: dict[str, Any]) -> dict[str, Tensor]:
+        return {QF_PREDS: score_padded(self.model, batch[Columns.OBS], -torch.inf)[0]}
+
+    def make_target_networks(self) -> None:
+        self.target = make_target_network(self.model)
+
+    def get_target_network_pairs(self) -> list[tuple[Model, Model]]:
+        return [(self.model, self.target)]
+
+    def forward_target(self, batch: dict[str, Any]) -> dict[str, Tensor]:
+        return {QF_PREDS: score_padded(self.target, batch[Columns.OBS], -torch.inf)[0]}

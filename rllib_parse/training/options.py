@@ -1,0 +1,129 @@
+"""The one configuration behind `train`'s flags, its YAML files and the saved run."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import field_validator, model_validator
+
+from rllib_parse.envs.options import EpisodeOptions, TaskOptions
+from rllib_parse.errors import InputError
+from rllib_parse.files import StrPath, read_text
+from rllib_parse.models.options import ModelOptions
+from rllib_parse.options import Options, nearest, option
+from rllib_parse.training.budget import DEFAULT_BUDGET, Budget
+from rllib_parse.yaml_files import parse_yaml, placed
+
+PRESETS = Path(__file__).parent / "presets"
+ALGORITHMS = {
+    "dqn": "rllib_parse.training.dqn:DQN",
+    "ppo": "rllib_parse.training.ppo:PPO",
+    "a2c": "rllib_parse.training.a2c:A2C",
+    "tabular": "rllib_parse.training.tabular:Tabular",
+}
+
+
+class LearningOptions(Options):
+    """Unset ones take the algorithm's default."""
+
+    lr: float | None = option(None, "The learning rate at the start.", gt=0)
+    final_lr_fraction: float | None = option(None, "The share of --lr that is left at the end.", ge=0, le=1)
+    gamma: float | None = option(None, "The discount.", ge=0, le=1)
+    td_lambda: float | None = option(None, "The λ of the returns; 0 is one-step TD.", ge=0, le=1)
+    grad_clip: float | None = option(None, "The largest gradient norm; 0 for no limit.", ge=0)
+    envs_per_runner: int | None = option(None, "The episodes that each runner plays at once.", ge=1)
+    rollout_length: int | None = option(None, "The steps of each of those between updates.", ge=1)
+    batch_size: int | None = option(None, "The steps in one update, over all learners.", ge=1)
+    epochs: int | None = option(None, "PPO: passes over each round's steps.", ge=1)
+    clip: float | None = option(None, "PPO: the clipping range.", gt=0)
+    entropy_coeff: float | None = option(None, "PPO, A2C: the weight of the entropy bonus.", ge=0)
+    value_coeff: float | None = option(None, "PPO, A2C: the weight of the value loss.", ge=0)
+    replay_capacity: int | None = option(None, "DQN: the steps kept for replay; 0 for none.", ge=0)
+    replay_ratio: float | None = option(None, "DQN: steps replayed for each step taken.", gt=0)
+    learning_starts: int | None = option(None, "DQN: steps before the first update.", ge=0)
+    target_update: int | None = option(None, "DQN: steps between target copies; 0 for no target.", ge=0)
+    double_q: bool | None = option(None, "DQN: use double Q-learning.")
+    td_loss: Literal["huber", "mse"] | None = option(None, "DQN: the loss on the TD error.")
+    final_epsilon: float | None = option(None, "DQN: the last exploration rate.", ge=0, le=1)
+    exploration_fraction: float | None = option(
+        None, "DQN: the budget's share that ε falls over.", gt=0, le=1
+    )
+
+
+class RunOptions(Options):
+    """These may change when a run is resumed."""
+
+    steps: int | None = option(None, f"A budget of steps. With no budget, {DEFAULT_BUDGET.steps:,}.", ge=1)
+    episodes: int | None = option(None, "A budget of episodes.", ge=1)
+    minutes: float | None = option(None, "A budget of training time, which no seed makes repeatable.", gt=0)
+    validations: int = option(10, "How many times to play the validation split.", ge=0)
+    checkpoint_seconds: float = option(20, "The time between checkpoints.", ge=0)
+    env_runners: int = option(0, "Remote runners; 0 samples in this process.", ge=0)
+    learners: int = option(0, "Remote learners; 0 learns in this process.", ge=0)
+    gpus_per_learner: float | None = option(None, "By default 1 where there is a GPU, else 0.", ge=0, le=1)
+    threads: int = option(1, "Torch threads for each learner.", ge=1)
+    cpus: int | None = option(
+        None, "The CPUs that a local Ray may hand out. By default, the machine's.", ge=1
+    )
+    address: str | None = option(None, "Join this running Ray cluster, or 'auto'.")
+
+    @model_validator(mode="after")
+    def _one_budget(self) -> Self:
+        if sum(limit is not None for limit in (self.steps, self.episodes, self.minutes)) > 1:
+            raise ValueError("give only one of steps, episodes and minutes")
+        return self
+
+    @field_validator("steps", "episodes", mode="before")
+    @classmethod
+    def _scientific(cls, value: Any) -> Any:
+        return float(value) if isinstance(value, str) and "e" in value.lower() else value
+
+    @property
+    def budget(self) -> Budget:
+        budget = Budget(self.steps, self.episodes, self.minutes)
+        return budget if any(budget) else DEFAULT_BUDGET
+
+
+class AgentOptions(ModelOptions):
+    algo: str = option("dqn", f"The algorithm: {', '.join(ALGORITHMS)}, or module:Class.")
+    api_stack: Literal["rlmodule", "modelv2"] = option("rlmodule", "RLlib's current stack, or its older one.")
+    seed: int = option(0, "The training seed.", ge=0, lt=2**31)
+    vectors: str | None = option(None, "Word vectors for --inputs paper: a GloVe text file, or 'glove'.")
+    train_step_limit: int = option(128, "Cut training episodes short here; 0 for never.", ge=0)
+    algo_options: dict[str, Any] = option({}, "More attributes of the algorithm's configuration, as YAML.")
+
+    @field_validator("algo_options", mode="before")
+    @classmethod
+    def _from_flag(cls, value: Any) -> Any:
+        return parse_yaml(value, "--algo-options") if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _vectors_need_paper_inputs(self) -> Self:
+        if self.vectors and self.inputs != "paper":
+            raise ValueError("vectors are read only with inputs 'paper'")
+        return self
+
+
+class TrainOptions(RunOptions, LearningOptions, EpisodeOptions, AgentOptions, TaskOptions):
+    pass
+
+
+def overridden(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A budget among the changes replaces the old one, of whatever kind."""
+    cleared = dict.fromkeys(Budget._fields) if any(changes.get(name) for name in Budget._fields) else {}
+    return {**values, **cleared, **changes}
+
+
+def read_config(config: StrPath) -> dict[str, Any]:
+    """The checked contents of a YAML file, or of one of the package's named configurations."""
+    presets = {path.stem: path for path in PRESETS.glob("*.yaml")}
+    path = Path(config) if Path(config).is_file() else presets.get(str(config))
+    if path is None:
+        raise InputError(
+            f"{config}: no such file, nor a named configuration (the nearest is {nearest(config, presets)!r})"
+        )
+    text = read_text(path)
+    values = parse_yaml(text, str(path))
+    with placed(text, str(path)):
+        TrainOptions.checked(values)
+    return values

@@ -1,0 +1,65 @@
+"""PPO: several epochs of the clipped objective on each round of fresh experience."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rllib_parse.models.groups import log_softmax
+from rllib_parse.training.a2c import A2CConfig, A2CLearner
+from rllib_parse.training.array_algorithm import ArrayAlgorithm, ArrayConfig
+from rllib_parse.training.experience import Steps
+from rllib_parse.training.learner import ArrayLearner, Minibatches
+
+
+class Before(NamedTuple):
+    """By step, under the weights that took it."""
+
+    log_probabilities: Tensor
+    returns: Tensor
+    advantages: Tensor
+
+
+class PPOLearner(A2CLearner):
+    def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
+        batches = [Steps(fragments, self.env, self.model) for fragments in minibatches]
+        befores = [self._before(steps) for steps in batches]
+        stream = np.random.default_rng(steps_sampled)
+        for _ in range(self.config.num_epochs):
+            for index in stream.permutation(len(batches)):
+                self.descend(self.clipped_loss(batches[index], befores[index]))
+
+    @torch.no_grad()
+    def _before(self, steps: Steps) -> Before:
+        logits, values = self.model.eval()(steps.batch, values=True)
+        returns = steps.returns(values, self.config.gamma, self.config.lambda_)
+        advantages = returns - values[steps.state]
+        advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-6)
+        return Before(log_softmax(logits, steps.batch.candidates)[steps.taken], returns, advantages)
+
+    def clipped_loss(self, steps: Steps, before: Before) -> Tensor:
+        logits, values = self.score(steps, values=True)
+        assert values is not None
+        log_probabilities = log_softmax(logits, steps.batch.candidates)
+        ratio = (log_probabilities[steps.taken] - before.log_probabilities).exp()
+        clipped = ratio.clamp(1 - self.config.clip_param, 1 + self.config.clip_param)
+        policy_loss = -torch.minimum(ratio * before.advantages, clipped * before.advantages).mean()
+        self.log(clip_fraction=(ratio != clipped).float().mean())
+        return self.total_loss(steps, policy_loss, before.returns - values[steps.state], log_probabilities)
+
+
+class PPOConfig(A2CConfig):
+    def __init__(self, algo_class: type | None = None) -> None:
+        super().__init__(algo_class or PPO)
+        self.num_envs_per_env_runner, self.rollout_fragment_length = 32, 16
+        self.minibatch_size, self.num_epochs, self.clip_param = 256, 3, 0.2
+
+    def get_default_learner_class(self) -> type[ArrayLearner]:
+        return PPOLearner
+
+
+class PPO(ArrayAlgorithm):
+    @classmethod
+    def get_default_config(cls) -> ArrayConfig:
+        return PPOConfig(cls)

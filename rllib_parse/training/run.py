@@ -1,0 +1,184 @@
+"""Trains one run from start to finish, or on from its last checkpoint."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from filelock import FileLock, Timeout
+
+from rllib_parse.corpora.options import SPLITS
+from rllib_parse.envs.task import Task, build_task
+from rllib_parse.errors import InputError
+from rllib_parse.evaluation.agents import evaluate_policy
+from rllib_parse.files import StrPath, json_text, naming, write_text
+from rllib_parse.models.policy import POLICY_FOLDER
+from rllib_parse.training.logs import RunLogs
+from rllib_parse.training.options import RunOptions, TrainOptions, overridden, read_config
+from rllib_parse.training.run_folder import LOCK, RESULTS, RunFolder
+
+if TYPE_CHECKING:
+    from rllib_parse.training.algorithm import ParsingAlgorithm
+
+Watcher = Callable[[dict[str, Any]], None]
+
+
+class Interrupted(KeyboardInterrupt):
+    """Training was stopped by a signal, and has been saved."""
+
+
+def train(
+    config: StrPath | None = None,
+    *,
+    out: StrPath | None = None,
+    resume: bool = False,
+    watcher: Watcher | None = None,
+    **flags: Any,
+) -> dict[str, Any]:
+    """Trains an agent, saves the run in `out`, and returns its results beside the baselines'.
+
+    `config` is a YAML file or a named configuration, and the keywords (the fields of `TrainOptions`)
+    override it. `watcher` is given each iteration's result.
+    """
+    given = overridden(read_config(config) if config else {}, flags)
+    options = TrainOptions.checked(given)
+    if resume and not out:
+        raise InputError("--resume needs the run's folder as --out")
+    folder = RunFolder(Path(out or f"runs/{time.strftime('%Y%m%d-%H%M%S')}").expanduser())
+    if resume and folder.holds_run():
+        options, task = _resumed_options(folder, options, given), folder.task()
+    else:
+        folder.check_free()
+        task = build_task(options)
+    splits = [split for split, share in zip(SPLITS, options.shares, strict=True) if share or split == "train"]
+    for split in splits:
+        task.indices(split)
+
+    with _session(folder, options, task) as (algorithm, logs):
+        _learn(algorithm, folder, logs, options.checkpoint_seconds, watcher)
+        return _conclude(algorithm, folder, logs, splits[-1], options)
+
+
+def _resumed_options(folder: RunFolder, options: TrainOptions, given: dict[str, Any]) -> TrainOptions:
+    stored = TrainOptions.checked(folder.options())
+    for name in given.keys() - RunOptions.model_fields.keys():
+        if getattr(options, name) not in (getattr(stored, name), None):
+            raise InputError(
+                f"{folder.path} was started with {name}={getattr(stored, name)!r}. On --resume only the "
+                "budget and the resources may change"
+            )
+    changes = {name: given[name] for name in given.keys() & RunOptions.model_fields.keys()}
+    # The cluster that a run began on is seldom there to go back to.
+    return TrainOptions.checked(overridden(stored.model_dump() | {"address": None}, changes))
+
+
+@contextmanager
+def _session(
+    folder: RunFolder, options: TrainOptions, task: Task
+) -> Iterator[tuple["ParsingAlgorithm", RunLogs]]:
+    from rllib_parse.training.build import algorithm_config, claim_resources, resolved
+    from rllib_parse.training.cluster import local_ray, quiet_logs
+
+    with ExitStack() as stack:
+        stack.enter_context(quiet_logs())
+        checkpoints = folder.checkpoints()
+        config = algorithm_config(options, task, read_vectors=not checkpoints)
+        stack.enter_context(local_ray(options.cpus, options.address))
+        claim_resources(config, options)
+        stack.enter_context(_locked(folder.path))
+        algorithm = config.build_algo()
+        stack.callback(algorithm.stop)
+        if checkpoints:
+            with naming(checkpoints[-1]):
+                algorithm.load_checkpoint(str(checkpoints[-1].resolve()))
+        folder.record(resolved(options, config), algorithm.policy())
+        logs = RunLogs(folder.path, algorithm.counters.steps)
+        stack.callback(logs.board.close)
+        yield algorithm, logs
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(path / LOCK, timeout=0)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{path} is being trained by another process") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _learn(
+    algorithm: "ParsingAlgorithm",
+    folder: RunFolder,
+    logs: RunLogs,
+    checkpoint_seconds: float,
+    watcher: Watcher | None,
+) -> None:
+    def save() -> None:
+        logs.flush()
+        folder.save_checkpoint(algorithm.counters.steps, algorithm.save_checkpoint)
+        algorithm.policy().save(folder.path / POLICY_FOLDER)
+
+    if algorithm.progress < 1:
+        (folder.path / RESULTS).unlink(missing_ok=True)
+    saved_at = -float("inf")
+    with _catching_signals() as stop:
+        while algorithm.progress < 1 and not stop.is_set():
+            result = algorithm.train()
+            logs.add(result, algorithm.ended_episodes)
+            if time.monotonic() - saved_at >= checkpoint_seconds:
+                save()
+                saved_at = time.monotonic()
+            if watcher:
+                watcher(result)
+        save()
+    if stop.is_set():
+        raise Interrupted(
+            f"Saved at step {algorithm.counters.steps:,}. Continue with --out {folder.path} --resume"
+        )
+
+
+@contextmanager
+def _catching_signals() -> Iterator[threading.Event]:
+    """The first Ctrl-C or SIGTERM lets the iteration end and be saved. A second stops at once."""
+    stop = threading.Event()
+
+    def handle(*_: Any) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        stop.set()
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _conclude(
+    algorithm: "ParsingAlgorithm", folder: RunFolder, logs: RunLogs, split: str, options: TrainOptions
+) -> dict[str, Any]:
+    counters, results = algorithm.counters, evaluate_policy(algorithm.policy(), split)
+    results["training"] = {
+        "steps": counters.steps,
+        "episodes": counters.episodes,
+        "seconds": counters.seconds,
+    }
+    write_text(folder.path / RESULTS, json_text(results))
+    regrets = {name: results["baselines"][name]["regret"] for name in ("random", "prober", "planner")}
+    logs.draw_curve(
+        f"{options.algo} with {results['agent']} on {results['name']}",
+        {f"{name} ({split})": regret for name, regret in regrets.items() if regret is not None},
+    )
+    return results | {"run": str(folder.path)}

@@ -1,0 +1,72 @@
+"""A run's folder. Nothing in it names its own place, so it can be moved."""
+
+import json
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+import rllib_parse
+from rllib_parse.envs.task import Task
+from rllib_parse.errors import InputError
+from rllib_parse.files import atomically, reading, write_text
+from rllib_parse.models.policy import FORMAT_VERSION, POLICY_FOLDER, TASK, Policy, check_version, read_task
+from rllib_parse.training.options import TrainOptions, read_config
+
+MARKER, CONFIG, RESULTS, CHECKPOINTS, LOCK = "run.json", "config.yaml", "results.json", "checkpoints", ".lock"
+CHECKPOINTS_KEPT = 2
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def holds_run(self) -> bool:
+        return (self.path / MARKER).exists()
+
+    def check_format(self) -> None:
+        with reading(self.path / MARKER) as data:
+            check_version(json.loads(data)["format_version"])
+
+    def check_free(self) -> None:
+        if self.holds_run():
+            raise InputError(
+                f"{self.path} holds a run already. Continue it with --resume, or give another --out"
+            )
+        if self.path.is_file() or any(path.name != LOCK for path in self.path.glob("*")):
+            raise InputError(f"{self.path} is in use and holds no run. Give a new or empty folder as --out")
+
+    def record(self, options: TrainOptions, policy: Policy) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        if not self.holds_run():
+            policy.save(self.path / POLICY_FOLDER)
+        write_text(self.path / CONFIG, yaml.safe_dump(options.model_dump(mode="json"), sort_keys=False))
+        marker = {"format_version": FORMAT_VERSION, "rllib_parse": rllib_parse.__version__}
+        write_text(self.path / MARKER, json.dumps(marker))
+        for leftover in [*self.path.glob(".partial-*"), *self.path.glob("*/.partial-*")]:
+            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+
+    def options(self) -> dict[str, Any]:
+        self.check_format()
+        with reading(self.path / CONFIG) as data:
+            if b"algo:" not in data:
+                raise ValueError("it names no algorithm")
+        return read_config(self.path / CONFIG)
+
+    def task(self) -> Task:
+        return read_task(self.path / POLICY_FOLDER / TASK)
+
+    def checkpoints(self) -> list[Path]:
+        """The oldest first."""
+        return sorted((self.path / CHECKPOINTS).glob("step-*"))
+
+    def save_checkpoint(self, steps: int, save: Callable[[str], Any]) -> None:
+        target = self.path / CHECKPOINTS / f"step-{steps:012d}"
+        if not target.exists():
+            with atomically(target) as scratch:
+                scratch.mkdir()
+                save(str(scratch.resolve()))
+        for old in self.checkpoints()[:-CHECKPOINTS_KEPT]:
+            shutil.rmtree(old.rename(old.with_name(f".partial-{old.name}")))

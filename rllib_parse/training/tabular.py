@@ -1,0 +1,51 @@
+"""Tabular Q-learning: DQN's exploration and targets, over a look-up table."""
+
+from typing import Any
+
+from rllib_parse.models.options import TABLE
+from rllib_parse.models.table import LookupTable
+from rllib_parse.training.array_algorithm import ArrayConfig
+from rllib_parse.training.dqn import DQN, DQNConfig, DQNLearner
+from rllib_parse.training.experience import Steps
+from rllib_parse.training.learner import ArrayLearner, Minibatches
+
+
+class TabularLearner(DQNLearner):
+    def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
+        table, rate = self.model, self.get_optimizer().param_groups[0]["lr"]
+        assert isinstance(table, LookupTable)
+        for fragments in minibatches:
+            steps = Steps(fragments, self.env, table)
+            keys, targets = table.keys(steps.batch), self.targets(steps, table(steps.batch).candidates)
+            for taken, target in zip(steps.taken.tolist(), targets.tolist(), strict=True):
+                value = table.entries.get(keys[taken], 0.0)
+                table.entries[keys[taken]] = value + rate * (target - value)
+
+
+class TabularConfig(DQNConfig):
+    def __init__(self, algo_class: type | None = None) -> None:
+        super().__init__(algo_class or Tabular)
+        self.replay_capacity = self.target_network_update_freq = 0
+        self.rollout_fragment_length, self.lambda_, self.lr = 1, 0.0, 0.1
+
+    @property
+    def model_settings(self) -> dict[str, Any]:
+        return super().model_settings | {"encoder": TABLE}
+
+    @property
+    def _model_config_auto_includes(self) -> dict[str, Any]:
+        return super()._model_config_auto_includes | {"encoder": TABLE}
+
+    def validate(self) -> None:
+        super().validate()
+        if self.num_learners > 1 or self.target_network_update_freq:
+            self._value_error("a look-up table takes one learner, and no target network")
+
+    def get_default_learner_class(self) -> type[ArrayLearner]:
+        return TabularLearner
+
+
+class Tabular(DQN):
+    @classmethod
+    def get_default_config(cls) -> ArrayConfig:
+        return TabularConfig(cls)
