@@ -25,7 +25,7 @@ _HOMES = {
     "local_ray": "training.cluster",
     "module_spec": "training.module",
 }
-__all__ = ["InputError", "InputWarning", "make_packed", *_HOMES]  # noqa: PLE0604
+__all__ = ["InputError", "InputWarning", "make_packed", *_HOMES]
 
 register_ids()
 

@@ -32,6 +32,8 @@ class Options(BaseModel):
                 raise InputError(
                     f"unknown option {key!r}; the nearest valid one is {nearest(key, cls.model_fields)!r}"
                 )
+            if isinstance(values[key], bool) and "bool" not in str(cls.model_fields[key].annotation):
+                raise InputError(f"bad value {values[key]} for {key!r}: it is not a yes-or-no option")
         try:
             return cls(**values)
         except ValidationError as error:

@@ -2,23 +2,37 @@
 
 import sys
 import warnings
+from importlib import import_module
 from typing import Any
 
 import typer
 
-from rllib_parse.cli import evaluate, export, parse, stats, train
 from rllib_parse.errors import DivergedError, InputError, InputWarning
 
-app = typer.Typer(
-    help="Left-corner chart parsing environments for reinforcement learning, on Ray RLlib.",
-    epilog="Example: rllib-parse train --height 4 --out runs/first",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for command in (stats.stats, train.train, evaluate.evaluate, parse.parse, export.export):
-    app.command()(command)
+# Each is the function of that name, in the module of that name.
+COMMANDS = {
+    "stats": "Describe a rung, and play its baselines.",
+    "train": "Train an agent, and save the run.",
+    "evaluate": "Play a saved agent over a split, beside the baselines.",
+    "parse": "Show the tree and the steps for your own sentences.",
+    "export": "Write a policy fit to publish.",
+}
+
+
+def _app(called: str | None) -> typer.Typer:
+    """Only the command that is called is loaded. The others need just their line in the list."""
+    app = typer.Typer(
+        help="Left-corner chart parsing environments for reinforcement learning, on Ray RLlib.",
+        epilog="Example: rllib-parse train --height 4 --out runs/first",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for name, summary in COMMANDS.items():
+        command = getattr(import_module(f"{__name__}.{name}"), name) if name == called else lambda: None
+        app.command(name, short_help=summary)(command)
+    return app
 
 
 def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
@@ -27,10 +41,13 @@ def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__
 
 
 def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
-            app(arguments, prog_name="rllib-parse")
+            _app(next((word for word in arguments if word in COMMANDS), None))(
+                arguments, prog_name="rllib-parse"
+            )
         except (InputError, DivergedError) as error:
             print(f"error: {error}", file=sys.stderr)
             sys.exit(1)

@@ -1,6 +1,7 @@
 """What the commands print. Users' words are never read as terminal markup."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ def print_json(value: Any) -> None:
 
 def print_text(text: str) -> None:
     """Shows control characters as escapes, so that no word can drive the terminal."""
-    print("".join(c if c >= " " and not "\x7f" <= c <= "\x9f" or c == "\n" else ascii(c)[1:-1] for c in text))
+    print(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text))
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -45,7 +46,7 @@ def print_policies(title: str, policies: dict[str, dict[str, Any]]) -> None:
 
 
 def print_results(results: dict[str, Any]) -> None:
-    title = f"{results['name']}: {results['episodes']} {results['split']} sentences. The agent: {results['agent']}"
+    title = "{name}: {episodes} {split} sentences. The agent: {agent}".format_map(results)
     print_policies(title, {"agent": results, **results["baselines"]})
     if results["no_parse"]:
         print(f"{results['no_parse']} sentences have no parse under the grammar, and so no regret.")

@@ -52,17 +52,22 @@ class Tree(NamedTuple):
         return found
 
     def __str__(self) -> str:
-        parts = []
-        for node in self.walk():
-            if isinstance(node, Tree):
-                parts.append(f" ({node.label}")
-            elif node is None:
-                parts.append(" )" if parts[-1].endswith("\\") else ")")
-            elif "(" in node or ")" in node:
-                parts.append(" " + _BARE_BRACKET.sub(r"\\\g<0>", node))
+        text = ""
+        pending: list[Iterator[Tree | str]] = [iter((self,))]
+        while pending:
+            for node in pending[-1]:
+                if isinstance(node, str):
+                    text += " " + (
+                        _BARE_BRACKET.sub(r"\\\g<0>", node) if "(" in node or ")" in node else node
+                    )
+                else:
+                    text += " (" + node[0]
+                    pending.append(iter(node[1]))
+                    break
             else:
-                parts.append(" " + node)
-        return "".join(parts)[1:]
+                pending.pop()
+                text += " )" if text[-1] == "\\" else ")"
+        return text[1:-1]
 
     @classmethod
     def from_lists(cls, nested: list) -> "Tree":

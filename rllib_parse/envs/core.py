@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import numba
 import numpy as np
 from numba import typed, types
 from numba.experimental import structref
 
 from rllib_parse.envs.protocol import Status
-from rllib_parse.parsing.chart import CHART, apply_choice, is_parsed, new_chart
+from rllib_parse.parsing.chart import CHART, apply_choice, new_chart
 from rllib_parse.parsing.compiled import INT, NONE, VECTOR, compiled, grown, record
 from rllib_parse.parsing.edges import KIND, SCAN
 from rllib_parse.parsing.forest import FOREST
@@ -70,7 +71,7 @@ def start(pool: Any, slot: int, tables: Any, sentence: np.ndarray, forest: Any, 
         pool.episodes.append(episode)
     pool.episodes[slot] = episode
     for choice in choices:
-        step_one(pool, slot, np.int64(choice))
+        step_one(pool, slot, numba.int64(choice))
 
 
 @compiled
@@ -91,7 +92,7 @@ def step_one(pool: Any, slot: int, choice: int) -> tuple[float, int]:
         episode.choices = grown(episode.choices, episode.steps + 1)
     episode.choices[episode.steps] = choice
     episode.steps += 1
-    if is_parsed(chart):
+    if chart.is_parsed:
         reward, episode.status = pool.reward_parse, PARSED
     elif chart.candidate_count == 0:
         reward, episode.status = pool.reward_invalid, STUCK
@@ -154,12 +155,12 @@ def finish(pool: Any, slot: int, forest: Any) -> tuple[int, np.ndarray]:
 
 @compiled
 def least_steps(tables: Any, sentence: np.ndarray, forest: Any) -> int:
-    return shortest_finish(forest, new_chart(tables, sentence, np.bool_(False)))[0]
+    return shortest_finish(forest, new_chart(tables, sentence, numba.boolean(False)))[0]
 
 
 @compiled
 def reference_costs(pool: Any, slots: np.ndarray) -> np.ndarray:
-    """An action off every shortest finish leaves the steps to go as they were, and so loses its own reward."""
+    """An action off every shortest finish brings the end no nearer, and so loses its own reward."""
     costs, row = np.zeros(counts(pool, slots).sum(), np.float32), 0
     for slot in slots:
         chart, forest = pool.episodes[slot].chart, pool.episodes[slot].forest

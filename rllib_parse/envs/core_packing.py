@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numba
 import numpy as np
 from numba import types
 from numba.experimental import structref
@@ -83,7 +84,7 @@ def replay(
         for step in range(choice_count):
             if step >= first:
                 _pack_state(packer, chart)
-            choice = np.int64(choices[choice_at + step])
+            choice = numba.int64(choices[choice_at + step])
             if choice >= chart.candidate_count:
                 raise ValueError("a recorded choice is not licensed: the trajectory is from another task")
             if choice >= 0:

@@ -45,7 +45,7 @@ class PackedChartEnv:
         self.options = options = ChartEnvOptions.checked(keywords)
         self.task = task or _own_task(options, grammar, sentences)
         self.grammar = self.task.grammar
-        self.examples = self.task.indices(options.split) if self.task.examples else []
+        self.examples: Sequence[int] = self.task.indices(options.split) if self.task.examples else []
         names = [*EpisodeOptions.model_fields, "split", "step_limit", "capacity"]
         self.arguments = {"task": self.task, **{name: getattr(options, name) for name in names}}
         self.pool = core.new_pool(

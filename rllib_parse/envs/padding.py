@@ -93,7 +93,7 @@ def pack(padded: Mapping[str, np.ndarray]) -> tuple[Packed[np.ndarray], np.ndarr
         "words": rows(padded["words"], places < padded["word_count"], ("symbol",)),
         "edges": rows(padded["edges"], places < padded["edge_count"], EDGE_COLUMNS),
     }
-    state_rows = Rows(states.astype(np.int32), np.arange(len(states) + 1), STATE_COLUMNS)
+    state_rows: Rows[np.ndarray] = Rows(states.astype(np.int32), np.arange(len(states) + 1), STATE_COLUMNS)
     candidates = rows(padded["candidates"], mask, CANDIDATE_COLUMNS)
     candidates.values[candidates.offsets[:-1][is_blank]] = _scan_row(0)
     return Packed(sequences, state_rows, candidates), mask

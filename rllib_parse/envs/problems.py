@@ -21,7 +21,8 @@ class Problem:
             raise InputError("a sentence needs at least one word")
         if len(words) > options.max_sentence:
             raise InputError(
-                f"a sentence of {len(words)} words is past the limit of {options.max_sentence} (--max-sentence)"
+                f"a sentence of {len(words)} words is past the limit of {options.max_sentence} "
+                "(--max-sentence)"
             )
         self.grammar, self.options, self.words, self.tree = grammar, options, tuple(words), tree
         self.symbols = grammar.encode(words)

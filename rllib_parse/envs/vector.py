@@ -60,12 +60,12 @@ class ChartVectorEnv(gym.vector.VectorEnv):
             raise gym.error.ResetNeeded("no episodes are running: call reset()")
         # An ended episode ignores its action, and earns nothing.
         rewards, statuses = self.packed.step(self._slots, np.asarray(actions, np.int64) - self._end_seen)
-        for slot in np.flatnonzero(self._ended).tolist():
+        for slot in self._ended.nonzero()[0].tolist():
             start_episode(self.packed, slot, self._streams[slot], None)
             statuses[slot] = core.RUNNING
         self._ended = statuses != core.RUNNING
         infos: dict[str, Any] = {}
-        for slot in np.flatnonzero(self._ended).tolist():
+        for slot in self._ended.nonzero()[0].tolist():
             infos = self._add_info(infos, last_info(self.packed, slot), slot)
         truncated = statuses >= core.STEP_LIMIT
         return self._observe(), rewards, self._ended & ~truncated, truncated, infos

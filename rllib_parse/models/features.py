@@ -20,7 +20,7 @@ WEIGHT_SCALE = 0.15
 
 class Term(NamedTuple):
     rows: Tensor
-    index: Tensor
+    index: Tensor  # type: ignore[assignment]
 
 
 def weights(*shape: int, scale: float = WEIGHT_SCALE) -> nn.Parameter:

@@ -44,6 +44,7 @@ from rllib_parse.parsing.edges import (
 from rllib_parse.parsing.tables import TABLES, rules_with_corner
 
 EDGE_WIDTH, CANDIDATE_WIDTH = len(EDGE_COLUMNS), len(CANDIDATE_COLUMNS)
+ROOM = 128  # For edges, at first.
 
 
 class ChartType(types.StructRef):
@@ -57,6 +58,7 @@ CHART = record(
     end_is_marked=types.boolean,
     words_read=INT,
     end_seen=types.boolean,
+    is_parsed=types.boolean,
     edges=MATRIX,
     edge_count=INT,
     # By edge, a (position, symbol) as one number, or NONE. An incomplete edge combines with the
@@ -75,9 +77,9 @@ CHART = record(
 def new_chart(tables: Any, sentence: np.ndarray, end_is_marked: bool) -> Any:
     chart = structref.new(CHART)
     chart.tables, chart.sentence, chart.end_is_marked = tables, sentence, end_is_marked
-    chart.words_read, chart.end_seen = 0, False
-    chart.edges, chart.edge_count = np.empty((64, EDGE_WIDTH), np.int32), 0
-    chart.wants, chart.offers = np.empty(64, np.int64), np.empty(64, np.int64)
+    chart.words_read, chart.end_seen, chart.is_parsed = 0, False, False
+    chart.edges, chart.edge_count = np.empty((ROOM, EDGE_WIDTH), np.int32), 0
+    chart.wants, chart.offers = np.empty(ROOM, np.int64), np.empty(ROOM, np.int64)
     chart.candidates, chart.candidate_count = np.full((64, CANDIDATE_WIDTH), NONE, np.int32), 1
     chart.complete_count = 0
     chart.known, chart.known_count = new_table(64), 0
@@ -86,7 +88,7 @@ def new_chart(tables: Any, sentence: np.ndarray, end_is_marked: bool) -> Any:
     return chart
 
 
-@compiled
+@inlined
 def apply_choice(chart: Any, choice: int) -> bool:
     """Takes candidate number `choice`. Returns whether an edge was added, as all but a failed scan do."""
     row = chart.candidates[choice]
@@ -99,19 +101,11 @@ def apply_choice(chart: Any, choice: int) -> bool:
     if has_word:
         chart.words_read += 1
         row[START], row[END] = end + 1, end + 1
-        _add_edge(chart, start, np.int32(end + 1), chart.sentence[start], rule, dot)
+        _add_edge(chart, start, row[END], chart.sentence[start], rule, dot)
     if not has_word or (chart.end_is_marked and chart.words_read == len(chart.sentence)):
         chart.end_seen = True
         _withdraw(chart, choice)
     return has_word
-
-
-@inlined
-def is_parsed(chart: Any) -> bool:
-    return (
-        look_up(chart.known, _constituent_key(chart.tables, chart.tables.start, 0, len(chart.sentence)))
-        != NONE
-    )
 
 
 @inlined
@@ -154,6 +148,8 @@ def _add_edge(chart: Any, start: int, end: int, symbol: int, rule: int, dot: int
                 _offer_complete(chart, new, old)
     # A second analysis of a constituent licenses nothing that the first did not.
     elif _is_news(chart, _constituent_key(tables, symbol, start, end)):
+        if symbol == tables.start and end - start == len(chart.sentence):
+            chart.is_parsed = True
         offers[new] = joint = start * tables.symbol_count + symbol
         for predicted in rules_with_corner(tables, symbol):
             _offer(
@@ -169,7 +165,7 @@ def _add_edge(chart: Any, start: int, end: int, symbol: int, rule: int, dot: int
                 _offer_complete(chart, old, new)
 
 
-@compiled
+@inlined
 def _offer_complete(chart: Any, extends: int, child: int) -> None:
     row, end = chart.edges[extends], chart.edges[child, END]
     if _is_news(chart, span_key(chart.tables.first_item[row[RULE]] + row[DOT], row[START], end)):

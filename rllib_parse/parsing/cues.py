@@ -118,7 +118,7 @@ def candidate_cues(
             )
             key = 0
             for cue in cues:
-                key = 8 * key + cue
+                key = 8 * key + int(cue)
             index[row] = look_up(seen, key)
             if index[row] == NONE:
                 if 2 * count < len(seen):  # Past that, a repeated row costs only a little time.

@@ -66,7 +66,8 @@ class Forest:
     def count_parses(self) -> int | float:
         """Exact however large, and infinite if a unary cycle lies on some parse."""
         links, root = _contents(self.compiled)
-        ways, needs = defaultdict(list), defaultdict(set)
+        ways: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        needs: dict[int, set[int]] = defaultdict(set)
         for parent, extends, child in links.tolist():
             ways[parent].append((extends, child))
             needs[parent].update((extends, child))

@@ -18,11 +18,12 @@ def read_tree(chart: Any, grammar: Grammar, words: Sequence[str]) -> Tree:
     analysis of a span replaces an earlier one.
     """
     built: list[Any] = []
-    for row in reversed(_tree_rows(chart).tolist()):
-        if row[RULE] == NONE:
-            built.append(words[row[START]])
+    names = grammar.names
+    for start, _, symbol, _, child_count in reversed(_tree_rows(chart).tolist()):
+        if child_count:
+            built[-child_count:] = [Tree(names[symbol], tuple(built[-child_count:]))]
         else:
-            built[-row[DOT] :] = [Tree(grammar.names[row[SYMBOL]], tuple(built[-row[DOT] :]))]
+            built.append(words[start])
     return built[0].children[0] if grammar.has_added_root else built[0]
 
 

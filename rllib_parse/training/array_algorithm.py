@@ -99,7 +99,8 @@ class ArrayAlgorithm(ParsingAlgorithm):
 
     def training_step(self) -> None:
         config, counters, was_over = self.config, self.counters, self.progress == 1
-        first_step, self._losses = counters.steps, []
+        first_step = counters.steps
+        self._losses: list[dict[str, float]] = []
         while counters.steps - first_step < config.steps_per_iteration and (was_over or self.progress < 1):
             counters.explored = max(counters.explored, self.progress)
             self._lr = config.lr * (1 - (1 - config.final_lr_fraction) * self.progress)

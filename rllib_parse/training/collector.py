@@ -27,7 +27,7 @@ class Collector:
         self._restart(self.slots.tolist())
 
     def collect(self, length: int, explore: Explore, whole_episodes: bool) -> Rollout:
-        """Takes `length` steps in every slot. With `whole_episodes`, unfinished ones wait for a later call."""
+        """Takes `length` steps in every slot. With `whole_episodes`, unfinished ones are held back."""
         self.actor.model.eval()
         if not whole_episodes:
             # The weights have changed. Replayed episodes are off-policy anyway, and skip this re-reading.
@@ -57,6 +57,6 @@ class Collector:
 
     def _restart(self, slots: list[int]) -> None:
         for slot in slots:
-            self.env.reset(slot, self.env.examples[self.stream.integers(len(self.env.examples))])
+            self.env.reset(slot, self.env.examples[int(self.stream.integers(len(self.env.examples)))])
         if slots:
             self.actor.memory.forget(slots)

@@ -10,19 +10,20 @@ from torch.nn import functional
 
 from rllib_parse.envs.protocol import Rows, Trajectory
 from rllib_parse.models.groups import best_choices
+from rllib_parse.models.scorer import Model
 from rllib_parse.training.array_algorithm import ArrayAlgorithm, ArrayConfig
 from rllib_parse.training.collector import Explore
 from rllib_parse.training.experience import Fragment, Steps
 from rllib_parse.training.learner import ArrayLearner, Minibatches
 from rllib_parse.training.replay import Replay
 
-LOSSES = {"huber": functional.huber_loss, "mse": functional.mse_loss}
+LOSSES: dict[str, Any] = {"huber": functional.huber_loss, "mse": functional.mse_loss}
 
 
 class DQNLearner(ArrayLearner):
     def build(self) -> None:
         super().build()
-        self.target = None
+        self.target: Model | None = None
         if self.config.target_network_update_freq:
             module = self.module[DEFAULT_MODULE_ID].unwrapped()
             module.make_target_networks()
@@ -54,7 +55,7 @@ class DQNLearner(ArrayLearner):
 
 
 class DQNConfig(ArrayConfig):
-    """With `replay_capacity=0` it learns from fresh steps; with `target_network_update_freq=0`, its own values."""
+    """`replay_capacity=0` turns replay off, and `target_network_update_freq=0` the target network."""
 
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class or DQN)

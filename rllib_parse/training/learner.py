@@ -54,7 +54,7 @@ class ArrayLearner(TorchLearner):
         return self.loss(batch)
 
     def score(self, steps: Steps, values: bool = False) -> Scores:
-        """The forward pass to learn from. It goes through the module, which shares gradients among learners."""
+        """The forward pass to learn from. Going through the module shares gradients among learners."""
         return Scores(**self.module[DEFAULT_MODULE_ID].forward_train({PACKED: steps.batch, "values": values}))
 
     def descend(self, loss: Tensor) -> None:

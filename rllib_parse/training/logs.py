@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from rllib_parse.files import atomically
+from rllib_parse.files import atomically, naming
 
 METRICS, EPISODES, CURVE = "metrics.csv", "episodes.csv", "learning_curve.png"
 METRIC_COLUMNS = (
@@ -24,9 +24,10 @@ class CsvLog:
     def __init__(self, path: Path, columns: tuple[str, ...], resumed_at: int) -> None:
         self.path, self.columns = path, columns
         # Rows past the checkpoint belong to training that was lost.
-        self.pending: list[dict[str, Any]] = [
-            row for row in read_rows(path) if int(row["steps"]) <= resumed_at
-        ]
+        with naming(path):
+            self.pending: list[dict[str, Any]] = [
+                row for row in read_rows(path) if int(row["steps"]) <= resumed_at
+            ]
         self._keeps_file = False
 
     def flush(self) -> None:

@@ -3,7 +3,7 @@
 Importing this registers the model with `ModelCatalog`.
 """
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -57,7 +57,7 @@ class _OldStack:
         self.env_runners(num_env_runners=0, num_envs_per_env_runner=16)
         self.gamma, self.lr, self.grad_clip = 0.5, 2e-3, 1.0
 
-    def use_model(self: Any, task: Task, word_vectors: np.ndarray | None = None, **options: Any) -> Self:
+    def use_model(self: Any, task: Task, word_vectors: np.ndarray | None = None, **options: Any) -> Any:
         """The keywords are the fields of `ModelOptions`."""
         # The class, unlike its registered name, also reaches a process that has not imported this file.
         self.model["custom_model"] = CandidateModelV2
@@ -77,7 +77,7 @@ class ModelV2DQNConfig(dqn.DQNConfig, _OldStack):
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class or ModelV2DQN)
         self._use_old_stack()
-        self.hiddens, self.dueling = [], False
+        self.training(hiddens=[], dueling=False)
         self.replay_buffer_config = {"type": MultiAgentReplayBuffer, "capacity": 10_000}
         self.exploration_config = {
             "type": "EpsilonGreedy",
@@ -115,7 +115,7 @@ class ModelV2PPO(_ModelV2Algorithm, ppo.PPO):
 
 
 class A2CTorchPolicy(PPOTorchPolicy):
-    def loss(self, model: CandidateModelV2, dist_class: Any, train_batch: SampleBatch) -> Tensor:
+    def loss(self, model: Any, dist_class: Any, train_batch: SampleBatch) -> Tensor:
         distribution = dist_class(model(train_batch)[0], model)
         targets, values = train_batch[Postprocessing.VALUE_TARGETS], model.value_function()
         # RLlib has standardised its `advantages`, which A2C does not want.

@@ -1,5 +1,6 @@
 """Trains one run from start to finish, or on from its last checkpoint."""
 
+import pickle
 import signal
 import threading
 import time
@@ -14,7 +15,7 @@ from rllib_parse.corpora.options import SPLITS
 from rllib_parse.envs.task import Task, build_task
 from rllib_parse.errors import InputError
 from rllib_parse.evaluation.agents import evaluate_policy
-from rllib_parse.files import StrPath, json_text, naming, write_text
+from rllib_parse.files import StrPath, json_text, naming, reading, write_text
 from rllib_parse.models.policy import POLICY_FOLDER
 from rllib_parse.training.logs import RunLogs
 from rllib_parse.training.options import RunOptions, TrainOptions, overridden, read_config
@@ -92,12 +93,22 @@ def _session(
         algorithm = config.build_algo()
         stack.callback(algorithm.stop)
         if checkpoints:
-            with naming(checkpoints[-1]):
-                algorithm.load_checkpoint(str(checkpoints[-1].resolve()))
+            _restore(algorithm, checkpoints[-1])
         folder.record(resolved(options, config), algorithm.policy())
         logs = RunLogs(folder.path, algorithm.counters.steps)
         stack.callback(logs.board.close)
         yield algorithm, logs
+
+
+def _restore(algorithm: "ParsingAlgorithm", checkpoint: Path) -> None:
+    with naming(checkpoint):
+        try:
+            algorithm.load_checkpoint(str(checkpoint.resolve()))
+        except Exception:
+            for path in sorted(checkpoint.rglob("*state.pkl")):  # RLlib does not say which file failed.
+                with reading(path) as data:
+                    pickle.loads(data)
+            raise
 
 
 @contextmanager

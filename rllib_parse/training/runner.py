@@ -42,7 +42,7 @@ class ArrayEnvRunner(EnvRunner):
 
     def get_spaces(self) -> dict[str, tuple[spaces.Space, spaces.Space]]:
         # RLlib insists on spaces, but packed batches have no fixed shape and nothing reads these.
-        nominal = spaces.Box(0, 1, (1,)), spaces.Discrete(1)
+        nominal: Any = spaces.Box(0, 1, (1,)), spaces.Discrete(1)
         return dict.fromkeys([INPUT_ENV_SPACES, INPUT_ENV_SINGLE_SPACES, DEFAULT_MODULE_ID], nominal)
 
     def assert_healthy(self) -> None:

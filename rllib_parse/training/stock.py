@@ -1,6 +1,5 @@
 """Lets an algorithm that uses RLlib's stock runner, on either stack, train and be saved like ours."""
 
-from functools import cache
 from typing import Any
 
 import torch
@@ -34,7 +33,9 @@ class StockRunnerAlgorithm(ParsingAlgorithm):
         super().setup(config)
 
     def count(self, result: dict[str, Any]) -> None:
-        kept = self.env_runner_group.foreach_env_runner(lambda runner: vars(runner).pop("ended_episodes", []))
+        kept = self.env_runner_group.foreach_env_runner(
+            lambda runner: runner.__dict__.pop("ended_episodes", [])
+        )
         self.ended_episodes = [episode for episodes in kept for episode in episodes]
         self.counters.episodes += len(self.ended_episodes)
         self.counters.steps = int(result[NUM_ENV_STEPS_SAMPLED_LIFETIME])
@@ -50,7 +51,6 @@ class StockRunnerAlgorithm(ParsingAlgorithm):
         return model
 
 
-@cache
 def on_stock_runner(algorithm: type[Algorithm]) -> type[ParsingAlgorithm]:
     if issubclass(algorithm, ParsingAlgorithm):
         return algorithm

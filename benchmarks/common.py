@@ -1,0 +1,38 @@
+"""What the benchmarks share."""
+
+import time
+from collections.abc import Callable
+from statistics import median
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    what: str
+    ours: float
+    baseline_name: str
+    baseline: float | None
+    unit: str
+    reach: str
+    note: str = ""
+
+    def markdown(self) -> str:
+        def number(value: float) -> str:
+            return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+        baseline = f"{self.baseline_name}: {number(self.baseline)}" if self.baseline else ""
+        ratio = f"{number(self.ours / self.baseline)}x" if self.baseline else ""
+        return f"| {' | '.join([self.what, f'{number(self.ours)} {self.unit}', baseline, ratio, self.reach, self.note])} |"
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def median_seconds(*works: Callable[[], object], repeats: int = 5) -> list[float]:
+    """After a warm-up the works take turns, so that a machine that changes speed treats them alike."""
+    for work in works:
+        work()
+    rounds = [[seconds(work) for work in works] for _ in range(repeats)]
+    return [median(times) for times in zip(*rounds, strict=True)]

@@ -1,0 +1,78 @@
+"""The size of replay, and memory over a long run."""
+
+import tempfile
+import tracemalloc
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import psutil
+
+import rllib_parse
+from benchmarks.common import Row
+
+SOAK_MINUTES, REPLAY_STEPS = 20, 50_000
+
+
+def replay(corpus: str) -> Iterator[Row]:
+    for height, reach in ((5, "under 2,000"), (7, "under 8,000")):
+        size = _replay_bytes(corpus, height)
+        yield Row(f"Replay, height {height}", size, "", None, "bytes a step", reach, "the oracle's episodes")
+
+
+def _replay_bytes(corpus: str, height: int) -> float:
+    """The shortest episodes are the worst case, since most of an episode's size is its overhead."""
+    from rllib_parse.models.options import ModelOptions
+    from rllib_parse.models.scorer import build_model
+    from rllib_parse.training.collector import Collector
+    from rllib_parse.training.replay import Replay
+
+    env = rllib_parse.make_packed("rllib_parse/Chart-v0", corpus=corpus, height=height)
+    collector = Collector(
+        env, build_model(env.grammar, ModelOptions(hidden_size=4)), 64, np.random.default_rng(0)
+    )
+
+    def oracle(*_: Any) -> np.ndarray:
+        return np.array([env.shortest_finish(slot)[1][0] for slot in collector.slots])
+
+    tracemalloc.start()
+    buffer = Replay(REPLAY_STEPS)
+    buffer.add(collector.collect(300, oracle, whole_episodes=True).fragments)
+    steps, episodes, held = buffer.steps, len(buffer.episodes), tracemalloc.get_traced_memory()[0]
+    del buffer
+    freed = held - tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    # Numba allocates each episode's choices, out of tracemalloc's sight: 4 bytes a step, and a header.
+    return (freed + 4 * steps + 128 * episodes) / steps
+
+
+def soak(corpus: str) -> Iterator[Row]:
+    samples = []
+
+    def watch(result: dict[str, Any]) -> None:
+        if result["steps"] > 2 * REPLAY_STEPS:
+            processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+            samples.append((result["seconds"], sum(one.memory_info().rss for one in processes) / 1e6))
+
+    with tempfile.TemporaryDirectory() as out:
+        rllib_parse.train(
+            corpus=corpus,
+            height=5,
+            minutes=SOAK_MINUTES,
+            replay_capacity=REPLAY_STEPS,
+            out=out,
+            watcher=watch,
+        )
+    quarters = [float(np.median(part)) for part in np.array_split([size for _, size in samples], 4)]
+    note = (
+        f"from minute {samples[0][0] / 60:.0f}, by quarter: {', '.join(f'{size:,.0f}' for size in quarters)}"
+    )
+    yield Row(
+        f"Memory of DQN and Ray after {SOAK_MINUTES} minutes",
+        quarters[-1],
+        "once replay is full",
+        quarters[0],
+        "MB",
+        "flat",
+        note,
+    )

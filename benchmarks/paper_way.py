@@ -1,0 +1,74 @@
+"""The baseline that follows the paper's text: one environment, dense inputs, and an update at every step."""
+
+import random
+from collections.abc import Callable, Iterator
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rllib_parse import Task, make_packed
+from rllib_parse.envs import core
+from rllib_parse.envs.packed import PackedChartEnv
+from rllib_parse.models.paper_inputs import stand_in_vectors
+from rllib_parse.parsing.edges import COMPLETE, PREDICT
+
+UNITS = 256
+
+
+class DenseDQN(nn.Module):
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.task, self.grammar = task, task.grammar
+        self.symbols = torch.cat([torch.eye(len(self.grammar.categories)), stand_in_vectors(self.grammar)])
+        self.numbers = torch.eye(1 + max(len(example.words) for example in task.examples))
+        self.edge = cache(self._edge)  # Generous to the baseline: each dense vector is made only once.
+        width = len(self.edge(0, 0, 0, -1, 0))
+        self.gru = nn.GRU(width, UNITS)
+        self.head = nn.Sequential(nn.Linear(UNITS + 1 + 2 * width, UNITS), nn.ReLU(), nn.Linear(UNITS, 1))
+
+    def _edge(self, start: int, end: int, symbol: int, rule: int, dot: int, numbered: bool = True) -> Tensor:
+        symbols = [symbol, *(self.grammar.rules[rule].rhs if rule >= 0 else ())]
+        slots = nn.functional.pad(self.symbols[symbols], (0, 0, 0, 1 + self.grammar.max_rhs - len(symbols)))
+        return torch.cat([slots.flatten(), self.numbers[[start, end, dot]].flatten() * numbered])
+
+    def forward(self, env: PackedChartEnv, slot: int) -> Tensor:
+        _, edge_rows, candidates, end_seen = core.view(env.pool, slot)
+        edges, nothing = [self.edge(*row) for row in edge_rows.tolist()], 0 * self.edge(0, 0, 0, -1, 0)
+        chart = self.gru(torch.stack(edges))[1][0] if edges else torch.zeros(UNITS)
+        parts = []
+        for *edge, kind, extends, child in candidates.tolist():
+            if kind == PREDICT:
+                parts += [edges[child], self.edge(*edge, False)]
+            else:
+                parts += [edges[extends], edges[child]] if kind == COMPLETE else [nothing, nothing]
+        state = torch.cat([chart, torch.tensor([float(end_seen)])]).expand(len(candidates), -1)
+        return self.head(torch.cat([state, torch.stack(parts).view(len(candidates), -1)], 1))[:, 0]
+
+    def player(self, env: PackedChartEnv) -> Callable[[np.ndarray], np.ndarray]:
+        return torch.no_grad()(lambda slots: np.array([int(self(env, slot).argmax()) for slot in slots]))
+
+    def learn(self, steps: int, step_limit: int, epsilon_at: Callable[[float], float]) -> Iterator[int]:
+        env = make_packed("rllib_parse/Chart-v0", task=self.task, step_limit=step_limit)
+        optimizer, stream, status = (
+            torch.optim.Adam(self.parameters(), 1e-3, fused=True),
+            random.Random(0),
+            core.PARSED,
+        )
+        for step in range(steps):
+            if status != core.RUNNING:
+                env.reset(0, stream.choice(env.examples))
+            values = self(env, 0)
+            choice = (
+                stream.randrange(len(values))
+                if stream.random() < epsilon_at(step / steps)
+                else int(values.argmax())
+            )
+            reward, status = core.step_one(env.pool, 0, choice)
+            with torch.no_grad():
+                target = reward + (0 if status in (core.PARSED, core.STUCK) else 0.9 * self(env, 0).max())
+            optimizer.zero_grad()
+            (values[choice] - target).square().backward()
+            optimizer.step()
+            yield step + 1

@@ -1,0 +1,211 @@
+"""Training speed at equal steps, with the time to a fixed regret beside it."""
+
+import copy
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+import rllib_parse
+from benchmarks.common import Row
+from rllib_parse.evaluation.play import PlayerMaker, play, summarise
+
+STEPS, CHECK_EVERY, STEP_LIMIT = 20_480, 2048, 128
+GOAL = 40  # Validation regret: about a quarter of the random policy's.
+ALGORITHMS = ("dqn", "a2c", "ppo")
+Training = Iterator[tuple[int, PlayerMaker]]  # It yields once when set up, and then as it goes.
+
+
+class Measured(NamedTuple):
+    rate: float
+    seconds_to_goal: float | None
+
+    def __str__(self) -> str:
+        return "not reached" if self.seconds_to_goal is None else f"{self.seconds_to_goal:.1f} s"
+
+
+def measure(training: Training, corpus: str, check_every: int = CHECK_EVERY) -> Measured:
+    """Neither setting up nor validating is timed."""
+    torch.set_num_threads(1)
+    env = rllib_parse.make_packed("rllib_parse/Height5-v0", corpus=corpus, split="validation")
+    spent, reached, (steps, _), checked = 0.0, None, next(training), 0
+    while steps < STEPS:
+        started = time.perf_counter()
+        steps, player = next(training)
+        spent += time.perf_counter() - started
+        if reached is None and steps - checked >= check_every:
+            checked = steps
+            reached = spent if _regret_is_low(env, player) else None
+    return Measured(steps / spent, reached)
+
+
+def _regret_is_low(env: Any, player: PlayerMaker) -> bool:
+    """No episode has negative regret, so a poor agent's failure shows before all are played."""
+    total = 0.0
+    for first in range(0, len(env.examples), 8):
+        episodes = play(env, player, env.examples[first : first + 8], detailed=False)
+        total += summarise(episodes)["regret"] * len(episodes)
+        if total > GOAL * len(env.examples):
+            return False
+    return True
+
+
+def our_config(corpus: str, algo: str, **options: Any) -> Any:
+    from rllib_parse.training.build import algorithm_config
+    from rllib_parse.training.options import TrainOptions
+
+    settings = TrainOptions(algo=algo, steps=STEPS, validations=0, train_step_limit=STEP_LIMIT, **options)
+    return algorithm_config(settings, rllib_parse.load_task(corpus, height=5))
+
+
+def in_rllib(config: Any) -> Training:
+    with rllib_parse.local_ray():
+        algorithm = config.build_algo()
+        try:
+            while True:
+                yield algorithm.counters.steps, lambda env: algorithm.policy().player(env)
+                algorithm.train()
+        finally:
+            algorithm.stop()
+
+
+def in_plain_torch(config: Any) -> Training:
+    """The same collector, model and loss, in a bare loop with none of RLlib's machinery."""
+    from rllib_parse.envs.options import EpisodeOptions
+    from rllib_parse.models.policy import Policy
+    from rllib_parse.training.collector import Collector
+    from rllib_parse.training.experience import deal
+    from rllib_parse.training.module import model_of, model_options_of
+    from rllib_parse.training.replay import Replay
+
+    torch.manual_seed(0)
+    model, stream = model_of(config.model_settings), np.random.default_rng(0)
+    env, optimizer = (
+        rllib_parse.make_packed(config.env, **config.env_config),
+        torch.optim.Adam(model.parameters(), fused=True),
+    )
+
+    class BareLearner(config.learner_class):
+        def __init__(self) -> None:
+            self.config, self.env, self.model, self.target = config, env, model, copy.deepcopy(model)
+            self._logged, self._steps_before = defaultdict(list), None
+
+        def score(self, steps: Any, values: bool = False) -> Any:
+            return model(steps.batch, values=values)
+
+        def get_optimizer(self) -> torch.optim.Optimizer:
+            return optimizer
+
+    learner, policy = (
+        BareLearner(),
+        Policy(model, env.task, model_options_of(config.model_settings), EpisodeOptions()),
+    )
+    collector = Collector(env, model, config.num_envs_per_env_runner, np.random.default_rng([0, 0, 0]))
+    replay, steps = Replay(getattr(config, "replay_capacity", 0)), 0
+    while True:
+        yield steps, policy.player
+        optimizer.param_groups[0]["lr"] = config.lr * (1 - (1 - config.final_lr_fraction) * steps / STEPS)
+        fragments, _, new = collector.collect(
+            config.rollout_fragment_length, config.explorer(steps / STEPS), config.learns_from_replay
+        )
+        steps += new
+        if config.learns_from_replay:
+            replay.add(fragments)
+            is_ready = replay.steps and steps >= config.num_steps_sampled_before_learning_starts
+            updates = round(new * config.training_intensity / config.minibatch_size) if is_ready else 0
+            minibatches = [replay.sample(config.minibatch_size, stream) for _ in range(updates)]
+        else:
+            shuffled = [fragments[index] for index in stream.permutation(len(fragments))]
+            minibatches = deal(shuffled, round(new / (config.minibatch_size or new)))
+        learner.learn(minibatches, steps)
+
+
+def stock_config(ours: Any, algo: str) -> Any:
+    """The same module and batch sizes. RLlib has no A2C: PPO with one whole-batch pass costs the same."""
+    from ray.rllib.algorithms import dqn, ppo
+
+    from rllib_parse.training.stock import on_stock_runner
+
+    round_steps = ours.num_envs_per_env_runner * ours.rollout_fragment_length
+    if algo == "dqn":
+        config = dqn.DQNConfig().training(
+            train_batch_size_per_learner=ours.minibatch_size,
+            training_intensity=ours.training_intensity,
+            replay_buffer_config={"type": "EpisodeReplayBuffer", "capacity": ours.replay_capacity},
+            epsilon=[[0, 1.0], [int(STEPS * ours.exploration_fraction), ours.final_epsilon]],
+            target_network_update_freq=ours.target_network_update_freq,
+        )
+    else:
+        config = ppo.PPOConfig().training(
+            train_batch_size_per_learner=round_steps,
+            minibatch_size=ours.minibatch_size or round_steps,
+            use_kl_loss=False,
+            **{
+                name: getattr(ours, name)
+                for name in ("num_epochs", "lambda_", "vf_loss_coeff", "entropy_coeff")
+            },
+        )
+    config.training(lr=ours.lr, gamma=ours.gamma, grad_clip=ours.grad_clip).debugging(
+        seed=0, log_level="ERROR"
+    )
+    config.environment(ours.env, env_config=ours.env_config)
+    config.rl_module(rl_module_spec=rllib_parse.module_spec(ours.env_config["task"]))
+    config.env_runners(
+        num_env_runners=0,
+        num_envs_per_env_runner=ours.num_envs_per_env_runner,
+        rollout_fragment_length=ours.rollout_fragment_length,
+    )
+    config.algo_class = on_stock_runner(config.algo_class)
+    return config
+
+
+@cache
+def _ours(corpus: str, algo: str, **options: Any) -> Measured:
+    _warm_up(corpus)
+    return measure(in_rllib(our_config(corpus, algo, **options)), corpus)
+
+
+@cache
+def _warm_up(corpus: str) -> None:
+    """Loads the compiled code, which would otherwise count against whoever runs first."""
+    training = in_plain_torch(our_config(corpus, "a2c"))
+    next(training), next(training)
+
+
+def _row(what: str, ours: Measured, name: str, theirs: Measured, reach: str) -> Row:
+    return Row(
+        what, ours.rate, name, theirs.rate, "steps/s", reach, f"to regret {GOAL}: {ours} against {theirs}"
+    )
+
+
+def against_the_paper(corpus: str) -> Iterator[Row]:
+    from benchmarks.paper_way import DenseDQN
+
+    def papers_way() -> Training:
+        torch.manual_seed(0)
+        agent = DenseDQN(rllib_parse.load_task(corpus, height=5))
+        yield 0, agent.player
+        for steps in agent.learn(STEPS, STEP_LIMIT, our_config(corpus, "dqn").epsilon_at):
+            yield steps, agent.player
+
+    ours, theirs = _ours(corpus, "dqn", replay_ratio=1), measure(papers_way(), corpus, 2 * CHECK_EVERY)
+    yield _row("DQN, one gradient sample a step", ours, "the paper's way", theirs, "15x")
+
+
+def against_plain_torch(corpus: str) -> Iterator[Row]:
+    for algo in ALGORITHMS:
+        ours, theirs = _ours(corpus, algo), measure(in_plain_torch(our_config(corpus, algo)), corpus)
+        yield _row(algo.upper(), ours, "plain torch", theirs, "0.7x")
+
+
+def against_stock_rllib(corpus: str) -> Iterator[Row]:
+    for algo in ALGORITHMS:
+        ours, theirs = (
+            _ours(corpus, algo),
+            measure(in_rllib(stock_config(our_config(corpus, algo), algo)), corpus),
+        )
+        yield _row(algo.upper(), ours, "stock RLlib", theirs, "3x")

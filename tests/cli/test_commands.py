@@ -1,0 +1,101 @@
+import shlex
+
+import pytest
+
+from rllib_parse.cli import COMMANDS
+from rllib_parse.training.options import TrainOptions
+
+GRAMMAR = """
+S -> NP VP
+NP -> 'I' | 'stars' | 'scopes' | NP PP | '[red]' '(x)'
+VP -> 'saw' NP | VP PP
+PP -> 'with' NP
+"""
+
+
+@pytest.fixture
+def grammar(tmp_path):
+    (tmp_path / "toy.cfg").write_text(GRAMMAR)
+    return tmp_path / "toy.cfg"
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_an_example_whose_flags_exist(cli, command):
+    usage = cli(command, "--help").out
+    example = shlex.split(usage.partition("Example:")[2].partition("\n\n")[0].replace("-\n  ", "-"))
+    assert example[:2] == ["rllib-parse", command] and command in cli("--help").out
+    assert all(f"  {word} " in usage for word in example if word.startswith("--"))
+
+
+def test_every_option_is_a_flag(cli):
+    usage = cli("train", "--help").out
+    assert all(f"--{name.replace('_', '-')} " in usage for name in TrainOptions.model_fields)
+
+
+def test_stats(cli):
+    figures = cli(
+        "stats", "--corpus", "sample", "--height", 5, "--no-adjuncts", "--shares", "90/0/10", "--json"
+    ).json()
+    assert figures["splits"]["validation"] == 0 < figures["trees"] < 300
+    assert figures["optimal_return"] == pytest.approx(5 - 0.25 * (figures["optimal_steps"] - 1))
+    assert "prober" in cli("stats").out
+
+
+def test_train_and_evaluate_print_only_json(cli, ray_session, tmp_path):
+    trained = cli("train", "demo", "--hidden-size", 4, "--episodes", 20, "--out", tmp_path, "--json").json()
+    assert trained["training"]["episodes"] >= 20
+    assert cli("evaluate", tmp_path, "--json").json()["regret"] == trained["regret"]
+    assert "30 validation sentences" in cli("evaluate", tmp_path, "--split", "validation").out
+
+
+def test_parse_with_the_oracle_goes_on_past_a_sentence_with_no_parse(cli, grammar, tmp_path):
+    (tmp_path / "sentences").write_bytes("I saw stars\r\n\r\nI  saw\r\n".encode("utf-16"))
+    rows = cli(
+        "parse",
+        "--grammar",
+        grammar,
+        "I saw stars with scopes",
+        "I saw Mars",
+        "--file",
+        tmp_path / "sentences",
+        "--json",
+    ).json()
+    assert [(row["parses"], row["steps"]) for row in rows] == [(2, 16), (0, None), (1, 9), (0, None)]
+    assert (rows[1]["tree"], rows[1]["reason"]) == (None, "the grammar lacks the word 'Mars'")
+    assert (rows[2]["words"], rows[2]["tree"]) == (["I", "saw", "stars"], "(S (NP I) (VP saw (NP stars)))")
+    assert "derives no S" in rows[3]["reason"]
+
+
+def test_words_stay_text(cli, grammar):
+    out = cli("parse", "--grammar", grammar, "I saw [red] (x)", "\x1b[2J").out
+    assert r"(NP [red] \(x\))" in out and "\x1b" not in out
+
+
+def test_infinitely_many_parses_are_valid_json(cli, tmp_path):
+    (tmp_path / "cycle.cfg").write_text("S -> S | 'a'")
+    assert cli("parse", "--grammar", tmp_path / "cycle.cfg", "a", "--json").json()[0]["parses"] == "Infinity"
+
+
+def test_parse_with_an_agent(cli, trained_run):
+    [row] = cli("parse", "--run", trained_run.path, "the horse fell", "--json").json()
+    assert row["tree"] == "(S (NP-SBJ (DT the) (NN horse)) (VP (VBD fell)))" and row["steps"] == len(
+        row["actions"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("stats --corpus nowhere", "no such file"),
+        ("stats --height tall", "bad value 'tall' for 'height'"),
+        ("stats --height 20", "no tree is left"),
+        ("train nothing.yaml", "no such file"),
+        ("train --resume", "--out"),
+        ("evaluate nowhere", "no such folder"),
+        ("parse hello", "either a run"),
+        ("parse --grammar nowhere hello", "cannot be read"),
+    ],
+)
+def test_a_fault_is_one_line_and_a_failing_status(cli, arguments, message):
+    done = cli(*arguments.split())
+    assert (done.status, done.out) == (1, "") and message in done.err and done.err.count("\n") == 1

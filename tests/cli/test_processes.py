@@ -1,0 +1,91 @@
+"""Real training processes: what they leave behind, and what they listen on."""
+
+import ipaddress
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from rllib_parse.files import cache_folder
+from rllib_parse.training.logs import read_rows
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts `train` as an ordinary user would, with an empty home and none of Ray's variables."""
+    started = []
+    (tmp_path / "home").mkdir()
+    plain = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "GLOO_"))}
+    plain |= {"HOME": str(tmp_path / "home"), "RLLIB_PARSE_CACHE": str(cache_folder())}
+
+    def run(*flags):
+        command = [sys.executable, "-m", "rllib_parse", "train", "--out", "run", *map(str, flags)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        started.append(subprocess.Popen(command, cwd=tmp_path, env=plain, start_new_session=True, **pipes))
+        return started[-1]
+
+    yield run
+    for process in started:
+        process.kill()
+
+
+def wait_for_steps(process, run, steps):
+    deadline = time.monotonic() + 240
+    while not any(int(path.name[5:]) >= steps for path in run.glob("checkpoints/step-*")):
+        assert process.poll() is None and time.monotonic() < deadline, process.communicate()
+        time.sleep(0.05)
+    return psutil.Process(process.pid).children(recursive=True)
+
+
+def survivors(processes):
+    alive = psutil.wait_procs(processes, timeout=20)[1]
+    return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_a_killed_run_resumes_with_its_counters_and_schedule(start, tmp_path):
+    run = tmp_path / "run"
+    process = start(
+        "--hidden-size", 8, "--steps", 24576, "--exploration-fraction", 1, "--checkpoint-seconds", 0
+    )
+    children = wait_for_steps(process, run, 6000)
+    process.kill()
+    assert not survivors(children)
+    saved = json.loads((max(run.glob("checkpoints/step-*")) / "counters.json").read_text())
+    before = [row for row in read_rows(run / "metrics.csv") if int(row["steps"]) <= saved["steps"]]
+    assert saved["steps"] < 24576
+
+    out, err = start("--resume", "--json").communicate(timeout=240)
+    assert json.loads(out)["training"]["steps"] == 24576
+    assert all("steps; regret" in line for line in err.splitlines()), err
+    rows = read_rows(run / "metrics.csv")
+    assert rows[: len(before)] == before
+    assert [int(row["steps"]) for row in rows] == list(range(2048, 24577, 2048))
+    assert [float(row["epsilon"]) for row in rows] == pytest.approx(
+        [1 - 0.99 * (int(row["steps"]) - 512) / 24576 for row in rows]
+    )
+    assert len(read_rows(run / "episodes.csv")) == int(rows[-1]["episodes"]) > saved["episodes"]
+
+
+def test_a_run_keeps_to_loopback_and_ctrl_c_saves_and_leaves_nothing(start, tmp_path):
+    process = start("--hidden-size", 8, "--minutes", 10, "--env-runners", 1, "--checkpoint-seconds", 999)
+    children = wait_for_steps(process, tmp_path / "run", 1)
+    sockets = [one for each in [psutil.Process(process.pid), *children] for one in each.net_connections()]
+    hosts = {ipaddress.ip_address(one.laddr.ip.removeprefix("::ffff:")) for one in sockets}
+    assert hosts and all(host.is_loopback for host in hosts)
+    # Ray's probe of the clouds' metadata addresses is skipped where this file exists.
+    [head] = [child for child in children if "dashboard.py" in " ".join(child.cmdline())]
+    assert os.path.exists(f"{head.environ()['HOME']}/ray_bootstrap_config.yaml")
+
+    time.sleep(1)
+    os.killpg(process.pid, signal.SIGINT)
+    _, err = process.communicate(timeout=120)
+    assert process.returncode == 130 and "--resume" in err and "Traceback" not in err
+    last = max((tmp_path / "run").glob("checkpoints/step-*"))
+    assert 2048 < int(last.name[5:]) == int(read_rows(tmp_path / "run" / "metrics.csv")[-1]["steps"])
+    assert not survivors(children)
+    assert not [path for path in (tmp_path / "home").iterdir() if "ray" in path.name]

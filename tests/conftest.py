@@ -1,0 +1,94 @@
+import json
+import os
+import subprocess
+import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+import rllib_parse
+from rllib_parse.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
+settings.load_profile("seeded")
+
+# It stands for a user's own package, in this process and in Ray's workers.
+OUTSIDE = str(Path(__file__).parent / "outside")
+sys.path.append(OUTSIDE)
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [OUTSIDE, os.environ.get("PYTHONPATH")]))
+
+
+@pytest.fixture(scope="session")
+def open_corpus():
+    root = os.environ.get("RLLIB_PARSE_DATA")
+    if not (root and Path(root, "masc").is_dir() and Path(root, "gum").is_dir()):
+        pytest.skip("RLLIB_PARSE_DATA does not hold masc and gum")
+    return "open"
+
+
+@pytest.fixture(scope="session")
+def task():
+    return rllib_parse.load_task("sample", height=4)
+
+
+@pytest.fixture(scope="session")
+def ray_session():
+    """One confined Ray for all the tests that train in this process."""
+    with rllib_parse.local_ray(num_cpus=6):
+        yield
+
+
+@pytest.fixture(scope="session")
+def trained_run(ray_session, tmp_path_factory):
+    out = tmp_path_factory.mktemp("trained") / "run"
+    results = rllib_parse.train(algo="ppo", hidden_size=32, steps=12000, checkpoint_seconds=0, out=out)
+    return SimpleNamespace(path=out, results=results)
+
+
+@pytest.fixture
+def cli(capfd):
+    """Runs the command line in this process."""
+
+    def run(*arguments):
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        out, err = capfd.readouterr()
+        return SimpleNamespace(status=stop.value.code, out=out, err=err, json=lambda: json.loads(out))
+
+    return run
+
+
+@pytest.fixture
+def fresh_python():
+    def run(code, *arguments, **keywords):
+        command = [sys.executable, "-c", code, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=300, **keywords)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """Serves a folder on loopback, to a user who has an empty cache and no data."""
+    folder, requests = tmp_path / "served", []
+    folder.mkdir()
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            requests.append(self.path)
+
+    monkeypatch.setenv("RLLIB_PARSE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("RLLIB_PARSE_DATA", raising=False)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as http:
+        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
+        yield SimpleNamespace(folder=folder, url=f"http://127.0.0.1:{http.server_port}/", requests=requests)
+        http.shutdown()
