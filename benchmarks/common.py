@@ -21,7 +21,8 @@ class Row(NamedTuple):
 
         baseline = f"{self.baseline_name}: {number(self.baseline)}" if self.baseline else ""
         ratio = f"{number(self.ours / self.baseline)}x" if self.baseline else ""
-        return f"| {' | '.join([self.what, f'{number(self.ours)} {self.unit}', baseline, ratio, self.reach, self.note])} |"
+        cells = [self.what, f"{number(self.ours)} {self.unit}", baseline, ratio, self.reach, self.note]
+        return f"| {' | '.join(cells)} |"
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -22,6 +22,9 @@ _HOMES = {
     "evaluate": "training.saved",
     "export": "models.export",
     "train": "training.run",
+    "sweep": "training.sweep",
+    "reproduce": "training.reproduce",
+    "report": "analysis.report",
     "local_ray": "training.cluster",
     "module_spec": "training.module",
 }

@@ -16,6 +16,9 @@ COMMANDS = {
     "evaluate": "Play a saved agent over a split, beside the baselines.",
     "parse": "Show the tree and the steps for your own sentences.",
     "export": "Write a policy fit to publish.",
+    "sweep": "Search settings on Ray Tune, and test the winner.",
+    "reproduce": "Train the paper's 15 agents.",
+    "report": "Write the paper's tables and figure for any runs.",
 }
 
 

@@ -14,9 +14,11 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else
 Command = Callable[..., None]
 
 
-def with_flags(*groups: type[Options]) -> Callable[[Command], Command]:
+def with_flags(*groups: type[Options], without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
     """The command's `**options` get the flags that were given, as text for the groups to validate."""
-    fields = {name: field for group in groups for name, field in group.model_fields.items()}
+    fields = {
+        name: field for group in groups for name, field in group.model_fields.items() if name not in without
+    }
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)

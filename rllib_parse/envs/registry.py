@@ -22,7 +22,7 @@ def register_ids() -> None:
     for env_id, keywords in IDS.items():
         gym.register(
             env_id,
-            entry_point="rllib_parse.envs.single:ChartEnv",
+            entry_point="rllib_parse.envs.generate:make_env",
             vector_entry_point="rllib_parse.envs.vector:ChartVectorEnv",
             kwargs=keywords,
         )

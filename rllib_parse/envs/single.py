@@ -105,7 +105,7 @@ def start_episode(
     index = options["index"] if "index" in options else stream.integers(len(env.examples))
     if not 0 <= index < len(env.examples):
         raise InputError(f"index {index} is outside the split's {len(env.examples)} sentences")
-    env.reset(slot, env.examples[index])
+    env.reset(slot, env.examples[int(index)])
 
 
 def last_info(env: PackedChartEnv, slot: int) -> dict[str, Any]:

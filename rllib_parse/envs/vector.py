@@ -31,6 +31,8 @@ class ChartVectorEnv(gym.vector.VectorEnv):
         max_episode_steps: int | None = None,
         **keywords: Any,
     ) -> None:
+        if keywords.pop("actions", "select") != "select":
+            raise InputError("generated actions are a wrapper: ask for vectorization_mode='sync'")
         if observations not in ("padded", "packed"):
             raise InputError(f"observations must be 'padded' or 'packed', not {observations!r}")
         self.num_envs, self.render_mode, self._is_packed = num_envs, render_mode, observations == "packed"

@@ -74,7 +74,7 @@ class ParsingAlgorithm(Algorithm):
         # Past its budget, as under a user's own stopping rule, a run is validated at every iteration.
         is_due = int(self.progress * validations) > int(self.counters.validated * validations)
         if validated := bool(validations and (is_due or self.progress == 1 or not self._validation)):
-            self._validate()
+            self.validate(to_the_end=self.progress == 1)
         train = summarise(self.ended_episodes)
         return {
             **result,
@@ -85,16 +85,17 @@ class ParsingAlgorithm(Algorithm):
             **self._validation,
         }
 
-    def _validate(self) -> None:
-        started, policy = time.monotonic(), self.policy()
+    def validate(self, to_the_end: bool = True) -> dict[str, Any]:
+        """Greedy play of the validation split. A half-trained agent may fill whole charts, so before the
+        end of training its episodes are cut at training's step limit."""
+        policy = self.policy()
         if policy.task.split_sizes()["validation"]:
-            # An untrained agent may fill the whole chart, so the first look keeps training's step limit.
-            limit = self.config.env_config.get("step_limit") if self.progress < 1 else None
+            limit = None if to_the_end else self.config.env_config.get("step_limit")
             results = summarise(play(policy.make_env(split="validation", step_limit=limit), policy.player))
             names = ("return", "steps", "regret", "unfinished", "f1")
             self._validation = {f"validation_{name}": results[name] for name in names}
         self.counters.validated = self.progress
-        self.counters.seconds += time.monotonic() - started
+        return self._validation
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         if not self.config.enable_rl_module_and_learner:

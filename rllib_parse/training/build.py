@@ -2,12 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import ray
 import torch
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
-from rllib_parse.corpora.vectors import load_vectors
 from rllib_parse.envs.options import EpisodeOptions
 from rllib_parse.envs.registry import CHART_ID
 from rllib_parse.envs.task import Task
@@ -41,8 +41,8 @@ ATTRIBUTES = {
 }
 
 
-def algorithm_config(options: TrainOptions, task: Task, read_vectors: bool = True) -> AlgorithmConfig:
-    """Needs no running Ray. A run that is being restored has its word vectors in its weights."""
+def algorithm_config(options: TrainOptions, task: Task, vectors: np.ndarray | None = None) -> AlgorithmConfig:
+    """Needs no running Ray."""
     is_modelv2 = options.api_stack == "modelv2"
     algorithm = find_class(
         options.algo, MODELV2_ALGORITHMS if is_modelv2 else ALGORITHMS, Algorithm, "algorithm"
@@ -57,9 +57,6 @@ def algorithm_config(options: TrainOptions, task: Task, read_vectors: bool = Tru
         CHART_ID, env_config={"task": task, "step_limit": options.train_step_limit or None, **episode}
     )
     model = options.part(ModelOptions).model_dump(exclude={"encoder"} if options.algo == "tabular" else None)
-    vectors = None
-    if options.vectors and read_vectors:
-        vectors = load_vectors(options.vectors, task.grammar.words, len(task.grammar.categories))
     if is_modelv2:
         if options.learners:
             raise InputError("the ModelV2 stack has no remote learners: leave out --learners")
@@ -125,11 +122,15 @@ def claim_resources(config: AlgorithmConfig, options: TrainOptions) -> None:
         raise InputError(
             "a GPU was asked for, but this machine has none. For a cluster's GPU, add --learners 1"
         )
-    if options.api_stack == "modelv2":
-        config.resources(num_gpus=config.num_gpus or gpus)
-    else:
-        config.learners(num_gpus_per_learner=gpus, num_cpus_per_learner=0 if gpus else options.threads)
+    use_gpus(config, options, gpus)
     cpus = options.env_runners * config.num_cpus_per_env_runner + (0 if gpus else learners * options.threads)
     check_resources(
         {"CPU": cpus, "GPU": learners * gpus}, f"{options.env_runners} runners and {learners} learners"
     )
+
+
+def use_gpus(config: AlgorithmConfig, options: TrainOptions, gpus: float) -> None:
+    if options.api_stack == "modelv2":
+        config.resources(num_gpus=config.num_gpus or gpus)
+    else:
+        config.learners(num_gpus_per_learner=gpus, num_cpus_per_learner=0 if gpus else options.threads)

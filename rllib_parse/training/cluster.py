@@ -112,6 +112,13 @@ def check_resources(wanted: Mapping[str, float], purpose: str) -> None:
             )
 
 
+def has_other_nodes() -> bool:
+    """Whether the cluster has, or may grow to have, more than one node."""
+    return sum(node["Alive"] for node in ray.nodes()) > 1 or _most_possible(
+        "CPU"
+    ) > ray.cluster_resources().get("CPU", 0)
+
+
 def _most_possible(resource: str) -> float:
     """What the autoscaler may grow the cluster to. It is zero where there is no autoscaler."""
     config = ray._private.state.state.get_cluster_config()

@@ -21,6 +21,8 @@ ALGORITHMS = {
     "a2c": "rllib_parse.training.a2c:A2C",
     "tabular": "rllib_parse.training.tabular:Tabular",
 }
+# What `reproduce` decides itself.
+SET_FOR_EACH_RUN = ("algo", "encoder", "height", "seed", "split_seed", "address", "env_runners", "learners")
 
 
 class LearningOptions(Options):

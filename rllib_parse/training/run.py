@@ -9,17 +9,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock, Timeout
-
-from rllib_parse.corpora.options import SPLITS
-from rllib_parse.envs.task import Task, build_task
 from rllib_parse.errors import InputError
 from rllib_parse.evaluation.agents import evaluate_policy
 from rllib_parse.files import StrPath, json_text, naming, reading, write_text
 from rllib_parse.models.policy import POLICY_FOLDER
 from rllib_parse.training.logs import RunLogs
+from rllib_parse.training.materials import Materials, read_materials, wanted_splits
 from rllib_parse.training.options import RunOptions, TrainOptions, overridden, read_config
-from rllib_parse.training.run_folder import LOCK, RESULTS, RunFolder
+from rllib_parse.training.run_folder import RESULTS, RunFolder, locked
 
 if TYPE_CHECKING:
     from rllib_parse.training.algorithm import ParsingAlgorithm
@@ -37,12 +34,13 @@ def train(
     out: StrPath | None = None,
     resume: bool = False,
     watcher: Watcher | None = None,
+    materials: Materials | None = None,
     **flags: Any,
 ) -> dict[str, Any]:
     """Trains an agent, saves the run in `out`, and returns its results beside the baselines'.
 
     `config` is a YAML file or a named configuration, and the keywords (the fields of `TrainOptions`)
-    override it. `watcher` is given each iteration's result.
+    override it. `watcher` is given each iteration's result. With `materials`, no corpus is read.
     """
     given = overridden(read_config(config) if config else {}, flags)
     options = TrainOptions.checked(given)
@@ -50,20 +48,21 @@ def train(
         raise InputError("--resume needs the run's folder as --out")
     folder = RunFolder(Path(out or f"runs/{time.strftime('%Y%m%d-%H%M%S')}").expanduser())
     if resume and folder.holds_run():
-        options, task = _resumed_options(folder, options, given), folder.task()
+        options = resumed_options(folder, options, given)
+        # A checkpoint's weights hold its word vectors, so their file is not needed again.
+        materials = (
+            Materials(folder.task()) if folder.checkpoints() else read_materials(options, folder.task())
+        )
     else:
         folder.check_free()
-        task = build_task(options)
-    splits = [split for split, share in zip(SPLITS, options.shares, strict=True) if share or split == "train"]
-    for split in splits:
-        task.indices(split)
+        materials = materials or read_materials(options)
 
-    with _session(folder, options, task) as (algorithm, logs):
+    with _session(folder, options, materials) as (algorithm, logs):
         _learn(algorithm, folder, logs, options.checkpoint_seconds, watcher)
-        return _conclude(algorithm, folder, logs, splits[-1], options)
+        return _conclude(algorithm, folder, logs, wanted_splits(options)[-1], options)
 
 
-def _resumed_options(folder: RunFolder, options: TrainOptions, given: dict[str, Any]) -> TrainOptions:
+def resumed_options(folder: RunFolder, options: TrainOptions, given: dict[str, Any]) -> TrainOptions:
     stored = TrainOptions.checked(folder.options())
     for name in given.keys() - RunOptions.model_fields.keys():
         if getattr(options, name) not in (getattr(stored, name), None):
@@ -78,7 +77,7 @@ def _resumed_options(folder: RunFolder, options: TrainOptions, given: dict[str, 
 
 @contextmanager
 def _session(
-    folder: RunFolder, options: TrainOptions, task: Task
+    folder: RunFolder, options: TrainOptions, materials: Materials
 ) -> Iterator[tuple["ParsingAlgorithm", RunLogs]]:
     from rllib_parse.training.build import algorithm_config, claim_resources, resolved
     from rllib_parse.training.cluster import local_ray, quiet_logs
@@ -86,10 +85,10 @@ def _session(
     with ExitStack() as stack:
         stack.enter_context(quiet_logs())
         checkpoints = folder.checkpoints()
-        config = algorithm_config(options, task, read_vectors=not checkpoints)
+        config = algorithm_config(options, *materials)
         stack.enter_context(local_ray(options.cpus, options.address))
         claim_resources(config, options)
-        stack.enter_context(_locked(folder.path))
+        stack.enter_context(locked(folder.path))
         algorithm = config.build_algo()
         stack.callback(algorithm.stop)
         if checkpoints:
@@ -109,22 +108,6 @@ def _restore(algorithm: "ParsingAlgorithm", checkpoint: Path) -> None:
                 with reading(path) as data:
                     pickle.loads(data)
             raise
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(path / LOCK, timeout=0)
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"{path} is being trained by another process") from None
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _learn(

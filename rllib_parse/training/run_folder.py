@@ -2,11 +2,13 @@
 
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import yaml
+from filelock import FileLock, Timeout
 
 import rllib_parse
 from rllib_parse.envs.task import Task
@@ -16,6 +18,7 @@ from rllib_parse.models.policy import FORMAT_VERSION, POLICY_FOLDER, TASK, Polic
 from rllib_parse.training.options import TrainOptions, read_config
 
 MARKER, CONFIG, RESULTS, CHECKPOINTS, LOCK = "run.json", "config.yaml", "results.json", "checkpoints", ".lock"
+FINAL_RUNS = "final"  # In a sweep's folder.
 CHECKPOINTS_KEPT = 2
 
 
@@ -70,3 +73,19 @@ class RunFolder:
                 save(str(scratch.resolve()))
         for old in self.checkpoints()[:-CHECKPOINTS_KEPT]:
             shutil.rmtree(old.rename(old.with_name(f".partial-{old.name}")))
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(path / LOCK, timeout=0)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{path} is in use by another process") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        lock.release()

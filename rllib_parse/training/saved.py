@@ -11,7 +11,7 @@ from rllib_parse.evaluation.agents import evaluate_policy
 from rllib_parse.files import StrPath, naming, reading
 from rllib_parse.models.export import with_corpus
 from rllib_parse.models.policy import Policy, find_policy, load_policy
-from rllib_parse.training.run_folder import RunFolder
+from rllib_parse.training.run_folder import FINAL_RUNS, RunFolder
 
 CONSTRUCTOR, MODULE = "class_and_ctor_args.pkl", "learner_group/learner/rl_module/default_policy"
 OLD_STACK_STATE, OLD_STACK_POLICY = "algorithm_state.pkl", "policies/default_policy/policy_state.pkl"
@@ -27,6 +27,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """The results of a run, a checkpoint or an export. An export needs its `corpus`."""
     folder = Path(path).expanduser()
+    folder = min((folder / FINAL_RUNS).glob("seed*"), default=folder)  # A sweep stands for its winner.
     policy = open_policy(folder, trust_pickle)
     if corpus:
         policy = with_corpus(policy, folder, corpus)

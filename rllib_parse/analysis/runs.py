@@ -1,0 +1,118 @@
+"""Finds saved runs, measures them, and groups those that differ only in their seeds."""
+
+import csv
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from rllib_parse.errors import InputError, warn
+from rllib_parse.evaluation.baselines import baseline_results
+from rllib_parse.evaluation.play import play
+from rllib_parse.files import StrPath, reading
+from rllib_parse.models.policy import check_version, load_policy
+
+# Runs that differ in nothing but these are repeats of one experiment.
+INCIDENTAL = {
+    "seed",
+    "split_seed",
+    "corpus",
+    "address",
+    "cpus",
+    "threads",
+    "checkpoint_seconds",
+    "validations",
+}
+Episodes = dict[str, np.ndarray]
+
+
+@dataclass
+class MeasuredRun:
+    options: dict[str, Any]
+    task_name: str
+    agent: str
+    training: Episodes  # Every training episode, with its exploration.
+    greedy_train: Episodes
+    test: Episodes
+    test_sentences: list[tuple[str, ...]]
+    baselines: dict[str, dict[str, Any]]
+
+
+@dataclass
+class Group:
+    label: str
+    runs: list[MeasuredRun]
+
+
+def find_runs(paths: Iterable[StrPath]) -> list[Path]:
+    """The finished runs in or under these folders."""
+    found: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        runs = sorted(marker.parent for marker in path.rglob("run.json"))
+        if not runs:
+            raise InputError(f"{path}: no run was found in or under it")
+        for run in runs:
+            if (run / "results.json").exists():
+                found.setdefault(run.resolve(), run)
+            else:
+                warn(f"{run}: left out, because its training has not finished")
+    if not found:
+        raise InputError("none of the runs has finished")
+    return list(found.values())
+
+
+def measure_run(folder: Path) -> MeasuredRun:
+    with reading(folder / "run.json") as data:
+        check_version(json.loads(data)["format_version"])
+    with reading(folder / "config.yaml") as data:
+        options = dict(yaml.safe_load(data))
+    with reading(folder / "episodes.csv") as data:
+        training = _columns(list(csv.DictReader(data.decode().splitlines())), "episode_")
+    policy = load_policy(folder)
+    train_env, test_env = policy.make_env(split="train"), policy.make_env(split="test")
+    greedy_train, test = (_columns(play(env, policy.player)) for env in (train_env, test_env))
+    sentences = [policy.task.examples[index].words for index in test_env.examples]
+    return MeasuredRun(
+        options,
+        policy.task.name,
+        policy.description,
+        training,
+        greedy_train,
+        test,
+        sentences,
+        baseline_results(test_env),
+    )
+
+
+def _columns(episodes: list[dict[str, Any]], prefix: str = "") -> Episodes:
+    """A measure that an episode lacks, such as regret where there is no parse, is left out."""
+    columns = {}
+    for name in ("return", "steps", "regret", "unfinished", "matched", "built", "gold"):
+        values = np.array([episode.get(prefix + name, "") for episode in episodes], object)
+        numbers = values[values != ""].astype(float)
+        columns[name] = numbers[~np.isnan(numbers)]
+    return columns
+
+
+def group_runs(runs: Iterable[MeasuredRun]) -> dict[str, list[Group]]:
+    """By task. A label names the algorithm and the model, and any other option that tells groups apart."""
+    repeats: dict[tuple[str, str], dict[str, list[MeasuredRun]]] = {}
+    for run in runs:
+        essential = json.dumps({name: value for name, value in run.options.items() if name not in INCIDENTAL})
+        repeats.setdefault((run.task_name, f"{run.options['algo']} {run.agent}"), {}).setdefault(
+            essential, []
+        ).append(run)
+    groups: dict[str, list[Group]] = {}
+    for (task_name, label), by_options in sorted(repeats.items()):
+        settings = [json.loads(essential) for essential in by_options]
+        differing = [
+            name for name in settings[0] if any(one.get(name) != settings[0][name] for one in settings)
+        ]
+        for own, members in zip(settings, by_options.values(), strict=True):
+            detail = "".join(f", {name}={own[name]}" for name in differing if own.get(name) is not None)
+            groups.setdefault(task_name, []).append(Group(label + detail, members))
+    return groups

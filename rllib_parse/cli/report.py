@@ -1,0 +1,31 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rllib_parse.cli.flags import Json
+from rllib_parse.cli.output import print_json, print_table, stdout_to_stderr
+
+
+def report(
+    runs: Annotated[list[Path], typer.Argument(help="Runs, or folders with runs under them.")],
+    out: Annotated[Path, typer.Option(help="The folder for the tables and the figure.")] = Path("report"),
+    as_json: Json = False,
+) -> None:
+    """Write the paper's tables and figure for any runs, with regret, intervals and the baselines.
+
+    Example: rllib-parse report runs/paper --out report
+    """
+    from rllib_parse.analysis.report import report as write
+
+    with stdout_to_stderr():
+        rows = write(runs, out)
+    if as_json:
+        print_json(rows)
+        return
+    columns = ("task", "agent", "runs", "test_regret", "test_regret_low", "test_regret_high")
+    print_table(
+        f"Written to {out}",
+        [*columns[:3], "regret", "low", "high"],
+        [[row.get(name) for name in columns] for row in rows],
+    )

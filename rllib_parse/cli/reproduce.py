@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rllib_parse.cli.flags import Json, with_flags
+from rllib_parse.cli.output import print_json, print_table, stdout_to_stderr
+from rllib_parse.errors import InputError
+from rllib_parse.training.options import SET_FOR_EACH_RUN, TrainOptions
+
+
+@with_flags(TrainOptions, without=SET_FOR_EACH_RUN)
+def reproduce(
+    out: Annotated[Path, typer.Option(help="The folder for all the runs.")] = Path("runs/paper"),
+    agents: Annotated[
+        str, typer.Option(help="Some of tabular, dqn-gru, ac-bilstm and so on, or all.")
+    ] = "all",
+    heights: Annotated[str, typer.Option(help="The rungs.")] = "4,5",
+    seeds: Annotated[str, typer.Option(help="Each is a training seed and a new 90/10 split.")] = "0,1,2,3",
+    resume: Annotated[bool, typer.Option("--resume", help="Run only what the folder lacks.")] = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Train the paper's agents. They take the paper's settings, not the defaults below; flags override both.
+
+    Example: rllib-parse reproduce --corpus open --agents tabular,dqn-gru --heights 4 --out runs/paper
+    """
+    from rllib_parse.training import reproduce as experiment
+
+    with stdout_to_stderr():
+        states = experiment.reproduce(
+            out,
+            agents=experiment.AGENTS if agents == "all" else agents.split(","),
+            heights=_numbers(heights, "--heights"),
+            seeds=_numbers(seeds, "--seeds"),
+            resume=resume,
+            **options,
+        )
+    if as_json:
+        print_json(states)
+    else:
+        print_table(f"For the tables: rllib-parse report {out}", ["run", "state"], states.items())
+    if set(states.values()) != {"finished"}:
+        raise typer.Exit(1)
+
+
+def _numbers(text: str, flag: str) -> list[int]:
+    try:
+        return [int(part) for part in text.split(",")]
+    except ValueError:
+        raise InputError(f"bad value {text!r} for {flag}: give whole numbers with commas between") from None

@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rllib_parse.cli.flags import Json
+from rllib_parse.cli.output import print_json, print_policies, print_table, stdout_to_stderr
+
+
+def sweep(
+    config: Annotated[Path, typer.Argument(help="A training configuration with search spaces.")],
+    out: Annotated[Path, typer.Option(help="The sweep's folder.")],
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on, without repeating finished trials.")
+    ] = False,
+    storage: Annotated[str | None, typer.Option(help="A shared folder or a bucket, for the trials.")] = None,
+    address: Annotated[str | None, typer.Option(help="Join this running Ray cluster, or 'auto'.")] = None,
+    cpus: Annotated[int | None, typer.Option(min=1, help="The CPUs that a local Ray may hand out.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Search settings on validation, then train the winner afresh and test it once.
+
+    Example: rllib-parse sweep tune_configs/smoke.yaml --out runs/smoke
+    """
+    from rllib_parse.training.sweep import sweep as run
+
+    with stdout_to_stderr():
+        results = run(config, out, resume=resume, storage=storage, address=address, cpus=cpus)
+    if as_json:
+        print_json(results)
+        return
+    columns = ["trial", "validation_regret", "steps", "status"]
+    print_table("Trials", columns, [[row.get(column) for column in columns] for row in results["trials"]])
+    if final := list(results["final"].items()):
+        seeds = {f"seed {seed}": one for seed, one in final}
+        print_policies(f"The winner on the {final[0][1]['split']} split", seeds | final[0][1]["baselines"])
+    print(f"Train it again with: rllib-parse train {out / 'best.yaml'}")

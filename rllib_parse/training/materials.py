@@ -1,0 +1,37 @@
+"""All that a run reads from files. The driver reads it, so that no worker has to."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rllib_parse.corpora.options import SPLITS, Split
+from rllib_parse.corpora.vectors import load_vectors
+from rllib_parse.envs.options import TaskOptions
+from rllib_parse.envs.task import Task, build_task
+from rllib_parse.training.options import TrainOptions
+
+READ_OPTIONS = frozenset({*TaskOptions.model_fields, "vectors"})
+
+
+class Materials(NamedTuple):
+    task: Task
+    word_vectors: np.ndarray | None = None
+
+
+def materials_key(options: TrainOptions) -> str:
+    return options.model_dump_json(include=set(READ_OPTIONS))
+
+
+def wanted_splits(options: TrainOptions) -> list[Split]:
+    return [split for split, share in zip(SPLITS, options.shares, strict=True) if share or split == "train"]
+
+
+def read_materials(options: TrainOptions, task: Task | None = None) -> Materials:
+    task = task or build_task(options)
+    for split in wanted_splits(options):
+        task.indices(split)  # An empty split is an error now, not after training.
+    grammar = task.grammar
+    return Materials(
+        task,
+        load_vectors(options.vectors, grammar.words, len(grammar.categories)) if options.vectors else None,
+    )

@@ -1,0 +1,93 @@
+"""A sweep's ranked table and plots."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from rllib_parse import tables
+from rllib_parse.files import atomically, write_text
+from rllib_parse.training.search_space import RANGES, SweepPlan
+from rllib_parse.training.trials import METRIC
+from rllib_parse.training.tuning import Outcome
+
+
+def ranked(outcomes: list[Outcome]) -> list[Outcome]:
+    """Complete trials come first: a stopped one was validated early, and with a step limit."""
+
+    def key(outcome: Outcome) -> tuple[bool, bool, float]:
+        regret = outcome.history[-1][METRIC] if outcome.history else math.inf
+        return outcome.status.startswith("failed"), outcome.status != "complete", regret
+
+    return sorted(outcomes, key=key)
+
+
+def write_ranking(folder: Path, plan: SweepPlan, outcomes: list[Outcome]) -> list[dict[str, Any]]:
+    rows = [
+        {"rank": rank, "trial": one.trial, **(one.history[-1] if one.history else {}), "status": one.status}
+        | {name + "_setting" * (name == "steps"): value for name, value in one.settings.items()}
+        for rank, one in enumerate(outcomes, 1)
+    ]
+    write_text(folder / "trials.csv", tables.csv_text(rows))
+    write_text(folder / "trials.md", tables.markdown(rows))
+    if measured := [one for one in outcomes if one.history]:
+        _save(_curves(measured), folder / "curves.png")
+        if plan.spaces:
+            _save(_effects(plan, measured), folder / "parameters.png")
+    return rows
+
+
+def _curves(outcomes: list[Outcome]) -> Figure:
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    for rank, outcome in enumerate(outcomes):
+        style: dict[str, Any] = (
+            {"color": "grey", "alpha": 0.5} if rank else {"color": "C3", "zorder": 3, "label": "ranked first"}
+        )
+        axes.plot(
+            *zip(*((row["steps"], row[METRIC]) for row in outcome.history), strict=True),
+            "o-",
+            markersize=3,
+            **style,
+        )
+    axes.set(xlabel="steps", ylabel="validation regret")
+    _regret_scale(axes)
+    axes.legend()
+    return figure
+
+
+def _effects(plan: SweepPlan, outcomes: list[Outcome]) -> Figure:
+    columns = min(4, len(plan.spaces))
+    rows = math.ceil(len(plan.spaces) / columns)
+    figure = Figure(figsize=(3.2 * columns, 2.8 * rows), layout="constrained")
+    for place, (name, space) in enumerate(plan.spaces.items(), 1):
+        axes, is_range = figure.add_subplot(rows, columns, place), space.kind in RANGES
+        for outcome in outcomes:
+            value = outcome.settings[name]
+            fill = "C0" if outcome.status == "complete" else "none"
+            axes.scatter(
+                value if is_range else space.values.index(value),
+                outcome.history[-1][METRIC],
+                edgecolors="C0",
+                facecolors=fill,
+            )
+        if not is_range:
+            axes.set_xticks(range(len(space.values)), list(map(str, space.values)), parse_math=False)
+        elif space.kind == "log_uniform":
+            axes.set_xscale("log")
+        axes.set_xlabel(name)
+        _regret_scale(axes)
+    figure.supylabel("last validation regret (hollow: stopped)", fontsize="medium")
+    return figure
+
+
+def _regret_scale(axes: Any) -> None:
+    axes.set_yscale("symlog", linthresh=1)
+    axes.set_ylim(bottom=0)
+    axes.yaxis.set_major_formatter("{x:g}")
+
+
+def _save(figure: Figure, path: Path) -> None:
+    with atomically(path) as scratch:
+        figure.savefig(scratch, dpi=120)
