@@ -1,7 +1,7 @@
 algo: ppo
 corpus: open
 height: 5
-steps: 30000
+steps: 20000
 lr: {log_uniform: [5e-4, 1e-2]}
 gamma: {uniform: [0.1, 0.9]}
 hidden_size: {choice: [64, 128, 256]}

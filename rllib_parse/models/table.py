@@ -37,7 +37,9 @@ class LookupTable(Model):
         )
 
     def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
-        return Scores(torch.tensor([self.entries.get(key, 0.0) for key in self.keys(batch)]), None)
+        return Scores(
+            torch.tensor([self.entries.get(key, 0.0) for key in self.keys(batch)], device=self.device), None
+        )
 
     def _save_to_state_dict(self, destination: dict[str, Tensor], prefix: str, keep_vars: bool) -> None:
         destination[prefix + "keys"] = torch.tensor(list(self.entries), dtype=torch.int64)

@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import site
+import socket
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -45,16 +46,23 @@ def confined() -> Iterator[None]:
         ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     }
-    before, could_cluster = (
-        {name: os.environ.get(name) for name in settings},
-        ray_constants.ENABLE_RAY_CLUSTER,
-    )
-    os.environ.update(settings)
+    could_cluster = ray_constants.ENABLE_RAY_CLUSTER
     ray_constants.ENABLE_RAY_CLUSTER = False  # This process read the variable when it imported Ray.
+    try:
+        with variables(settings):
+            yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = could_cluster
+
+
+@contextmanager
+def variables(settings: Mapping[str, str]) -> Iterator[None]:
+    """Sets environment variables for the length of the block."""
+    before = {name: os.environ.get(name) for name in settings}
+    os.environ.update(settings)
     try:
         yield
     finally:
-        ray_constants.ENABLE_RAY_CLUSTER = could_cluster
         for name, value in before.items():
             if value is None:
                 del os.environ[name]
@@ -75,8 +83,11 @@ def local_ray(num_cpus: int | None = None, address: str | None = None) -> Iterat
     with ExitStack() as stack:
         if address:
             try:
+                host, _, port = address.rpartition("/")[2].rpartition(":")
+                if port.isdigit():  # Ray would retry a dead address for minutes.
+                    socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
                 ray.init(address=address, **quiet)
-            except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+            except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
                 raise InputError(f"cannot join the Ray cluster at {address}: {error}") from error
             stack.callback(ray.shutdown)
         else:
@@ -94,7 +105,8 @@ def quiet_logs() -> Iterator[None]:
     for logger in loggers:
         logger.setLevel(logging.ERROR)
     try:
-        yield
+        with variables({"RAY_AIR_NEW_OUTPUT": "0"}):  # Tune's newer reporter prints even when told not to.
+            yield
     finally:
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(level)

@@ -45,6 +45,7 @@ class Trial(tune.Trainable):
             "stage": stage,
             "steps": first.counters.steps,
             "seconds": sum(algorithm.counters.seconds for algorithm in self.algorithms),
+            "remote_runners": first.env_runner_group.num_healthy_remote_workers(),
             "complete": done,
             "done": done,
         }

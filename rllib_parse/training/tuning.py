@@ -3,13 +3,13 @@
 import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
-from unittest import mock
 
 from pyarrow.fs import FileSystem
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
 from ray.tune.search import BasicVariantGenerator
 
+from rllib_parse.training.cluster import has_other_nodes, variables
 from rllib_parse.training.materials import Materials
 from rllib_parse.training.search_space import RANGES, Space, SweepPlan
 from rllib_parse.training.trials import METRIC, Progress, Trial, last_line, trial_bundles
@@ -24,8 +24,6 @@ DOMAINS: dict[str, Callable[[list], Any]] = {
 TUNE_VARIABLES = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1",  # A trial that ended after the last record would be run again.
     "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
-    "TUNE_MAX_PENDING_TRIALS_PG": "1",
-    "RAY_AIR_NEW_OUTPUT": "0",
 }
 
 
@@ -55,7 +53,9 @@ def search(plan: SweepPlan, materials: dict[str, Materials], storage: Storage) -
         lambda settings: tune.PlacementGroupFactory(trial_bundles(plan, settings)),
     )
     options = plan.options
-    with mock.patch.dict(os.environ, TUNE_VARIABLES):
+    # A searcher learns more if few trials wait, but a cluster grows only for those that do.
+    waiting = (options.concurrent or 16) if has_other_nodes() else 1
+    with variables(TUNE_VARIABLES | {"TUNE_MAX_PENDING_TRIALS_PG": str(waiting)}):
         if storage.holds_search():
             tuner = tune.Tuner.restore(storage.path, trainable, storage_filesystem=storage.filesystem)
         else:
@@ -127,6 +127,7 @@ def _scheduler(plan: SweepPlan) -> Any:
             new | {name: min(max(new[name], low), high) for name, (low, high) in ranges.items()}
         ),
         log_config=False,
+        synch=True,  # Trials are compared at equal shares of their budgets.
     )
 
 

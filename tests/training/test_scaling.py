@@ -1,12 +1,15 @@
 import os
 import signal
+import socket
 
 import numpy as np
 import pytest
+from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
 
 import rllib_parse
 from rllib_parse import InputError
 from rllib_parse.training.build import algorithm_config
+from rllib_parse.training.cluster import check_resources
 from rllib_parse.training.options import TrainOptions
 
 pytestmark = pytest.mark.usefixtures("ray_session")
@@ -71,6 +74,26 @@ def test_asking_for_too_much_fails_at_once(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         rllib_parse.train(out=tmp_path / "run", **options)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_cluster_that_can_grow_is_allowed_to(monkeypatch):
+    config = ClusterConfig(node_group_configs=[NodeGroupConfig(resources={"GPU": 1}, max_count=8)])
+    monkeypatch.setattr("ray._private.state.state.get_cluster_config", lambda: config)
+    check_resources({"GPU": 8}, "a test")
+    with pytest.raises(InputError, match="9 GPUs are needed"):
+        check_resources({"GPU": 9}, "a test")
+
+
+def test_a_dead_address_fails_at_once(monkeypatch):
+    monkeypatch.setattr("ray.is_initialized", lambda: False)
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unheard.getsockname()[1]}"
+        with (
+            pytest.raises(InputError, match=f"cannot join the Ray cluster at {address}"),
+            rllib_parse.local_ray(address=address),
+        ):
+            pass
 
 
 TWO_NODES = """
