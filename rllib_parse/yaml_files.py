@@ -34,12 +34,14 @@ def parse_yaml(text: str, name: str) -> dict[str, Any]:
         values = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{name}{line}: not valid YAML: {error.problem}") from None
+        hint = ". It has a non-breaking space, which YAML does not take for a space" * ("\u00a0" in text)
+        raise InputError(f"{name}{line}: not valid YAML: {error.problem}{hint}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{name}: not valid YAML: {error}") from None
-    if not isinstance(values, dict | None):
-        raise InputError(f"{name}: expected lines of `key: value`, but found a {type(values).__name__}")
-    return values or {}
+    if not isinstance(values, dict):
+        found = "nothing" if values is None else f"a {type(values).__name__}"
+        raise InputError(f"{name}: expected lines of `key: value`, but found {found}")
+    return values
 
 
 @contextmanager

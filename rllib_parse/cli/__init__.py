@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs only when it runs, so that --help is quick."""
 
+import io
 import sys
 import warnings
 from importlib import import_module
@@ -45,6 +46,8 @@ def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Users' words may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

@@ -47,7 +47,10 @@ def parse(
 def read_sentences(path: StrPath) -> list[str]:
     if Path(path).suffix.lower() in (".csv", ".tsv", ".xlsx"):
         raise InputError(f"{path}: found a table; give plain text with one sentence on each line")
-    return [line for line in read_text(path).split("\n") if line.strip()]
+    sentences = [line for line in read_text(path).split("\n") if line.strip()]
+    if not sentences:
+        raise InputError(f"{path}: found no sentences")
+    return sentences
 
 
 def _parse_one(env: PackedChartEnv, make_player: PlayerMaker, sentence: Sentence) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import json
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,9 @@ class ParsingAlgorithm(Algorithm):
         self.counters = Counters()
         self.budget = Budget(*getattr(self.config, "budget", DEFAULT_BUDGET))
         self.ended_episodes: list[dict[str, float]] = []  # In the latest iteration.
+        self.should_stop: Callable[[], bool] = lambda: False  # It can cut an iteration short.
         self._validation: dict[str, Any] = {}
+        self._clocked_at = time.monotonic()
         super().setup(config)
 
     def _setup_logdir(self) -> None:
@@ -65,11 +68,16 @@ class ParsingAlgorithm(Algorithm):
         episode_options = episode_options_of(self.config.env_config)
         return Policy(self.current_model(), settings["task"], model_options_of(settings), episode_options)
 
+    def clock(self) -> None:
+        """Brings the training time up to date. Validating and saving are no part of it."""
+        before, self._clocked_at = self._clocked_at, time.monotonic()
+        self.counters.seconds += self._clocked_at - before
+
     def step(self) -> dict[str, Any]:
-        started, self.ended_episodes = time.monotonic(), []
+        self._clocked_at, self.ended_episodes = time.monotonic(), []
         result = super().step()
         self.count(result)
-        self.counters.seconds += time.monotonic() - started
+        self.clock()
         validations = getattr(self.config, "validations", 0)
         # Past its budget, as under a user's own stopping rule, a run is validated at every iteration.
         is_due = int(self.progress * validations) > int(self.counters.validated * validations)

@@ -112,6 +112,9 @@ class ArrayAlgorithm(ParsingAlgorithm):
             self._learn(
                 self.minibatches([one for rollout in rollouts for one in rollout.fragments], new_steps)
             )
+            self.clock()
+            if self.should_stop():
+                break
         key = (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME)
         self.metrics.log_value(key, counters.steps - first_step, reduce="lifetime_sum")
         if self.ended_episodes:  # Under RLlib's usual names, for users' own Tune scripts.

@@ -126,6 +126,7 @@ def _learn(
         (folder.path / RESULTS).unlink(missing_ok=True)
     saved_at = -float("inf")
     with _catching_signals() as stop:
+        algorithm.should_stop = stop.is_set
         while algorithm.progress < 1 and not stop.is_set():
             result = algorithm.train()
             logs.add(result, algorithm.ended_episodes)
@@ -143,7 +144,7 @@ def _learn(
 
 @contextmanager
 def _catching_signals() -> Iterator[threading.Event]:
-    """The first Ctrl-C or SIGTERM lets the iteration end and be saved. A second stops at once."""
+    """The first Ctrl-C or SIGTERM lets the round end and be saved. A second stops at once."""
     stop = threading.Event()
 
     def handle(*_: Any) -> None:

@@ -1,3 +1,4 @@
+import os
 import shlex
 
 import pytest
@@ -99,3 +100,10 @@ def test_parse_with_an_agent(cli, trained_run):
 def test_a_fault_is_one_line_and_a_failing_status(cli, arguments, message):
     done = cli(*arguments.split())
     assert (done.status, done.out) == (1, "") and message in done.err and done.err.count("\n") == 1
+
+
+def test_a_word_that_the_terminal_cannot_encode_is_escaped(grammar, fresh_python):
+    code = (
+        "import sys; from rllib_parse.cli import main; main(['parse', '--grammar', sys.argv[1], 'Zo\\xeb'])"
+    )
+    assert "Zo\\xeb" in fresh_python(code, grammar, env=os.environ | {"PYTHONIOENCODING": "ascii"})

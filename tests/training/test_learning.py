@@ -125,3 +125,9 @@ def test_a_users_own_tuner_runs_it_and_each_trial_holds_its_policy(task, tmp_pat
     assert trial.metrics["steps"] == 1024 and trial.metrics["validation_regret"] >= 0
     assert rllib_parse.evaluate(trial.checkpoint.path)["episodes"] == 31
     assert json.loads((next(tmp_path.rglob("counters.json"))).read_text())["steps"] == 1024
+
+
+def test_a_time_budget_ends_an_iteration_early(task):
+    config = algorithm_config(TrainOptions(algo="a2c", hidden_size=4, minutes=1e-9, validations=0), task)
+    result = config.build_algo().train()
+    assert (result["steps"], result["progress"]) == (128, 1)

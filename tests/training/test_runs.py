@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import gymnasium as gym
 import pytest
@@ -67,6 +68,15 @@ print(json.dumps([results, ray.is_initialized()]))
     results, started_ray = json.loads(fresh_python(code, cwd=tmp_path))
     assert [results[key] for key in KEYS] == [trained[key] for key in KEYS] and not started_ray
     assert rllib_parse.train(out=tmp_path / "moved", resume=True, steps=6128)["training"]["steps"] == 6128
+
+
+@pytest.mark.parametrize(
+    "stored", sorted((Path(__file__).parent / "format1").iterdir()), ids=lambda path: path.name
+)
+def test_a_run_of_format_1_gives_the_results_that_it_stored(stored):
+    results, expected = rllib_parse.evaluate(stored, "all"), json.loads((stored / "results.json").read_text())
+    assert [results[key] for key in KEYS] == [expected[key] for key in KEYS]
+    assert read_config(stored / "config.yaml")["hidden_size"] == 4
 
 
 def test_evaluating_imports_no_ray(trained_run, fresh_python):
@@ -188,6 +198,8 @@ def test_word_vectors_travel_with_the_run(ray_session, task, tmp_path):
         ("lr: 1\nlr: 2", "line 2: not valid YAML: 'lr' is given twice"),
         ("lr: [1", "line 1: not valid YAML"),
         ("- lr", "found a list"),
+        ("", "found nothing"),
+        ("algo:\u00a0ppo\nlr: 1", "non-breaking space"),
         ("shares: 80/20", "three numbers"),
         ("algo: dqm", "the nearest is 'dqn'"),
         ("encoder: gur", "the nearest is 'gru'"),
