@@ -16,7 +16,7 @@ demo: .venv/installed
 	$(BIN)/rllib-parse parse --run runs/make-demo "the old horse fell"
 
 test: .venv/installed
-	tools/isolated $(BIN)/pytest $(PYTEST_FLAGS)
+	tools/isolated $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -15,6 +15,7 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
 
 from rllib_parse.envs.registry import make_packed
+from rllib_parse.errors import InputError
 from rllib_parse.models.groups import drawn_choices
 from rllib_parse.models.scorer import Model
 from rllib_parse.training.algorithm import ParsingAlgorithm
@@ -49,6 +50,13 @@ class ArrayConfig(AlgorithmConfig):
         for name in [name for name in settings if name in vars(self) and name not in stock]:
             setattr(self, name, settings.pop(name))
         return super().training(**settings)
+
+    def validate(self) -> None:
+        if self.evaluation_interval or self.evaluation_num_env_runners:
+            raise InputError("RLlib's evaluation runners are not used here: set training(validations=N)")
+        if not isinstance(self.lr, int | float):
+            raise InputError("lr must be one number; final_lr_fraction sets how it falls over the budget")
+        super().validate()
 
     @property
     def learns_from_replay(self) -> bool:

@@ -52,7 +52,7 @@ def _curves(outcomes: list[Outcome]) -> Figure:
             **style,
         )
     axes.set(xlabel="steps", ylabel="validation regret")
-    _regret_scale(axes)
+    axes.set_ylim(bottom=0)
     axes.legend()
     return figure
 
@@ -77,15 +77,9 @@ def _effects(plan: SweepPlan, outcomes: list[Outcome]) -> Figure:
         elif space.kind == "log_uniform":
             axes.set_xscale("log")
         axes.set_xlabel(name)
-        _regret_scale(axes)
+        axes.set_ylim(bottom=0)
     figure.supylabel("last validation regret (hollow: stopped)", fontsize="medium")
     return figure
-
-
-def _regret_scale(axes: Any) -> None:
-    axes.set_yscale("symlog", linthresh=1)
-    axes.set_ylim(bottom=0)
-    axes.yaxis.set_major_formatter("{x:g}")
 
 
 def _save(figure: Figure, path: Path) -> None:

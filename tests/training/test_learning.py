@@ -131,3 +131,10 @@ def test_a_time_budget_ends_an_iteration_early(task):
     config = algorithm_config(TrainOptions(algo="a2c", hidden_size=4, minutes=1e-9, validations=0), task)
     result = config.build_algo().train()
     assert (result["steps"], result["progress"]) == (128, 1)
+
+
+def test_rllib_settings_that_the_array_path_lacks_are_refused():
+    with pytest.raises(rllib_parse.InputError, match="validations"):
+        PPOConfig().evaluation(evaluation_interval=1).validate()
+    with pytest.raises(rllib_parse.InputError, match="final_lr_fraction"):
+        PPOConfig().training(lr=[[0, 0.1], [9, 0.01]]).validate()
