@@ -8,10 +8,11 @@ import socket
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+import psutil
 import ray
 from ray._private import ray_constants
 
@@ -91,19 +92,32 @@ def local_ray(num_cpus: int | None = None, address: str | None = None) -> Iterat
                 raise InputError(f"cannot join the Ray cluster at {address}: {error}") from error
             stack.callback(ray.shutdown)
         else:
-            stack.callback(ray.shutdown, wait_for_processes=True)
+            stack.callback(_shut_down)
             with confined():
                 ray.init(address="local", num_cpus=num_cpus, include_dashboard=False, **quiet)
         yield
 
 
+def _shut_down() -> None:
+    """Ray's own shutdown waits for its services, but not for the workers that its raylet started."""
+    workers = []
+    with suppress(AttributeError, KeyError, psutil.Error):  # Ray may not have got as far as starting.
+        [raylet] = ray._private.worker._global_node.all_processes[ray_constants.PROCESS_TYPE_RAYLET]
+        workers = psutil.Process(raylet.process.pid).children(recursive=True)
+    ray.shutdown(wait_for_processes=True)
+    for worker in workers:
+        with suppress(psutil.NoSuchProcess):
+            worker.kill()
+    psutil.wait_procs(workers, timeout=2)
+
+
 @contextmanager
 def quiet_logs() -> Iterator[None]:
-    """Keeps Ray's notices out of the terminal. Its errors still show."""
+    """Keeps Ray's notices out of the terminal. Its errors still show, but for failed trials, which we list."""
     loggers = [logging.getLogger(name) for name in ("ray", "ray.rllib", "ray.tune", "ray.train")]
     levels = [logger.level for logger in loggers]
     for logger in loggers:
-        logger.setLevel(logging.ERROR)
+        logger.setLevel(logging.CRITICAL if logger.name == "ray.tune" else logging.ERROR)
     try:
         with variables({"RAY_AIR_NEW_OUTPUT": "0"}):  # Tune's newer reporter prints even when told not to.
             yield

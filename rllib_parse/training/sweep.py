@@ -21,7 +21,7 @@ from rllib_parse.training.sweep_output import ranked, write_ranking
 from rllib_parse.training.trials import trial_bundles
 from rllib_parse.training.tuning import Storage, search
 
-PLAN, BEST = "sweep.yaml", "best.yaml"
+PLAN, BEST, ORIGIN = "sweep.yaml", "best.yaml", "trials_path.txt"
 
 
 def sweep(
@@ -45,10 +45,12 @@ def sweep(
         for options in map(TrainOptions.checked, plan.probes()):
             algorithm_config(options, *materials[materials_key(options)])
         place = _open_storage(storage, folder, resume)
+        _check_unmoved(folder, place)
         with local_ray(cpus, address):
             _check_cluster(plan, storage)
             with locked(folder):
                 write_text(folder / PLAN, read_text(config))
+                write_text(folder / ORIGIN, place.path)
                 results = _search_and_test(plan, materials, place, folder)
     if storage:
         place.filesystem.create_dir(f"{place.path}/results")
@@ -94,6 +96,16 @@ def _open_storage(storage: str | None, folder: Path, resume: bool) -> Storage:
             f"{place.path} holds a sweep already. Continue it with --resume, or give another --out"
         )
     return place
+
+
+def _check_unmoved(folder: Path, place: Storage) -> None:
+    """Tune would send the trials that are still to come to the old place, where they would fail."""
+    is_unfinished = (folder / ORIGIN).exists() and not (folder / BEST).exists()
+    if is_unfinished and (origin := read_text(folder / ORIGIN)) != place.path:
+        raise InputError(
+            f"this search is unfinished, and began with its trials in {origin}. Move the sweep back, or "
+            "give the --storage that it began with"
+        )
 
 
 def _check_cluster(plan: SweepPlan, storage: str | None) -> None:

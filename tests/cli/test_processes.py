@@ -43,8 +43,8 @@ def wait_for_steps(process, run, steps):
     return psutil.Process(process.pid).children(recursive=True)
 
 
-def survivors(processes, timeout=2):
-    alive = psutil.wait_procs(processes, timeout=timeout)[1]
+def survivors(processes):
+    alive = psutil.wait_procs(processes, timeout=0)[1]
     return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
 
 
@@ -55,7 +55,7 @@ def test_a_killed_run_resumes_with_its_counters_and_schedule(start, tmp_path):
     )
     children = wait_for_steps(process, run, 6000)
     process.kill()
-    for child in survivors(children, timeout=0):  # Ray's agents can outlive a killed driver.
+    for child in survivors(children):  # Ray's agents can outlive a killed driver.
         with contextlib.suppress(psutil.NoSuchProcess):
             child.kill()
     saved = json.loads((max(run.glob("checkpoints/step-*")) / "counters.json").read_text())

@@ -107,6 +107,19 @@ def test_a_sweep_with_a_diverging_trial_ranks_the_rest_and_can_be_moved(
     )
 
 
+def test_an_unfinished_search_that_was_moved_is_refused(ray_session, tmp_path, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("rllib_parse.training.sweep.search", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        rllib_parse.sweep(plan_file(tmp_path, SMALL), tmp_path / "first")
+    with pytest.raises(InputError, match=r"unfinished.*first/tune"):
+        rllib_parse.sweep(
+            tmp_path / "plan.yaml", (tmp_path / "first").rename(tmp_path / "moved"), resume=True
+        )
+
+
 def test_optuna_and_asha_sweep_a_modelv2_agent(ray_session, tmp_path):
     text = "api_stack: modelv2\nalgo: ppo\nhidden_size: 8\nsteps: 1024\nlr: {log_uniform: [1e-3, 1e-2]}\n"
     text += "sweep: {searcher: optuna, scheduler: asha, trials: 2, stages: 2, final_seeds: 1, concurrent: 1}"
