@@ -113,7 +113,7 @@ def _shut_down() -> None:
 
 @contextmanager
 def quiet_logs() -> Iterator[None]:
-    """Keeps Ray's notices out of the terminal. Its errors still show, but for failed trials, which we list."""
+    """Keeps Ray's notices out of the terminal. Its errors show, but for failed trials, which we list."""
     loggers = [logging.getLogger(name) for name in ("ray", "ray.rllib", "ray.tune", "ray.train")]
     levels = [logger.level for logger in loggers]
     for logger in loggers:

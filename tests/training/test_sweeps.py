@@ -131,7 +131,8 @@ def test_optuna_and_asha_sweep_a_modelv2_agent(ray_session, tmp_path):
 def test_a_sweep_takes_an_outside_encoder_to_remote_workers(ray_session, tmp_path):
     text = (
         SMALL
-        + "encoder: my_lab:SumEncoder\nenv_runners: 1\nlr: {choice: [0.01]}\nsweep: {stages: 1, final_seeds: 0}"
+        + "encoder: my_lab:SumEncoder\nenv_runners: 1\nlr: {choice: [0.01]}\n"
+        + "sweep: {stages: 1, final_seeds: 0}"
     )
     [row] = rllib_parse.sweep(plan_file(tmp_path, text), tmp_path / "out")["trials"]
     last = json.loads(next((tmp_path / "out/tune").glob("*/result.json")).read_text())
@@ -148,7 +149,7 @@ def test_population_based_training_replaces_a_poor_trial(ray_session, tmp_path):
 
 @pytest.fixture
 def bucket(monkeypatch):
-    """A mock of S3 on loopback. The region and the keys are given, so that no client goes looking for them."""
+    """A mock of S3 on loopback. The region and keys are given, so that no client goes looking for them."""
     from moto.server import ThreadedMotoServer
 
     for name, value in {
