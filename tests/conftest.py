@@ -23,6 +23,11 @@ sys.path.append(OUTSIDE)
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [OUTSIDE, os.environ.get("PYTHONPATH")]))
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not os.environ.get("RLLIB_PARSE_TEST_SLOW"):
+        pytest.skip("set RLLIB_PARSE_TEST_SLOW=1 to run it")
+
+
 @pytest.fixture(scope="session")
 def open_corpus():
     root = os.environ.get("RLLIB_PARSE_DATA")

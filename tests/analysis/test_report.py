@@ -10,6 +10,7 @@ from rllib_parse.training.logs import read_rows
 from rllib_parse.training.reproduce import AGENTS
 
 
+@pytest.mark.slow
 def test_a_part_of_the_papers_experiment_runs_resumes_and_reports(ray_session, tmp_path, cli):
     part = [
         "reproduce",

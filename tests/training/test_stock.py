@@ -114,6 +114,7 @@ def test_both_adapters_and_the_policy_agree(task, encoder):
 
 
 @pytest.mark.parametrize("algo", ["dqn", "ppo", "a2c"])
+@pytest.mark.slow
 def test_modelv2_learns_on_a_rollout_worker_with_two_towers_and_restores(algo, tmp_path, fresh_python):
     towers = {"num_gpus": 2, "_fake_gpus": True}
     options = {

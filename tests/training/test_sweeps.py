@@ -120,6 +120,7 @@ def test_an_unfinished_search_that_was_moved_is_refused(ray_session, tmp_path, m
         )
 
 
+@pytest.mark.slow
 def test_optuna_and_asha_sweep_a_modelv2_agent(ray_session, tmp_path):
     text = "api_stack: modelv2\nalgo: ppo\nhidden_size: 8\nsteps: 1024\nlr: {log_uniform: [1e-3, 1e-2]}\n"
     text += "sweep: {searcher: optuna, scheduler: asha, trials: 2, stages: 2, final_seeds: 1, concurrent: 1}"
@@ -128,6 +129,7 @@ def test_optuna_and_asha_sweep_a_modelv2_agent(ray_session, tmp_path):
     assert rllib_parse.evaluate(tmp_path / "out")["regret"] == results["regret"]
 
 
+@pytest.mark.slow
 def test_a_sweep_takes_an_outside_encoder_to_remote_workers(ray_session, tmp_path):
     text = (
         SMALL
@@ -139,6 +141,7 @@ def test_a_sweep_takes_an_outside_encoder_to_remote_workers(ray_session, tmp_pat
     assert (row["status"], row["steps"], last["remote_runners"]) == ("complete", 1024, 1)
 
 
+@pytest.mark.slow
 def test_population_based_training_replaces_a_poor_trial(ray_session, tmp_path):
     text = "algo: ppo\nhidden_size: 8\nsteps: 8192\nlr: {grid: [1e-7, 1e-2]}\ngamma: {uniform: [0.4, 0.6]}\n"
     text += "sweep: {scheduler: pbt, stages: 4, final_seeds: 0}"
@@ -166,6 +169,7 @@ def bucket(monkeypatch):
     server.stop()
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_resumes_from_a_bucket_without_repeating_finished_trials(bucket, tmp_path):
     from pyarrow import fs
 
