@@ -15,6 +15,7 @@ from benchmarks.common import Row
 from rllib_parse.evaluation.play import PlayerMaker, play, summarise
 
 STEPS, CHECK_EVERY, STEP_LIMIT = 20_480, 2048, 128
+PAPER_STEPS = 2048  # The paper's way would need a quarter of an hour for the full number.
 GOAL = 40  # Validation regret: about a quarter of the random policy's.
 ALGORITHMS = ("dqn", "a2c", "ppo")
 Training = Iterator[tuple[int, PlayerMaker]]  # It yields once when set up, and then as it goes.
@@ -28,16 +29,16 @@ class Measured(NamedTuple):
         return "not reached" if self.seconds_to_goal is None else f"{self.seconds_to_goal:.1f} s"
 
 
-def measure(training: Training, corpus: str, check_every: int = CHECK_EVERY) -> Measured:
+def measure(training: Training, corpus: str, budget: int = STEPS) -> Measured:
     """Neither setting up nor validating is timed."""
     torch.set_num_threads(1)
     env = rllib_parse.make_packed("rllib_parse/Height5-v0", corpus=corpus, split="validation")
     spent, reached, (steps, _), checked = 0.0, None, next(training), 0
-    while steps < STEPS:
+    while steps < budget:
         started = time.perf_counter()
         steps, player = next(training)
         spent += time.perf_counter() - started
-        if reached is None and steps - checked >= check_every:
+        if reached is None and steps - checked >= CHECK_EVERY:
             checked = steps
             reached = spent if _regret_is_low(env, player) else None
     return Measured(steps / spent, reached)
@@ -189,10 +190,10 @@ def against_the_paper(corpus: str) -> Iterator[Row]:
         torch.manual_seed(0)
         agent = DenseDQN(rllib_parse.load_task(corpus, height=5))
         yield 0, agent.player
-        for steps in agent.learn(STEPS, STEP_LIMIT, our_config(corpus, "dqn").epsilon_at):
+        for steps in agent.learn(PAPER_STEPS, STEP_LIMIT, our_config(corpus, "dqn").epsilon_at):
             yield steps, agent.player
 
-    ours, theirs = _ours(corpus, "dqn", replay_ratio=1), measure(papers_way(), corpus, 2 * CHECK_EVERY)
+    ours, theirs = _ours(corpus, "dqn", replay_ratio=1), measure(papers_way(), corpus, PAPER_STEPS)
     yield _row("DQN, one gradient sample a step", ours, "the paper's way", theirs, "15x")
 
 
