@@ -49,7 +49,7 @@ class _Fused(torch.autograd.Function):
         return torch.from_numpy(rows_gradient), None, torch.from_numpy(weight_gradient)
 
 
-def _vectorised(function: Any) -> Any:
+def vectorised(function: Any) -> Any:
     """Lets sums be reordered, without which they cannot use vector instructions."""
     return compiled(function, fastmath={"reassoc", "contract"})
 
@@ -63,7 +63,7 @@ def _sum_rows(rows: np.ndarray, index: np.ndarray, candidate: int, total: np.nda
             total[unit] += rows[row, unit]
 
 
-@_vectorised
+@vectorised
 def _forward(rows: np.ndarray, index: np.ndarray, weight: np.ndarray) -> np.ndarray:
     scores, total = np.empty(index.shape[1], np.float32), np.empty_like(weight)
     for candidate in range(len(scores)):
@@ -75,7 +75,7 @@ def _forward(rows: np.ndarray, index: np.ndarray, weight: np.ndarray) -> np.ndar
     return scores
 
 
-@_vectorised
+@vectorised
 def _backward(
     rows: np.ndarray, index: np.ndarray, weight: np.ndarray, gradient: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -4,30 +4,13 @@ The cells are torch's equations, but take their input already mapped to the gate
 a look-up, and lets every state of an episode share it.
 """
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
 from rllib_parse.models.encoder import Batch, ChartEncoder, Memory
 from rllib_parse.models.options import ModelOptions
+from rllib_parse.models.recurrence import Recurrence
 from rllib_parse.parsing.grammar import Grammar
-
-
-class _SharedWeight(torch.autograd.Function):
-    """Gives every time step its bias, and takes the weight's gradient for all of them in one product.
-
-    Left to itself, autograd makes a whole weight's gradient at each step, which doubles the time.
-    """
-
-    @staticmethod
-    def forward(context: Any, weight: Tensor, bias: Tensor, rows: int, hiddens: list[Tensor]) -> Tensor:
-        context.hiddens = hiddens  # The caller fills it as it goes.
-        return bias.clone().expand(rows, -1)
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        return torch.cat(context.hiddens).T @ gradients[0], gradients[0].sum(0), None, None
 
 
 class Cell(nn.Module):
@@ -52,23 +35,23 @@ class Cell(nn.Module):
         length, order = length.sort(descending=True, stable=True)
         times = torch.arange(int(length[0]), device=gates.device)
         live = length > times[:, None]
-        sizes = live.sum(1).tolist()
-        carries = [
-            gates.new_zeros(len(first), self.carry_count * self.size) if carry is None else carry[order]
-        ]
-        if sizes:
-            gates = gates.index_select(0, (first[order] + stride * times[:, None])[live])
-            hiddens: list[Tensor] = []
-            biases, weight = (
-                _SharedWeight.apply(self.weight, self.bias, len(gates), hiddens),
-                self.weight.detach(),
+        rows, sizes = (first[order] + stride * times[:, None])[live], live.sum(1)
+        carry = gates.new_zeros(len(first), self.carry_count * self.size) if carry is None else carry[order]
+        offsets = torch.cat([sizes.new_tensor([0, len(first)]), sizes]).cumsum(0)
+        if gates.device.type == "cpu" and gates.dtype == torch.float32 and type(self) in COMPILED_CELLS:
+            if len(rows) and not 0 <= rows.min() <= rows.max() < len(gates):
+                raise IndexError("a sequence runs outside its gates")
+            return (
+                Recurrence.apply(gates, self.weight, self.bias, carry, rows, sizes),
+                offsets,
+                order.argsort(),
             )
-            for rows, bias in zip(gates.split(sizes), biases.split(sizes), strict=True):
-                carry = carries[-1] if len(carries[-1]) == len(rows) else carries[-1][: len(rows)]
-                hidden = carry[:, : self.size] if self.carry_count > 1 else carry
-                hiddens.append(hidden.detach())
-                carries.append(self.forward(rows, torch.addmm(bias, hidden, weight), carry))
-        offsets = torch.tensor([0, len(first), *sizes], device=gates.device).cumsum(0)
+        carries = [carry]
+        for own in gates.index_select(0, rows).split(sizes.tolist()) if len(rows) else ():
+            carry = carries[-1][: len(own)]
+            carries.append(
+                self.forward(own, torch.addmm(self.bias, carry[:, : self.size], self.weight), carry)
+            )
         return torch.cat(carries), offsets, order.argsort()
 
     def final(
@@ -104,6 +87,9 @@ class LSTMCell(Cell):
         admit, keep, new, emit = (gates + recurrent).chunk(4, 1)
         cell = torch.addcmul(keep.sigmoid() * cell, admit.sigmoid(), new.tanh())
         return torch.cat([emit.sigmoid() * cell.tanh(), cell], 1)
+
+
+COMPILED_CELLS = (ElmanCell, GRUCell, LSTMCell)
 
 
 class RecurrentEncoder(ChartEncoder):
