@@ -25,6 +25,11 @@ _HOMES = {
     "sweep": "training.sweep",
     "reproduce": "training.reproduce",
     "report": "analysis.report",
+    "read": "analysis.reading",
+    "view": "analysis.viewer",
+    "garden_path": "analysis.garden_path",
+    "natural_stories": "analysis.natural_stories",
+    "held_out": "analysis.held_out",
     "local_ray": "training.cluster",
     "module_spec": "training.module",
 }

@@ -87,6 +87,17 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
+def write_output(path: StrPath, text: str, *inputs: Any) -> None:
+    """Writes the file that a user has named as --out, unless it is one of the `inputs`."""
+    target = Path(path).expanduser()
+    if any(isinstance(one, str | Path) and Path(one).resolve() == target.resolve() for one in inputs):
+        raise InputError(f"{path} is an input, and would be lost. Give another file as --out")
+    try:
+        write_text(target, text)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+
+
 def json_text(value: Any) -> str:
     """Strict JSON, which has no NaN or infinity: the one becomes null, and the other "Infinity"."""
     plain = json.loads(json.dumps(value), parse_constant=lambda name: None if name == "NaN" else name)

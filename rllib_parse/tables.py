@@ -8,6 +8,7 @@ from typing import Any
 
 Table = Sequence[dict[str, Any]]
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_FORMULA = re.compile(r"(?![-+]?[\d.,]+(?:[eE][-+]?\d+)?\Z|-+\Z)[=+\-@]")
 
 
 def _cells(table: Table) -> list[list[str]]:
@@ -46,8 +47,8 @@ def latex(table: Table, caption: str) -> str:
 
 def csv_text(table: Table) -> str:
     def cell(value: Any) -> Any:
-        """A spreadsheet would run text that starts like a formula."""
-        return "'" + value if isinstance(value, str) and value.startswith(("=", "+", "-", "@")) else value
+        """A spreadsheet would run text that starts like a formula. A number or a dash is none."""
+        return "'" + value if isinstance(value, str) and _FORMULA.match(value) else value
 
     text = io.StringIO()
     writer = csv.DictWriter(text, _cells(table)[0], lineterminator="\n")

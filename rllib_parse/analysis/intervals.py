@@ -31,3 +31,22 @@ def bootstrap_interval(runs: Sequence[np.ndarray], same_sentences: bool) -> tupl
     resampled = np.take_along_axis(means, stream.integers(len(runs), size=means.shape), 1).mean(1)
     low, high = np.percentile(resampled, [2.5, 97.5])
     return float(low), float(high)
+
+
+def mean_interval(values: Sequence[float]) -> tuple[float, float, float]:
+    """The mean, and its 95% Student's t interval."""
+    from scipy import stats
+
+    if len(values) < 2:
+        return float(values[0]) if values else np.nan, np.nan, np.nan
+    mean = float(np.mean(values))
+    margin = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
+    return mean, mean - margin, mean + margin
+
+
+def ratio_resamples(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """The ratio of two sums over sentences, and after it its bootstrap. Equal lengths get equal draws."""
+    picks = np.random.default_rng(0).integers(max(1, len(above)), size=(1 + RESAMPLES, len(above)))
+    picks[0] = np.arange(len(above))
+    with np.errstate(invalid="ignore"):
+        return above[picks].sum(1) / below[picks].sum(1)

@@ -9,6 +9,7 @@ import numpy as np
 from rllib_parse import tables
 from rllib_parse.analysis.intervals import bootstrap_interval, mean_and_error
 from rllib_parse.analysis.runs import Group, find_runs, group_runs, measure_run
+from rllib_parse.evaluation.play import f1_of
 from rllib_parse.files import StrPath, atomically, write_text
 
 PHASES = {"training": "Train", "greedy_train": "Greedy train", "test": "Test"}
@@ -57,9 +58,8 @@ def _agent_row(group: Group) -> dict[str, Any]:
     totals = {
         name: sum(run.test[name].sum() for run in runs) for name in ("matched", "built", "gold", "unfinished")
     }
-    brackets = totals["built"] + totals["gold"]
     return row | {
-        "f1": float(2 * totals["matched"] / brackets) if brackets else None,
+        "f1": f1_of(totals["matched"], totals["built"], totals["gold"]),
         "unfinished": int(totals["unfinished"]),
     }
 

@@ -11,10 +11,10 @@ import numpy as np
 import yaml
 
 from rllib_parse.errors import InputError, warn
-from rllib_parse.evaluation.baselines import baseline_results
 from rllib_parse.evaluation.play import play
 from rllib_parse.files import StrPath, reading
-from rllib_parse.models.policy import check_version, load_policy
+from rllib_parse.models.policy import load_policy
+from rllib_parse.run_files import CONFIG, EPISODES, MARKER, RESULTS, STAGES, check_run_format
 
 # Runs that differ in nothing but these are repeats of one experiment.
 INCIDENTAL = {
@@ -52,11 +52,12 @@ def find_runs(paths: Iterable[StrPath]) -> list[Path]:
     """The finished runs in or under these folders."""
     found: dict[Path, Path] = {}
     for path in map(Path, paths):
-        runs = sorted(marker.parent for marker in path.rglob("run.json"))
+        every = {marker.parent for marker in path.rglob(MARKER)}
+        runs = sorted(run for run in every if not (run.parent.name == STAGES and run.parent.parent in every))
         if not runs:
             raise InputError(f"{path}: no run was found in or under it")
         for run in runs:
-            if (run / "results.json").exists():
+            if (run / RESULTS).exists():
                 found.setdefault(run.resolve(), run)
             else:
                 warn(f"{run}: left out, because its training has not finished")
@@ -66,12 +67,13 @@ def find_runs(paths: Iterable[StrPath]) -> list[Path]:
 
 
 def measure_run(folder: Path) -> MeasuredRun:
-    with reading(folder / "run.json") as data:
-        check_version(json.loads(data)["format_version"])
-    with reading(folder / "config.yaml") as data:
+    check_run_format(folder)
+    with reading(folder / CONFIG) as data:
         options = dict(yaml.safe_load(data))
-    with reading(folder / "episodes.csv") as data:
+    with reading(folder / EPISODES) as data:
         training = _columns(list(csv.DictReader(data.decode().splitlines())), "episode_")
+    with reading(folder / RESULTS) as data:
+        baselines = json.loads(data)["baselines"]
     policy = load_policy(folder)
     train_env, test_env = policy.make_env(split="train"), policy.make_env(split="test")
     greedy_train, test = (_columns(play(env, policy.player)) for env in (train_env, test_env))
@@ -84,7 +86,7 @@ def measure_run(folder: Path) -> MeasuredRun:
         greedy_train,
         test,
         sentences,
-        baseline_results(test_env),
+        baselines,
     )
 
 

@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 from rllib_parse.options import Options
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
+Column = Annotated[list[str] | None, typer.Option(help="The column of sentences. Repeat for several.")]
 Command = Callable[..., None]
 
 
@@ -45,8 +46,8 @@ def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
     choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
     given: Any = bool if bool in kinds else list[str] if ... in kinds else str
     is_number = get_origin(field.annotation) is not tuple and (int in kinds or float in kinds)
-    default = field.default[0] if ... in kinds else field.default
-    shows_default = default not in (None, {}) and not isinstance(default, tuple)
+    default = field.default[0] if ... in kinds and field.default else field.default
+    shows_default = default not in (None, {}, []) and not isinstance(default, tuple)
     flag = "--" + name.replace("_", "-")
     option = typer.Option(
         f"{flag}/--no-{flag[2:]}" if given is bool else flag,

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rllib_parse.cli.flags import Json, with_flags
+from rllib_parse.cli.flags import Column, Json, with_flags
 from rllib_parse.cli.output import print_json, print_text, stdout_to_stderr
 from rllib_parse.envs.options import EpisodeOptions
 
@@ -17,7 +17,8 @@ def parse(
     grammar: Annotated[
         Path | None, typer.Option(help="Parse with the oracle, under this NLTK CFG file.")
     ] = None,
-    file: Annotated[Path | None, typer.Option(help="A text file with a sentence on each line.")] = None,
+    file: Annotated[Path | None, typer.Option(help="Plain lines, or a CSV, TSV or .xlsx file.")] = None,
+    column: Column = None,
     as_json: Json = False,
     **options: Any,
 ) -> None:
@@ -29,7 +30,9 @@ def parse(
     from rllib_parse.evaluation.sentences import parse as parse_all
 
     with stdout_to_stderr():
-        rows = parse_all(sentences or (), run=run, grammar=grammar, file=file, **options)
+        rows = parse_all(
+            sentences or (), run=run, grammar=grammar, file=file, columns=column or (), **options
+        )
     if as_json:
         print_json(rows)
         return
@@ -39,4 +42,5 @@ def parse(
             print_text(f"No parse: {row['reason']}.\n")
         else:
             print_text(as_table([Step(**step) for step in row["actions"]]) + row["tree"])
-            print(f"Steps: {row['steps']}. Parses under the grammar: {row['parses']}.\n")
+            parses = f" Parses under the grammar: {row['parses']}." if row["parses"] else ""
+            print(f"Steps: {row['steps']}.{parses}\n")

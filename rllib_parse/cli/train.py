@@ -25,19 +25,23 @@ def train(
 
     Example: rllib-parse train --corpus open --height 4 --algo ppo --steps 50000 --out runs/first
     """
-    from rllib_parse.training import run
-
-    try:
-        with stdout_to_stderr(), _progress_bar() as watcher:
-            results = run.train(config, out=out, resume=resume, watcher=watcher, **options)
-    except KeyboardInterrupt as interrupt:
-        print(f"Stopped. {interrupt}", file=sys.stderr)
-        raise typer.Exit(130) from None
+    results = train_with_progress(config, out=out, resume=resume, **options)
     if as_json:
         print_json(results)
     else:
         print_results(results)
         print(f"The run is in {results['run']}")
+
+
+def train_with_progress(config: str | None, **keywords: Any) -> dict[str, Any]:
+    from rllib_parse.training import run
+
+    try:
+        with stdout_to_stderr(), _progress_bar() as watcher:
+            return run.train(config, watcher=watcher, **keywords)
+    except KeyboardInterrupt as interrupt:
+        print(f"Stopped. {interrupt}", file=sys.stderr)
+        raise typer.Exit(130) from None
 
 
 @contextmanager
@@ -62,6 +66,8 @@ def _progress_bar() -> Iterator[Callable[[dict[str, Any]], None]]:
                 f"{split} {regret:.2f}" for split, regret in regrets.items() if regret is not None
             )
             line = f"{result['steps']:,} steps; regret: {shown or 'no episode has ended'}"
+            if result.get("validation_f1") is not None:
+                line += f"; F1 {result['validation_f1']:.2f}"
             bar.update(task, completed=result["progress"], description=line)
             if bar.disable and result["validated"]:
                 print(f"{result['progress']:4.0%} {line}", file=sys.stderr)

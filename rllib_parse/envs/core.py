@@ -1,4 +1,4 @@
-"""The one stepping core under every chart environment: a chart, its forest and the rewards."""
+"""The one stepping core under every chart environment: a chart, its target and the rewards."""
 
 from typing import Any
 
@@ -9,13 +9,15 @@ from numba.experimental import structref
 
 from rllib_parse.envs.protocol import Status
 from rllib_parse.parsing.chart import CHART, apply_choice, new_chart
-from rllib_parse.parsing.compiled import INT, NONE, VECTOR, compiled, grown, record
-from rllib_parse.parsing.edges import KIND, SCAN
+from rllib_parse.parsing.compiled import INT, NONE, VECTOR, compiled, grown, inlined, record
+from rllib_parse.parsing.edges import END, KIND, SCAN
 from rllib_parse.parsing.forest import FOREST
+from rllib_parse.parsing.gold import GOLD, gold_candidates, gold_f1, gold_finish, is_gold
 from rllib_parse.parsing.oracle import is_useful, shortest_finish
 
 RUNNING, PARSED, STUCK, STEP_LIMIT, CAPACITY = map(int, Status)
 NO_LIMIT = 1 << 62
+REPAIR_WORDS = 2  # See `_gold_costs`.
 
 
 class EpisodeType(types.StructRef):
@@ -29,7 +31,9 @@ class PoolType(types.StructRef):
 EPISODE = record(
     EpisodeType,
     chart=CHART,
-    forest=FOREST,
+    forest=FOREST,  # Whichever of these two is not the target is empty.
+    gold=GOLD,
+    gold_built=INT,
     choices=VECTOR,  # NONE for a masked action.
     steps=INT,
     masked=INT,
@@ -44,6 +48,8 @@ POOL = record(
     reward_useless=types.float64,
     reward_invalid=types.float64,
     end_is_marked=types.boolean,
+    target_is_gold=types.boolean,
+    word_budget=INT,
     step_limit=INT,
     capacity=INT,
 )
@@ -51,20 +57,29 @@ POOL = record(
 
 @compiled
 def new_pool(
-    rewards: tuple[float, float, float, float], end_is_marked: bool, step_limit: int, capacity: int
+    rewards: tuple[float, float, float, float],
+    end_is_marked: bool,
+    target_is_gold: bool,
+    word_budget: int,
+    step_limit: int,
+    capacity: int,
 ) -> Any:
     pool = structref.new(POOL)
     pool.episodes = typed.List.empty_list(EPISODE)
     pool.reward_parse, pool.reward_useful, pool.reward_useless, pool.reward_invalid = rewards
     pool.end_is_marked, pool.step_limit, pool.capacity = end_is_marked, step_limit, capacity
+    pool.target_is_gold, pool.word_budget = target_is_gold, word_budget
     return pool
 
 
 @compiled
-def start(pool: Any, slot: int, tables: Any, sentence: np.ndarray, forest: Any, choices: np.ndarray) -> None:
+def start(
+    pool: Any, slot: int, tables: Any, sentence: np.ndarray, forest: Any, gold: Any, choices: np.ndarray
+) -> None:
     """Starts an episode in `slot`, and plays `choices` in it."""
     episode = structref.new(EPISODE)
-    episode.chart, episode.forest = new_chart(tables, sentence, pool.end_is_marked), forest
+    episode.chart, episode.forest = new_chart(tables, sentence, pool.end_is_marked, pool.word_budget), forest
+    episode.gold, episode.gold_built = gold, 0
     episode.choices, episode.steps, episode.masked = np.empty(64, np.int32), 0, 0
     episode.total, episode.status = 0.0, RUNNING
     while len(pool.episodes) <= slot:
@@ -72,6 +87,13 @@ def start(pool: Any, slot: int, tables: Any, sentence: np.ndarray, forest: Any, 
     pool.episodes[slot] = episode
     for choice in choices:
         step_one(pool, slot, numba.int64(choice))
+
+
+@inlined
+def _is_early(pool: Any, episode: Any) -> bool:
+    """Whether a self-paced scan would leave behind a gold edge over the words read."""
+    is_eager = pool.target_is_gold and pool.word_budget > 0
+    return is_eager and episode.gold_built < episode.gold.due[episode.chart.words_read]
 
 
 @compiled
@@ -84,9 +106,18 @@ def step_one(pool: Any, slot: int, choice: int) -> tuple[float, int]:
     if not 0 <= choice < chart.candidate_count:
         choice = NONE
         episode.masked += 1
-    elif apply_choice(chart, choice):
-        useful = is_useful(episode.forest, chart.tables, chart.edges[chart.edge_count - 1])
-        reward = pool.reward_useful if useful else pool.reward_useless
+    else:
+        added, is_early = chart.edge_count, _is_early(pool, episode)
+        is_scan = chart.candidates[choice, KIND] == SCAN
+        if apply_choice(chart, choice):
+            if not pool.target_is_gold:
+                useful = is_useful(episode.forest, chart.tables, chart.edges[added])
+            elif is_scan:
+                useful = not is_early
+            else:
+                useful = is_gold(episode.gold, chart.tables, chart.edges[added])
+                episode.gold_built += useful
+            reward = pool.reward_useful if useful else pool.reward_useless
 
     if episode.steps == len(episode.choices):
         episode.choices = grown(episode.choices, episode.steps + 1)
@@ -94,9 +125,11 @@ def step_one(pool: Any, slot: int, choice: int) -> tuple[float, int]:
     episode.steps += 1
     if chart.is_parsed:
         reward, episode.status = pool.reward_parse, PARSED
-    elif chart.candidate_count == 0:
+        if pool.target_is_gold:
+            reward *= gold_f1(episode.gold, chart)
+    elif chart.candidate_count == 0 or chart.is_abandoned:
         reward, episode.status = pool.reward_invalid, STUCK
-    elif chart.edge_count >= pool.capacity or chart.candidate_count + chart.end_seen > pool.capacity:
+    elif chart.edge_count >= pool.capacity or chart.candidate_count - chart.can_scan >= pool.capacity:
         episode.status = CAPACITY
     elif episode.steps >= pool.step_limit:
         episode.status = STEP_LIMIT
@@ -133,12 +166,23 @@ def view(pool: Any, slot: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool
 
 
 @compiled
+def first_slots(pool: Any, slots: np.ndarray) -> np.ndarray:
+    """By episode, the action slot of its first candidate: 0 if that is scan, and otherwise 1."""
+    return np.array([1 - pool.episodes[slot].chart.can_scan for slot in slots])
+
+
+@compiled
+def words_given_up(pool: Any, slot: int) -> np.ndarray:
+    return np.flatnonzero(pool.episodes[slot].chart.gave_up)
+
+
+@compiled
 def counts(pool: Any, slots: np.ndarray) -> np.ndarray:
     """By slot, the number of licensed scan, predict and complete actions."""
     found = np.empty((len(slots), 3), np.int64)
     for index in range(len(slots)):
         chart = pool.episodes[slots[index]].chart
-        scans, completes = int(not chart.end_seen), chart.complete_count
+        scans, completes = int(chart.can_scan), chart.complete_count
         found[index, 0], found[index, 1], found[index, 2] = (
             scans,
             chart.candidate_count - scans - completes,
@@ -154,8 +198,14 @@ def finish(pool: Any, slot: int, forest: Any) -> tuple[int, np.ndarray]:
 
 
 @compiled
+def finish_gold(pool: Any, slot: int) -> tuple[int, np.ndarray]:
+    episode = pool.episodes[slot]
+    return gold_finish(episode.gold, episode.chart, pool.word_budget > 0)
+
+
+@compiled
 def least_steps(tables: Any, sentence: np.ndarray, forest: Any) -> int:
-    return shortest_finish(forest, new_chart(tables, sentence, numba.boolean(False)))[0]
+    return shortest_finish(forest, new_chart(tables, sentence, numba.boolean(False), numba.int64(0)))[0]
 
 
 @compiled
@@ -164,6 +214,10 @@ def reference_costs(pool: Any, slots: np.ndarray) -> np.ndarray:
     costs, row = np.zeros(counts(pool, slots).sum(), np.float32), 0
     for slot in slots:
         chart, forest = pool.episodes[slot].chart, pool.episodes[slot].forest
+        if pool.target_is_gold:
+            _gold_costs(pool, pool.episodes[slot], costs[row : row + chart.candidate_count])
+            row += chart.candidate_count
+            continue
         remaining, chosen = shortest_finish(forest, chart)
         for choice in range(len(chosen) if remaining != NONE else 0):
             candidate = chart.candidates[choice]
@@ -176,3 +230,21 @@ def reference_costs(pool: Any, slots: np.ndarray) -> np.ndarray:
                 costs[row + choice] = -(pool.reward_useful if useful else pool.reward_useless)
         row += len(chosen)
     return costs
+
+
+@compiled
+def _gold_costs(pool: Any, episode: Any, costs: np.ndarray) -> None:
+    """A gold edge is free, and a scan is early only if it leaves one behind in the last `REPAIR_WORDS`.
+
+    That forgives more than the rewards do. A learner that has missed an old mistake could otherwise
+    never again be shown a right scan, and would learn to try every edge before it read on.
+    """
+    chart, is_early = episode.chart, False
+    costs[int(chart.can_scan) :] = -pool.reward_useless
+    for choice in gold_candidates(episode.gold, chart):
+        costs[choice] = 0
+        is_early |= chart.words_read - chart.candidates[choice, END] < REPAIR_WORDS
+    if chart.can_scan and chart.words_read == len(chart.sentence):
+        costs[0] = -pool.reward_invalid
+    elif chart.can_scan and is_early and pool.word_budget:
+        costs[0] = pool.reward_useful - pool.reward_useless

@@ -76,11 +76,12 @@ def replay(
 ) -> tuple[np.ndarray, ...]:
     """`sizes` has each trajectory's number of words, its number of choices, and its first observed step."""
     state_count = len(choices) - sizes[:, 2].sum() + len(sizes)
-    packer = _new_packer(len(sizes), state_count, len(choices), 32 * state_count)
+    # A word that is given up on is followed by a scan that is no choice.
+    packer = _new_packer(len(sizes), state_count, len(choices) + len(words), 32 * state_count)
     word_at = choice_at = 0
     for trajectory in range(len(sizes)):
         word_count, choice_count, first = sizes[trajectory, 0], sizes[trajectory, 1], sizes[trajectory, 2]
-        chart = new_chart(tables, words[word_at : word_at + word_count], pool.end_is_marked)
+        chart = new_chart(tables, words[word_at : word_at + word_count], pool.end_is_marked, pool.word_budget)
         for step in range(choice_count):
             if step >= first:
                 _pack_state(packer, chart)

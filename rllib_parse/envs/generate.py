@@ -6,6 +6,7 @@ import gymnasium as gym
 from gymnasium import spaces
 
 from rllib_parse.envs import core
+from rllib_parse.envs.padding import first_slot
 from rllib_parse.envs.single import METADATA, ChartEnv
 from rllib_parse.errors import InputError
 from rllib_parse.parsing.edges import COMPLETE, DOT, PREDICT, SCAN
@@ -43,10 +44,10 @@ class GenerateActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if kind == SCAN:
             return 0
         self._packed.playing(0)
-        _, edges, candidates, end_seen = core.view(self._packed.pool, 0)
+        _, edges, candidates, _ = core.view(self._packed.pool, 0)
         made = self._result(kind, edges.tolist(), first, other)
         offered = candidates[:, : DOT + 1].tolist()
-        return offered.index(made) + end_seen if made in offered else MASKED
+        return offered.index(made) + first_slot(candidates) if made in offered else MASKED
 
     def _result(self, kind: int, edges: list[list[int]], first: int, other: int) -> list[int] | None:
         """The row of the edge that the action would add, if its parts fit."""

@@ -11,6 +11,10 @@ from rllib_parse.options import Options, option
 
 class TaskOptions(RungOptions):
     grammar: str | None = option(None, "A file in NLTK's CFG format, in place of the induced grammar.")
+    grammar_from: Literal["all", "train"] = option(
+        "all", "The trees that the grammar is induced from. With 'train', unknown words go by their shape."
+    )
+    factored: bool = option(False, "Left-factor the grammar, so that no rule guesses at unread children.")
 
     @field_validator("grammar", mode="before")
     @classmethod
@@ -20,6 +24,11 @@ class TaskOptions(RungOptions):
 
 class EpisodeOptions(Options):
     end: Literal["hidden", "marked"] = option("hidden", "Whether the last word reveals the end.")
+    target: Literal["forest", "gold"] = option("forest", "What is rewarded: any parse, or the treebank's.")
+    reading: Literal["free", "self-paced"] = option(
+        "free", "Whether each word must be attached before the next."
+    )
+    word_budget: int = option(100, "Self-paced reading gives up on a word after this many steps.", ge=1)
     reward_parse: float = option(5.0, "The reward for finishing the parse.")
     reward_useful: float = option(-0.25, "The reward for an edge that some parse uses.")
     reward_useless: float = option(-0.75, "The reward for any other edge.")

@@ -51,6 +51,8 @@ class PackedChartEnv:
         self.pool = core.new_pool(
             (options.reward_parse, options.reward_useful, options.reward_useless, options.reward_invalid),
             options.end == "marked",
+            options.target == "gold",
+            options.word_budget if options.reading == "self-paced" else 0,
             options.step_limit or core.NO_LIMIT,
             options.capacity or core.NO_LIMIT,
         )
@@ -84,12 +86,14 @@ class PackedChartEnv:
     def copy_from(self, source: Self, source_slot: int, slot: int) -> None:
         self._start(slot, *source._playing[source_slot], source.trajectory(source_slot).choices)
 
+    def restart_from(self, source: Self, source_slot: int, slot: int = 0) -> None:
+        """Puts the sentence that `source` is playing in `slot`, from its beginning."""
+        self._start(slot, *source._playing[source_slot], NO_CHOICES)
+
     def _start(self, slot: int, example: int, problem: Problem, choices: np.ndarray) -> None:
         # A gap would leave slots that share one episode.
         for fresh in [*range(len(self._playing), slot), slot]:
-            core.start(
-                self.pool, fresh, self.grammar.tables, problem.symbols, problem.forest.compiled, choices
-            )
+            core.start(self.pool, fresh, self.grammar.tables, problem.symbols, *problem.targets, choices)
             self._playing[fresh] = example, problem
 
     def observe(self, slots: np.ndarray) -> Packed[np.ndarray]:
@@ -133,11 +137,17 @@ class PackedChartEnv:
             "unfinished": int(status != Status.PARSED),
             "masked_actions": masked,
         }
+        if self.options.reading == "self-paced":
+            found["gave_up"] = int(len(self.words_given_up(slot)) > 0)
         if detailed and problem.tree:
-            gold, tree = problem.tree.brackets(), self.tree(slot)
+            gold = problem.gold.brackets if self.options.target == "gold" else problem.tree.brackets()
+            tree = self.tree(slot)
             built = tree.brackets() if tree else gold - gold
             found |= {"matched": (gold & built).total(), "built": built.total(), "gold": gold.total()}
         return found
+
+    def words_given_up(self, slot: int) -> list[int]:
+        return core.words_given_up(self.pool, slot).tolist()
 
     def action_counts(self, slots: np.ndarray) -> np.ndarray:
         """By slot, how many scan, predict and complete actions are licensed."""
@@ -145,7 +155,11 @@ class PackedChartEnv:
 
     def shortest_finish(self, slot: int, forest: Forest | None = None) -> tuple[int | float, np.ndarray]:
         """The steps to go, which are infinite if there is no parse, and the choices that keep to them."""
-        steps, chosen = core.finish(self.pool, slot, (forest or self.playing(slot).forest).compiled)
+        problem = self.playing(slot)
+        if self.options.target == "gold" and not forest:
+            steps, chosen = core.finish_gold(self.pool, slot)
+            return (steps if problem.optimal_steps else math.inf), np.flatnonzero(chosen)
+        steps, chosen = core.finish(self.pool, slot, (forest or problem.forest).compiled)
         return (steps if steps >= 0 else math.inf), np.flatnonzero(chosen)
 
     def actions(self, slot: int) -> list[Action]:
@@ -165,6 +179,8 @@ class PackedChartEnv:
 
     def why_unfinished(self, slot: int) -> str | None:
         match self.status(slot):
+            case Status.STUCK if given_up := self.words_given_up(slot):
+                return f"gave up at word {given_up[0] + 1}, {self.playing(slot).words[given_up[0]]!r}"
             case Status.STUCK:
                 return f"nothing is licensed: {self.playing(slot).why_no_parse()}"
             case Status.STEP_LIMIT:

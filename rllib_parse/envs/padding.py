@@ -1,6 +1,6 @@
 """Between packed observations and the padded ones that Gymnasium's spaces need.
 
-Slot 0 is always scan, so a candidate's slot is its choice, plus one once the end has been seen.
+Slot 0 is always scan, so a candidate's slot is its choice, plus one while scan is not licensed.
 """
 
 from collections.abc import Mapping
@@ -13,10 +13,11 @@ from rllib_parse.envs import core
 from rllib_parse.envs.core_packing import STATE_COLUMNS
 from rllib_parse.envs.packed import PackedChartEnv
 from rllib_parse.envs.protocol import Packed, Rows
-from rllib_parse.parsing.edges import CANDIDATE_COLUMNS, EDGE_COLUMNS, SCAN
+from rllib_parse.parsing.edges import CANDIDATE_COLUMNS, EDGE_COLUMNS, KIND, SCAN
 
 Observation = dict[str, np.ndarray]
 CAPACITY_WITHOUT_SENTENCES = 2048
+CAPACITY_WITHOUT_FORESTS = 16384
 
 
 def sized_env(**keywords: Any) -> PackedChartEnv:
@@ -24,6 +25,8 @@ def sized_env(**keywords: Any) -> PackedChartEnv:
     env = PackedChartEnv(**keywords)
     if env.options.capacity:
         return env
+    if env.options.target == "gold":  # Its grammars are too wide for a forest to measure the chart.
+        return env.variant(capacity=CAPACITY_WITHOUT_FORESTS)
     sizes = [env.problem(example).forest.edge_count for example in range(len(env.task.examples))]
     capacity = (max(sizes) // 64 + 2) * 64 if sizes else CAPACITY_WITHOUT_SENTENCES
     return env.variant(capacity=capacity)
@@ -58,19 +61,24 @@ class Padding:
         return {name: np.zeros(leading + shape, dtype) for name, shape, dtype in self._layout}
 
     def fill(self, observation: Observation, slot: int, is_last: bool) -> int:
-        """Writes the slot's state into a blank observation, and returns its `end_seen`."""
+        """Writes the slot's state into a blank observation, and returns its first candidate's slot."""
         words, edges, candidates, end_seen = core.view(self.env.pool, slot)
-        stop = min(end_seen + len(candidates), self.capacity)
+        first = first_slot(candidates)
+        stop = min(first + len(candidates), self.capacity)
         observation["words"][: len(words)] = words
         observation["edges"][: len(edges)] = edges
-        observation["candidates"][end_seen:stop] = candidates[: stop - end_seen]
-        observation["action_mask"][end_seen:stop] = 1
+        observation["candidates"][first:stop] = candidates[: stop - first]
+        observation["action_mask"][first:stop] = 1
         observation["word_count"][0], observation["edge_count"][0] = len(words), len(edges)
         observation["end_seen"][0] = end_seen
-        if is_last and end_seen:  # No model should meet an empty mask.
+        if is_last and first:  # No model should meet an empty mask.
             observation["action_mask"][0] = 1
             observation["candidates"][0] = _scan_row(len(words))
-        return end_seen
+        return first
+
+
+def first_slot(candidates: np.ndarray) -> int:
+    return int(not len(candidates) or candidates[0, KIND] != SCAN)
 
 
 def _scan_row(position: int) -> tuple[int, ...]:

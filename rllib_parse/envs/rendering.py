@@ -18,7 +18,7 @@ class Step(NamedTuple):
 def episode_steps(env: PackedChartEnv, slot: int) -> list[Step]:
     """Plays the slot's episode again on a copy, so that ordinary stepping need keep no log."""
     words, copy, only = env.playing(slot).words, env.variant(), np.zeros(1, np.int64)
-    copy.reset_to_sentence(0, words)
+    copy.restart_from(env, slot)
     steps = []
     for choice in env.trajectory(slot).choices.tolist():
         _, before, candidates, _ = core.view(copy.pool, 0)
@@ -28,7 +28,7 @@ def episode_steps(env: PackedChartEnv, slot: int) -> list[Step]:
         [reward], _ = copy.step(only, np.array([choice]))
         after = core.view(copy.pool, 0)[1]
         if len(after) > len(before):
-            added = str(Edge.from_row(after[-1].tolist(), env.grammar, words))
+            added = str(Edge.from_row(after[len(before)].tolist(), env.grammar, words))
         else:
             added = "(end of sentence)" if action else ""
         steps.append(Step(str(action or "masked action"), added, float(reward)))

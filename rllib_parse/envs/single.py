@@ -33,6 +33,9 @@ class ChartEnv(gym.Env[Observation, int]):
     nothing is licensed. It is truncated at `step_limit` or `capacity`. The last `info` has the `parse`
     or the `reason` that there is none, and the episode's `return`, `steps` and `regret`.
 
+    **Variants:** `target="gold"` rewards only the treebank's tree, and `reading="self-paced"` licenses
+    scan only once the last word is attached.
+
     **Ids:** `rllib_parse/Height4-v0` to `rllib_parse/Height8-v0`, and `rllib_parse/Chart-v0`. The
     keywords are those of `PackedChartEnv`.
     """
@@ -46,7 +49,7 @@ class ChartEnv(gym.Env[Observation, int]):
         self._padding = Padding(self.packed)
         self.observation_space = self._padding.observation_space
         self.action_space = self._padding.action_space  # type: ignore[assignment]
-        self._end_seen, self._running = 0, False
+        self._first_slot, self._running = 0, False
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -60,7 +63,7 @@ class ChartEnv(gym.Env[Observation, int]):
     def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         if not self._running:
             raise gym.error.ResetNeeded("no episode is running: call reset()")
-        reward, status = core.step_one(self.packed.pool, 0, int(action) - self._end_seen)
+        reward, status = core.step_one(self.packed.pool, 0, int(action) - self._first_slot)
         self._running = status == core.RUNNING
         if self._running:
             return self._observe(), reward, False, False, {}
@@ -70,7 +73,7 @@ class ChartEnv(gym.Env[Observation, int]):
         return self._observe(), reward, terminated, not terminated, last_info(self.packed, 0)
 
     def licensed_actions(self) -> dict[int, Action]:
-        return dict(enumerate(self.packed.actions(0), self._end_seen))
+        return dict(enumerate(self.packed.actions(0), self._first_slot))
 
     def steps_to_go(self) -> int | float:
         """The least number of actions that finish from here. Infinite if the sentence has no parse."""
@@ -78,7 +81,7 @@ class ChartEnv(gym.Env[Observation, int]):
 
     def oracle_actions(self) -> list[int]:
         """Every slot that lies on a shortest finish."""
-        return (self.packed.shortest_finish(0)[1] + self._end_seen).tolist()
+        return (self.packed.shortest_finish(0)[1] + self._first_slot).tolist()
 
     def render(self) -> Any:
         """The episode so far as a table. In `human` mode it is printed, as it is when an episode ends."""
@@ -87,7 +90,7 @@ class ChartEnv(gym.Env[Observation, int]):
 
     def _observe(self) -> Observation:
         observation = self._padding.blank()
-        self._end_seen = self._padding.fill(observation, 0, not self._running)
+        self._first_slot = self._padding.fill(observation, 0, not self._running)
         return observation
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from rllib_parse.corpora.factoring import collapsed, factored
 from rllib_parse.corpora.options import SPLITS, RungOptions
 from rllib_parse.corpora.rungs import Example, select_rung
 from rllib_parse.corpora.sources import Document, find_documents
@@ -18,6 +19,7 @@ from rllib_parse.files import cache_folder, source_digest, write_text
 from rllib_parse.parsing.grammar import Grammar
 
 Sentence = str | Sequence[str]
+SELECTING_SOURCE = ("files.py", "corpora/*.py", "parsing/grammar.py", "parsing/shapes.py", "envs/task.py")
 
 
 def as_words(sentence: Sentence) -> tuple[str, ...]:
@@ -98,7 +100,7 @@ def build_task(options: TaskOptions) -> Task:
 def _cached_task(documents: list[Document], options: TaskOptions) -> Task:
     """Reading a treebank takes seconds, so the rung is cached under all that it depends on."""
     digest = hashlib.sha256(options.model_dump_json().encode())
-    digest.update(source_digest("files.py", "corpora/*.py", "parsing/grammar.py", "envs/task.py").encode())
+    digest.update(source_digest(*SELECTING_SOURCE).encode())
     for document in documents:
         digest.update(f"{document.name!r} {len(document.data)}".encode() + document.data)
     path = cache_folder() / "tasks" / f"{digest.hexdigest()[:32]}.json"
@@ -127,5 +129,11 @@ def _select(documents: list[Document], options: TaskOptions, messages: list[str]
         f"heights {options.height}-{options.max_height}" if options.max_height else f"height {options.height}"
     )
     name = f"{' + '.join(dict.fromkeys(options.corpus))}, {heights}"
-    grammar = Grammar.induce([example.tree for example in examples if example.tree])
+    from_train = options.grammar_from == "train"
+    trees = [one.tree for one in examples if one.tree and (one.split == "train" or not from_train)]
+    if options.factored:
+        trees = [factored(collapsed(tree)) for tree in trees]
+    if not trees:
+        raise InputError(f"the train split of {name} is empty, so it gives no grammar. {selection}")
+    grammar = Grammar.induce(trees, open_vocabulary=from_train)
     return Task(grammar, tuple(examples), name, selection, options.part(RungOptions).model_dump(mode="json"))

@@ -46,7 +46,7 @@ class ChartVectorEnv(gym.vector.VectorEnv):
         self._slots = np.arange(num_envs)
         self._streams = [np.random.default_rng() for _ in self._slots]
         self._ended = np.zeros(num_envs, bool)
-        self._end_seen: np.ndarray | None = None
+        self._first_slots: np.ndarray | None = None
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         if seed is not None:
@@ -58,10 +58,10 @@ class ChartVectorEnv(gym.vector.VectorEnv):
         return self._observe(), {}
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        if self._end_seen is None:
+        if self._first_slots is None:
             raise gym.error.ResetNeeded("no episodes are running: call reset()")
         # An ended episode ignores its action, and earns nothing.
-        rewards, statuses = self.packed.step(self._slots, np.asarray(actions, np.int64) - self._end_seen)
+        rewards, statuses = self.packed.step(self._slots, np.asarray(actions, np.int64) - self._first_slots)
         for slot in self._ended.nonzero()[0].tolist():
             start_episode(self.packed, slot, self._streams[slot], None)
             statuses[slot] = core.RUNNING
@@ -76,14 +76,12 @@ class ChartVectorEnv(gym.vector.VectorEnv):
         return tuple(as_table(episode_steps(self.packed, slot)) for slot in range(self.num_envs))
 
     def _observe(self) -> Any:
+        self._first_slots = core.first_slots(self.packed.pool, self._slots)
         if self._is_packed:
-            packed = self.packed.observe(self._slots)
-            self._end_seen = packed.states["end_seen"].copy()
-            return packed
+            return self.packed.observe(self._slots)
         padded = self._padding.blank(self.num_envs)
         for slot in range(self.num_envs):
             self._padding.fill(
                 {name: values[slot] for name, values in padded.items()}, slot, self._ended[slot]
             )
-        self._end_seen = padded["end_seen"][:, 0].copy()
         return padded

@@ -62,6 +62,8 @@ def random_examples(env: PackedChartEnv) -> list[int]:
 def baseline_results(
     env: PackedChartEnv, random_player: PlayerMaker | None = None
 ) -> dict[str, dict[str, Any]]:
-    results = {maker.__name__: summarise(play(env, maker)) for maker in (oracle, planner, prober)}
+    """The planner and the prober search the forest, so a gold target has neither."""
+    makers = (oracle,) if env.options.target == "gold" else (oracle, planner, prober)
+    results = {maker.__name__: summarise(play(env, maker)) for maker in makers}
     random_player = random_player or partial(random, stream=np.random.default_rng(0))
     return results | {"random": summarise(play(env, random_player, random_examples(env)))}

@@ -35,6 +35,10 @@ def play(
     return episodes
 
 
+def f1_of(matched: float, built: float, gold: float) -> float | None:
+    return float(2 * matched / (built + gold)) if built + gold else None
+
+
 def summarise(episodes: Sequence[dict[str, float]]) -> dict[str, Any]:
     """Means over episodes, with F1 over all their brackets. What cannot be measured is None."""
 
@@ -44,7 +48,6 @@ def summarise(episodes: Sequence[dict[str, float]]) -> dict[str, Any]:
     def over(name: str, statistic: Callable[[list[float]], Any] = np.mean) -> float | None:
         return float(statistic(values)) if (values := measured(name)) else None
 
-    brackets = sum(measured("built")) + sum(measured("gold"))
     return {
         "episodes": len(episodes),
         **{name: over(name) for name in ("return", "steps", "optimal_return", "regret")},
@@ -53,5 +56,5 @@ def summarise(episodes: Sequence[dict[str, float]]) -> dict[str, Any]:
         "unfinished": int(sum(measured("unfinished"))),
         "no_parse": len(episodes) - len(measured("optimal_return")),
         "masked_actions": int(sum(measured("masked_actions"))),
-        "f1": 2 * sum(measured("matched")) / brackets if brackets else None,
-    }
+        "f1": f1_of(*(sum(measured(name)) for name in ("matched", "built", "gold"))),
+    } | ({"gave_up": int(sum(measured("gave_up")))} if measured("gave_up") else {})

@@ -27,6 +27,27 @@ def lexicon_vectors(grammar: Grammar) -> Tensor:
     return torch.from_numpy(vectors)
 
 
+def dotted_symbols(grammar: Grammar, ahead: int = 3) -> list[list[int]]:
+    """By item: its left side, the symbol before its dot, and the next few."""
+    return [
+        [lhs, *(*rhs, *[-1] * ahead)[dot - 1 : dot + ahead]]
+        for lhs, rhs in grammar.rules
+        for dot in range(1, len(rhs) + 1)
+    ]
+
+
+def state_views(batch: Packed[Tensor]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The words, the edges, the views and the candidates, as compiled cues take them."""
+    arrays = batch.map(lambda tensor: tensor.cpu().numpy())
+    states, candidates, views = arrays.states, arrays.candidates, []
+    for name in ("words", "edges"):
+        first = arrays.sequences[name].offsets[states.group]
+        views += [first, first + states[name]]
+    views += [candidates.offsets[:-1], candidates.offsets[1:], states["end_seen"]]
+    words, edges = arrays.sequences["words"].values.ravel(), arrays.sequences["edges"].values
+    return words, edges, np.stack(views, 1), candidates.values
+
+
 class CueLayer(nn.Module):
     """A small network over each distinct combination of cues."""
 
@@ -51,16 +72,7 @@ class CueLayer(nn.Module):
         return Term((one_hot @ self.hidden).relu() @ self.output, index)
 
     def cues(self, batch: Packed[Tensor]) -> tuple[np.ndarray, np.ndarray]:
-        arrays = batch.map(lambda tensor: tensor.cpu().numpy())
-        states, candidates, views = arrays.states, arrays.candidates, []
-        for name in ("words", "edges"):
-            first = arrays.sequences[name].offsets[states.group]
-            views += [first, first + states[name]]
-        views += [candidates.offsets[:-1], candidates.offsets[1:], states["end_seen"]]
-        words, edges = arrays.sequences["words"].values.ravel(), arrays.sequences["edges"].values
-        return candidate_cues(
-            self.grammar.tables, self.corners, words, edges, np.stack(views, 1), candidates.values
-        )
+        return candidate_cues(self.grammar.tables, self.corners, *state_views(batch))
 
 
 class CueInputs(Inputs):
@@ -69,17 +81,14 @@ class CueInputs(Inputs):
     AHEAD = 3
 
     def __init__(self, grammar: Grammar, edge_size: int, candidate_size: int) -> None:
-        items = [
-            [lhs, *(*rhs, *[-1] * self.AHEAD)[dot - 1 : dot + self.AHEAD]]
-            for lhs, rhs in grammar.rules
-            for dot in range(1, len(rhs) + 1)
-        ]
-        super().__init__(grammar, items, lexicon_vectors(grammar))
+        super().__init__(grammar, dotted_symbols(grammar, self.AHEAD), lexicon_vectors(grammar))
         self.edge_symbols, self.edge_span = self.symbol_weights(edge_size), weights(2, POSITIONS, edge_size)
         self.symbols = self.symbol_weights(candidate_size)
         self.cues = CueLayer(grammar, candidate_size)
         self.next_word = weights(self.category_count, candidate_size)
         self.no_next_word = weights(2, candidate_size)  # By `end_seen`.
+        self.symbol_axes = dict.fromkeys(("edge_symbols", "symbols"), (1, grammar.categories))
+        self.symbol_axes["next_word"] = 0, grammar.categories
 
     def edge_vectors(self, rows: Tensor) -> Tensor:
         start, end = self.edge_span

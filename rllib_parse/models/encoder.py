@@ -33,6 +33,7 @@ class Memory:
         self.size = size
         self.slots = torch.arange(size)  # Those of the batch at hand.
         self._kept: dict[str, Tensor] = {}
+        self._rows: dict[str, Tensor] = {}
 
     def load(self, name: str, blank: Tensor) -> Tensor:
         """What was stored for the batch's episodes. `blank` is zeros of that shape."""
@@ -42,6 +43,13 @@ class Memory:
         if name not in self._kept:
             self._kept[name] = values.new_zeros(self.size, *values.shape[1:])
         self._kept[name][self.slots] = values
+
+    def rows(self, name: str, count: int, like: Tensor) -> Tensor:
+        """[all slots, `count` or more, len(like)], to use in place. `forget` leaves it as it is."""
+        old = self._rows.get(name, like.new_zeros(self.size, 0, len(like)))
+        if old.shape[1] < count or name not in self._rows:
+            self._rows[name] = torch.cat([old, like.new_zeros(self.size, count + 16, len(like))], 1)
+        return self._rows[name]
 
     def forget(self, slots: list[int] | slice = slice(None)) -> None:
         for values in self._kept.values():

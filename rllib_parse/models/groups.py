@@ -25,6 +25,12 @@ def drawn_choices(
     return best_choices(logits + stream.gumbel(size=len(logits)), candidates)
 
 
+def softmax(logits: np.ndarray, candidates: Rows[np.ndarray]) -> np.ndarray:
+    first, group = candidates.offsets[:-1], candidates.group
+    weights = np.exp(logits.astype(float) - logits[first + best_choices(logits, candidates)][group])
+    return weights / np.add.reduceat(weights, first)[group]
+
+
 def group_sum(values: Tensor, candidates: Rows[Tensor]) -> Tensor:
     return values.new_zeros(len(candidates.sizes)).index_add(0, candidates.group, values)
 

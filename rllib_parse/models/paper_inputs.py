@@ -45,6 +45,8 @@ class PaperInputs(Inputs):
         self.numbers = nn.ParameterDict(
             {name: weights(numbers, size, scale=scale) for name, size in sizes.items()}
         )
+        self.symbol_axes = {f"symbols.{name}": (1, grammar.categories) for name in sizes}
+        self.symbol_axes |= {f"numbers.{name}": (0, tuple(map(str, range(numbers)))) for name in sizes}
 
     def edge_vectors(self, rows: Tensor, role: str = "edge") -> Tensor:
         ones = (position(rows[:, START]), POSITIONS + position(rows[:, END]), 2 * POSITIONS + rows[:, DOT])

@@ -21,8 +21,8 @@ from rllib_parse.models.groups import best_choices
 from rllib_parse.models.options import TABLE, ModelOptions
 from rllib_parse.models.paper_inputs import stand_in_vectors
 from rllib_parse.models.scorer import Model, build_model
+from rllib_parse.run_files import FORMAT_VERSION, check_version
 
-FORMAT_VERSION = 1
 POLICY_FOLDER, SETTINGS, TASK, WEIGHTS = "policy", "policy.json", "task.json", "weights.safetensors"
 
 
@@ -33,11 +33,17 @@ class Actor:
         self.model, self.env, self.memory = model, env, Memory(size)
 
     def scores(self, slots: np.ndarray) -> tuple[np.ndarray, Packed[np.ndarray]]:
+        scores, _, observations = self.judge(slots, values=False)
+        return scores, observations
+
+    def judge(
+        self, slots: np.ndarray, values: bool
+    ) -> tuple[np.ndarray, np.ndarray | None, Packed[np.ndarray]]:
         observations = self.env.observe(slots)
         self.memory.slots = torch.from_numpy(slots)
         with torch.no_grad():
-            scores = self.model(self.model.tensors(observations), self.memory).candidates
-        return scores.cpu().numpy(), observations
+            scores, found = self.model(self.model.tensors(observations), self.memory, values)
+        return scores.cpu().numpy(), None if found is None else found.cpu().numpy(), observations
 
 
 @dataclass
@@ -46,6 +52,7 @@ class Policy:
     task: Task
     model_options: ModelOptions
     episode_options: EpisodeOptions
+    has_values: bool = False  # Whether its value head is known to have been trained.
 
     @property
     def description(self) -> str:
@@ -93,6 +100,7 @@ class Policy:
             "format_version": FORMAT_VERSION,
             "model": self.model_options.model_dump(),
             "episode": self.episode_options.model_dump(),
+            "has_values": self.has_values,
         }
         write_text(folder / TASK, json.dumps(self.task.to_json()))
         with atomically(folder / WEIGHTS) as scratch:
@@ -126,16 +134,9 @@ def load_policy(path: StrPath) -> Policy:
         model = build_model(task.grammar, model_options)
     with reading(folder / WEIGHTS) as data:
         model.load_state_dict(safetensors.torch.load(data))
-    return Policy(model.eval(), task, model_options, episode_options)
+    return Policy(model.eval(), task, model_options, episode_options, bool(settings.get("has_values")))
 
 
 def read_task(path: Path) -> Task:
     with reading(path) as data:
         return Task.from_json(json.loads(data))
-
-
-def check_version(version: int) -> None:
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"format version {version} is newer than this rllib-parse reads ({FORMAT_VERSION}); upgrade it"
-        )

@@ -1,6 +1,7 @@
 """The model of every agent: one score for each licensed action, and a value for each state."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from rllib_parse.envs.protocol import Packed
 from rllib_parse.models.encoder import Batch, Encoder, Memory
 from rllib_parse.models.features import Term
 from rllib_parse.models.fused import score_terms
-from rllib_parse.models.options import ENCODERS, TABLE, ModelOptions
+from rllib_parse.models.options import ENCODERS, MODELS, TABLE, ModelOptions
 from rllib_parse.options import find_class
 from rllib_parse.parsing.grammar import Grammar
 
@@ -56,8 +57,19 @@ class CandidateScorer(Model):
         return Scores(scores, self.value_head(states.detach() if self.detach_value else states)[:, 0])
 
 
-def encoder_class(name: str) -> type[Encoder]:
-    return find_class(name, ENCODERS, Encoder, "encoder")
+def numpy_weights(model: nn.Module) -> dict[str, np.ndarray]:
+    return {name: tensor.cpu().numpy() for name, tensor in model.state_dict().items()}
+
+
+def load_weights(model: nn.Module, weights: Mapping[str, Any], prefix: str = "") -> None:
+    """RLlib's modules hold the model under a `prefix`, beside whatever else they have."""
+    own = {name.removeprefix(prefix): array for name, array in weights.items() if name.startswith(prefix)}
+    model.load_state_dict({name: torch.tensor(array) for name, array in own.items()})
+
+
+def encoder_class(name: str) -> Any:
+    """An `Encoder`, or for one of `MODELS` the whole `Model`."""
+    return find_class(name, ENCODERS | MODELS, Model if name in MODELS else Encoder, "encoder")
 
 
 def build_model(grammar: Grammar, options: ModelOptions, word_vectors: np.ndarray | None = None) -> Model:
@@ -66,7 +78,8 @@ def build_model(grammar: Grammar, options: ModelOptions, word_vectors: np.ndarra
         from rllib_parse.models.table import LookupTable
 
         return LookupTable()
-    model = CandidateScorer(encoder_class(options.encoder)(grammar, options), options)
+    built = encoder_class(options.encoder)(grammar, options)
+    model = built if isinstance(built, Model) else CandidateScorer(built, options)
     if word_vectors is not None:
         for name, buffer in model.named_buffers():
             if name.endswith("word_vectors"):

@@ -5,6 +5,7 @@ Candidates stand in the order in which they were licensed, with scan first while
 
 from typing import Any
 
+import numba
 import numpy as np
 from numba import types
 from numba.experimental import structref
@@ -41,6 +42,7 @@ from rllib_parse.parsing.edges import (
     START,
     SYMBOL,
 )
+from rllib_parse.parsing.pacing import anchor, want
 from rllib_parse.parsing.tables import TABLES, rules_with_corner
 
 EDGE_WIDTH, CANDIDATE_WIDTH = len(EDGE_COLUMNS), len(CANDIDATE_COLUMNS)
@@ -58,6 +60,7 @@ CHART = record(
     end_is_marked=types.boolean,
     words_read=INT,
     end_seen=types.boolean,
+    can_scan=types.boolean,
     is_parsed=types.boolean,
     edges=MATRIX,
     edge_count=INT,
@@ -70,21 +73,37 @@ CHART = record(
     complete_count=INT,  # How many of the candidates are complete actions.
     known=HASH_TABLE,  # The constituents found, and the edges that complete actions have offered.
     known_count=INT,
+    # The rest is for self-paced reading.
+    word_budget=INT,  # The most steps at one word; 0 if reading is free.
+    effort=INT,  # The steps taken at the last word read.
+    wanted=types.boolean[:, ::1],  # By position and category.
+    anchored_to=INT,  # The furthest end of an anchored incomplete edge.
+    gave_up=types.boolean[::1],  # By word.
+    restart=INT,  # The position after the last word given up on.
+    is_abandoned=types.boolean,  # Whether the sentence has ended with no parse of the whole.
 )
 
 
 @compiled
-def new_chart(tables: Any, sentence: np.ndarray, end_is_marked: bool) -> Any:
+def new_chart(tables: Any, sentence: np.ndarray, end_is_marked: bool, word_budget: int) -> Any:
     chart = structref.new(CHART)
     chart.tables, chart.sentence, chart.end_is_marked = tables, sentence, end_is_marked
     chart.words_read, chart.end_seen, chart.is_parsed = 0, False, False
     chart.edges, chart.edge_count = np.empty((ROOM, EDGE_WIDTH), np.int32), 0
     chart.wants, chart.offers = np.empty(ROOM, np.int64), np.empty(ROOM, np.int64)
-    chart.candidates, chart.candidate_count = np.full((64, CANDIDATE_WIDTH), NONE, np.int32), 1
+    chart.candidates, chart.candidate_count = np.empty((64, CANDIDATE_WIDTH), np.int32), 0
     chart.complete_count = 0
     chart.known, chart.known_count = new_table(64), 0
-    scan = chart.candidates[0]
-    scan[START], scan[END], scan[DOT], scan[KIND] = 0, 0, 0, SCAN
+    chart.word_budget, chart.effort, chart.anchored_to, chart.restart = word_budget, 0, 0, 0
+    positions = len(sentence) + 1 if word_budget else 0
+    chart.wanted, chart.gave_up = (
+        np.zeros((positions, tables.category_count), np.bool_),
+        np.zeros(positions, np.bool_),
+    )
+    chart.is_abandoned = False
+    if word_budget:
+        want(chart, 0, tables.start)
+    _offer_scan(chart)
     return chart
 
 
@@ -93,19 +112,59 @@ def apply_choice(chart: Any, choice: int) -> bool:
     """Takes candidate number `choice`. Returns whether an edge was added, as all but a failed scan do."""
     row = chart.candidates[choice]
     start, end, symbol, rule, dot = row[START], row[END], row[SYMBOL], row[RULE], row[DOT]
-    if row[KIND] != SCAN:
+    if row[KIND] == SCAN:
+        adds_edge = _scan(chart)
+    else:
         _withdraw(chart, choice)
         _add_edge(chart, start, end, symbol, rule, dot)
-        return True
-    has_word = chart.words_read < len(chart.sentence)
+        chart.effort, adds_edge = chart.effort + 1, True
+    if chart.word_budget:
+        _keep_pace(chart)
+    return adds_edge
+
+
+@inlined
+def _scan(chart: Any) -> bool:
+    """Reads the next word, and returns whether there was one."""
+    position = chart.words_read
+    has_word = position < len(chart.sentence)
     if has_word:
-        chart.words_read += 1
-        row[START], row[END] = end + 1, end + 1
-        _add_edge(chart, start, row[END], chart.sentence[start], rule, dot)
-    if not has_word or (chart.end_is_marked and chart.words_read == len(chart.sentence)):
-        chart.end_seen = True
-        _withdraw(chart, choice)
+        chart.words_read, chart.effort = position + 1, 0
+        start, end = numba.int32(position), numba.int32(position + 1)
+        _add_edge(chart, start, end, chart.sentence[position], numba.int32(NONE), numba.int32(0))
+    chart.end_seen = not has_word or (chart.end_is_marked and position + 1 == len(chart.sentence))
+    if chart.can_scan and (chart.end_seen or chart.word_budget):
+        chart.can_scan = False
+        _withdraw(chart, 0)
+    elif chart.can_scan:
+        chart.candidates[0, START] = chart.candidates[0, END] = position + 1
     return has_word
+
+
+@compiled
+def _offer_scan(chart: Any) -> None:
+    if chart.candidate_count == len(chart.candidates):
+        chart.candidates = grown(chart.candidates, chart.candidate_count + 1)
+    copy_rows(chart.candidates, 0, chart.candidate_count, chart.candidates, 1)
+    chart.candidate_count, chart.can_scan = chart.candidate_count + 1, True
+    scan = chart.candidates[0]
+    scan[:] = NONE
+    scan[START], scan[END], scan[DOT], scan[KIND] = chart.words_read, chart.words_read, 0, SCAN
+
+
+@compiled
+def _keep_pace(chart: Any) -> None:
+    """Licenses scan once an anchored edge has reached the last word, and gives up on a hopeless word."""
+    anchor(chart, chart.edge_count - 1)
+    if chart.anchored_to == chart.words_read and not (chart.can_scan or chart.end_seen):
+        _offer_scan(chart)
+    while not (chart.is_parsed or chart.is_abandoned):
+        if chart.effort < chart.word_budget and chart.candidate_count:
+            return
+        chart.gave_up[chart.words_read - 1] = True
+        chart.restart = chart.words_read
+        want(chart, chart.restart, chart.tables.start)
+        chart.is_abandoned = not _scan(chart)
 
 
 @inlined
@@ -148,8 +207,8 @@ def _add_edge(chart: Any, start: int, end: int, symbol: int, rule: int, dot: int
                 _offer_complete(chart, new, old)
     # A second analysis of a constituent licenses nothing that the first did not.
     elif _is_news(chart, _constituent_key(tables, symbol, start, end)):
-        if symbol == tables.start and end - start == len(chart.sentence):
-            chart.is_parsed = True
+        if symbol == tables.start and end == len(chart.sentence):
+            chart.is_parsed, chart.is_abandoned = start == 0, 0 < start == chart.restart
         offers[new] = joint = start * tables.symbol_count + symbol
         for predicted in rules_with_corner(tables, symbol):
             _offer(

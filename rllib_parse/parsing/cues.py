@@ -74,7 +74,7 @@ def candidate_cues(
 
     for state in range(len(views)):
         read, chart = words[views[state, 0] : views[state, 1]], edges[views[state, 2] : views[state, 3]]
-        stamp, frontier = state + 1, _find_wanted(tables, begins, chart, wanted[: len(read) + 1])
+        stamp, frontier = state + 1, find_wanted(tables, begins, chart, wanted[: len(read) + 1])
         for edge in range(len(chart)):
             start, end, symbol, rule = (
                 chart[edge, START],
@@ -135,7 +135,7 @@ def _can_begin(begins: np.ndarray, symbol: int, word: int) -> bool:
 
 
 @checked
-def _find_wanted(tables: Any, begins: np.ndarray, chart: np.ndarray, wanted: np.ndarray) -> int:
+def find_wanted(tables: Any, begins: np.ndarray, chart: np.ndarray, wanted: np.ndarray) -> int:
     """Fills `wanted` [positions, categories], and returns the furthest end of an anchored edge.
 
     The start symbol is wanted at 0. An edge is anchored if its category is wanted at its start, itself

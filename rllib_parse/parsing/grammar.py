@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rllib_parse.corpora.factoring import REST
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.errors import InputError, warn
 from rllib_parse.files import StrPath, read_text
+from rllib_parse.parsing.shapes import ANY_SHAPE, open_lexicon, shape_of
 
 ADDED_ROOT = "(root)"  # Joins several root labels. No treebank or grammar file can spell it.
 
@@ -53,7 +55,7 @@ class Grammar:
         )
 
     @classmethod
-    def induce(cls, trees: Sequence[Tree]) -> "Grammar":
+    def induce(cls, trees: Sequence[Tree], open_vocabulary: bool = False) -> "Grammar":
         """The rules are sorted, so that their order says nothing about the trees that they came from."""
         productions = {
             (
@@ -65,6 +67,11 @@ class Grammar:
             for tree in trees
             for node in tree.subtrees()
         }
+        if open_vocabulary:
+            forgotten, entries = open_lexicon(trees)
+            productions = {
+                (lhs, rhs) for lhs, rhs in productions if not (rhs[0].is_word and rhs[0].name in forgotten)
+            } | {(tag, (Symbol(True, shape),)) for tag, shape in entries}
         roots = {tree.label for tree in trees}
         if len(roots) == 1:
             return cls.from_productions(sorted(productions), roots.pop())
@@ -142,13 +149,45 @@ class Grammar:
         return {word: number for number, word in enumerate(self.words, len(self.categories))}
 
     @cached_property
+    def category_numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.categories)}
+
+    @cached_property
+    def rule_numbers(self) -> dict[Rule, int]:
+        return {rule: number for number, rule in enumerate(self.rules)}
+
+    @cached_property
+    def is_factored(self) -> bool:
+        return any(name.endswith(REST) for name in self.categories)
+
+    @property
+    def is_open(self) -> bool:
+        return ANY_SHAPE in self.word_numbers
+
+    @cached_property
+    def corners(self) -> np.ndarray:
+        """[categories, categories]: whether the second is the first, or a left corner of it at any depth."""
+        size = len(self.categories)
+        corners = np.eye(size, dtype=np.float32)
+        for lhs, rhs in self.rules:
+            if rhs[0] < size:
+                corners[lhs, rhs[0]] = 1
+        for _ in range(size.bit_length()):  # Each squaring doubles the depth that is reached.
+            corners = np.sign(corners @ corners)
+        return corners > 0
+
+    @cached_property
     def tables(self) -> Any:
         from rllib_parse.parsing.tables import compile_tables
 
         return compile_tables(self)
 
     def encode(self, words: Sequence[str]) -> np.ndarray:
-        return np.array([self.word_numbers.get(word, self.unknown_word) for word in words], np.int32)
+        """A word that the grammar lacks is read as its shape, if the vocabulary is open."""
+        numbers = self.word_numbers
+        last_resort = numbers.get(ANY_SHAPE, self.unknown_word)
+        symbols = [numbers.get(word) or numbers.get(shape_of(word), last_resort) for word in words]
+        return np.array(symbols, np.int32)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Grammar, (self.categories, self.words, self.rules, self.start)

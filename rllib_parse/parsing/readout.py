@@ -5,37 +5,46 @@ from typing import Any
 
 import numpy as np
 
+from rllib_parse.corpora.factoring import spliced
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.parsing.compiled import NONE, compiled
 from rllib_parse.parsing.edges import DOT, END, RULE, START, SYMBOL
 from rllib_parse.parsing.grammar import Grammar
 
+LAST = -1
+
 
 def read_tree(chart: Any, grammar: Grammar, words: Sequence[str]) -> Tree:
-    """The tree under the chart's last edge.
+    """The parse in a finished chart."""
+    tree = read_edge(chart, grammar, words, LAST)
+    return tree.children[0] if grammar.has_added_root else tree  # type: ignore[return-value]
+
+
+def read_edge(chart: Any, grammar: Grammar, words: Sequence[str], edge: int) -> Tree:
+    """The tree under an edge, with the children that it has so far.
 
     Each edge takes the pair that most recently came to license it and makes no cycle, so a later
     analysis of a span replaces an earlier one.
     """
     built: list[Any] = []
     names = grammar.names
-    for start, _, symbol, _, child_count in reversed(_tree_rows(chart).tolist()):
+    for start, _, symbol, _, child_count in reversed(tree_rows(chart, edge).tolist()):
         if child_count:
-            built[-child_count:] = [Tree(names[symbol], tuple(built[-child_count:]))]
+            built[-child_count:] = [Tree(names[symbol], spliced(built[-child_count:]))]
         else:
             built.append(words[start])
-    return built[0].children[0] if grammar.has_added_root else built[0]
+    return built[0]
 
 
 @compiled
-def _tree_rows(chart: Any) -> np.ndarray:
+def tree_rows(chart: Any, top: int) -> np.ndarray:
     """The tree's complete edges and leaves: each node before its children, and those from the right."""
     edges = chart.edges
     # Only a chain of unary edges can make a cycle, and a tree has one such chain over any span. So a
     # depth-first search for each chain's way down, which tries no edge twice, avoids them all.
     tried = np.zeros(chart.edge_count, np.bool_)
     order, pending = np.empty(chart.edge_count, np.int64), np.empty(chart.edge_count, np.int64)
-    pending[0], pending_count, last = chart.edge_count - 1, 1, NONE
+    pending[0], pending_count, last = top % chart.edge_count, 1, NONE
     while pending_count:
         pending_count -= 1
         last += 1

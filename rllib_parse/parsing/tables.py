@@ -9,8 +9,9 @@ import numpy as np
 from numba import types
 from numba.experimental import structref
 
+from rllib_parse.corpora.factoring import REST
 from rllib_parse.parsing.compiled import INT, NONE, VECTOR, compiled, inlined, record
-from rllib_parse.parsing.grammar import Grammar
+from rllib_parse.parsing.grammar import ADDED_ROOT, Grammar
 
 
 class TablesType(types.StructRef):
@@ -28,6 +29,8 @@ TABLES = record(
     next_symbol=VECTOR,  # By item; NONE if it is complete.
     corner_offsets=VECTOR,  # By symbol: its stretch of `corner_rules`.
     corner_rules=VECTOR,  # The rules, grouped by left corner.
+    corners=types.boolean[:, ::1],
+    is_added=types.boolean[::1],  # By category: whether it is ours, and stands in no tree that is read out.
 )
 
 
@@ -46,6 +49,8 @@ def compile_tables(grammar: Grammar) -> Any:
         vector([symbol for rule in rules for symbol in (*rule.rhs[1:], NONE)]),
         vector([0, *np.bincount(left_corners, minlength=grammar.symbol_count).cumsum()]),
         vector(np.argsort(left_corners, kind="stable")),
+        grammar.corners,
+        np.array([name == ADDED_ROOT or name.endswith(REST) for name in grammar.categories]),
     )
 
 
@@ -59,6 +64,8 @@ def _new_tables(
     next_symbol: np.ndarray,
     corner_offsets: np.ndarray,
     corner_rules: np.ndarray,
+    corners: np.ndarray,
+    is_added: np.ndarray,
 ) -> Any:
     tables = structref.new(TABLES)
     tables.start, tables.category_count = start, category_count
@@ -66,6 +73,7 @@ def _new_tables(
     tables.first_item, tables.lhs = first_item, lhs
     tables.last_symbol, tables.next_symbol = last_symbol, next_symbol
     tables.corner_offsets, tables.corner_rules = corner_offsets, corner_rules
+    tables.corners, tables.is_added = corners, is_added
     return tables
 
 

@@ -56,6 +56,10 @@ class ParsingAlgorithm(Algorithm):
     def current_model(self) -> Model:
         raise NotImplementedError
 
+    def policy_model(self) -> Model:
+        """The model that is validated and saved."""
+        return self.current_model()
+
     def model_settings(self) -> dict[str, Any]:
         """The task and the model's options."""
         raise NotImplementedError
@@ -66,7 +70,13 @@ class ParsingAlgorithm(Algorithm):
     def policy(self) -> Policy:
         settings = self.model_settings()
         episode_options = episode_options_of(self.config.env_config)
-        return Policy(self.current_model(), settings["task"], model_options_of(settings), episode_options)
+        return Policy(
+            self.policy_model(),
+            settings["task"],
+            model_options_of(settings),
+            episode_options,
+            has_values=getattr(self.config, "vf_loss_coeff", 0) > 0,
+        )
 
     def clock(self) -> None:
         """Brings the training time up to date. Validating and saving are no part of it."""

@@ -14,13 +14,15 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
 
+from rllib_parse.envs.protocol import PackedEnv
 from rllib_parse.envs.registry import make_packed
 from rllib_parse.errors import InputError
 from rllib_parse.models.groups import drawn_choices
-from rllib_parse.models.scorer import Model
+from rllib_parse.models.scorer import Model, load_weights, numpy_weights
 from rllib_parse.training.algorithm import ParsingAlgorithm
+from rllib_parse.training.averaging import AveragedModel
 from rllib_parse.training.budget import DEFAULT_BUDGET
-from rllib_parse.training.collector import Explore, Rollout
+from rllib_parse.training.collector import Collector, Explore, Rollout
 from rllib_parse.training.experience import Fragment, deal, step_count
 from rllib_parse.training.learner import Minibatches
 from rllib_parse.training.module import CandidateModule
@@ -41,7 +43,7 @@ class ArrayConfig(AlgorithmConfig):
         self._dont_auto_sync_env_runner_states = True
         self.torch_ddp_kwargs = {"find_unused_parameters": True}
         self.lr, self.gamma, self.lambda_, self.grad_clip = 2e-3, 0.5, 0.0, 1.0
-        self.final_lr_fraction = 0.1
+        self.final_lr_fraction, self.average_fraction, self.weight_decay = 0.1, 0.0, 0.0
         self.budget, self.validations = DEFAULT_BUDGET, 10
         self.steps_per_iteration, self.torch_threads = 2048, 1
 
@@ -62,6 +64,9 @@ class ArrayConfig(AlgorithmConfig):
     def learns_from_replay(self) -> bool:
         """Whether runners hand over whole episodes, rather than each round's steps."""
         return False
+
+    def collector(self, env: PackedEnv, model: Model, stream: np.random.Generator) -> Collector:
+        return Collector(env, model, self.num_envs_per_env_runner, stream)
 
     def explorer(self, progress: float) -> Explore:
         """How runners choose from the scores."""
@@ -93,6 +98,7 @@ class ArrayAlgorithm(ParsingAlgorithm):
         self.stream = np.random.default_rng(config.seed)
         self.learner_count = max(1, config.num_learners)
         self._weights_are_fetched = False
+        self.average: AveragedModel | None = None
         if not config.num_learners:
             self.env_runner.model = self._ask_learner(lambda learner: learner.model)
 
@@ -120,6 +126,9 @@ class ArrayAlgorithm(ParsingAlgorithm):
             self._learn(
                 self.minibatches([one for rollout in rollouts for one in rollout.fragments], new_steps)
             )
+            if config.average_fraction and self.progress >= 1 - config.average_fraction:
+                self.average = self.average or AveragedModel(self.current_model())
+                self.average.add(self.current_model())
             self.clock()
             if self.should_stop():
                 break
@@ -149,9 +158,7 @@ class ArrayAlgorithm(ParsingAlgorithm):
         }
         rollouts = []
         if runners.num_healthy_remote_workers():
-            weights = ray.put(
-                {name: tensor.cpu().numpy() for name, tensor in self.current_model().state_dict().items()}
-            )
+            weights = ray.put(numpy_weights(self.current_model()))
             rollouts = runners.foreach_env_runner(
                 lambda runner: runner.sample(**call, weights=weights), local_env_runner=False
             )
@@ -174,11 +181,15 @@ class ArrayAlgorithm(ParsingAlgorithm):
         """The local runner's model, which is the learner's own unless that is remote."""
         if self.config.num_learners and not self._weights_are_fetched:
             weights = self._ask_learner(lambda learner: learner.numpy_weights())
-            self.env_runner.model.load_state_dict(
-                {name: torch.tensor(array) for name, array in weights.items()}
-            )
+            load_weights(self.env_runner.model, weights)
             self._weights_are_fetched = True
         return self.env_runner.model
+
+    def policy_model(self) -> Model:
+        # A longer budget moves the stretch that is averaged, so a resumed run may be short of it again.
+        if self.progress < 1 - self.config.average_fraction:
+            self.average = None
+        return self.average.model if self.average else self.current_model()
 
     def model_settings(self) -> dict[str, Any]:
         return self.config.model_settings
@@ -195,10 +206,18 @@ class ArrayAlgorithm(ParsingAlgorithm):
 
     def get_state(self, components: Any = None, **keywords: Any) -> dict[str, Any]:
         state = super().get_state(components, **keywords)
-        return state if components else state | {"stream": self.stream.bit_generator.state}
+        if components:
+            return state
+        if self.average:
+            state["average"] = self.average.count, numpy_weights(self.average.model)
+        return state | {"stream": self.stream.bit_generator.state}
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
         self._weights_are_fetched = False
         if "stream" in state:
             self.stream.bit_generator.state = state["stream"]
+        if "average" in state:
+            self.average = AveragedModel(self.current_model())
+            self.average.count, weights = state["average"]
+            load_weights(self.average.model, weights)

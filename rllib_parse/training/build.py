@@ -12,8 +12,10 @@ from rllib_parse.envs.options import EpisodeOptions
 from rllib_parse.envs.registry import CHART_ID
 from rllib_parse.envs.task import Task
 from rllib_parse.errors import InputError
-from rllib_parse.models.options import ModelOptions
+from rllib_parse.models.options import TABLE, ModelOptions
+from rllib_parse.models.policy import Policy
 from rllib_parse.models.scorer import encoder_class
+from rllib_parse.models.warm_start import carried_weights
 from rllib_parse.options import find_class, nearest
 from rllib_parse.training.array_algorithm import ArrayConfig
 from rllib_parse.training.cluster import check_resources
@@ -41,8 +43,10 @@ ATTRIBUTES = {
 }
 
 
-def algorithm_config(options: TrainOptions, task: Task, vectors: np.ndarray | None = None) -> AlgorithmConfig:
-    """Needs no running Ray."""
+def algorithm_config(
+    options: TrainOptions, task: Task, vectors: np.ndarray | None = None, start: Policy | None = None
+) -> AlgorithmConfig:
+    """Needs no running Ray. The model begins with the weights of `start`."""
     is_modelv2 = options.api_stack == "modelv2"
     algorithm = find_class(
         options.algo, MODELV2_ALGORITHMS if is_modelv2 else ALGORITHMS, Algorithm, "algorithm"
@@ -57,6 +61,11 @@ def algorithm_config(options: TrainOptions, task: Task, vectors: np.ndarray | No
         CHART_ID, env_config={"task": task, "step_limit": options.train_step_limit or None, **episode}
     )
     model = options.part(ModelOptions).model_dump(exclude={"encoder"} if options.algo == "tabular" else None)
+    if start:
+        shaped = options.part(ModelOptions).model_copy(
+            update={} if "encoder" in model else {"encoder": TABLE}
+        )
+        model["first_weights"] = carried_weights(start, task.grammar, shaped, options.seed)
     if is_modelv2:
         if options.learners:
             raise InputError("the ModelV2 stack has no remote learners: leave out --learners")
@@ -104,7 +113,7 @@ def resolved(options: TrainOptions, config: AlgorithmConfig) -> TrainOptions:
     found: dict[str, Any] = {}
     for name in LearningOptions.model_fields:
         value = getattr(config, ATTRIBUTES.get(name, name), None)
-        if isinstance(value, int | float) or (name == "td_loss" and value):
+        if isinstance(value, int | float | str):
             found[name] = value
     if not hasattr(config, "clip_param"):
         found.pop("epochs", None)

@@ -34,21 +34,22 @@ class Collector:
             self.actor.memory.forget()
         fragments, episodes = [], []
         for _ in range(length):
-            scores, observations = self.actor.scores(self.slots)
-            rewards, statuses = self.env.step(
-                self.slots, explore(scores, observations.candidates, self.stream)
-            )
+            rewards, statuses = self.env.step(self.slots, self.choose(explore))
             for kept, reward in zip(self._rewards, rewards.tolist(), strict=True):
                 kept.append(reward)
             ended = np.flatnonzero(statuses).tolist()
-            fragments += [self._cut(slot, Status(statuses[slot]).terminated) for slot in ended]
+            fragments += [self.cut(slot, Status(statuses[slot]).terminated) for slot in ended]
             episodes += [self.env.metrics(slot) for slot in ended]
             self._restart(ended)
         if not whole_episodes:
-            fragments += [self._cut(slot, False) for slot, kept in enumerate(self._rewards) if kept]
+            fragments += [self.cut(slot, False) for slot, kept in enumerate(self._rewards) if kept]
         return Rollout(fragments, episodes, length * len(self.slots))
 
-    def _cut(self, slot: int, terminated: bool) -> Fragment:
+    def choose(self, explore: Explore) -> np.ndarray:
+        scores, observations = self.actor.scores(self.slots)
+        return explore(scores, observations.candidates, self.stream)
+
+    def cut(self, slot: int, terminated: bool) -> Fragment:
         trajectory, rewards = self.env.trajectory(slot), np.array(self._rewards[slot], np.float32)
         self._rewards[slot] = []
         return Fragment(

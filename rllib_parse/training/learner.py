@@ -12,7 +12,7 @@ from torch import Tensor
 
 from rllib_parse.envs.registry import make_packed
 from rllib_parse.errors import DivergedError
-from rllib_parse.models.scorer import Model, Scores
+from rllib_parse.models.scorer import Model, Scores, numpy_weights
 from rllib_parse.training.experience import Fragment, Steps
 from rllib_parse.training.module import PACKED
 
@@ -30,7 +30,13 @@ class ArrayLearner(TorchLearner):
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         parameters = self.get_parameters(self.module[module_id])
-        optimizer = torch.optim.Adam(parameters, lr=config.lr, fused=True)
+        optimizer = torch.optim.Adam(
+            parameters,
+            lr=config.lr,
+            weight_decay=config.weight_decay,
+            decoupled_weight_decay=True,
+            fused=True,
+        )
         self.register_optimizer(module_id=module_id, optimizer=optimizer, params=parameters)
 
     def update(self, *, training_data: Any, timesteps: dict[str, float], **_: Any) -> dict[str, float]:
@@ -55,6 +61,7 @@ class ArrayLearner(TorchLearner):
 
     def score(self, steps: Steps, values: bool = False) -> Scores:
         """The forward pass to learn from. Going through the module shares gradients among learners."""
+        self.model.train()
         return Scores(**self.module[DEFAULT_MODULE_ID].forward_train({PACKED: steps.batch, "values": values}))
 
     def descend(self, loss: Tensor) -> None:
@@ -73,4 +80,4 @@ class ArrayLearner(TorchLearner):
             self._logged[name].append(value.item())
 
     def numpy_weights(self) -> dict[str, Any]:
-        return {name: tensor.cpu().numpy() for name, tensor in self.model.state_dict().items()}
+        return numpy_weights(self.model)

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from rllib_parse.files import atomically, naming
+from rllib_parse.run_files import EPISODES
 
-METRICS, EPISODES, CURVE = "metrics.csv", "episodes.csv", "learning_curve.png"
+METRICS, CURVE = "metrics.csv", "learning_curve.png"
 METRIC_COLUMNS = (
     *("steps", "episodes", "seconds"),
     *("train_return", "train_steps", "train_regret", "train_masked_actions"),
     *("validation_return", "validation_steps", "validation_regret", "validation_unfinished", "validation_f1"),
     *("lr", "epsilon", "loss", "value_loss", "entropy", "action_value", "clip_fraction", "replay_steps"),
+    "chosen_cost",
 )
 EPISODE_COLUMNS = ("steps", "episode_return", "episode_steps", "episode_regret", "episode_unfinished")
 

@@ -1,5 +1,6 @@
 """All that a run reads from files. The driver reads it, so that no worker has to."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +9,17 @@ from rllib_parse.corpora.options import SPLITS, Split
 from rllib_parse.corpora.vectors import load_vectors
 from rllib_parse.envs.options import TaskOptions
 from rllib_parse.envs.task import Task, build_task
+from rllib_parse.models.policy import Policy
 from rllib_parse.training.options import TrainOptions
+from rllib_parse.training.saved import open_policy
 
-READ_OPTIONS = frozenset({*TaskOptions.model_fields, "vectors"})
+READ_OPTIONS = frozenset({*TaskOptions.model_fields, "vectors", "init_from"})
 
 
 class Materials(NamedTuple):
     task: Task
     word_vectors: np.ndarray | None = None
+    start: Policy | None = None  # The run whose weights it begins with.
 
 
 def materials_key(options: TrainOptions) -> str:
@@ -34,4 +38,5 @@ def read_materials(options: TrainOptions, task: Task | None = None) -> Materials
     return Materials(
         task,
         load_vectors(options.vectors, grammar.words, len(grammar.categories)) if options.vectors else None,
+        open_policy(Path(options.init_from).expanduser()) if options.init_from else None,
     )

@@ -17,16 +17,19 @@ from rllib_parse.envs.padding import pack
 from rllib_parse.envs.task import Task
 from rllib_parse.errors import InputError
 from rllib_parse.models.options import ModelOptions
-from rllib_parse.models.scorer import Model, build_model
+from rllib_parse.models.scorer import Model, build_model, load_weights, numpy_weights
 
+Weights = dict[str, np.ndarray]
 PACKED = "packed"
 MASKED_LOGIT = -1e9  # Finite, so that entropy and KL divergence are too.
 
 
-def module_spec(task: Task, word_vectors: np.ndarray | None = None, **options: Any) -> RLModuleSpec:
+def module_spec(
+    task: Task, word_vectors: np.ndarray | None = None, first_weights: Weights | None = None, **options: Any
+) -> RLModuleSpec:
     """For `config.rl_module(rl_module_spec=...)`. The keywords are the fields of `ModelOptions`."""
-    settings = {"task": task, "word_vectors": word_vectors, **ModelOptions.checked(options).model_dump()}
-    return RLModuleSpec(module_class=CandidateModule, model_config=settings)
+    given = {"task": task, "word_vectors": word_vectors, "first_weights": first_weights}
+    return RLModuleSpec(CandidateModule, model_config=given | ModelOptions.checked(options).model_dump())
 
 
 def model_options_of(model_config: dict[str, Any]) -> ModelOptions:
@@ -38,9 +41,12 @@ def model_options_of(model_config: dict[str, Any]) -> ModelOptions:
 def model_of(model_config: dict[str, Any]) -> Model:
     if "task" not in model_config:
         raise InputError("the model needs its task's grammar: use rllib_parse.module_spec(task)")
-    return build_model(
+    model = build_model(
         model_config["task"].grammar, model_options_of(model_config), model_config.get("word_vectors")
     )
+    if weights := model_config.get("first_weights"):
+        load_weights(model, numpy_weights(model) | weights)
+    return model
 
 
 def score_padded(model: Model, observations: dict[str, Tensor], masked: float) -> tuple[Tensor, Tensor]:

@@ -20,6 +20,8 @@ ALGORITHMS = {
     "ppo": "rllib_parse.training.ppo:PPO",
     "a2c": "rllib_parse.training.a2c:A2C",
     "tabular": "rllib_parse.training.tabular:Tabular",
+    "lols": "rllib_parse.training.lols:LOLS",
+    "dagger": "rllib_parse.training.lols:DAgger",
 }
 # What `reproduce` decides itself.
 SET_FOR_EACH_RUN = ("algo", "encoder", "height", "seed", "split_seed", "address", "env_runners", "learners")
@@ -39,7 +41,7 @@ class LearningOptions(Options):
     epochs: int | None = option(None, "PPO: passes over each round's steps.", ge=1)
     clip: float | None = option(None, "PPO: the clipping range.", gt=0)
     entropy_coeff: float | None = option(None, "PPO, A2C: the weight of the entropy bonus.", ge=0)
-    value_coeff: float | None = option(None, "PPO, A2C: the weight of the value loss.", ge=0)
+    value_coeff: float | None = option(None, "All but DQN: the weight of the value loss.", ge=0)
     replay_capacity: int | None = option(None, "DQN: the steps kept for replay; 0 for none.", ge=0)
     replay_ratio: float | None = option(None, "DQN: steps replayed for each step taken.", gt=0)
     learning_starts: int | None = option(None, "DQN: steps before the first update.", ge=0)
@@ -50,6 +52,25 @@ class LearningOptions(Options):
     exploration_fraction: float | None = option(
         None, "DQN: the budget's share that ε falls over.", gt=0, le=1
     )
+    weight_decay: float | None = option(None, "Adam's decoupled weight decay.", ge=0)
+    average_fraction: float | None = option(
+        None, "Give the policy whose weights are averaged over this last share of the budget.", ge=0, le=1
+    )
+    reference: Literal["optimal", "suboptimal", "bad"] | None = option(None, "LOLS, DAgger: the teacher.")
+    roll_in: Literal["reference", "learned"] | None = option(None, "LOLS, DAgger: who reaches the states.")
+    handover_fraction: float | None = option(
+        None, "LOLS, DAgger: the budget's share over which a learned roll-in takes over.", ge=0, le=1
+    )
+    cost_loss: Literal["softmax", "logistic"] | None = option(
+        None, "LOLS, DAgger: how scores are fitted to costs."
+    )
+    free_weight: float | None = option(
+        None, "LOLS, DAgger: the weight of passing over a best action, against the others' costs.", gt=0
+    )
+    roll_out: Literal["reference", "mixture", "learned"] | None = option(None, "LOLS: who plays a trial out.")
+    beta: float | None = option(None, "LOLS: the reference's share of a mixture's roll-outs.", ge=0, le=1)
+    roll_out_actions: int | None = option(None, "LOLS: the most actions to try in a state.", ge=2)
+    roll_out_horizon: int | None = option(None, "LOLS: the most steps of a roll-out; 0 for no limit.", ge=0)
 
 
 class RunOptions(Options):
@@ -93,11 +114,25 @@ class AgentOptions(ModelOptions):
     vectors: str | None = option(None, "Word vectors for --inputs paper: a GloVe text file, or 'glove'.")
     train_step_limit: int = option(128, "Cut training episodes short here; 0 for never.", ge=0)
     algo_options: dict[str, Any] = option({}, "More attributes of the algorithm's configuration, as YAML.")
+    init_from: str | None = option(None, "Begin with this run's weights, whatever its algorithm and rung.")
+    curriculum: list[dict[str, Any]] = option(
+        [], "Stages to train first, each from the one before: a YAML list of the options that differ."
+    )
 
     @field_validator("algo_options", mode="before")
     @classmethod
     def _from_flag(cls, value: Any) -> Any:
         return parse_yaml(value, "--algo-options") if isinstance(value, str) else value
+
+    @field_validator("curriculum", mode="before")
+    @classmethod
+    def _list_from_flag(cls, value: Any) -> Any:
+        return parse_yaml(f"stages: {value}", "--curriculum")["stages"] if isinstance(value, str) else value
+
+    @field_validator("init_from", mode="before")
+    @classmethod
+    def _run_as_text(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, Path) else value
 
     @model_validator(mode="after")
     def _vectors_need_paper_inputs(self) -> Self:
@@ -116,8 +151,11 @@ def overridden(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[st
     return {**values, **cleared, **changes}
 
 
-def read_config(config: StrPath) -> dict[str, Any]:
-    """The checked contents of a YAML file, or of one of the package's named configurations."""
+def read_config(config: StrPath, flags: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """The checked contents of a YAML file, or of one of the package's named configurations.
+
+    A file may end in `cases`: a list of further options, each for when its `when` agrees with the `flags`.
+    """
     presets = {path.stem: path for path in PRESETS.glob("*.yaml")}
     path = Path(config) if Path(config).is_file() else presets.get(str(config))
     if path is None:
@@ -127,5 +165,23 @@ def read_config(config: StrPath) -> dict[str, Any]:
     text = read_text(path)
     values = parse_yaml(text, str(path))
     with placed(text, str(path)):
+        cases = values.pop("cases", None)
         TrainOptions.checked(values)
-    return values
+    return values if cases is None else overridden(values, _matching_case(cases, values, flags or {}, config))
+
+
+def _matching_case(
+    cases: Any, values: dict[str, Any], flags: Mapping[str, Any], config: StrPath
+) -> dict[str, Any]:
+    if not (
+        isinstance(cases, list)
+        and all(isinstance(c, dict) and isinstance(c.get("when"), dict) for c in cases)
+    ):
+        raise InputError(f"{config}: 'cases' must be a list, with a mapping under 'when' in each")
+    asked = TrainOptions.checked(overridden(values, flags))
+    for case in cases:
+        wanted = TrainOptions.checked(overridden(values, case["when"]))
+        if all(getattr(asked, name) == getattr(wanted, name) for name in case["when"]):
+            return case.pop("when") | case
+    offered = "; ".join(", ".join(f"{k}={v}" for k, v in case["when"].items()) for case in cases)
+    raise InputError(f"{config} has no case for these options. It has cases for {offered}")

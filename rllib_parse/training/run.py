@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from rllib_parse.errors import InputError
 from rllib_parse.evaluation.agents import evaluate_policy
 from rllib_parse.files import StrPath, json_text, naming, reading, write_text
-from rllib_parse.models.policy import POLICY_FOLDER
+from rllib_parse.models.policy import POLICY_FOLDER, Policy, load_policy
+from rllib_parse.training.curriculum import stage_folder, stage_settings, with_inherited_shape
 from rllib_parse.training.logs import RunLogs
 from rllib_parse.training.materials import Materials, read_materials, wanted_splits
 from rllib_parse.training.options import RunOptions, TrainOptions, overridden, read_config
@@ -42,7 +43,7 @@ def train(
     `config` is a YAML file or a named configuration, and the keywords (the fields of `TrainOptions`)
     override it. `watcher` is given each iteration's result. With `materials`, no corpus is read.
     """
-    given = overridden(read_config(config) if config else {}, flags)
+    given = overridden(read_config(config, flags) if config else {}, flags)
     options = TrainOptions.checked(given)
     if resume and not out:
         raise InputError("--resume needs the run's folder as --out")
@@ -50,27 +51,57 @@ def train(
     if resume and folder.holds_run():
         options = resumed_options(folder, options, given)
         # A checkpoint's weights hold its word vectors, so their file is not needed again.
-        materials = (
-            Materials(folder.task()) if folder.checkpoints() else read_materials(options, folder.task())
-        )
+        if folder.checkpoints():
+            materials = Materials(folder.task())
+        else:
+            materials = read_materials(options, folder.task() if folder.has_policy() else None)
     else:
         folder.check_free()
+        options = TrainOptions.checked(with_inherited_shape(given))
         materials = materials or read_materials(options)
+    if options.curriculum and not folder.checkpoints():
+        materials = materials._replace(start=_climb(folder, options, materials, watcher))
 
     with _session(folder, options, materials) as (algorithm, logs):
         _learn(algorithm, folder, logs, options.checkpoint_seconds, watcher)
         return _conclude(algorithm, folder, logs, wanted_splits(options)[-1], options)
 
 
+def _climb(folder: RunFolder, options: TrainOptions, materials: Materials, watcher: Watcher | None) -> Policy:
+    """Trains the stages that are not finished, and returns the last one's policy."""
+    from rllib_parse.training.build import algorithm_config
+    from rllib_parse.training.cluster import local_ray, quiet_logs
+
+    stages = stage_settings(options, folder.path)
+    with quiet_logs():
+        algorithm_config(options, *materials)  # Any fault shows now, and not hours later.
+        for own in (TrainOptions.checked(settings | {"init_from": None}) for settings in stages):
+            algorithm_config(own, *read_materials(own))
+        with local_ray(options.cpus, options.address), locked(folder.path):
+            folder.record(options)
+            for number, settings in enumerate(stages, 1):
+                stage = stage_folder(folder.path, number)
+                if not (stage / RESULTS).exists():
+                    try:
+                        train(out=stage, resume=True, watcher=watcher, **settings)
+                    except Interrupted:
+                        raise Interrupted(
+                            f"Saved in stage {number}. Continue with --out {folder.path} --resume"
+                        ) from None
+    return load_policy(stage)
+
+
 def resumed_options(folder: RunFolder, options: TrainOptions, given: dict[str, Any]) -> TrainOptions:
     stored = TrainOptions.checked(folder.options())
-    for name in given.keys() - RunOptions.model_fields.keys():
+    # The run that it starts from may have moved, and matters only until the first checkpoint.
+    free = {*RunOptions.model_fields, *["init_from"] * bool(stored.init_from)}
+    for name in given.keys() - free:
         if getattr(options, name) not in (getattr(stored, name), None):
             raise InputError(
                 f"{folder.path} was started with {name}={getattr(stored, name)!r}. On --resume only the "
                 "budget and the resources may change"
             )
-    changes = {name: given[name] for name in given.keys() & RunOptions.model_fields.keys()}
+    changes = {name: given[name] for name in given.keys() & free}
     # The cluster that a run began on is seldom there to go back to.
     return TrainOptions.checked(overridden(stored.model_dump() | {"address": None}, changes))
 
@@ -171,7 +202,9 @@ def _conclude(
         "seconds": counters.seconds,
     }
     write_text(folder.path / RESULTS, json_text(results))
-    regrets = {name: results["baselines"][name]["regret"] for name in ("random", "prober", "planner")}
+    regrets = {
+        name: own["regret"] for name, own in reversed(results["baselines"].items()) if name != "oracle"
+    }
     logs.draw_curve(
         f"{options.algo} with {results['agent']} on {results['name']}",
         {f"{name} ({split})": regret for name, regret in regrets.items() if regret is not None},

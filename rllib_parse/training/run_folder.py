@@ -14,10 +14,12 @@ import rllib_parse
 from rllib_parse.envs.task import Task
 from rllib_parse.errors import InputError
 from rllib_parse.files import atomically, reading, write_text
-from rllib_parse.models.policy import FORMAT_VERSION, POLICY_FOLDER, TASK, Policy, check_version, read_task
+from rllib_parse.models.policy import POLICY_FOLDER, SETTINGS, TASK, Policy, read_task
+from rllib_parse.run_files import CONFIG, FORMAT_VERSION, MARKER, check_run_format
+from rllib_parse.run_files import RESULTS as RESULTS
 from rllib_parse.training.options import TrainOptions, read_config
 
-MARKER, CONFIG, RESULTS, CHECKPOINTS, LOCK = "run.json", "config.yaml", "results.json", "checkpoints", ".lock"
+CHECKPOINTS, LOCK = "checkpoints", ".lock"
 FINAL_RUNS = "final"  # In a sweep's folder.
 CHECKPOINTS_KEPT = 2
 
@@ -29,9 +31,12 @@ class RunFolder:
     def holds_run(self) -> bool:
         return (self.path / MARKER).exists()
 
+    def has_policy(self) -> bool:
+        """A run has none while it is in its curriculum."""
+        return (self.path / POLICY_FOLDER / SETTINGS).exists()
+
     def check_format(self) -> None:
-        with reading(self.path / MARKER) as data:
-            check_version(json.loads(data)["format_version"])
+        check_run_format(self.path)
 
     def check_free(self) -> None:
         if self.holds_run():
@@ -41,9 +46,9 @@ class RunFolder:
         if self.path.is_file() or any(path.name != LOCK for path in self.path.glob("*")):
             raise InputError(f"{self.path} is in use and holds no run. Give a new or empty folder as --out")
 
-    def record(self, options: TrainOptions, policy: Policy) -> None:
+    def record(self, options: TrainOptions, policy: Policy | None = None) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
-        if not self.holds_run():
+        if policy and not self.has_policy():
             policy.save(self.path / POLICY_FOLDER)
         write_text(self.path / CONFIG, yaml.safe_dump(options.model_dump(mode="json"), sort_keys=False))
         marker = {"format_version": FORMAT_VERSION, "rllib_parse": rllib_parse.__version__}

@@ -11,6 +11,7 @@ from ray.rllib.env import INPUT_ENV_SINGLE_SPACES, INPUT_ENV_SPACES
 from ray.rllib.env.env_runner import EnvRunner
 
 from rllib_parse.envs.registry import make_packed
+from rllib_parse.models.scorer import load_weights
 from rllib_parse.training.collector import Collector, Rollout
 from rllib_parse.training.module import model_of
 
@@ -29,15 +30,11 @@ class ArrayEnvRunner(EnvRunner):
     def sample(self, length: int = 1, progress: float = 1.0, steps: int = 0, weights: Any = None) -> Rollout:
         """`weights` is a reference to NumPy weights. `steps` is the number that all runners have taken."""
         if weights is not None:
-            self.model.load_state_dict(
-                {name: torch.tensor(array) for name, array in ray.get(weights).items()}
-            )
+            load_weights(self.model, ray.get(weights))
         if self._collector is None:
             # With the steps in its seed, a resumed or restarted runner does not repeat its episodes.
             seed = None if self.config.seed is None else [self.config.seed, self.worker_index, steps]
-            self._collector = Collector(
-                self.env, self.model, self.config.num_envs_per_env_runner, np.random.default_rng(seed)
-            )
+            self._collector = self.config.collector(self.env, self.model, np.random.default_rng(seed))
         return self._collector.collect(length, self.config.explorer(progress), self.config.learns_from_replay)
 
     def get_spaces(self) -> dict[str, tuple[spaces.Space, spaces.Space]]:

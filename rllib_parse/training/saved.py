@@ -4,13 +4,12 @@ import pickle
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from rllib_parse.errors import InputError
 from rllib_parse.evaluation.agents import evaluate_policy
 from rllib_parse.files import StrPath, naming, reading
 from rllib_parse.models.export import with_corpus
 from rllib_parse.models.policy import Policy, find_policy, load_policy
+from rllib_parse.models.scorer import load_weights
 from rllib_parse.training.run_folder import FINAL_RUNS, RunFolder
 
 CONSTRUCTOR, MODULE = "class_and_ctor_args.pkl", "learner_group/learner/rl_module/default_policy"
@@ -66,7 +65,7 @@ def _unpickled_policy(folder: Path) -> Policy:
             settings = unpickled(f"{MODULE}/{CONSTRUCTOR}")["ctor_args_and_kwargs"][1]["model_config"]
             weights = unpickled(f"{MODULE}/module_state.pkl")
         model = model_of(settings)
-        model.load_state_dict({name: torch.tensor(weights[f"model.{name}"]) for name in model.state_dict()})
+        load_weights(model, weights, prefix="model.")
     return Policy(
         model.eval(), settings["task"], model_options_of(settings), episode_options_of(config["env_config"])
     )

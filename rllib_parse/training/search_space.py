@@ -118,6 +118,10 @@ def _check(plan: SweepPlan) -> None:
             raise InputError(
                 "trials are ranked on the validation split, so the value for 'shares' must have one"
             )
+        if options.curriculum:
+            raise InputError(
+                "a sweep's trials have no curriculum: train its stages first, and give init_from"
+            )
         if options.address or options.cpus:
             raise InputError("a sweep takes its address and cpus from the command line")
     sweep = plan.options

@@ -8,7 +8,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 
-from rllib_parse.models.scorer import Model
+from rllib_parse.models.scorer import Model, load_weights
 from rllib_parse.training.algorithm import ParsingAlgorithm
 from rllib_parse.training.module import model_of
 
@@ -47,7 +47,7 @@ class StockRunnerAlgorithm(ParsingAlgorithm):
         with torch.random.fork_rng(devices=[]):
             model = model_of(self.model_settings())
         weights = self.learner_group.get_weights()[DEFAULT_MODULE_ID]
-        model.load_state_dict({name: torch.tensor(weights[f"model.{name}"]) for name in model.state_dict()})
+        load_weights(model, weights, prefix="model.")
         return model
 
 

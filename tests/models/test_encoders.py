@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -8,9 +10,10 @@ from rllib_parse.envs.protocol import Rows
 from rllib_parse.models import groups, recurrent
 from rllib_parse.models.features import POSITIONS, Term, summed
 from rllib_parse.models.fused import score_terms
-from rllib_parse.models.options import ENCODERS, ModelOptions
+from rllib_parse.models.options import ENCODERS, MODELS, ModelOptions
 from rllib_parse.models.policy import Actor
 from rllib_parse.models.scorer import build_model
+from rllib_parse.training.reproduce import PAPER_ENCODERS
 
 SLOTS = np.arange(3)
 
@@ -31,8 +34,9 @@ def model_for(env, **options):
     return build_model(env.grammar, ModelOptions(hidden_size=12, **options))
 
 
-@pytest.mark.parametrize("inputs", ["cues", "paper"])
-@pytest.mark.parametrize("encoder", ENCODERS)
+@pytest.mark.parametrize(
+    ("encoder", "inputs"), [*product(ENCODERS | MODELS, ["cues"]), *product(PAPER_ENCODERS, ["paper"])]
+)
 def test_neighbours_later_steps_and_memory_change_no_score(env, encoder, inputs, monkeypatch):
     monkeypatch.setattr("rllib_parse.models.attention.BLOCK", 64)
     model = model_for(env, encoder=encoder, inputs=inputs)

@@ -9,7 +9,6 @@ from torch.testing import assert_close
 import rllib_parse
 from rllib_parse.envs.protocol import Trajectory
 from rllib_parse.errors import DivergedError
-from rllib_parse.models.options import ENCODERS
 from rllib_parse.training.budget import Budget
 from rllib_parse.training.build import algorithm_config
 from rllib_parse.training.dqn import DQNConfig
@@ -18,6 +17,7 @@ from rllib_parse.training.logs import read_rows
 from rllib_parse.training.options import TrainOptions, read_config
 from rllib_parse.training.ppo import PPO, PPOConfig
 from rllib_parse.training.replay import Replay
+from rllib_parse.training.reproduce import PAPER_ENCODERS
 
 pytestmark = pytest.mark.usefixtures("ray_session")
 
@@ -46,7 +46,7 @@ def test_a_seed_and_a_step_budget_fix_the_result(algo, tmp_path):
     assert not torch.equal(weights(tmp_path / "a")["output.weight"], weights(tmp_path / "c")["output.weight"])
 
 
-@pytest.mark.parametrize("encoder", ENCODERS)
+@pytest.mark.parametrize("encoder", PAPER_ENCODERS)
 @pytest.mark.parametrize("preset", ["paper-dqn", "paper-ac", "demo"])
 def test_every_encoder_trains_under_every_algorithm(task, preset, encoder):
     options = TrainOptions.checked(

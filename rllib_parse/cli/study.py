@@ -1,0 +1,59 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rllib_parse.cli.flags import Json
+from rllib_parse.cli.output import print_json, print_table, stdout_to_stderr
+from rllib_parse.errors import InputError
+
+
+class Study(StrEnum):
+    GARDEN_PATH = "garden-path"
+    NATURAL_STORIES = "natural-stories"
+    HELD_OUT = "held-out"
+
+
+OWN_FLAGS = {
+    Study.GARDEN_PATH: {"human"},
+    Study.NATURAL_STORIES: {"surprisal", "column"},
+    Study.HELD_OUT: {"split"},
+}
+
+
+def study(
+    name: Annotated[Study, typer.Argument(help="Which study.")],
+    run: Annotated[Path | None, typer.Argument(help="The reader. By default, the standard one.")] = None,
+    human: Annotated[Path | None, typer.Option(help="garden-path: people's effects by item.")] = None,
+    surprisal: Annotated[
+        Path | None, typer.Option(help="natural-stories: your table, by item and zone.")
+    ] = None,
+    column: Annotated[str | None, typer.Option(help="natural-stories: its column of surprisal.")] = None,
+    split: Annotated[str | None, typer.Option(help="held-out: validation, or by default test.")] = None,
+    out: Annotated[Path, typer.Option(help="The folder for the tables and the plot.")] = Path("study"),
+    as_json: Json = False,
+) -> None:
+    """Test a reader against people's reading, or against its own held-out trees.
+
+    Example: rllib-parse study garden-path runs/reader --out study
+    """
+    import rllib_parse
+
+    flags: dict[str, Any] = {"human": human, "surprisal": surprisal, "column": column, "split": split}
+    given = {flag: value for flag, value in flags.items() if value is not None}
+    if strays := given.keys() - OWN_FLAGS[name]:
+        raise InputError(f"--{strays.pop()} does not apply to the {name} study")
+    if column and not surprisal:
+        raise InputError("--column names a column of the --surprisal file, so give that too")
+    with stdout_to_stderr():
+        results = getattr(rllib_parse, name.name.lower())(run, out=out, **given)
+    if as_json:
+        print_json(results)
+        return
+    for title, rows in results.items():
+        if isinstance(rows, list):
+            print_table(
+                title, [key.replace("_", " ") for key in rows[0]], [list(row.values()) for row in rows]
+            )
+    print(f"Written to {out}")

@@ -1,0 +1,22 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rllib_parse.cli.output import stdout_to_stderr
+
+
+def view(
+    run: Annotated[Path, typer.Argument(help="A run, or an NLTK CFG file for the least-effort policy.")],
+    sentence: Annotated[str, typer.Argument(help="In quotes.")],
+    out: Annotated[Path, typer.Option(help="The page to write.")] = Path("episode.html"),
+) -> None:
+    """Write a page that steps through the reading of one sentence.
+
+    Example: rllib-parse view runs/reader "The old horse fell." --out horse.html
+    """
+    from rllib_parse.analysis import viewer
+
+    with stdout_to_stderr():
+        viewer.view(run, sentence, out)
+    print(f"Open {out} in a browser, and use the arrow keys.")

@@ -1,0 +1,107 @@
+"""How the rest of a rule stands against the words read: FIRST, LAST and FOLLOW sets, and no parsing.
+
+A set of positions is a bit mask. Bit 0 is the position after the last word read, bit `k` lies `k` words
+before that, and `UNREAD` stands for all the positions to come.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rllib_parse.parsing.compiled import NONE, checked, inlined
+from rllib_parse.parsing.cues import corner_tables
+from rllib_parse.parsing.grammar import Grammar, Rule
+
+REACH = 61  # The furthest position back that a mask holds.
+UNREAD = 1 << (REACH + 1)
+# What a word can do for a category.
+IS_TAG, BEGINS, ENDS, NOT_FIRST, NOT_LAST, FOLLOWS, PRECEDES = (1 << bit for bit in range(7))
+
+
+def word_roles(grammar: Grammar) -> np.ndarray:
+    """[symbols, categories]: a union of the roles above."""
+    size = len(grammar.categories)
+    mirror = replace(grammar, rules=tuple(Rule(lhs, rhs[::-1]) for lhs, rhs in grammar.rules))
+    roles, holds = np.zeros((size, grammar.symbol_count), np.uint8), np.eye(size, grammar.symbol_count)
+    for lhs, rhs in grammar.rules:
+        holds[lhs, list(rhs)] = 1
+        if len(rhs) == 1 and rhs[0] >= size:
+            roles[lhs, rhs[0]] = IS_TAG
+    for _ in range(size.bit_length()):
+        holds = np.sign(holds[:, :size] @ holds)
+    for way, at_edge, inside, beside in (
+        (grammar, BEGINS, NOT_FIRST, FOLLOWS),
+        (mirror, ENDS, NOT_LAST, PRECEDES),
+    ):
+        begins, follows = corner_tables(way)
+        later = np.zeros_like(holds)
+        for lhs, rhs in way.rules:
+            later[lhs, list(rhs[1:])] = 1
+        within = begins[:, :size] @ (later + later[:, :size] @ holds) > 0
+        roles |= (at_edge * begins + inside * within + beside * follows).astype(np.uint8)
+    return np.ascontiguousarray(roles.T)
+
+
+@checked
+def fill_stretches(
+    roles: np.ndarray, start: int, words: np.ndarray, end_seen: bool, sure: np.ndarray, maybe: np.ndarray
+) -> np.ndarray:
+    """Fills [words back, categories] with where a category that starts there ends.
+
+    `sure` has a word's tags, and `maybe` all that first, inner and last words allow. Returns, by
+    category, the ends that the next word or the sentence's end can follow.
+    """
+    count, categories, unread = len(words), roles.shape[1], 0 if end_seen else UNREAD
+    followed = np.empty(categories, np.int64)
+    for category in range(categories):
+        sure[0, category], maybe[0, category] = 0, unread
+        followed[category] = 1 | UNREAD if not end_seen else np.int64(roles[category, start] & ENDS > 0)
+    for back in range(1, min(count, REACH) + 1):
+        for category in range(categories):
+            role, ends = roles[words[count - back], category], 0
+            sure[back, category] = np.int64(role & IS_TAG > 0) << (back - 1)
+            followed[category] |= np.int64(role & FOLLOWS > 0) << back
+            at, fits = back - 1, role & BEGINS > 0
+            while fits:
+                ends |= int(role & ENDS > 0) << at
+                if not role & NOT_LAST:
+                    break
+                if at == 0:
+                    ends |= unread
+                    break
+                role, at = roles[words[count - at], category], at - 1
+                fits = role & NOT_FIRST > 0
+            maybe[back, category] = ends
+    return followed
+
+
+@inlined
+def rule_ends(
+    tables: Any, stretches: np.ndarray, words: np.ndarray, unread: int, item: int, ends: int
+) -> tuple[int, int]:
+    """Where the item's rule can end if its dot is at one of `ends`, and how many symbols found no match."""
+    next_symbol, unmatched = tables.next_symbol, 0
+    while next_symbol[item] != NONE:
+        symbol, starts, back = next_symbol[item], ends & ~UNREAD, 0
+        ends &= UNREAD
+        while starts:
+            if starts & 1:
+                if symbol < stretches.shape[1]:
+                    ends |= stretches[back, symbol]
+                elif back == 0:
+                    ends |= unread
+                elif words[len(words) - back] == symbol:
+                    ends |= 1 << (back - 1)
+            starts, back = starts >> 1, back + 1
+        item, unmatched = item + 1, unmatched + (ends == 0)
+    return ends, unmatched
+
+
+@inlined
+def nearest_end(ends: int) -> int:
+    """How many words back the latest of these positions lies. There must be one."""
+    back = 0
+    while not ends >> back & 1:
+        back += 1
+    return back

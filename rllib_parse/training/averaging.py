@@ -1,0 +1,20 @@
+"""The averaged policy."""
+
+import copy
+
+import torch
+
+from rllib_parse.models.scorer import Model
+
+
+class AveragedModel:
+    """A model whose weights are the mean of all those that it has been shown."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.count = copy.deepcopy(model), 0
+
+    @torch.no_grad()
+    def add(self, model: Model) -> None:
+        self.count += 1
+        for mean, weight in zip(self.model.parameters(), model.parameters(), strict=True):
+            mean.lerp_(weight, 1 / self.count)

@@ -1,0 +1,122 @@
+"""Learning to search: rolls in, and finds what each action would cost. It needs no Ray.
+
+It asks the environment only for its reference costs and for copies of its state.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rllib_parse.envs.protocol import PackedEnv, Rows, Status, Trajectory
+from rllib_parse.models.groups import best_choices
+from rllib_parse.models.policy import Actor
+from rllib_parse.models.scorer import Model
+from rllib_parse.training.collector import Collector, Explore
+
+# How often each reference takes an action at random, in place of one of the best.
+REFERENCE_NOISE = {"optimal": 0.0, "suboptimal": 0.25, "bad": 1.0}
+
+
+class Search(NamedTuple):
+    reference: str
+    rolls_out: bool  # If not, the reference's own costs are used.
+    beta: float  # The chance that a state's roll-outs follow the reference.
+    actions: int  # How many are tried in a state.
+    horizon: int  # The most steps of a roll-out, or 0 for no limit.
+
+
+@dataclass(frozen=True)
+class RollIn:
+    """Greedy play, but for the share of steps that the reference takes."""
+
+    reference_share: float
+
+    def __call__(
+        self, scores: np.ndarray, candidates: Rows[np.ndarray], _: np.random.Generator
+    ) -> np.ndarray:
+        return best_choices(scores, candidates)
+
+
+class CostedFragment(NamedTuple):
+    """A `Fragment`, with the cost of each candidate of each step. One that was not tried has NaN."""
+
+    trajectory: Trajectory
+    rewards: np.ndarray
+    terminated: bool
+    costs: np.ndarray
+
+
+class SearchCollector(Collector):
+    def __init__(
+        self, env: PackedEnv, model: Model, size: int, stream: np.random.Generator, search: Search
+    ) -> None:
+        super().__init__(env, model, size, stream)
+        self.search, self.copies = search, env.variant()
+        self.copy_actor = Actor(model, self.copies, size * search.actions)
+        self._costs: list[list[np.ndarray]] = [[] for _ in range(size)]
+
+    def choose(self, explore: Explore) -> np.ndarray:
+        assert isinstance(explore, RollIn)
+        scores, observations = self.actor.scores(self.slots)
+        candidates, exact = observations.candidates, self.env.reference_costs(self.slots)
+        # Among equally good actions the reference takes the learner's favourite, as it will itself.
+        advised = self._advice(exact, candidates.offsets, scores)
+        if self.search.rolls_out:
+            costs = self._rolled_out_costs(scores, candidates, advised)
+        elif self.search.reference == "optimal":
+            costs = exact
+        else:
+            costs = np.ones_like(exact)
+            costs[candidates.offsets[:-1] + advised] = 0
+        for kept, own in zip(self._costs, np.split(costs, candidates.offsets[1:-1]), strict=True):
+            kept.append(own)
+        follows = self.stream.random(len(self.slots)) < explore.reference_share
+        return np.where(follows, advised, explore(scores, candidates, self.stream))
+
+    def _advice(self, costs: np.ndarray, offsets: np.ndarray, preference: np.ndarray) -> np.ndarray:
+        groups: Rows[np.ndarray] = Rows(costs, offsets, ())
+        is_best = costs == np.repeat(np.minimum.reduceat(costs, offsets[:-1]), groups.sizes)
+        errs = self.stream.random(len(groups.sizes)) < REFERENCE_NOISE[self.search.reference]
+        best = best_choices(np.where(is_best, preference, -np.inf), groups)
+        return np.where(errs, self.stream.integers(groups.sizes), best)
+
+    def _rolled_out_costs(
+        self, scores: np.ndarray, candidates: Rows[np.ndarray], advised: np.ndarray
+    ) -> np.ndarray:
+        """Tries the reference's action and the learner's best, unless there is no choice."""
+        first, sizes, state = candidates.offsets[:-1], candidates.sizes, candidates.group
+        priority = scores.copy()
+        priority[first + advised] = np.inf
+        order = np.lexsort((-priority, state))
+        tried = order[(np.arange(len(order)) - first[state] < self.search.actions) & (sizes[state] > 1)]
+        for copy, slot in enumerate(state[tried].tolist()):
+            self.copies.copy_from(self.env, slot, copy)
+        # One draw serves all of a state's actions, or the costs would compare the two policies.
+        by_reference = (self.stream.random(len(sizes)) < self.search.beta)[state[tried]]
+        returns = np.full(len(scores), np.nan, np.float32)
+        returns[tried] = self._roll_out(tried - first[state[tried]], by_reference)
+        return np.fmax.reduceat(returns, first)[state] - returns
+
+    def _roll_out(self, choices: np.ndarray, by_reference: np.ndarray) -> np.ndarray:
+        """By copy, the return from its choice on."""
+        slots, returns, steps = np.arange(len(choices)), np.zeros(len(choices)), 0
+        self.copy_actor.memory.forget()
+        while len(slots):
+            rewards, statuses = self.copies.step(slots, choices)
+            returns[slots] += rewards
+            steps += 1
+            slots = slots[(statuses == Status.RUNNING) & (steps != self.search.horizon)]
+            choices, guided = np.empty(len(slots), np.int64), by_reference[slots]
+            if guided.any():
+                costs = self.copies.reference_costs(slots[guided])
+                offsets = self.copies.observe(slots[guided]).candidates.offsets
+                choices[guided] = self._advice(costs, offsets, np.zeros_like(costs))
+            if not guided.all():
+                scores, observations = self.copy_actor.scores(slots[~guided])
+                choices[~guided] = best_choices(scores, observations.candidates)
+        return returns
+
+    def cut(self, slot: int, terminated: bool) -> CostedFragment:  # type: ignore[override]
+        costs, self._costs[slot] = np.concatenate(self._costs[slot]), []
+        return CostedFragment(*super().cut(slot, terminated), costs)
