@@ -11,7 +11,7 @@ BIN := .venv/bin
 
 demo: .venv/installed
 	rm -rf runs/make-demo
-	$(BIN)/rllib-parse train demo --out runs/make-demo
+	$(BIN)/rllib-parse train best --out runs/make-demo
 	$(BIN)/rllib-parse evaluate runs/make-demo --split validation
 	$(BIN)/rllib-parse parse --run runs/make-demo "the old horse fell"
 

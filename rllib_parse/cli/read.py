@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from rllib_parse.cli.flags import Column, with_flags
-from rllib_parse.cli.output import stdout_to_stderr
+from rllib_parse.cli.output import print_text, stdout_to_stderr
 from rllib_parse.envs.options import EpisodeOptions
 
 LIMITS = ("word_budget", "max_sentence")
@@ -14,7 +14,7 @@ LIMITS = ("word_budget", "max_sentence")
 @with_flags(EpisodeOptions, without=tuple(name for name in EpisodeOptions.model_fields if name not in LIMITS))
 def read(
     stimuli: Annotated[Path, typer.Argument(help="Plain lines, or a CSV, TSV or .xlsx file with a header.")],
-    run: Annotated[Path | None, typer.Option(help="The reader. By default, the standard one.")] = None,
+    run: Annotated[str | None, typer.Option(help="The reader. By default, the standard one.")] = None,
     grammar: Annotated[
         Path | None, typer.Option(help="Read with least effort, under this NLTK CFG file.")
     ] = None,
@@ -50,7 +50,9 @@ def read(
             **options,
         )
     if not out:
-        print(tables.csv_text(rows), end="")
+        text = tables.csv_text(rows)
+        print_text(text) if sys.stdout.isatty() else sys.stdout.buffer.write(text.encode())
+        sys.stdout.flush()
         return
     unknown, gave_up = (sum(bool(row[flag]) for row in rows) for flag in reading.FLAGS)
     print(f"Wrote {len(rows):,} rows to {out}. Unknown words: {unknown:,}. Given up on: {gave_up:,}.")

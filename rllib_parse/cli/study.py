@@ -24,7 +24,7 @@ OWN_FLAGS = {
 
 def study(
     name: Annotated[Study, typer.Argument(help="Which study.")],
-    run: Annotated[Path | None, typer.Argument(help="The reader. By default, the standard one.")] = None,
+    run: Annotated[str | None, typer.Argument(help="The reader. By default, the standard one.")] = None,
     human: Annotated[Path | None, typer.Option(help="garden-path: people's effects by item.")] = None,
     surprisal: Annotated[
         Path | None, typer.Option(help="natural-stories: your table, by item and zone.")

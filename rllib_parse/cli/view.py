@@ -7,7 +7,9 @@ from rllib_parse.cli.output import stdout_to_stderr
 
 
 def view(
-    run: Annotated[Path, typer.Argument(help="A run, or an NLTK CFG file for the least-effort policy.")],
+    run: Annotated[
+        str, typer.Argument(help="A run, 'standard', or an NLTK CFG file for the least-effort policy.")
+    ],
     sentence: Annotated[str, typer.Argument(help="In quotes.")],
     out: Annotated[Path, typer.Option(help="The page to write.")] = Path("episode.html"),
 ) -> None:

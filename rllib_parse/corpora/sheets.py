@@ -51,6 +51,15 @@ def read_sheet(path: StrPath, columns: Sequence[str] = ()) -> Sheet:
         warn(f"{path}: {len(found)} sheets hold sentences, and only the first is read")
         found = found[:1]
     lines, at = max(found, key=lambda reading: len(reading[0][reading[1]][1]))
+    if (
+        not columns
+        and len(set(lines[at][1]) - {""}) == 1
+        and any(_is_grid(own[at + 1 :]) for own in readings)
+    ):
+        raise InputError(
+            f"{path}, line {lines[at][0]}: this may be a title or a header, since the rows below it seem to have "
+            "several columns. Name the column with --column"
+        )
     if at:
         warn(f"{path}: the header is on line {lines[at][0]}, and what is above it is left out")
     return _named_rows(path, lines[at:], columns)
@@ -150,6 +159,14 @@ def _header_at(lines: list[Line], columns: Sequence[str]) -> int | None:
         if names >= set(map(_key, columns)) if columns else not names.isdisjoint(USUAL_NAMES):
             found.append((len(names) == 1, at))
     return min(found)[1] if found else None
+
+
+def _is_grid(lines: list[Line]) -> bool:
+    """Whether each row has several cells, of which the first row's could be names."""
+    cells = [[cell for cell in own if cell.strip()] for _, own in lines]
+    return (
+        len(cells) > 1 and min(map(len, cells)) > 1 and not cells[0][-1].rstrip('"').endswith((".", "?", "!"))
+    )
 
 
 def _named_rows(path: StrPath, lines: list[Line], columns: Sequence[str]) -> Sheet:

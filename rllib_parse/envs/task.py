@@ -6,6 +6,7 @@ import json
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 from rllib_parse.corpora.factoring import collapsed, factored
@@ -79,11 +80,26 @@ class Task:
             Grammar.from_json(data["grammar"]), examples, data["name"], data["selection"], data["options"]
         )
 
+    @cached_property
+    def json_text(self) -> str:
+        return json.dumps(self.to_json())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """RLlib pickles a task many times for each checkpoint, which tree by tree takes a minute."""
+        return _unpickled_task, (self.json_text,)
+
     def __deepcopy__(self, memo: dict) -> "Task":
         return self  # It never changes, and RLlib copies its configurations often.
 
     def __repr__(self) -> str:
         return f"Task({self.name}: {len(self.examples)} sentences, {len(self.grammar.rules)} rules)"
+
+
+@lru_cache(maxsize=2)
+def _unpickled_task(text: str) -> Task:
+    task = Task.from_json(json.loads(text))
+    vars(task)["json_text"] = text
+    return task
 
 
 def load_task(corpus: Any = "sample", **options: Any) -> Task:

@@ -21,6 +21,7 @@ from rllib_parse.parsing.sites import find_anchors
 from rllib_parse.run_files import RESULTS
 
 BATCH = 128
+STANDARD = "standard"  # In place of a run. A folder of that name is ./standard.
 
 
 class Judgement(NamedTuple):
@@ -60,7 +61,7 @@ class Reading:
 
 
 def standard_reader_folder() -> Path:
-    return cache_folder() / "readers" / "standard"
+    return cache_folder() / "readers" / STANDARD
 
 
 def has_standard_reader() -> bool:
@@ -83,6 +84,7 @@ def open_reader(
         return Reader(env, lambda: _least_effort_judge(env))
     from rllib_parse.models.policy import load_policy
 
+    run = None if run == STANDARD else run
     if run is None and not has_standard_reader():
         raise InputError(
             "there is no standard reader yet. Train it once with `rllib-parse read STIMULI --train`, "

@@ -102,7 +102,7 @@ class Policy:
             "episode": self.episode_options.model_dump(),
             "has_values": self.has_values,
         }
-        write_text(folder / TASK, json.dumps(self.task.to_json()))
+        write_text(folder / TASK, self.task.json_text)
         with atomically(folder / WEIGHTS) as scratch:
             weights = {
                 name: tensor.cpu().contiguous().clone() for name, tensor in self.model.state_dict().items()

@@ -47,7 +47,7 @@ def carried_weights(
 
 def _axes(model: nn.Module) -> dict[str, Axis]:
     return {
-        f"{prefix}.{name}": axis
+        f"{prefix}.{name}".lstrip("."): axis
         for prefix, module in model.named_modules()
         for name, axis in getattr(module, "symbol_axes", {}).items()
     }

@@ -76,6 +76,7 @@ def test_plain_lines_and_one_column_keep_their_commas(tmp_path):
     ("text", "name", "columns", "message"),
     [
         ("a,b\n1,2\n", "a.csv", [], "found 'a', 'b'. Name the column with --column"),
+        ("Stimuli\nitem,stim\n1,He left.\n", "a.csv", [], "line 1: this may be a title"),
         (CSV, "a.csv", ["stim"], "no header names 'stim'"),
         ("item,sentence\n1,Well, no.\n", "a.csv", [], "line 2: 3 cells, but the header has 2"),
         ('item,sentence\n1,"He left.\n2,"She left."\n', "a.csv", [], "line 2: a quote"),

@@ -133,6 +133,19 @@ def test_a_two_way_encoder_equals_torchs_on_dense_inputs(env, name):
     assert_close(*(torch.autograd.grad(output.square().sum(), learnt) for output in (ours, theirs)))
 
 
+@pytest.mark.parametrize("cell_class", recurrent.COMPILED_CELLS)
+def test_the_compiled_pass_equals_the_plain_one(cell_class, monkeypatch):
+    torch.manual_seed(0)
+    cell, first, length = cell_class(13), torch.randint(20, (70,)), torch.randint(10, (70,))
+    gates = (4 * torch.randn(30, 13 * cell.gate_count)).requires_grad_()
+    carry, found = torch.randn(70, 13 * cell.carry_count, requires_grad=True), []
+    for compiled_cells in (recurrent.COMPILED_CELLS, ()):
+        monkeypatch.setattr(recurrent, "COMPILED_CELLS", compiled_cells)
+        carries = cell.read(gates, first, length, 1, carry)[0]
+        found.append((carries, *torch.autograd.grad(carries.sin().sum(), [gates, carry, *cell.parameters()])))
+    assert_close(*found, atol=1e-4, rtol=1e-4)
+
+
 def test_attention_equals_torchs_with_its_outputs_averaged(env):
     model = model_for(env, encoder="attention")
     batch = model.tensors(env.observe(SLOTS[[2]]))
