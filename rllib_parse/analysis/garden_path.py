@@ -179,8 +179,9 @@ def _draw(effects: list[dict[str, Any]], path: Path) -> None:
             label = f"{items} ({own[0]['pairs']})"
             axes.errorbar(np.array(REGIONS) + shift, mean, [mean - low, high - mean], fmt="o", label=label)
         axes.axhline(0, color="grey", linewidth=1)
-        axes.set(title=name, xticks=REGIONS, xlabel="words after the disambiguating one")
+        axes.set(title=name, xticks=REGIONS, xlim=(-0.4, 2.4))
         axes.legend(fontsize="small")
+    figure.supxlabel("words after the disambiguating one", fontsize="medium")
     panels[0].set_ylabel("steps: ambiguous less unambiguous")
     with atomically(path) as scratch:
         figure.savefig(scratch, dpi=120)

@@ -57,8 +57,8 @@ def read_sheet(path: StrPath, columns: Sequence[str] = ()) -> Sheet:
         and any(_is_grid(own[at + 1 :]) for own in readings)
     ):
         raise InputError(
-            f"{path}, line {lines[at][0]}: this may be a title or a header, since the rows below it seem to have "
-            "several columns. Name the column with --column"
+            f"{path}, line {lines[at][0]}: this may be a title or a header, since the rows below "
+            "it seem to have several columns. Name the column with --column"
         )
     if at:
         warn(f"{path}: the header is on line {lines[at][0]}, and what is above it is left out")
