@@ -7,4 +7,4 @@ average_fraction: 0.3
 cases:
   - {when: {height: 4}, steps: 20000}
   - {when: {height: 5}, algo: ppo, steps: 80000}
-  - {when: {height: 6}, steps: 100000}
+  - {when: {height: 6}, steps: 200000}
