@@ -27,7 +27,7 @@ def open_lexicon(trees: Sequence[Tree]) -> tuple[set[str], set[tuple[str, str]]]
     """The words to forget, and the (tag, word or shape) entries to add for unknown and rare words.
 
     Words that were seen once are the best guide to new ones, and forgetting them gives an agent shapes
-    to train on. A tag is open if it takes enough of those words.
+    to train on. A tag is open if it takes enough of those words, or if there are none, of all words.
     """
     counts = Counter(word for tree in trees for word in tree.words())
     seen = {
@@ -37,8 +37,8 @@ def open_lexicon(trees: Sequence[Tree]) -> tuple[set[str], set[tuple[str, str]]]
         if len(node.children) == 1 and isinstance(node.children[0], str)
     }
     tag_of = {word: tag for tag, word in seen if counts[word] == 1}
-    tags = Counter(tag_of.values())
-    open_tags = {tag for tag, count in tags.items() if count >= OPEN_CLASS_SHARE * len(tag_of)}
+    tags = Counter(tag_of.values()) or Counter(tag for tag, _ in seen)
+    open_tags = {tag for tag, count in tags.items() if count >= OPEN_CLASS_SHARE * tags.total()}
     forgotten = {word for word, tag in tag_of.items() if tag in open_tags}
     by_shape: dict[str, Counter[str]] = {ANY_SHAPE: Counter(open_tags)}
     for word in forgotten:

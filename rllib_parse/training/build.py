@@ -111,9 +111,12 @@ def _set_learning(config: AlgorithmConfig, options: TrainOptions) -> None:
 def resolved(options: TrainOptions, config: AlgorithmConfig) -> TrainOptions:
     """The options with the algorithm's defaults written in, so that a stored run outlives those defaults."""
     found: dict[str, Any] = {}
-    for name in LearningOptions.model_fields:
+    for name, field in LearningOptions.model_fields.items():
         value = getattr(config, ATTRIBUTES.get(name, name), None)
-        if isinstance(value, int | float | str):
+        # RLlib writes "auto" for some numbers.
+        if isinstance(value, int | float) or (
+            isinstance(value, str) and repr(value) in str(field.annotation)
+        ):
             found[name] = value
     if not hasattr(config, "clip_param"):
         found.pop("epochs", None)

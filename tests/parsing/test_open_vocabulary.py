@@ -30,6 +30,7 @@ def test_unknown_words_take_the_open_tags_of_their_shape():
     assert tags_of(grammar, "shed") == {"NN", "VBD"}  # So rare a word may have its shape's tag too.
     assert "dog" not in grammar.words
     assert tags_of(Grammar.induce(trees), "blicked") == set()
+    assert tags_of(Grammar.induce(trees * 2, open_vocabulary=True), "wug") == {"DT", "NN", "VBD"}
 
 
 def test_shapes():
