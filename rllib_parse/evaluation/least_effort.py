@@ -10,12 +10,12 @@ import numpy as np
 
 from rllib_parse.envs import core
 from rllib_parse.envs.packed import PackedChartEnv
+from rllib_parse.evaluation.baselines import SCAN_OR_OLDEST
 from rllib_parse.parsing.edges import DOT, END, RULE, START
 from rllib_parse.parsing.grammar import Grammar
 
 Item = tuple[int, int, int, int]  # An edge's rule, dot, start and end.
 Plan = tuple[Item, ...]  # The edges to add, in order.
-SCAN_OR_OLDEST = 0
 
 
 class LeastEffort:
@@ -23,9 +23,8 @@ class LeastEffort:
 
     def __init__(self, env: PackedChartEnv) -> None:
         self.env = env
-        self._plans: dict[
-            int, tuple[int, list[Item]]
-        ] = {}  # By slot: the words read, and what is left to do.
+        # By slot: the words read, and what is left to do.
+        self._plans: dict[int, tuple[int, list[Item]]] = {}
 
     def __call__(self, slots: np.ndarray) -> np.ndarray:
         return np.array([self._choose(slot) for slot in slots.tolist()])
