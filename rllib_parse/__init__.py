@@ -15,7 +15,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Grammar": "parsing.grammar",
     "Task": "envs.task",
-    "load_task": "envs.task",
+    "load_task": "envs.base_task",
     "stats": "evaluation.stats",
     "parse": "evaluation.sentences",
     "load_policy": "models.policy",

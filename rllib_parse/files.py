@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 import zlib
@@ -96,6 +97,11 @@ def write_output(path: StrPath, text: str, *inputs: Any) -> None:
         write_text(target, text)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+
+
+def escaped(text: str) -> str:
+    """Shows control characters but tab and newline as escapes, so that no word can drive a terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
 
 
 def json_text(value: Any) -> str:

@@ -9,6 +9,19 @@ from rllib_parse.files import reading
 FORMAT_VERSION = 1
 MARKER, CONFIG, RESULTS, EPISODES = "run.json", "config.yaml", "results.json", "episodes.csv"
 STAGES = "stages"  # The runs of a curriculum, in the folder of the run that they lead to.
+# Options that a stored configuration may lack, with the value that it then ran under. None needs no entry.
+IMPLIED_OPTIONS = {
+    "env": "chart",
+    "labels": True,
+    "grammar_from": "all",
+    "factored": False,
+    "dropout": 0.0,
+    "without_cues": [],
+    "curriculum": [],
+    "target": "forest",
+    "reading": "free",
+    "word_budget": 100,
+}
 
 
 def check_version(version: int) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from rllib_parse import tables
 from rllib_parse.analysis.intervals import bootstrap_interval, mean_and_error
 from rllib_parse.analysis.runs import Group, find_runs, group_runs, measure_run
-from rllib_parse.evaluation.play import f1_of
+from rllib_parse.evaluation.play import ACCURACIES, TALLIES, accuracies
 from rllib_parse.files import StrPath, atomically, write_text
 
 PHASES = {"training": "Train", "greedy_train": "Greedy train", "test": "Test"}
@@ -32,7 +32,8 @@ def report(runs: StrPath | Iterable[StrPath], out: StrPath = "report") -> list[d
         for title, is_q in (("Table 2, Q-learning", True), ("Table 3, actor-critic and others", False)):
             chosen = [row for row in agents if (row["algo"] in ("dqn", "tabular")) == is_q]
             if chosen:
-                table, caption = [_shown(row) for row in chosen + baselines], f"{title}: {task_name}"
+                names = [name for name in ACCURACIES if any(row.get(name) is not None for row in chosen)]
+                table, caption = [_shown(row, names) for row in chosen + baselines], f"{title}: {task_name}"
                 markdown.append(f"## {tables.markdown_text(caption)}\n\n{tables.markdown(table)}")
                 latex.append(tables.latex(table, f"{caption}. {LEGEND}"))
     write_text(folder / "report.md", "\n".join([*markdown, f"![Steps in each training episode]({FIGURE})\n"]))
@@ -55,13 +56,8 @@ def _agent_row(group: Group) -> dict[str, Any]:
     for measure in (*MEASURES, "regret"):
         interval = bootstrap_interval([run.test[measure] for run in runs], same)
         row[f"test_{measure}_low"], row[f"test_{measure}_high"] = interval
-    totals = {
-        name: sum(run.test[name].sum() for run in runs) for name in ("matched", "built", "gold", "unfinished")
-    }
-    return row | {
-        "f1": f1_of(totals["matched"], totals["built"], totals["gold"]),
-        "unfinished": int(totals["unfinished"]),
-    }
+    tallies = {name: np.concatenate([run.test[name] for run in runs]) for name in TALLIES}
+    return row | accuracies(tallies) | {"unfinished": int(sum(run.test["unfinished"].sum() for run in runs))}
 
 
 def _baseline_rows(groups: list[Group]) -> list[dict[str, Any]]:
@@ -71,21 +67,25 @@ def _baseline_rows(groups: list[Group]) -> list[dict[str, Any]]:
     for name in runs[0].baselines:
         means = {
             key: float(np.array([run.baselines[name][key] for run in runs], float).mean())
-            for key in (*MEASURES, "regret", "f1")
+            for key in (*MEASURES, "regret", *ACCURACIES)
+            if key in runs[0].baselines[name]
         }
         sentences = float(np.mean([len(run.test_sentences) for run in runs]))
         rows.append(
             {
                 "agent": name,
                 "sentences": sentences,
-                "f1": means.pop("f1"),
-                **{f"test_{k}": v for k, v in means.items()},
+                **{key if key in ACCURACIES else f"test_{key}": mean for key, mean in means.items()},
             }
         )
     return rows
 
 
-def _shown(row: dict[str, Any]) -> dict[str, Any]:
+def _rounded(value: float | None) -> float | None:
+    return None if value is None or np.isnan(value) else round(value, 3)
+
+
+def _shown(row: dict[str, Any], accuracy_names: list[str]) -> dict[str, Any]:
     def cell(name: str) -> str:
         return (f"{row[name]:.2f}" if name in row else "") + (
             f" ({row[name + '_se']:.2f})" if name + "_se" in row else ""
@@ -101,7 +101,7 @@ def _shown(row: dict[str, Any]) -> dict[str, Any]:
     return shown | {
         "Test regret": cell("test_regret"),
         "Interval": interval,
-        "F1": row["f1"] and round(row["f1"], 3),
+        **{name.upper(): _rounded(row.get(name)) for name in accuracy_names},
     }
 
 

@@ -11,10 +11,10 @@ import numpy as np
 import yaml
 
 from rllib_parse.errors import InputError, warn
-from rllib_parse.evaluation.play import play
+from rllib_parse.evaluation.play import TALLIES, play
 from rllib_parse.files import StrPath, reading
 from rllib_parse.models.policy import load_policy
-from rllib_parse.run_files import CONFIG, EPISODES, MARKER, RESULTS, STAGES, check_run_format
+from rllib_parse.run_files import CONFIG, EPISODES, IMPLIED_OPTIONS, MARKER, RESULTS, STAGES, check_run_format
 
 # Runs that differ in nothing but these are repeats of one experiment.
 INCIDENTAL = {
@@ -69,7 +69,7 @@ def find_runs(paths: Iterable[StrPath]) -> list[Path]:
 def measure_run(folder: Path) -> MeasuredRun:
     check_run_format(folder)
     with reading(folder / CONFIG) as data:
-        options = dict(yaml.safe_load(data))
+        options = IMPLIED_OPTIONS | yaml.safe_load(data)
     with reading(folder / EPISODES) as data:
         training = _columns(list(csv.DictReader(data.decode().splitlines())), "episode_")
     with reading(folder / RESULTS) as data:
@@ -93,7 +93,7 @@ def measure_run(folder: Path) -> MeasuredRun:
 def _columns(episodes: list[dict[str, Any]], prefix: str = "") -> Episodes:
     """A measure that an episode lacks, such as regret where there is no parse, is left out."""
     columns = {}
-    for name in ("return", "steps", "regret", "unfinished", "matched", "built", "gold"):
+    for name in ("return", "steps", "regret", "unfinished", *TALLIES):
         values = np.array([episode.get(prefix + name, "") for episode in episodes], object)
         numbers = values[values != ""].astype(float)
         columns[name] = numbers[~np.isnan(numbers)]
@@ -104,15 +104,23 @@ def group_runs(runs: Iterable[MeasuredRun]) -> dict[str, list[Group]]:
     """By task. A label names the algorithm and the model, and any other option that tells groups apart."""
     repeats: dict[tuple[str, str], dict[str, list[MeasuredRun]]] = {}
     for run in runs:
-        essential = json.dumps({name: value for name, value in run.options.items() if name not in INCIDENTAL})
+        essential = json.dumps(
+            {
+                name: value
+                for name, value in run.options.items()
+                if name not in INCIDENTAL and value is not None
+            },
+            sort_keys=True,
+        )
         repeats.setdefault((run.task_name, f"{run.options['algo']} {run.agent}"), {}).setdefault(
             essential, []
         ).append(run)
     groups: dict[str, list[Group]] = {}
     for (task_name, label), by_options in sorted(repeats.items()):
         settings = [json.loads(essential) for essential in by_options]
+        names = sorted({name for one in settings for name in one})
         differing = [
-            name for name in settings[0] if any(one.get(name) != settings[0][name] for one in settings)
+            name for name in names if any(one.get(name) != settings[0].get(name) for one in settings)
         ]
         for own, members in zip(settings, by_options.values(), strict=True):
             detail = "".join(f", {name}={own[name]}" for name in differing if own.get(name) is not None)

@@ -12,7 +12,7 @@ from rllib_parse.errors import DivergedError, InputError, InputWarning
 
 # Each is the function of that name, in the module of that name.
 COMMANDS = {
-    "stats": "Describe a rung, and play its baselines.",
+    "stats": "Describe a rung or a treebank, and play its baselines.",
     "train": "Train an agent, and save the run.",
     "evaluate": "Play a saved agent over a split, beside the baselines.",
     "parse": "Show the tree and the steps for your own sentences.",
@@ -29,7 +29,7 @@ COMMANDS = {
 def _app(called: str | None) -> typer.Typer:
     """Only the command that is called is loaded. The others need just their line in the list."""
     app = typer.Typer(
-        help="Left-corner chart parsing environments for reinforcement learning, on Ray RLlib.",
+        help="Chart and dependency parsing environments for reinforcement learning, on Ray RLlib.",
         epilog="Example: rllib-parse train --height 4 --out runs/first",
         no_args_is_help=True,
         add_completion=False,

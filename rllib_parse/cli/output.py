@@ -1,15 +1,14 @@
 """What the commands print. Users' words are never read as terminal markup."""
 
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
-from rllib_parse.files import json_text
+from rllib_parse.files import escaped, json_text
 
-RESULT_COLUMNS = ("regret", "return", "steps", "f1", "unfinished")
+RESULT_COLUMNS = ("regret", "return", "steps", "f1", "uas", "las", "unfinished")
 
 
 def print_json(value: Any) -> None:
@@ -17,8 +16,13 @@ def print_json(value: Any) -> None:
 
 
 def print_text(text: str) -> None:
-    """Shows control characters as escapes, so that no word can drive the terminal."""
-    print(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text))
+    print(escaped(text))
+
+
+def print_document(text: str) -> None:
+    """A terminal gets it made safe, and a file or a pipe gets it exactly, as UTF-8."""
+    sys.stdout.write(escaped(text)) if sys.stdout.isatty() else sys.stdout.buffer.write(text.encode())
+    sys.stdout.flush()
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -41,8 +45,9 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]
 
 
 def print_policies(title: str, policies: dict[str, dict[str, Any]]) -> None:
-    rows = [[name, *(results[column] for column in RESULT_COLUMNS)] for name, results in policies.items()]
-    print_table(title, ["policy", *RESULT_COLUMNS], rows)
+    columns = [name for name in RESULT_COLUMNS if any(one.get(name) is not None for one in policies.values())]
+    rows = [[name, *map(results.get, columns)] for name, results in policies.items()]
+    print_table(title, ["policy", *columns], rows)
 
 
 def print_results(results: dict[str, Any]) -> None:
@@ -50,6 +55,8 @@ def print_results(results: dict[str, Any]) -> None:
     print_policies(title, {"agent": results, **results["baselines"]})
     if results["no_parse"]:
         print(f"{results['no_parse']} sentences have no parse under the grammar, and so no regret.")
+    if results.get("non_projective"):
+        print(f"{results['non_projective']} trees are non-projective. They are scored like the rest.")
 
 
 @contextmanager

@@ -4,8 +4,9 @@ from typing import Annotated, Any
 import typer
 
 from rllib_parse.cli.flags import Column, Json, with_flags
-from rllib_parse.cli.output import print_json, print_text, stdout_to_stderr
+from rllib_parse.cli.output import print_document, print_json, stdout_to_stderr
 from rllib_parse.envs.options import EpisodeOptions
+from rllib_parse.files import json_text, write_output
 
 
 @with_flags(EpisodeOptions)
@@ -17,30 +18,28 @@ def parse(
     grammar: Annotated[
         Path | None, typer.Option(help="Parse with the oracle, under this NLTK CFG file.")
     ] = None,
-    file: Annotated[Path | None, typer.Option(help="Plain lines, or a CSV, TSV or .xlsx file.")] = None,
+    file: Annotated[
+        Path | None,
+        typer.Option(help="Plain lines, a CSV, TSV or .xlsx file, or for a dependency run CoNLL-U."),
+    ] = None,
     column: Column = None,
+    out: Annotated[Path | None, typer.Option(help="The file to write. By default, standard output.")] = None,
     as_json: Json = False,
     **options: Any,
 ) -> None:
-    """Show the tree and the steps for your own sentences.
+    """Show the tree and the steps for your own sentences. A dependency run writes CoNLL-U.
 
     Example: rllib-parse parse --run runs/first "the horse fell"
     """
-    from rllib_parse.envs.rendering import Step, as_table
     from rllib_parse.evaluation.sentences import parse as parse_all
 
     with stdout_to_stderr():
         rows = parse_all(
             sentences or (), run=run, grammar=grammar, file=file, columns=column or (), **options
         )
-    if as_json:
+    if out:
+        write_output(out, json_text(rows) if as_json else rows.text, file, grammar)
+    elif as_json:
         print_json(rows)
-        return
-    for row in rows:
-        print_text(" ".join(row["words"]))
-        if row["tree"] is None:
-            print_text(f"No parse: {row['reason']}.\n")
-        else:
-            print_text(as_table([Step(**step) for step in row["actions"]]) + row["tree"])
-            parses = f" Parses under the grammar: {row['parses']}." if row["parses"] else ""
-            print(f"Steps: {row['steps']}.{parses}\n")
+    else:
+        print_document(rows.text)

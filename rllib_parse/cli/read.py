@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from rllib_parse.cli.flags import Column, with_flags
-from rllib_parse.cli.output import print_text, stdout_to_stderr
+from rllib_parse.cli.output import print_document, stdout_to_stderr
 from rllib_parse.envs.options import EpisodeOptions
 
 LIMITS = ("word_budget", "max_sentence")
@@ -50,9 +50,7 @@ def read(
             **options,
         )
     if not out:
-        text = tables.csv_text(rows)
-        print_text(text) if sys.stdout.isatty() else sys.stdout.buffer.write(text.encode())
-        sys.stdout.flush()
+        print_document(tables.csv_text(rows))
         return
     unknown, gave_up = (sum(bool(row[flag]) for row in rows) for flag in reading.FLAGS)
     print(f"Wrote {len(rows):,} rows to {out}. Unknown words: {unknown:,}. Given up on: {gave_up:,}.")

@@ -2,12 +2,12 @@ from typing import Any
 
 from rllib_parse.cli.flags import Json, with_flags
 from rllib_parse.cli.output import print_json, print_policies, print_table
-from rllib_parse.envs.options import EpisodeOptions, TaskOptions
+from rllib_parse.envs.options import DependencyOptions, EpisodeOptions, FamilyOptions, TaskOptions
 
 
-@with_flags(TaskOptions, EpisodeOptions)
+@with_flags(FamilyOptions, TaskOptions, EpisodeOptions, DependencyOptions)
 def stats(as_json: Json = False, **options: Any) -> None:
-    """Describe a rung, and play its baselines.
+    """Describe a rung or a treebank, and play its baselines.
 
     Example: rllib-parse stats --corpus open --height 5
     """

@@ -66,8 +66,9 @@ def _progress_bar() -> Iterator[Callable[[dict[str, Any]], None]]:
                 f"{split} {regret:.2f}" for split, regret in regrets.items() if regret is not None
             )
             line = f"{result['steps']:,} steps; regret: {shown or 'no episode has ended'}"
-            if result.get("validation_f1") is not None:
-                line += f"; F1 {result['validation_f1']:.2f}"
+            for name in ("f1", "uas", "las"):
+                if (accuracy := result.get(f"validation_{name}")) is not None:
+                    line += f"; {name.upper()} {accuracy:.2f}"
             bar.update(task, completed=result["progress"], description=line)
             if bar.disable and result["validated"]:
                 print(f"{result['progress']:4.0%} {line}", file=sys.stderr)

@@ -13,24 +13,12 @@ SPLITS: tuple[Split, ...] = get_args(Split)[:3]
 WORD_LIMITS = {4: None, 5: None, 6: 12, 7: 12, 8: 12}
 
 
-class RungOptions(Options):
+class CorpusOptions(Options):
     corpus: tuple[str, ...] = option(("sample",), "A corpus name, file or folder. Repeat for several.")
-    height: int = option(4, "The height of the trees.", ge=2)
-    max_height: int | None = option(None, "Take all heights from --height to this one.", ge=2)
-    max_words: int | None = option(
-        None, "Leave out longer sentences; 0 for no limit. Heights 6 to 8 default to 12.", ge=0
-    )
-    roots: tuple[str, ...] = option(("S",), "A root label to select, or 'any'. Repeat for several.")
-    first_child: str = option("NP-SBJ", "The label of the root's first child, or 'any'.")
-    adjuncts: bool = option(True, "Keep trees that have adjuncts.")
-    keep_punctuation: bool = option(False, "Keep punctuation.")
-    strip_function_tags: bool = option(False, "Turn NP-SBJ into NP, after selecting.")
     shares: tuple[float, float, float] = option((80, 10, 10), "Train/validation/test shares: 80/10/10.")
     split_seed: int = option(0, "The seed of the split, apart from the training seed.", ge=0)
-    strict: bool = option(False, "Make an unbalanced tree an error, not a warning.")
-    max_depth: int = option(200, "Refuse a treebank with a deeper tree.", ge=1, le=300)
 
-    @field_validator("corpus", "roots", mode="before")
+    @field_validator("corpus", "roots", mode="before", check_fields=False)
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         values = value if isinstance(value, list | tuple) else [value]
@@ -47,9 +35,28 @@ class RungOptions(Options):
         return shares
 
     @model_validator(mode="after")
-    def _check_rung(self) -> Self:
+    def _check_shares(self) -> Self:
         if min(self.shares) < 0 or sum(self.shares) == 0:
             raise ValueError("shares must not be negative, nor all zero")
+        return self
+
+
+class RungOptions(CorpusOptions):
+    height: int = option(4, "The height of the trees.", ge=2)
+    max_height: int | None = option(None, "Take all heights from --height to this one.", ge=2)
+    max_words: int | None = option(
+        None, "Leave out longer sentences; 0 for no limit. Heights 6 to 8 default to 12.", ge=0
+    )
+    roots: tuple[str, ...] = option(("S",), "A root label to select, or 'any'. Repeat for several.")
+    first_child: str = option("NP-SBJ", "The label of the root's first child, or 'any'.")
+    adjuncts: bool = option(True, "Keep trees that have adjuncts.")
+    keep_punctuation: bool = option(False, "Keep punctuation.")
+    strip_function_tags: bool = option(False, "Turn NP-SBJ into NP, after selecting.")
+    strict: bool = option(False, "Make an unbalanced tree an error, not a warning.")
+    max_depth: int = option(200, "Refuse a treebank with a deeper tree.", ge=1, le=300)
+
+    @model_validator(mode="after")
+    def _check_rung(self) -> Self:
         if self.max_height is not None and self.max_height < self.height:
             raise ValueError(f"max_height {self.max_height} is below height {self.height}")
         return self

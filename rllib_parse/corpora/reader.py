@@ -28,7 +28,9 @@ class Treebank:
 
 def read_treebank(text: str, name: str, *, strict: bool = False, max_depth: int = 200) -> Treebank:
     if _CONLL_ROW.search(text):
-        raise InputError(f"{name}: found CoNLL-U dependency rows, not bracketed constituency trees")
+        raise InputError(
+            f"{name}: found CoNLL-U dependency rows, not bracketed constituency trees (see --env)"
+        )
     complain = _refuse if strict else warn
     lines, treebank, row = text.split("\n"), Treebank(), 0
     while row < len(lines):

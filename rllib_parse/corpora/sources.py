@@ -44,18 +44,24 @@ def _files(entry: str) -> list[Path]:
         return [SAMPLE]
     if source := downloads.catalogue().get(entry):
         if not source.treebank:
-            raise InputError(f"the corpus {entry!r} holds {source.holds}, not constituency trees")
+            hint = ". Use it with --env dependency" * ("CoNLL-U" in source.holds)
+            raise InputError(f"the corpus {entry!r} holds {source.holds}, not constituency trees{hint}")
         folder = downloads.fetch_corpus(entry)
         return [folder / name for name in sorted(source.files) if re.search(source.treebank, name)]
+    return files_at(entry, TREEBANK_SUFFIXES)
+
+
+def files_at(entry: str, suffixes: tuple[str, ...]) -> list[Path]:
+    """A file, whatever its name, or those under a folder that have one of the suffixes."""
     path = Path(entry).expanduser()
     if not entry or not path.exists():
         raise InputError(
             f"{entry}: no such file or folder, and not a corpus name ({', '.join(corpus_names())})"
         )
-    return _treebank_files(path) if path.is_dir() else [path]
+    return _treebank_files(path, suffixes) if path.is_dir() else [path]
 
 
-def _treebank_files(folder: Path) -> list[Path]:
+def _treebank_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     def unreadable(error: OSError) -> None:
         raise InputError(f"{error.filename}: cannot be read: {error.strerror}")
 
@@ -70,15 +76,13 @@ def _treebank_files(folder: Path) -> list[Path]:
             if name.startswith(".") or _PAPERWORK.match(name):
                 continue
             suffix = Path(name.lower().removesuffix(".gz")).suffix
-            if suffix in TREEBANK_SUFFIXES:
+            if suffix in suffixes:
                 found.append(Path(parent, name))
             else:
                 others[suffix or "no suffix"] += 1
     listing = ", ".join(f"{count} with {suffix}" for suffix, count in sorted(others.items()))
     if not found:
-        raise InputError(
-            f"{folder}: no treebank files ({' '.join(TREEBANK_SUFFIXES)}); found {listing or 'no files'}"
-        )
+        raise InputError(f"{folder}: no treebank files ({' '.join(suffixes)}); found {listing or 'no files'}")
     if others:
         warn(f"{folder}: passed over files that are not named as treebanks: {listing}")
     return sorted(found, key=lambda path: path.parts)

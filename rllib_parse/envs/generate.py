@@ -6,8 +6,9 @@ import gymnasium as gym
 from gymnasium import spaces
 
 from rllib_parse.envs import core
+from rllib_parse.envs.faces import METADATA
 from rllib_parse.envs.padding import first_slot
-from rllib_parse.envs.single import METADATA, ChartEnv
+from rllib_parse.envs.single import ChartEnv
 from rllib_parse.errors import InputError
 from rllib_parse.parsing.edges import COMPLETE, DOT, PREDICT, SCAN
 

@@ -10,11 +10,13 @@ import numpy as np
 
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.envs import core, core_packing
-from rllib_parse.envs.options import EpisodeOptions, TaskOptions
+from rllib_parse.envs.base_task import check_family
+from rllib_parse.envs.options import EpisodeOptions, PlayOptions, TaskOptions
 from rllib_parse.envs.problems import Problem
-from rllib_parse.envs.protocol import Packed, Status, Trajectory
+from rllib_parse.envs.protocol import OWN_SENTENCE, Packed, Status, Trajectory, check_trajectories
 from rllib_parse.envs.task import Sentence, Task, as_words, build_task
 from rllib_parse.errors import InputError
+from rllib_parse.families import CHART, refuse_foreign
 from rllib_parse.options import option
 from rllib_parse.parsing.edges import Action
 from rllib_parse.parsing.forest import Forest
@@ -22,12 +24,9 @@ from rllib_parse.parsing.grammar import Grammar
 from rllib_parse.parsing.readout import read_tree
 
 NO_CHOICES = np.empty(0, np.int32)
-OWN_SENTENCE = -1  # In place of an example's number.
 
 
-class ChartEnvOptions(TaskOptions, EpisodeOptions):
-    split: str = option("train", "The sentences to play: train, validation, test or all.")
-    step_limit: int | None = option(None, "Truncate an episode after this many steps.", ge=1)
+class ChartEnvOptions(TaskOptions, EpisodeOptions, PlayOptions):
     capacity: int | None = option(None, "The number of padded rows and action slots.", ge=2)
 
 
@@ -42,8 +41,10 @@ class PackedChartEnv:
         self, task: Task | None = None, sentences: Sequence[Sentence] | None = None, **keywords: Any
     ) -> None:
         grammar = keywords.pop("grammar") if isinstance(keywords.get("grammar"), Grammar) else None
+        refuse_foreign(CHART, keywords)
         self.options = options = ChartEnvOptions.checked(keywords)
         self.task = task or _own_task(options, grammar, sentences)
+        check_family(self.task, CHART)
         self.grammar = self.task.grammar
         self.examples: Sequence[int] = self.task.indices(options.split) if self.task.examples else []
         names = [*EpisodeOptions.model_fields, "split", "step_limit", "capacity"]
@@ -104,12 +105,14 @@ class PackedChartEnv:
             raise InputError(f"{len(choices)} actions were given for {len(slots)} episodes")
         return core.step(self.pool, slots, choices)
 
+    def step_one(self, slot: int, choice: int) -> tuple[float, int]:
+        return core.step_one(self.pool, slot, choice)
+
     def trajectory(self, slot: int) -> Trajectory:
         return Trajectory(self._playing[slot][0], core.summary(self.pool, slot)[0])
 
     def replay(self, trajectories: Sequence[Trajectory]) -> Packed[np.ndarray]:
-        if any(example < 0 or not 0 <= first <= len(choices) for example, choices, first in trajectories):
-            raise InputError("a trajectory must be of one of the task's examples, and hold its first step")
+        check_trajectories(trajectories)
         sentences = [self.problem(trajectory.example).symbols for trajectory in trajectories]
         sizes = [
             (len(words), len(one.choices), one.first)

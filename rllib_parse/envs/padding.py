@@ -1,4 +1,4 @@
-"""Between packed observations and the padded ones that Gymnasium's spaces need.
+"""Between a chart's packed observations and the padded ones that Gymnasium's spaces need.
 
 Slot 0 is always scan, so a candidate's slot is its choice, plus one while scan is not licensed.
 """
@@ -11,11 +11,12 @@ from gymnasium import spaces
 
 from rllib_parse.envs import core
 from rllib_parse.envs.core_packing import STATE_COLUMNS
+from rllib_parse.envs.faces import BasePadding, Observation, kept_rows, mask_of
 from rllib_parse.envs.packed import PackedChartEnv
 from rllib_parse.envs.protocol import Packed, Rows
+from rllib_parse.envs.rendering import Step, episode_steps
 from rllib_parse.parsing.edges import CANDIDATE_COLUMNS, EDGE_COLUMNS, KIND, SCAN
 
-Observation = dict[str, np.ndarray]
 CAPACITY_WITHOUT_SENTENCES = 2048
 CAPACITY_WITHOUT_FORESTS = 16384
 
@@ -32,12 +33,10 @@ def sized_env(**keywords: Any) -> PackedChartEnv:
     return env.variant(capacity=capacity)
 
 
-class Padding:
-    """The spaces of an environment that has a capacity. Rows past the counts are zero."""
-
+class Padding(BasePadding):
     def __init__(self, env: PackedChartEnv) -> None:
         assert env.options.capacity
-        self.env, self.capacity = env, env.options.capacity
+        self.capacity = env.options.capacity
         largest = max(self.capacity, env.grammar.symbol_count, len(env.grammar.rules), env.grammar.max_rhs)
         whole = np.int16 if largest < 2**15 else np.int32
 
@@ -53,15 +52,19 @@ class Padding:
             "word_count": box(1),
             "words": box(self.capacity),
         }
-        self.observation_space = spaces.Dict(boxes)
-        self.action_space: spaces.Discrete = spaces.Discrete(self.capacity)
-        self._layout: list[Any] = [(name, space.shape, space.dtype) for name, space in boxes.items()]
+        super().__init__(env, boxes)
 
-    def blank(self, *leading: int) -> Observation:
-        return {name: np.zeros(leading + shape, dtype) for name, shape, dtype in self._layout}
+    @classmethod
+    def make(cls, **keywords: Any) -> "Padding":
+        return cls(sized_env(**keywords))
+
+    def first_slots(self, slots: np.ndarray) -> np.ndarray:
+        return core.first_slots(self.env.pool, slots)
+
+    def steps(self, slot: int) -> list[Step]:
+        return episode_steps(self.env, slot)
 
     def fill(self, observation: Observation, slot: int, is_last: bool) -> int:
-        """Writes the slot's state into a blank observation, and returns its first candidate's slot."""
         words, edges, candidates, end_seen = core.view(self.env.pool, slot)
         first = first_slot(candidates)
         stop = min(first + len(candidates), self.capacity)
@@ -87,21 +90,14 @@ def _scan_row(position: int) -> tuple[int, ...]:
 
 def pack(padded: Mapping[str, np.ndarray]) -> tuple[Packed[np.ndarray], np.ndarray]:
     """Packs a batch of padded observations. The mask that comes with it says where the candidates stood."""
-
-    def rows(values: np.ndarray, kept: np.ndarray, columns: tuple[str, ...]) -> Rows[np.ndarray]:
-        offsets = np.concatenate([[0], kept.sum(1).cumsum()])
-        return Rows(values[kept].astype(np.int32).reshape(-1, len(columns)), offsets, columns)
-
-    mask = padded["action_mask"] > 0
-    is_blank = ~mask.any(1)  # RLlib probes models with observations that are all zeros.
-    mask[is_blank, 0] = True
+    mask, is_blank = mask_of(padded)
     places = np.arange(mask.shape[1])
     states = np.concatenate([padded[name] for name in ("word_count", "edge_count", "end_seen")], axis=1)
     sequences = {
-        "words": rows(padded["words"], places < padded["word_count"], ("symbol",)),
-        "edges": rows(padded["edges"], places < padded["edge_count"], EDGE_COLUMNS),
+        "words": kept_rows(padded["words"], places < padded["word_count"], ("symbol",)),
+        "edges": kept_rows(padded["edges"], places < padded["edge_count"], EDGE_COLUMNS),
     }
     state_rows: Rows[np.ndarray] = Rows(states.astype(np.int32), np.arange(len(states) + 1), STATE_COLUMNS)
-    candidates = rows(padded["candidates"], mask, CANDIDATE_COLUMNS)
+    candidates = kept_rows(padded["candidates"], mask, CANDIDATE_COLUMNS)
     candidates.values[candidates.offsets[:-1][is_blank]] = _scan_row(0)
     return Packed(sequences, state_rows, candidates), mask

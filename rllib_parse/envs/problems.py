@@ -33,11 +33,7 @@ class Problem:
     ) -> None:
         if not words:
             raise InputError("a sentence needs at least one word")
-        if len(words) > options.max_sentence:
-            raise InputError(
-                f"a sentence of {len(words)} words is past the limit of {options.max_sentence} "
-                "(--max-sentence)"
-            )
+        options.check_length(len(words))
         self.grammar, self.options, self.words, self.tree = grammar, options, tuple(words), tree
         self.symbols = grammar.encode(words)
 

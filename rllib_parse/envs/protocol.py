@@ -12,6 +12,9 @@ from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
+from rllib_parse.errors import InputError
+
+OWN_SENTENCE = -1  # In place of an example's number.
 ArrayT = TypeVar("ArrayT")
 OtherT = TypeVar("OtherT")
 
@@ -50,7 +53,7 @@ class Rows(Generic[ArrayT]):
 class Packed(Generic[ArrayT]):
     """The observations of many states, with no padding.
 
-    `sequences` (the words and the edges) only ever grow, so they stand once for each episode. `states`
+    `sequences` (words, edges, arcs) only ever grow, so they stand once for each episode. `states`
     are grouped by episode, and their column of a sequence's name says how many of its rows they see.
     `candidates` are grouped by state, and no state has none. A *choice* is a place in such a group.
     """
@@ -82,6 +85,11 @@ class Trajectory(NamedTuple):
     example: int
     choices: np.ndarray
     first: int = 0
+
+
+def check_trajectories(trajectories: Sequence[Trajectory]) -> None:
+    if any(example < 0 or not 0 <= first <= len(choices) for example, choices, first in trajectories):
+        raise InputError("a trajectory must be of one of the task's examples, and hold its first step")
 
 
 class PackedEnv(Protocol):

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from rllib_parse.evaluation.baselines import baseline_results
 from rllib_parse.evaluation.play import play, summarise
 from rllib_parse.models.policy import Policy
 
@@ -21,7 +20,7 @@ def evaluate_policy(policy: Policy, split: str = "test", per_sentence: bool = Fa
         "agent": policy.description,
         **summarise(episodes),
         "by_source": {source: summarise(own) for source, own in by_source.items()},
-        "baselines": baseline_results(env),
+        "baselines": policy.task.family.baselines(env),
     }
     if per_sentence:
         pairs = zip(examples, episodes, strict=True)

@@ -91,6 +91,8 @@ def open_reader(
             "or give --run or --grammar"
         )
     policy = load_policy(Path(run or standard_reader_folder()).expanduser())
+    if not policy.task.family.takes("reading"):
+        raise InputError(f"{run} is a {policy.task.family.name} parser, which does not read word by word")
     if must_be_paced and policy.episode_options.reading != "self-paced":
         raise InputError(
             f"{run} was trained to read freely, so its steps belong to no word. Train one with "

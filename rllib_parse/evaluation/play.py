@@ -1,7 +1,7 @@
 """Plays each sentence of a split to its end, and sums the results up."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,9 @@ from rllib_parse.envs.protocol import PackedEnv, Status
 Player = Callable[[np.ndarray], np.ndarray]
 PlayerMaker = Callable[[Any], Player]
 BATCH = 256
+# What detailed metrics count: brackets for F1, or words for the attachment scores.
+TALLIES = ("matched", "built", "gold", "tokens", "right_heads", "right_arcs")
+ACCURACIES = ("f1", "uas", "las")
 
 
 def play_out(env: PackedEnv, slots: np.ndarray, player: Player) -> None:
@@ -39,8 +42,17 @@ def f1_of(matched: float, built: float, gold: float) -> float | None:
     return float(2 * matched / (built + gold)) if built + gold else None
 
 
+def accuracies(tallies: Mapping[str, Any]) -> dict[str, float | None]:
+    """From the episodes' `TALLIES`: F1 from 0 to 1, and where there are arcs, UAS and LAS as percentages."""
+    totals = {name: sum(tallies[name]) for name in TALLIES}
+    found = {"f1": f1_of(totals["matched"], totals["built"], totals["gold"])}
+    for name, right in (("uas", "right_heads"), ("las", "right_arcs")) if totals["tokens"] else ():
+        found[name] = float(100 * totals[right] / totals["tokens"]) if len(tallies[right]) else None
+    return found
+
+
 def summarise(episodes: Sequence[dict[str, float]]) -> dict[str, Any]:
-    """Means over episodes, with F1 over all their brackets. What cannot be measured is None."""
+    """Means over episodes, with accuracies over them all. What cannot be measured is None."""
 
     def measured(name: str) -> list[float]:
         return [episode[name] for episode in episodes if not math.isnan(episode.get(name, math.nan))]
@@ -56,5 +68,6 @@ def summarise(episodes: Sequence[dict[str, float]]) -> dict[str, Any]:
         "unfinished": int(sum(measured("unfinished"))),
         "no_parse": len(episodes) - len(measured("optimal_return")),
         "masked_actions": int(sum(measured("masked_actions"))),
-        "f1": f1_of(*(sum(measured(name)) for name in ("matched", "built", "gold"))),
-    } | ({"gave_up": int(sum(measured("gave_up")))} if measured("gave_up") else {})
+        **accuracies({name: measured(name) for name in TALLIES}),
+        **{name: int(sum(measured(name))) for name in ("gave_up", "non_projective") if measured(name)},
+    }

@@ -8,14 +8,24 @@ import numpy as np
 from rllib_parse.corpora.sheets import read_sheet
 from rllib_parse.corpora.tokens import straightened
 from rllib_parse.envs.packed import PackedChartEnv
-from rllib_parse.envs.rendering import episode_steps
+from rllib_parse.envs.rendering import Step, as_table, episode_steps
 from rllib_parse.envs.task import Sentence, Task, as_words
 from rllib_parse.errors import InputError
 from rllib_parse.evaluation.baselines import oracle
 from rllib_parse.evaluation.play import PlayerMaker, play_out
 from rllib_parse.evaluation.stimuli import sentences_of
-from rllib_parse.files import StrPath
+from rllib_parse.files import StrPath, escaped
 from rllib_parse.parsing.grammar import Grammar
+
+Item = tuple[Sentence, dict[str, Any]]  # With the `fields` of its row, if it is from a table.
+
+
+class Parses(list[dict[str, Any]]):
+    """A row for each sentence. `text` is what the command prints for them."""
+
+    def __init__(self, rows: Iterable[dict[str, Any]] = (), text: str = "") -> None:
+        super().__init__(rows)
+        self.text = text
 
 
 def parse(
@@ -26,29 +36,51 @@ def parse(
     file: StrPath | None = None,
     columns: Sequence[str] = (),
     **options: Any,
-) -> list[dict[str, Any]]:
+) -> Parses:
     """Each sentence's `words`, `tree`, `steps`, `parses` and `actions`; or with no tree, the `reason`.
 
-    A row of a `file` that is a table also has its `fields`. The keywords are the fields of `EpisodeOptions`.
+    A dependency run's `tree` is CoNLL-U, and comes with `heads` and `labels`. A row of a `file` that is a
+    table also has its `fields`. The keywords are the fields of `EpisodeOptions`.
     """
     if (run is None) == (grammar is None):
         raise InputError("give either a run (--run) or a grammar (--grammar)")
-    given = [sentences] if isinstance(sentences, str) else sentences
-    items: list[tuple[Sentence, dict[str, Any]]] = [(sentence, {}) for sentence in given]
-    if file:
-        rows, _, chosen = read_sheet(file, columns)
-        items += [(row[name], {"fields": row} if len(row) > 1 else {}) for row in rows for name in chosen]
-    if not items:
+    items: list[Item] = [(one, {}) for one in ([sentences] if isinstance(sentences, str) else sentences)]
+    if not (items or file):
         raise InputError("give at least one sentence, or a --file of them")
     if grammar is not None:
         task = Task(grammar if isinstance(grammar, Grammar) else Grammar.from_file(grammar))
-        env, player = PackedChartEnv(task, **options), oracle
-    else:
-        from rllib_parse.models.policy import load_policy
+        return _parse_all(PackedChartEnv(task, **options), oracle, items + items_in(file, columns))
+    from rllib_parse.models.policy import load_policy
 
-        policy = load_policy(str(run))
-        env, player = policy.make_env(split="all", **options), policy.player
-    return [_parse_one(env, player, sentence) | fields for sentence, fields in items]
+    policy = load_policy(str(run))
+    return policy.task.family.parse(policy, items, file, columns, options)
+
+
+def items_in(file: StrPath | None, columns: Sequence[str]) -> list[Item]:
+    if not file:
+        return []
+    rows, _, chosen = read_sheet(file, columns)
+    return [(row[name], {"fields": row} if len(row) > 1 else {}) for row in rows for name in chosen]
+
+
+def chart_parses(
+    policy: Any, items: list[Item], file: StrPath | None, columns: Sequence[str], options: dict[str, Any]
+) -> Parses:
+    return _parse_all(policy.make_env(split="all", **options), policy.player, items + items_in(file, columns))
+
+
+def _parse_all(env: PackedChartEnv, make_player: PlayerMaker, items: list[Item]) -> Parses:
+    rows = [_parse_one(env, make_player, sentence) | fields for sentence, fields in items]
+    return Parses(rows, escaped("".join(map(_shown, rows))))
+
+
+def _shown(row: dict[str, Any]) -> str:
+    words = " ".join(row["words"])
+    if row["tree"] is None:
+        return f"{words}\nNo parse: {row['reason']}.\n\n"
+    table = as_table([Step(**step) for step in row["actions"]])
+    parses = f" Parses under the grammar: {row['parses']}." if row["parses"] else ""
+    return f"{words}\n{table}{row['tree']}\nSteps: {row['steps']}.{parses}\n\n"
 
 
 def read_sentences(path: StrPath) -> list[str]:

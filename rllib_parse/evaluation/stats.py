@@ -8,13 +8,19 @@ import numpy as np
 
 from rllib_parse.envs.packed import PackedChartEnv
 from rllib_parse.envs.problems import Problem
+from rllib_parse.envs.registry import make_packed
 from rllib_parse.evaluation import baselines
 from rllib_parse.evaluation.play import Player
+from rllib_parse.families import DEFAULT_FAMILY, family_named
 
 
-def stats(corpus: Any = "sample", **options: Any) -> dict[str, Any]:
-    """A rung's size and baselines, over all its sentences. The keywords are the environment's."""
-    env = PackedChartEnv(**{"corpus": corpus, "split": "all", **options})
+def stats(corpus: Any = "sample", *, env: str = DEFAULT_FAMILY, **options: Any) -> dict[str, Any]:
+    """A task's size and baselines, over all its sentences. The keywords are the environment's."""
+    family = family_named(env)
+    return family.stats(make_packed(family.env_id, **{"corpus": corpus, "split": "all", **options}))
+
+
+def rung_stats(env: PackedChartEnv) -> dict[str, Any]:
     problems = [env.problem(example) for example in env.examples]
     parses = [problem.forest.count_parses() for problem in problems]
     offered, stream = np.zeros(4), np.random.default_rng(0)

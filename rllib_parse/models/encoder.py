@@ -59,6 +59,8 @@ class Memory:
 class Encoder(nn.Module):
     """Maps a packed batch to vectors for its states and its candidates."""
 
+    reads: type = Grammar  # What it is built over. For the dependency environment, that is a `Vocabulary`.
+
     def __init__(self, grammar: Grammar, options: ModelOptions) -> None:
         super().__init__()
         self.state_size = options.hidden_size

@@ -1,12 +1,10 @@
 """A policy fit to publish: without its corpus's trees, which may be licensed, but with their checksums."""
 
-import hashlib
 import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rllib_parse.corpora.rungs import Example
 from rllib_parse.envs.task import load_task
 from rllib_parse.errors import InputError
 from rllib_parse.files import StrPath, atomically, reading, write_text
@@ -28,28 +26,22 @@ def export(run: StrPath, out: StrPath) -> Path:
     bare = replace(task, examples=(), name=f"{sources}, {task.name.rpartition(', ')[2]}", options=options)
     with atomically(folder) as scratch:
         replace(policy, task=bare).save(scratch)
-        write_text(
-            scratch / CHECKSUMS, json.dumps([_checksum(example) for example in task.examples], indent=0)
-        )
+        write_text(scratch / CHECKSUMS, json.dumps(task.checksums(), indent=0))
     return folder
 
 
 def with_corpus(policy: Policy, folder: Path, corpus: Any) -> Policy:
     """The policy with its trees taken from `corpus`, which must hold every one of them."""
     if policy.task.examples:
-        checksums = [_checksum(example) for example in policy.task.examples]
+        checksums = policy.task.checksums()
     else:
         with reading(folder / CHECKSUMS) as data:
             checksums = json.loads(data)
-    offered = load_task(**(policy.task.options | {"corpus": corpus})).examples
-    by_checksum = {_checksum(example): example for example in offered}
+    offered = load_task(**(policy.task.options | {"corpus": corpus}))
+    by_checksum = dict(zip(offered.checksums(), offered.examples, strict=True))
     if lacking := sum(checksum not in by_checksum for checksum in checksums):
         raise InputError(
             f"this corpus lacks {lacking} of the {len(checksums)} trees that {folder} was made from "
             f"({policy.task.name})"
         )
     return replace(policy, task=replace(policy.task, examples=tuple(map(by_checksum.__getitem__, checksums))))
-
-
-def _checksum(example: Example) -> str:
-    return hashlib.sha256(str(example.tree).encode()).hexdigest()

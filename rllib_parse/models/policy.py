@@ -10,12 +10,11 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from rllib_parse.envs.options import EpisodeOptions
+from rllib_parse.envs.base_task import task_from_text
 from rllib_parse.envs.protocol import Packed, PackedEnv
-from rllib_parse.envs.registry import CHART_ID, make_packed
-from rllib_parse.envs.task import Task
+from rllib_parse.envs.registry import make_packed
 from rllib_parse.errors import InputError
-from rllib_parse.files import StrPath, atomically, reading, write_text
+from rllib_parse.files import StrPath, atomically, naming, reading, write_text
 from rllib_parse.models.encoder import Memory
 from rllib_parse.models.groups import best_choices
 from rllib_parse.models.options import TABLE, ModelOptions
@@ -49,9 +48,9 @@ class Actor:
 @dataclass
 class Policy:
     model: Model
-    task: Task
+    task: Any  # A `BaseTask` of its family.
     model_options: ModelOptions
-    episode_options: EpisodeOptions
+    episode_options: Any  # The family's own.
     has_values: bool = False  # Whether its value head is known to have been trained.
 
     @property
@@ -59,6 +58,8 @@ class Policy:
         options = self.model_options
         if options.encoder == TABLE:
             return "look-up table"
+        if not self.task.family.takes("inputs"):
+            return f"{options.encoder} ({options.hidden_size} units)"
         vectors = "given" if self.has_given_vectors else "seeded stand-in"
         inputs = f"the paper's inputs, {vectors} word vectors" if options.inputs == "paper" else "cues"
         return f"{options.encoder} ({options.hidden_size} units, {inputs})"
@@ -71,7 +72,9 @@ class Policy:
 
     def make_env(self, **keywords: Any) -> Any:
         """A packed environment with the task and the rewards that the policy was trained on."""
-        return make_packed(CHART_ID, **{"task": self.task, **self.episode_options.model_dump(), **keywords})
+        return make_packed(
+            self.task.family.env_id, **{"task": self.task, **self.episode_options.model_dump(), **keywords}
+        )
 
     def player(self, env: PackedEnv) -> Callable[[np.ndarray], np.ndarray]:
         """Greedy play of one batch of episodes, as `evaluation.play` wants it."""
@@ -88,9 +91,7 @@ class Policy:
 
     def act(self, observation: dict[str, np.ndarray]) -> int:
         """The greedy slot for one of the Gymnasium environment's observations."""
-        from rllib_parse.envs.padding import pack
-
-        packed, mask = pack({name: array[None] for name, array in observation.items()})
+        packed, mask = self.task.family.pack({name: array[None] for name, array in observation.items()})
         with torch.no_grad():
             scores = self.model.eval()(self.model.tensors(packed)).candidates
         return int(np.flatnonzero(mask[0])[int(scores.argmax())])
@@ -127,9 +128,10 @@ def load_policy(path: StrPath) -> Policy:
     with reading(folder / SETTINGS) as data:
         settings = json.loads(data)
         check_version(settings["format_version"])
-        model_options = ModelOptions.checked(settings["model"])
-        episode_options = EpisodeOptions.checked(settings["episode"])
     task = read_task(folder / TASK)
+    with naming(folder / SETTINGS):
+        model_options = ModelOptions.checked(settings["model"])
+        episode_options = task.family.episode_options.checked(settings["episode"])
     with torch.random.fork_rng(devices=[]):
         model = build_model(task.grammar, model_options)
     with reading(folder / WEIGHTS) as data:
@@ -137,6 +139,6 @@ def load_policy(path: StrPath) -> Policy:
     return Policy(model.eval(), task, model_options, episode_options, bool(settings.get("has_values")))
 
 
-def read_task(path: Path) -> Task:
+def read_task(path: Path) -> Any:
     with reading(path) as data:
-        return Task.from_json(json.loads(data))
+        return task_from_text(data.decode())

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rllib_parse.envs.protocol import Packed
+from rllib_parse.errors import InputError
 from rllib_parse.models.encoder import Batch, Encoder, Memory
 from rllib_parse.models.features import Term
 from rllib_parse.models.fused import score_terms
@@ -22,6 +23,8 @@ class Scores(NamedTuple):
 
 
 class Model(nn.Module):
+    reads: type = Grammar  # As for `Encoder`.
+
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
@@ -72,8 +75,18 @@ def encoder_class(name: str) -> Any:
     return find_class(name, ENCODERS | MODELS, Model if name in MODELS else Encoder, "encoder")
 
 
-def build_model(grammar: Grammar, options: ModelOptions, word_vectors: np.ndarray | None = None) -> Model:
+def check_fit(name: str, grammar: Any) -> None:
+    if not isinstance(grammar, Grammar if name == TABLE else encoder_class(name).reads):
+        kind = "tabular Q-learning" if name == TABLE else f"the encoder {name!r}"
+        raise InputError(
+            f"{kind} cannot read this environment, whose models are built over a {type(grammar).__name__}. "
+            "See --env and --encoder"
+        )
+
+
+def build_model(grammar: Any, options: ModelOptions, word_vectors: np.ndarray | None = None) -> Model:
     """`word_vectors` [words + 1, categories] take the place of the inputs' own."""
+    check_fit(options.encoder, grammar)
     if options.encoder == TABLE:
         from rllib_parse.models.table import LookupTable
 

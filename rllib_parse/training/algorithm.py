@@ -10,21 +10,21 @@ from typing import Any
 
 from ray.rllib.algorithms.algorithm import Algorithm
 
-from rllib_parse.envs.options import EpisodeOptions
-from rllib_parse.evaluation.play import play, summarise
+from rllib_parse.evaluation.play import ACCURACIES, play, summarise
+from rllib_parse.families import CHART, Family
 from rllib_parse.files import reading, write_text
 from rllib_parse.models.policy import POLICY_FOLDER, Policy
 from rllib_parse.models.scorer import Model
+from rllib_parse.options import Options
 from rllib_parse.training.budget import DEFAULT_BUDGET, Budget, Counters
 from rllib_parse.training.module import model_options_of
 
 COUNTERS_FILE = "counters.json"
 
 
-def episode_options_of(env_config: dict[str, Any]) -> EpisodeOptions:
-    return EpisodeOptions.checked(
-        {name: env_config[name] for name in EpisodeOptions.model_fields if name in env_config}
-    )
+def episode_options_of(env_config: dict[str, Any], family: Family = CHART) -> Options:
+    group = family.episode_options
+    return group.checked({name: env_config[name] for name in group.model_fields if name in env_config})
 
 
 class ParsingAlgorithm(Algorithm):
@@ -69,7 +69,7 @@ class ParsingAlgorithm(Algorithm):
 
     def policy(self) -> Policy:
         settings = self.model_settings()
-        episode_options = episode_options_of(self.config.env_config)
+        episode_options = episode_options_of(self.config.env_config, settings["task"].family)
         return Policy(
             self.policy_model(),
             settings["task"],
@@ -110,8 +110,8 @@ class ParsingAlgorithm(Algorithm):
         if policy.task.split_sizes()["validation"]:
             limit = None if to_the_end else self.config.env_config.get("step_limit")
             results = summarise(play(policy.make_env(split="validation", step_limit=limit), policy.player))
-            names = ("return", "steps", "regret", "unfinished", "f1")
-            self._validation = {f"validation_{name}": results[name] for name in names}
+            names = ("return", "steps", "regret", "unfinished", *ACCURACIES)
+            self._validation = {f"validation_{name}": results[name] for name in names if name in results}
         self.counters.validated = self.progress
         return self._validation
 

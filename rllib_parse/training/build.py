@@ -8,13 +8,11 @@ import torch
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
-from rllib_parse.envs.options import EpisodeOptions
-from rllib_parse.envs.registry import CHART_ID
-from rllib_parse.envs.task import Task
+from rllib_parse.envs.base_task import BaseTask
 from rllib_parse.errors import InputError
 from rllib_parse.models.options import TABLE, ModelOptions
 from rllib_parse.models.policy import Policy
-from rllib_parse.models.scorer import encoder_class
+from rllib_parse.models.scorer import check_fit
 from rllib_parse.models.warm_start import carried_weights
 from rllib_parse.options import find_class, nearest
 from rllib_parse.training.array_algorithm import ArrayConfig
@@ -44,21 +42,22 @@ ATTRIBUTES = {
 
 
 def algorithm_config(
-    options: TrainOptions, task: Task, vectors: np.ndarray | None = None, start: Policy | None = None
+    options: TrainOptions, task: BaseTask, vectors: np.ndarray | None = None, start: Policy | None = None
 ) -> AlgorithmConfig:
     """Needs no running Ray. The model begins with the weights of `start`."""
     is_modelv2 = options.api_stack == "modelv2"
     algorithm = find_class(
         options.algo, MODELV2_ALGORITHMS if is_modelv2 else ALGORITHMS, Algorithm, "algorithm"
     )
-    encoder_class(options.encoder)
+    check_fit(TABLE if options.algo == "tabular" else options.encoder, task.grammar)
     config = algorithm.get_default_config()
     config.algo_class = algorithm if isinstance(config, ArrayConfig) else on_stock_runner(algorithm)
     _set_learning(config, options)
 
-    episode = options.part(EpisodeOptions).model_dump()
+    episode = options.part(task.family.episode_options).model_dump()
     config.environment(
-        CHART_ID, env_config={"task": task, "step_limit": options.train_step_limit or None, **episode}
+        task.family.env_id,
+        env_config={"task": task, "step_limit": options.train_step_limit or None, **episode},
     )
     model = options.part(ModelOptions).model_dump(exclude={"encoder"} if options.algo == "tabular" else None)
     if start:

@@ -18,7 +18,7 @@ from ray.rllib.utils.replay_buffers import MultiAgentReplayBuffer
 from ray.rllib.utils.torch_utils import FLOAT_MIN, explained_variance
 from torch import Tensor, nn
 
-from rllib_parse.envs.task import Task
+from rllib_parse.envs.base_task import BaseTask
 from rllib_parse.models.scorer import Model
 from rllib_parse.training.module import model_of, module_spec, score_padded
 from rllib_parse.training.stock import StockRunnerAlgorithm
@@ -35,10 +35,11 @@ class CandidateModelV2(TorchModelV2, nn.Module):
         nn.Module.__init__(self)
         TorchModelV2.__init__(self, obs_space, action_space, num_outputs, model_config, name)
         self.model = model_of(model_config["custom_model_config"])
+        self.family = model_config["custom_model_config"]["task"].family
 
     def forward(self, input_dict: Any, state: list, seq_lens: Any) -> tuple[Tensor, list]:
         # Stock exploration takes exactly FLOAT_MIN to mean a masked slot.
-        scores, self._values = score_padded(self.model, input_dict["obs"], FLOAT_MIN)
+        scores, self._values = score_padded(self.model, input_dict["obs"], FLOAT_MIN, self.family)
         return scores, state
 
     def value_function(self) -> Tensor:
@@ -57,7 +58,7 @@ class _OldStack:
         self.env_runners(num_env_runners=0, num_envs_per_env_runner=16)
         self.gamma, self.lr, self.grad_clip = 0.5, 2e-3, 1.0
 
-    def use_model(self: Any, task: Task, word_vectors: np.ndarray | None = None, **options: Any) -> Any:
+    def use_model(self: Any, task: BaseTask, word_vectors: np.ndarray | None = None, **options: Any) -> Any:
         """The keywords are the fields of `ModelOptions`."""
         # The class, unlike its registered name, also reaches a process that has not imported this file.
         self.model["custom_model"] = CandidateModelV2

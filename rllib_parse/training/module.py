@@ -1,5 +1,6 @@
 """The RLModule. It takes packed batches from our algorithms, and padded ones from stock PPO and DQN."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.utils.schedules.scheduler import Scheduler
 from torch import Tensor
 
-from rllib_parse.envs.padding import pack
-from rllib_parse.envs.task import Task
+from rllib_parse.envs.base_task import BaseTask
 from rllib_parse.errors import InputError
+from rllib_parse.families import CHART, Family
 from rllib_parse.models.options import ModelOptions
 from rllib_parse.models.scorer import Model, build_model, load_weights, numpy_weights
 
@@ -25,17 +26,20 @@ MASKED_LOGIT = -1e9  # Finite, so that entropy and KL divergence are too.
 
 
 def module_spec(
-    task: Task, word_vectors: np.ndarray | None = None, first_weights: Weights | None = None, **options: Any
+    task: BaseTask,
+    word_vectors: np.ndarray | None = None,
+    first_weights: Weights | None = None,
+    **options: Any,
 ) -> RLModuleSpec:
     """For `config.rl_module(rl_module_spec=...)`. The keywords are the fields of `ModelOptions`."""
     given = {"task": task, "word_vectors": word_vectors, "first_weights": first_weights}
-    return RLModuleSpec(CandidateModule, model_config=given | ModelOptions.checked(options).model_dump())
+    ModelOptions.checked(options)
+    return RLModuleSpec(CandidateModule, model_config=given | model_options_of(given | options).model_dump())
 
 
 def model_options_of(model_config: dict[str, Any]) -> ModelOptions:
-    return ModelOptions.checked(
-        {name: model_config[name] for name in ModelOptions.model_fields if name in model_config}
-    )
+    given = (model_config["task"].family.defaults if model_config.get("task") else {}) | model_config
+    return ModelOptions.checked({name: given[name] for name in ModelOptions.model_fields if name in given})
 
 
 def model_of(model_config: dict[str, Any]) -> Model:
@@ -49,9 +53,11 @@ def model_of(model_config: dict[str, Any]) -> Model:
     return model
 
 
-def score_padded(model: Model, observations: dict[str, Tensor], masked: float) -> tuple[Tensor, Tensor]:
+def score_padded(
+    model: Model, observations: dict[str, Tensor], masked: float, family: Family = CHART
+) -> tuple[Tensor, Tensor]:
     """Scores [batch, slots], which are `masked` where no action is licensed, and values [batch]."""
-    packed, mask = pack({name: tensor.cpu().numpy() for name, tensor in observations.items()})
+    packed, mask = family.pack({name: tensor.cpu().numpy() for name, tensor in observations.items()})
     scores, values = model(model.tensors(packed), values=True)
     return scores.new_full(mask.shape, masked).masked_scatter(
         torch.from_numpy(mask).to(scores.device), scores
@@ -61,6 +67,7 @@ def score_padded(model: Model, observations: dict[str, Tensor], masked: float) -
 class CandidateModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI):
     def setup(self) -> None:
         self.model = model_of(self.model_config)
+        self._score = partial(score_padded, family=self.model_config["task"].family)
         # Stock DQN is the one that puts its schedule in the model's configuration.
         self.is_q_network = "epsilon" in self.model_config
         if self.is_q_network:
@@ -71,7 +78,7 @@ class CandidateModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI
     def _forward(self, batch: dict[str, Any], **_: Any) -> dict[str, Any]:
         if self.is_q_network:
             return {Columns.ACTIONS: self.compute_q_values(batch)[QF_PREDS].argmax(1)}
-        logits, values = score_padded(self.model, batch[Columns.OBS], MASKED_LOGIT)
+        logits, values = self._score(self.model, batch[Columns.OBS], MASKED_LOGIT)
         return {Columns.ACTION_DIST_INPUTS: logits, Columns.EMBEDDINGS: values}
 
     def _forward_exploration(self, batch: dict[str, Any], t: int = 0, **_: Any) -> dict[str, Any]:
@@ -99,13 +106,11 @@ class CandidateModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI
 
     def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:
         return (
-            score_padded(self.model, batch[Columns.OBS], MASKED_LOGIT)[1]
-            if embeddings is None
-            else embeddings
+            self._score(self.model, batch[Columns.OBS], MASKED_LOGIT)[1] if embeddings is None else embeddings
         )
 
     def compute_q_values(self, batch: dict[str, Any]) -> dict[str, Tensor]:
-        return {QF_PREDS: score_padded(self.model, batch[Columns.OBS], -torch.inf)[0]}
+        return {QF_PREDS: self._score(self.model, batch[Columns.OBS], -torch.inf)[0]}
 
     def make_target_networks(self) -> None:
         self.target = make_target_network(self.model)
@@ -114,4 +119,4 @@ class CandidateModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI
         return [(self.model, self.target)]
 
     def forward_target(self, batch: dict[str, Any]) -> dict[str, Tensor]:
-        return {QF_PREDS: score_padded(self.target, batch[Columns.OBS], -torch.inf)[0]}
+        return {QF_PREDS: self._score(self.target, batch[Columns.OBS], -torch.inf)[0]}

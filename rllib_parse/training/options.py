@@ -6,8 +6,9 @@ from typing import Any, Literal, Self
 
 from pydantic import field_validator, model_validator
 
-from rllib_parse.envs.options import EpisodeOptions, TaskOptions
+from rllib_parse.envs.options import DependencyOptions, EpisodeOptions, FamilyOptions, TaskOptions
 from rllib_parse.errors import InputError
+from rllib_parse.families import DEFAULT_FAMILY, Family, family_named, refuse_foreign
 from rllib_parse.files import StrPath, read_text
 from rllib_parse.models.options import ModelOptions
 from rllib_parse.options import Options, nearest, option
@@ -24,7 +25,18 @@ ALGORITHMS = {
     "dagger": "rllib_parse.training.lols:DAgger",
 }
 # What `reproduce` decides itself.
-SET_FOR_EACH_RUN = ("algo", "encoder", "height", "seed", "split_seed", "address", "env_runners", "learners")
+SET_FOR_EACH_RUN = (
+    "env",
+    "labels",
+    "algo",
+    "encoder",
+    "height",
+    "seed",
+    "split_seed",
+    "address",
+    "env_runners",
+    "learners",
+)
 
 
 class LearningOptions(Options):
@@ -141,8 +153,24 @@ class AgentOptions(ModelOptions):
         return self
 
 
-class TrainOptions(RunOptions, LearningOptions, EpisodeOptions, AgentOptions, TaskOptions):
-    pass
+class TrainOptions(
+    RunOptions, LearningOptions, EpisodeOptions, DependencyOptions, AgentOptions, TaskOptions, FamilyOptions
+):
+    @model_validator(mode="before")
+    @classmethod
+    def _family_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return family_named(values.get("env", DEFAULT_FAMILY)).defaults | values
+
+    @model_validator(mode="after")
+    def _fits_family(self) -> Self:
+        """A stored configuration lists every option, so another family's may stand at its default."""
+        fields = type(self).model_fields
+        refuse_foreign(self.family, [name for name, value in self if value != fields[name].default])
+        return self
+
+    @property
+    def family(self) -> Family:
+        return family_named(self.env)
 
 
 def overridden(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from rllib_parse.errors import InputError
 from rllib_parse.evaluation.agents import evaluate_policy
+from rllib_parse.families import DEFAULT_FAMILY
 from rllib_parse.files import StrPath, json_text, naming, reading, write_text
 from rllib_parse.models.policy import POLICY_FOLDER, Policy, load_policy
 from rllib_parse.training.curriculum import stage_folder, stage_settings, with_inherited_shape
@@ -43,12 +44,14 @@ def train(
     `config` is a YAML file or a named configuration, and the keywords (the fields of `TrainOptions`)
     override it. `watcher` is given each iteration's result. With `materials`, no corpus is read.
     """
-    given = overridden(read_config(config, flags) if config else {}, flags)
-    options = TrainOptions.checked(given)
     if resume and not out:
         raise InputError("--resume needs the run's folder as --out")
     folder = RunFolder(Path(out or f"runs/{time.strftime('%Y%m%d-%H%M%S')}").expanduser())
-    if resume and folder.holds_run():
+    if is_resumed := resume and folder.holds_run():  # The family decides what the other options mean.
+        flags = {"env": folder.options().get("env", DEFAULT_FAMILY)} | flags
+    given = overridden(read_config(config, flags) if config else {}, flags)
+    options = TrainOptions.checked(given)
+    if is_resumed:
         options = resumed_options(folder, options, given)
         # A checkpoint's weights hold its word vectors, so their file is not needed again.
         if folder.checkpoints():

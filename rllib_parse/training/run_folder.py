@@ -11,7 +11,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 import rllib_parse
-from rllib_parse.envs.task import Task
+from rllib_parse.envs.base_task import BaseTask
 from rllib_parse.errors import InputError
 from rllib_parse.files import atomically, reading, write_text
 from rllib_parse.models.policy import POLICY_FOLDER, SETTINGS, TASK, Policy, read_task
@@ -63,7 +63,7 @@ class RunFolder:
                 raise ValueError("it names no algorithm")
         return read_config(self.path / CONFIG)
 
-    def task(self) -> Task:
+    def task(self) -> BaseTask:
         return read_task(self.path / POLICY_FOLDER / TASK)
 
     def checkpoints(self) -> list[Path]:

@@ -66,6 +66,5 @@ def _unpickled_policy(folder: Path) -> Policy:
             weights = unpickled(f"{MODULE}/module_state.pkl")
         model = model_of(settings)
         load_weights(model, weights, prefix="model.")
-    return Policy(
-        model.eval(), settings["task"], model_options_of(settings), episode_options_of(config["env_config"])
-    )
+    episode_options = episode_options_of(config["env_config"], settings["task"].family)
+    return Policy(model.eval(), settings["task"], model_options_of(settings), episode_options)

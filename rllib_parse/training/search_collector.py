@@ -9,13 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rllib_parse.envs.protocol import PackedEnv, Rows, Status, Trajectory
+from rllib_parse.evaluation.references import advice, reference_player
 from rllib_parse.models.groups import best_choices
 from rllib_parse.models.policy import Actor
 from rllib_parse.models.scorer import Model
 from rllib_parse.training.collector import Collector, Explore
-
-# How often each reference takes an action at random, in place of one of the best.
-REFERENCE_NOISE = {"optimal": 0.0, "suboptimal": 0.25, "bad": 1.0}
 
 
 class Search(NamedTuple):
@@ -54,6 +52,7 @@ class SearchCollector(Collector):
         super().__init__(env, model, size, stream)
         self.search, self.copies = search, env.variant()
         self.copy_actor = Actor(model, self.copies, size * search.actions)
+        self.copy_reference = reference_player(self.copies, search.reference, stream)
         self._costs: list[list[np.ndarray]] = [[] for _ in range(size)]
 
     def choose(self, explore: Explore) -> np.ndarray:
@@ -61,7 +60,7 @@ class SearchCollector(Collector):
         scores, observations = self.actor.scores(self.slots)
         candidates, exact = observations.candidates, self.env.reference_costs(self.slots)
         # Among equally good actions the reference takes the learner's favourite, as it will itself.
-        advised = self._advice(exact, candidates.offsets, scores)
+        advised = advice(self.search.reference, exact, candidates.offsets, scores, self.stream)
         if self.search.rolls_out:
             costs = self._rolled_out_costs(scores, candidates, advised)
         elif self.search.reference == "optimal":
@@ -73,13 +72,6 @@ class SearchCollector(Collector):
             kept.append(own)
         follows = self.stream.random(len(self.slots)) < explore.reference_share
         return np.where(follows, advised, explore(scores, candidates, self.stream))
-
-    def _advice(self, costs: np.ndarray, offsets: np.ndarray, preference: np.ndarray) -> np.ndarray:
-        groups: Rows[np.ndarray] = Rows(costs, offsets, ())
-        is_best = costs == np.repeat(np.minimum.reduceat(costs, offsets[:-1]), groups.sizes)
-        errs = self.stream.random(len(groups.sizes)) < REFERENCE_NOISE[self.search.reference]
-        best = best_choices(np.where(is_best, preference, -np.inf), groups)
-        return np.where(errs, self.stream.integers(groups.sizes), best)
 
     def _rolled_out_costs(
         self, scores: np.ndarray, candidates: Rows[np.ndarray], advised: np.ndarray
@@ -109,9 +101,7 @@ class SearchCollector(Collector):
             slots = slots[(statuses == Status.RUNNING) & (steps != self.search.horizon)]
             choices, guided = np.empty(len(slots), np.int64), by_reference[slots]
             if guided.any():
-                costs = self.copies.reference_costs(slots[guided])
-                offsets = self.copies.observe(slots[guided]).candidates.offsets
-                choices[guided] = self._advice(costs, offsets, np.zeros_like(costs))
+                choices[guided] = self.copy_reference(slots[guided])
             if not guided.all():
                 scores, observations = self.copy_actor.scores(slots[~guided])
                 choices[~guided] = best_choices(scores, observations.candidates)

@@ -14,6 +14,7 @@ from rllib_parse.training.options import TrainOptions
 from rllib_parse.training.search_space import SweepPlan
 
 METRIC = "validation_regret"
+MEASURES = (METRIC, "validation_uas", "validation_las")  # Trials are ranked by the first.
 
 
 class Trial(tune.Trainable):
@@ -40,8 +41,10 @@ class Trial(tune.Trainable):
                 algorithm.train()
         is_late = any(algorithm.counters.seconds >= limit for algorithm in self.algorithms)
         done = is_late or all(algorithm.progress == 1 for algorithm in self.algorithms)
+        found = [algorithm.validate(to_the_end=done) for algorithm in self.algorithms]
+        measured = [name for name in MEASURES if name == METRIC or found[0].get(name) is not None]
         return {
-            METRIC: fmean(algorithm.validate(to_the_end=done)[METRIC] for algorithm in self.algorithms),
+            **{name: fmean(one[name] for one in found) for name in measured},
             "stage": stage,
             "steps": first.counters.steps,
             "seconds": sum(algorithm.counters.seconds for algorithm in self.algorithms),

@@ -12,7 +12,7 @@ from ray.tune.search import BasicVariantGenerator
 from rllib_parse.training.cluster import has_other_nodes, variables
 from rllib_parse.training.materials import Materials
 from rllib_parse.training.search_space import RANGES, Space, SweepPlan
-from rllib_parse.training.trials import METRIC, Progress, Trial, last_line, trial_bundles
+from rllib_parse.training.trials import MEASURES, METRIC, Progress, Trial, last_line, trial_bundles
 
 DOMAINS: dict[str, Callable[[list], Any]] = {
     "grid": tune.grid_search,
@@ -133,7 +133,7 @@ def _scheduler(plan: SweepPlan) -> Any:
 
 def _outcome(result: Any) -> Outcome:
     frame, last = result.metrics_dataframe, result.metrics or {}
-    columns = ["steps", "seconds", METRIC]
+    columns = ["steps", "seconds", *(name for name in MEASURES if name == METRIC or name in last)]
     history = frame[columns].to_dict("records") if frame is not None and METRIC in frame else []
     if METRIC in last:  # The file of results may lag behind Tune's own record, or repeat a resumed stage.
         history = [

@@ -1,9 +1,17 @@
-# The leaderboard's winner at each height. The oracle teaches it.
+# The leaderboard's winner at each height, and the dependency parser. The oracle teaches it.
 algo: dagger
 encoder: boundary
 hidden_size: 48
 average_fraction: 0.3
 cases:
+  - when: {env: dependency}
+    encoder: window
+    hidden_size: 256
+    dropout: 0.3
+    lr: 0.003
+    envs_per_runner: 128
+    rollout_length: 4
+    steps: 1500000
   - {when: {height: 4}, dropout: 0.1, steps: 20000}
   - {when: {height: 5}, dropout: 0.2, cost_loss: logistic, steps: 100000}
   - {when: {height: 6}, dropout: 0.4, weight_decay: 0.3, steps: 100000}

@@ -1,0 +1,91 @@
+"""`stats` and `parse` for the dependency environment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rllib_parse.corpora.conllu import Block, looks_like_conllu, read_conllu
+from rllib_parse.corpora.dependency_corpus import SUFFIXES
+from rllib_parse.corpora.tokens import BRACKETS, tokens_of
+from rllib_parse.envs.base_task import Sentence
+from rllib_parse.envs.dependency_packed import PackedDependencyEnv
+from rllib_parse.errors import InputError, warn
+from rllib_parse.evaluation.play import BATCH, play_out
+from rllib_parse.evaluation.references import reference_results
+from rllib_parse.evaluation.sentences import Item, Parses, items_in
+from rllib_parse.files import StrPath, read_text
+
+_UNESCAPED = {escaped: bracket for bracket, escaped in BRACKETS.items()}
+
+
+def treebank_stats(env: PackedDependencyEnv) -> dict[str, Any]:
+    trees = [env.task.examples[index].tree for index in env.examples]
+    results = reference_results(env)
+    return {
+        "name": env.task.name,
+        "trees": len(trees),
+        "splits": env.task.split_sizes(),
+        "tokens": sum(len(tree.words) for tree in trees),
+        "labels": len(set(env.vocabulary.labels)),
+        "longest_sentence": max(len(tree.words) for tree in trees),
+        "non_projective": results["oracle"]["non_projective"],
+        "optimal_return": results["oracle"]["optimal_return"],
+        "random_return": results["random"]["return"],
+        "baselines": results,
+        "selection": env.task.selection,
+    }
+
+
+def dependency_parses(
+    policy: Any, items: list[Item], file: StrPath | None, columns: Sequence[str], options: dict[str, Any]
+) -> Parses:
+    """Each sentence's `words`, `heads`, `labels` and `steps`, and its `tree` as CoNLL-U."""
+    blocks: list[Block] = []
+    if file and (text := _conllu_text(file)) is not None:
+        blocks = read_conllu(text, str(file), needs_trees=False)
+    elif file:
+        items = items + items_in(file, columns)
+    blocks = [*(_block_of(number, *item) for number, item in enumerate(items, 1)), *blocks]
+    fields = [own for _, own in items] + [{}] * (len(blocks) - len(items))
+    env, rows, guessed = policy.make_env(split="all", **options), list[dict[str, Any]](), 0
+    for first in range(0, len(blocks), BATCH):
+        batch = blocks[first : first + BATCH]
+        for slot, block in enumerate(batch):
+            try:
+                env.reset_to_sentence(slot, block.unparsed())
+            except InputError as error:
+                raise InputError(f"{block.place}: {error}") from None
+        play_out(env, np.arange(len(batch)), policy.player(env))
+        for slot, block in enumerate(batch):
+            tree, given = env.tree(slot), block.unparsed()
+            guessed += (tree.upos, tree.xpos) != (given.upos, given.xpos)
+            found = {name: list(getattr(tree, name)) for name in ("words", "heads", "labels")}
+            rows.append(found | {"steps": env.metrics(slot)["steps"], "tree": block.text(tree)})
+    if guessed:
+        warn(f"{guessed} of {len(rows)} sentences lack tags, so each word got its commonest in training")
+    return Parses(
+        [row | own for row, own in zip(rows, fields, strict=True)], "".join(row["tree"] for row in rows)
+    )
+
+
+def _conllu_text(file: StrPath) -> str | None:
+    name = str(file).lower().removesuffix(".gz")
+    if name.endswith((".xlsx", ".xlsm", ".xls", ".csv")):
+        return None
+    text = read_text(file)
+    return text if name.endswith(SUFFIXES) or looks_like_conllu(text) else None
+
+
+def _block_of(number: int, sentence: Sentence, given: dict[str, Any]) -> Block:
+    """Text is tokenised as English. A table's other columns become comments."""
+    spaced = sentence.split() if isinstance(sentence, str) else [" ".join(word.split()) for word in sentence]
+    split = [
+        [_UNESCAPED.get(token, token) for token in tokens_of(word, ())[0]]
+        if isinstance(sentence, str)
+        else [word]
+        for word in spaced
+    ]
+    if not all(spaced):
+        raise InputError(f"sentence {number} has an empty word")
+    return Block.of_tokens(split, given.get("fields", {}), number)
