@@ -85,15 +85,30 @@ def _arc_count(episode: Parser) -> int:
     return (episode.length if episode.front == ROOT else episode.front - 1) - episode.depth
 
 
-@inlined
+@compiled
+def _prospect(episode: Parser, words: Words, action: int, one_by_one: bool) -> int:
+    """The correct arcs that an action makes or leaves within reach, either one by one or all together."""
+    top, front = episode.top, episode.front
+    if action == SHIFT:
+        words[front].beneath = top  # Nothing reads this until the word is shifted, which writes it again.
+        return attainable(episode, words, front, system.after(episode, front), one_by_one)
+    is_right = system.head_by(episode, words, action) == words[top].gold_head
+    return is_right + attainable(episode, words, words[top].beneath, front, one_by_one)
+
+
+@compiled
 def _reward(episode: Parser, words: Words, action: int) -> float:
-    """A word loses 1 for a wrong head, or else for a wrong label."""
-    if action == SHIFT or words[episode.top].gold_head == NONE:
+    """A word loses its point at the step that puts its gold arc out of reach, or mislabels it.
+
+    If the loss waited for the wrong arc, a discounting agent would shift to put every arc off.
+    """
+    if words[1].gold_head == NONE:
         return 0.0
-    word, arc = words[episode.top], action if action < FIRST_LABEL else episode.pending
-    has_right_head = system.head_by(episode, words, arc) == word.gold_head
     if action < FIRST_LABEL:
-        return 0.0 if has_right_head else -1.0
+        before = attainable(episode, words, episode.top, episode.front, True)
+        return float(_prospect(episode, words, action, True) - before)
+    word = words[episode.top]
+    has_right_head = system.head_by(episode, words, episode.pending) == word.gold_head
     return -1.0 if has_right_head and action - FIRST_LABEL != word.gold_label else 0.0
 
 
@@ -156,20 +171,7 @@ def optimal_return(pool: Pool, slot: int) -> int:
     words = pool.words[slot, : episode.length + 1].copy()
     for word in words:
         word.head = NONE
-    return attainable(episode, words, NONE, 1, episode.is_projective) - episode.length
-
-
-@compiled
-def _prospect(episode: Parser, words: Words, action: int) -> float:
-    """The best return from an action on, but for a term that all of a state's actions share."""
-    top, front = episode.top, episode.front
-    if action >= FIRST_LABEL or system.is_finished(episode):
-        return _reward(episode, words, action)
-    if action == SHIFT:
-        words[front].beneath = top  # Nothing reads this until the word is shifted, which writes it again.
-        return attainable(episode, words, front, system.after(episode, front), episode.is_projective) - 1.0
-    rest = attainable(episode, words, words[top].beneath, front, episode.is_projective)
-    return _reward(episode, words, action) + rest
+    return attainable(episode, words, NONE, 1, episode.is_projective != 0) - episode.length
 
 
 @checked
@@ -181,7 +183,10 @@ def reference_costs(pool: Pool, rules: Rules, slots: np.ndarray) -> np.ndarray:
         own = costs[at : at + stop - first]
         if len(own) > 1 and words[1].gold_head != NONE:
             for action in range(first, stop):
-                own[action - first] = _prospect(episode, words, action)
+                if action < FIRST_LABEL:
+                    own[action - first] = _prospect(episode, words, action, episode.is_projective != 0)
+                else:
+                    own[action - first] = _reward(episode, words, action)
             own[:] = own.max() - own
         at += len(own)
     return costs
@@ -232,15 +237,15 @@ def replay(pool: Pool, rules: Rules, choices: np.ndarray, sizes: np.ndarray) -> 
     for slot, (steps, first) in enumerate(sizes):
         episode = pool.episodes[slot]
         for number in range(steps + 1):
+            lowest, stop = system.licensed(episode, rules.root_labels, rules.labels)
             if number >= first:
                 _describe(episode, pool.words[slot], rows[at])
-                runs[at, 0], runs[at, 1] = system.licensed(episode, rules.root_labels, rules.labels)
-                at += 1
+                runs[at, 0], runs[at, 1], at = lowest, stop, at + 1
             if number < steps:
-                step_one(pool, rules, slot, choices[taken])
+                if system.is_finished(episode) or not 0 <= choices[taken] < stop - lowest:
+                    raise ValueError("a trajectory takes an action that is not licensed")
+                _move(pool, rules, slot, lowest + choices[taken])
                 taken += 1
-        if episode.moves != steps:
-            raise ValueError("a trajectory takes an action that is not licensed")
     return rows, runs
 
 

@@ -84,8 +84,8 @@ class DependencyEnv(ParsingEnv):
     **The observation** holds the whole sentence as `words`, the `arcs` made, a `state` row that names the
     words on the stack and in the buffer, and `action_mask`, as integer arrays.
 
-    **Rewards** are -1 for a wrong head, -1 for a wrong label on a right head, and -2 for a masked action. So
-    the return is the number of correct arcs less the number of words.
+    **Rewards** are -1 for each gold arc that an action puts out of reach or mislabels, so the return is the
+    number of correct arcs less the number of words. A masked action earns -2, and changes nothing.
 
     **The episode terminates** when every word has a head. It is truncated at `step_limit`. The last `info`
     has the `parse` as CoNLL-U, and the episode's `return`, `steps` and `regret`.

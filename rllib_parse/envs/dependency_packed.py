@@ -127,7 +127,7 @@ class PackedDependencyEnv:
 
     def replay(self, trajectories: Sequence[Trajectory]) -> Packed[np.ndarray]:
         check_trajectories(trajectories)
-        self._replayer = env = self._replayer or self.variant(step_limit=None)
+        self._replayer = env = self._replayer or self.variant()
         for slot, trajectory in enumerate(trajectories):
             env.reset(slot, trajectory.example)
         sizes = np.array([(len(choices), first) for _, choices, first in trajectories])

@@ -14,16 +14,19 @@ def _in_buffer(word: int, front: int) -> bool:
 
 
 @compiled
-def attainable(parser: Parser, words: Words, top: int, front: int, is_projective: bool) -> int:
-    """For the stack from `top` down and the buffer from `front` on, which need not be the parser's own."""
-    if is_projective:
+def attainable(parser: Parser, words: Words, top: int, front: int, one_by_one: bool) -> int:
+    """For the stack from `top` down and the buffer from `front` on, which need not be the parser's own.
+
+    `one_by_one` counts the arcs that can each be made. In a projective tree they can all be made together,
+    so that is exact, and takes linear time in place of cubic.
+    """
+    if one_by_one:
         return _reachable_arcs(parser, words, top, front)
     return _best_completion(parser, words, top, front)
 
 
 @compiled
 def _reachable_arcs(parser: Parser, words: Words, top: int, front: int) -> int:
-    """In a projective tree, the arcs that can each be made can all be made together."""
     count, stacked = 0, top
     while stacked != NONE:
         head, beneath = words[stacked].gold_head, words[stacked].beneath

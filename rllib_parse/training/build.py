@@ -9,6 +9,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from rllib_parse.envs.base_task import BaseTask
+from rllib_parse.envs.registry import make_packed
 from rllib_parse.errors import InputError
 from rllib_parse.models.options import TABLE, ModelOptions
 from rllib_parse.models.policy import Policy
@@ -59,6 +60,7 @@ def algorithm_config(
         task.family.env_id,
         env_config={"task": task, "step_limit": options.train_step_limit or None, **episode},
     )
+    make_packed(config.env, **config.env_config)  # Whatever it refuses, it refuses before Ray starts.
     model = options.part(ModelOptions).model_dump(exclude={"encoder"} if options.algo == "tabular" else None)
     if start:
         shaped = options.part(ModelOptions).model_copy(

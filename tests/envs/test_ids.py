@@ -6,10 +6,9 @@ import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
 from rllib_parse import InputError, make_packed
-from rllib_parse.envs.padding import pack
+from rllib_parse.envs.faces import ParsingVectorEnv
 from rllib_parse.envs.protocol import Trajectory
-from rllib_parse.envs.registry import IDS
-from rllib_parse.envs.vector import ChartVectorEnv
+from rllib_parse.envs.registry import DEPENDENCY_ID, IDS
 
 every_id = pytest.mark.parametrize("env_id", IDS)
 
@@ -54,12 +53,14 @@ def test_a_pickle_goes_on_from_mid_episode(env_id):
 
 
 @every_id
-@pytest.mark.parametrize("keywords", [{}, {"step_limit": 20, "end": "marked"}])
+@pytest.mark.parametrize("keywords", [{}, {"step_limit": 20}])
 def test_the_vector_environment_matches_single_ones(env_id, keywords):
+    if keywords:
+        keywords = keywords | ({"labels": False} if env_id == DEPENDENCY_ID else {"end": "marked"})
     compiled = gym.make_vec(env_id, 3, **keywords)
     singles = gym.make_vec(env_id, 3, vectorization_mode="sync", **keywords)
     packed = gym.make_vec(env_id, 3, observations="packed", **keywords)
-    assert isinstance(compiled, ChartVectorEnv) and compiled.observation_space == singles.observation_space
+    assert isinstance(compiled, ParsingVectorEnv) and compiled.observation_space == singles.observation_space
     ours, theirs, _ = (env.reset(seed=5) for env in (compiled, singles, packed))
     stream, endings = np.random.default_rng(0), 0
     for _ in range(300):
@@ -73,7 +74,7 @@ def test_the_vector_environment_matches_single_ones(env_id, keywords):
         if (ours[2] | ours[3]).any():
             endings += 1
         else:
-            assert arrays(pack(ours[0])[0]) == arrays(unpadded[0])
+            assert arrays(compiled.task.family.pack(ours[0])[0]) == arrays(unpadded[0])
     assert endings
 
 
