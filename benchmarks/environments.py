@@ -39,12 +39,24 @@ def stepping(corpus: str) -> Iterator[Row]:
         for _ in range(VECTOR_STEPS):
             packed = vector.step(stream.integers(packed.candidates.sizes) + packed.states["end_seen"])[0]
 
+    parsers = gym.make_vec("rllib_parse/Dependency-v0", COPIES, corpus="ewt", observations="packed")
+    states, _ = parsers.reset(seed=0)
+
+    def step_parsers() -> None:
+        nonlocal states
+        for _ in range(VECTOR_STEPS):
+            offered = states.candidates
+            states = parsers.step(offered["action"][offered.offsets[:-1] + stream.integers(offered.sizes)])[0]
+
     cartpole = _single(gym.make("CartPole-v1"), lambda _: int(random.random() * 2))
     single = _single(gym.make("rllib_parse/Height5-v0", corpus=corpus), _random_slot)
-    cartpole_time, single_time, vector_time = median_seconds(cartpole, single, step_vector, repeats=9)
+    cartpole_time, single_time, vector_time, parsers_time = median_seconds(
+        cartpole, single, step_vector, step_parsers, repeats=9
+    )
     baseline = "CartPole", STEPS / cartpole_time, "steps/s"
     yield Row("Vector environment, 256 copies, packed", COPIES * VECTOR_STEPS / vector_time, *baseline, "5x")
     yield Row("Single environment", STEPS / single_time, *baseline, "0.3x")
+    yield Row("Dependency vector environment", COPIES * VECTOR_STEPS / parsers_time, *baseline, "")
 
 
 def forests(corpus: str) -> Iterator[Row]:

@@ -29,7 +29,8 @@ def sweep(
     if as_json:
         print_json(results)
         return
-    columns = ["trial", "validation_regret", "steps", "status"]
+    columns = ["trial", "validation_regret", "validation_uas", "steps", "status"]
+    columns = [name for name in columns if any(name in row for row in results["trials"])]
     print_table("Trials", columns, [[row.get(column) for column in columns] for row in results["trials"]])
     if final := list(results["final"].items()):
         seeds = {f"seed {seed}": one for seed, one in final}

@@ -11,6 +11,7 @@ from rllib_parse.errors import InputError, warn
 from rllib_parse.files import StrPath, naming, read_bytes, read_text
 
 USUAL_NAMES = ("sentence", "sentences", "stimulus", "stimuli", "text")
+OTHER_WORKBOOKS = (".xls", ".ods", ".numbers")
 WORKBOOKS, TABLES = (".xlsx", ".xlsm"), (".csv", ".tsv", ".tab")
 DELIMITERS = "\t,;"
 NO_DELIMITER = "\x1f"
@@ -99,7 +100,7 @@ def _plain_lines(path: StrPath) -> Sheet:
 def _readings(path: StrPath) -> list[list[Line]]:
     """The rows that are not empty: of each sheet of a workbook, or of text under each delimiter."""
     suffix = Path(path).suffix.lower()
-    if suffix in (".xls", ".ods", ".numbers"):
+    if suffix in OTHER_WORKBOOKS:
         raise InputError(f"{path}: {suffix} files are not read. Save it as .xlsx or .csv")
     if suffix in WORKBOOKS:
         readings = _workbook_rows(path)

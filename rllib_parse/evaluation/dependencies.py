@@ -7,6 +7,7 @@ import numpy as np
 
 from rllib_parse.corpora.conllu import Block, looks_like_conllu, read_conllu
 from rllib_parse.corpora.dependency_corpus import SUFFIXES
+from rllib_parse.corpora.sheets import OTHER_WORKBOOKS, WORKBOOKS
 from rllib_parse.corpora.tokens import BRACKETS, tokens_of
 from rllib_parse.envs.base_task import Sentence
 from rllib_parse.envs.dependency_packed import PackedDependencyEnv
@@ -71,7 +72,7 @@ def dependency_parses(
 
 def _conllu_text(file: StrPath) -> str | None:
     name = str(file).lower().removesuffix(".gz")
-    if name.endswith((".xlsx", ".xlsm", ".xls", ".csv")):
+    if name.endswith(WORKBOOKS + OTHER_WORKBOOKS):
         return None
     text = read_text(file)
     return text if name.endswith(SUFFIXES) or looks_like_conllu(text) else None

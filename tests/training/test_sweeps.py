@@ -26,11 +26,12 @@ def plan_file(folder, text):
 
 
 @pytest.mark.parametrize("path", sorted(TUNE_CONFIGS.glob("*")), ids=lambda path: path.name)
-def test_every_sweep_file_loads(path, task):
+def test_every_sweep_file_loads(path):
     plan = read_plan(path)
     assert plan.spaces
     for settings in plan.probes():
-        algorithm_config(TrainOptions.checked(settings), task)
+        options = TrainOptions.checked(settings)
+        algorithm_config(options, rllib_parse.load_task(env=options.env))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,60 @@
+"""Tests every cell of finished sweeps of tune_configs/learning-to-search.yaml, and prints the table.
+
+python -m benchmarks.learning_to_search runs/search [MORE SWEEPS, OF OTHER SEEDS]
+"""
+
+import argparse
+import csv
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+import rllib_parse
+from rllib_parse import tables
+from rllib_parse.analysis.intervals import ratio_resamples
+from rllib_parse.evaluation.play import play
+from rllib_parse.evaluation.references import BASELINE_NAMES, reference_results
+
+ROLL_OUTS = ("reference", "mixture", "learned")
+# As the slides print them, by reference and roll-in.
+SLIDES = {
+    ("optimal", "reference"): (87.2, 89.7, 88.2),
+    ("optimal", "learned"): (90.7, 90.5, 86.9),
+    ("suboptimal", "reference"): (83.3, 87.2, 81.6),
+    ("suboptimal", "learned"): (87.1, 90.2, 86.8),
+    ("bad", "reference"): (68.7, 65.4, 66.7),
+    ("bad", "learned"): (75.8, 89.4, 87.5),
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("sweeps", type=Path, nargs="+")
+scores, seconds = defaultdict(list), defaultdict(list)
+for sweep in parser.parse_args().sweeps:
+    with (sweep / "trials.csv").open(newline="") as file:
+        trials = list(csv.DictReader(file))
+    for trial in trials:
+        if trial["status"] != "complete":
+            parser.error(f"trial {trial['trial']} of {sweep} is {trial['status']}")
+        policy = rllib_parse.load_policy(max((sweep / "tune" / trial["trial"]).glob("checkpoint_*")))
+        env = policy.make_env(split="test")
+        episodes = play(env, policy.player)
+        counts = (np.array([episode[name] for episode in episodes]) for name in ("right_heads", "tokens"))
+        cell = trial["reference"], trial["roll_in"], trial["roll_out"]
+        scores[cell].append(100 * ratio_resamples(*counts))
+        seconds[cell].append(float(trial["seconds"]))
+
+references, rows = reference_results(env), []
+for (reference, roll_in), printed in SLIDES.items():
+    own = references[BASELINE_NAMES[reference]]["uas"]
+    cells = {roll_out: np.array(scores[reference, roll_in, roll_out]) for roll_out in ROLL_OUTS}
+    rows.append(
+        {"Reference (its UAS)": f"{reference} ({own:.1f})", "Roll-in": roll_in}
+        | {f"Roll-out: {name}": f"{runs[:, 0].mean():.1f}" for name, runs in cells.items()}
+        | {f"Slides: {name}": f"{figure:.1f}" for name, figure in zip(ROLL_OUTS, printed, strict=True)}
+    )
+print(tables.markdown(rows))
+every = [run for runs in scores.values() for run in runs]
+print(f"The widest 95% interval over sentences is ±{max(1.96 * run[1:].std() for run in every):.1f}.")
+for cell, runs in sorted(scores.items()):
+    print(*cell, *(f"{run[0]:.1f}" for run in runs), f"({np.mean(seconds[cell]):.0f} s)")
