@@ -88,7 +88,7 @@ class PackedDependencyEnv:
         self.options.check_length(len(sentence.words))
         if not sentence.words:
             raise InputError("a sentence needs at least one word")
-        tagged = self.vocabulary.tagged(sentence._replace(heads=(), labels=()))
+        tagged = self.vocabulary.tagger.tagged(sentence._replace(heads=(), labels=()))
         self._start(slot, self._problem(OWN_SENTENCE, tagged))
 
     def restart_from(self, source: Self, source_slot: int, slot: int = 0) -> None:

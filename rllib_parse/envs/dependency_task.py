@@ -27,7 +27,9 @@ class DependencyTask(BaseTask):
             )
             for one in data["examples"]
         )
-        return cls(Vocabulary(**data["grammar"]), examples, data["name"], data["selection"], data["options"])
+        return cls(
+            Vocabulary.from_json(data["grammar"]), examples, data["name"], data["selection"], data["options"]
+        )
 
     def _identity(self, example: DependencyExample) -> str:
         """A treebank's files may each hold the same short sentence."""

@@ -64,7 +64,7 @@ def dependency_parses(
             found = {name: list(getattr(tree, name)) for name in ("words", "heads", "labels")}
             rows.append(found | {"steps": env.metrics(slot)["steps"], "tree": block.text(tree)})
     if guessed:
-        warn(f"{guessed} of {len(rows)} sentences lack tags, so each word got its commonest in training")
+        warn(f"{guessed} of {len(rows)} sentences lack tags, so a simple tagger guessed them")
     return Parses(
         [row | own for row, own in zip(rows, fields, strict=True)], "".join(row["tree"] for row in rows)
     )

@@ -1,6 +1,6 @@
 """What the dependency environment has in place of a grammar: its words, tags and labels."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from rllib_parse.corpora.conllu import BLANK, DependencyTree
+from rllib_parse.corpora.conllu import DependencyTree
 from rllib_parse.parsing.shapes import shape_of
+from rllib_parse.parsing.tagger import Tagger
 
 WORD_COLUMNS = ("form", "shape", "upos", "xpos")
 UNKNOWN, ROOT = 0, 1  # The first two symbols.
@@ -28,7 +29,7 @@ class Vocabulary:
     symbols: Sequence[str]  # One numbering for the values of all `WORD_COLUMNS`.
     labels: Sequence[str]  # Those of arcs from the root, and then those of other arcs.
     root_labels: int
-    usual_tags: dict[str, Sequence[str]]  # By symbol, its commonest UPOS and XPOS.
+    tagger: Tagger
 
     @classmethod
     def induce(cls, train: Sequence[DependencyTree], every: Sequence[DependencyTree]) -> "Vocabulary":
@@ -36,12 +37,8 @@ class Vocabulary:
 
         Labels come from `every` tree, since they are actions, and the oracle must be able to take them.
         """
-        tags: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
-        for tree in train:
-            for symbols, *pair in zip(_symbols_of(tree), tree.upos, tree.xpos, strict=True):
-                for symbol in ("", *symbols):
-                    tags[symbol][pair[0], pair[1]] += 1
-        kept = [name for name, own in tags.items() if name and own.total() > name.startswith("form ")]
+        counts = Counter(symbol for tree in train for word in _symbols_of(tree) for symbol in word)
+        kept = [symbol for symbol, count in counts.items() if count > 1 or not symbol.startswith("form ")]
         arcs = {
             (head > 0, label) for tree in every for head, label in zip(tree.heads, tree.labels, strict=True)
         }
@@ -50,7 +47,7 @@ class Vocabulary:
             ["unknown", "root", *sorted(kept)],
             [*of_root, *(of_words or UNLABELLED[1:])],
             len(of_root),
-            {symbol: own.most_common(1)[0][0] for symbol, own in tags.items()},
+            Tagger.train(train),
         )
 
     @cached_property
@@ -71,19 +68,9 @@ class Vocabulary:
             self._label_numbers[head == 0, label] for head, label in zip(tree.heads, tree.labels, strict=True)
         ]
 
-    def tagged(self, tree: DependencyTree) -> DependencyTree:
-        """A missing tag becomes the word's commonest in training, or else its shape's."""
-        tags = []
-        for symbols, *given in zip(_symbols_of(tree), tree.upos, tree.xpos, strict=True):
-            guesses = [self.usual_tags[symbol] for symbol in (*symbols, "") if symbol in self.usual_tags]
-            best = max(guesses, key=lambda guess: (guess[0] == given[0]) + (guess[1] == given[1]))
-            tags.append(
-                [
-                    guess if own == BLANK and f"{column} {BLANK}" not in self._numbers else own
-                    for column, own, guess in zip(("upos", "xpos"), given, best, strict=True)
-                ]
-            )
-        return tree._replace(upos=tuple(upos for upos, _ in tags), xpos=tuple(xpos for _, xpos in tags))
-
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Vocabulary":
+        return cls(data["symbols"], data["labels"], data["root_labels"], Tagger(**data["tagger"]))
