@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from rllib_parse.cli.flags import Column, Json, with_flags
-from rllib_parse.cli.output import print_document, print_json, stdout_to_stderr
+from rllib_parse.cli.output import print_document, print_json, print_text, stdout_to_stderr
 from rllib_parse.envs.options import EpisodeOptions
 from rllib_parse.files import json_text, write_output
 
@@ -41,5 +41,7 @@ def parse(
         write_output(out, json_text(rows) if as_json else rows.text, file, grammar)
     elif as_json:
         print_json(rows)
-    else:
+    elif rows.is_format:
         print_document(rows.text)
+    else:
+        print_text(rows.text.removesuffix("\n"))

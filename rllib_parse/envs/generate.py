@@ -33,8 +33,8 @@ class GenerateActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self.action_space = spaces.MultiDiscrete([3, capacity, max(capacity, len(self._rules))])
         self.observation_space = spaces.Dict(_visible(chart_env.observation_space.spaces))
 
-    def reset(self, **keywords: Any) -> tuple[Any, dict[str, Any]]:  # type: ignore[override]
-        observation, info = self.env.reset(**keywords)
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
         return _visible(observation), info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:

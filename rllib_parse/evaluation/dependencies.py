@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rllib_parse.corpora.conllu import Block, looks_like_conllu, read_conllu
+from rllib_parse.corpora.conllu import FORM, Block, looks_like_conllu, read_conllu
 from rllib_parse.corpora.dependency_corpus import SUFFIXES
 from rllib_parse.corpora.sheets import OTHER_WORKBOOKS, WORKBOOKS
 from rllib_parse.corpora.tokens import BRACKETS, tokens_of
@@ -17,6 +17,7 @@ from rllib_parse.evaluation.references import reference_results
 from rllib_parse.evaluation.sentences import Item, Parses, items_in
 from rllib_parse.files import StrPath, read_text
 
+NO_WORDS: dict[str, Any] = {"words": [], "tree": None, "steps": None, "reason": "it has no words"}
 _UNESCAPED = {escaped: bracket for bracket, escaped in BRACKETS.items()}
 
 
@@ -49,7 +50,18 @@ def dependency_parses(
         items = items + items_in(file, columns)
     blocks = [*(_block_of(number, *item) for number, item in enumerate(items, 1)), *blocks]
     fields = [own for _, own in items] + [{}] * (len(blocks) - len(items))
-    env, rows, guessed = policy.make_env(split="all", **options), list[dict[str, Any]](), 0
+    if empty := [block.place for block in blocks if not block.column(FORM)]:
+        warn(f"left out of the CoNLL-U, for having no words: {', '.join(empty)}")
+    parsed = iter(_parsed(policy, [block for block in blocks if block.column(FORM)], options))
+    rows = [
+        (next(parsed) if block.column(FORM) else NO_WORDS) | own
+        for block, own in zip(blocks, fields, strict=True)
+    ]
+    return Parses(rows, "".join(row["tree"] or "" for row in rows), is_format=True)
+
+
+def _parsed(policy: Any, blocks: list[Block], options: dict[str, Any]) -> list[dict[str, Any]]:
+    env, rows, guessed = policy.make_env(split="all", **options), [], 0
     for first in range(0, len(blocks), BATCH):
         batch = blocks[first : first + BATCH]
         for slot, block in enumerate(batch):
@@ -65,9 +77,7 @@ def dependency_parses(
             rows.append(found | {"steps": env.metrics(slot)["steps"], "tree": block.text(tree)})
     if guessed:
         warn(f"{guessed} of {len(rows)} sentences lack tags, so a simple tagger guessed them")
-    return Parses(
-        [row | own for row, own in zip(rows, fields, strict=True)], "".join(row["tree"] for row in rows)
-    )
+    return rows
 
 
 def _conllu_text(file: StrPath) -> str | None:

@@ -14,18 +14,18 @@ from rllib_parse.errors import InputError
 from rllib_parse.evaluation.baselines import oracle
 from rllib_parse.evaluation.play import PlayerMaker, play_out
 from rllib_parse.evaluation.stimuli import sentences_of
-from rllib_parse.files import StrPath, escaped
+from rllib_parse.files import StrPath
 from rllib_parse.parsing.grammar import Grammar
 
 Item = tuple[Sentence, dict[str, Any]]  # With the `fields` of its row, if it is from a table.
 
 
 class Parses(list[dict[str, Any]]):
-    """A row for each sentence. `text` is what the command prints for them."""
+    """A row for each sentence. `text` is what the command writes: for people, or as a file format."""
 
-    def __init__(self, rows: Iterable[dict[str, Any]] = (), text: str = "") -> None:
+    def __init__(self, rows: Iterable[dict[str, Any]] = (), text: str = "", is_format: bool = False) -> None:
         super().__init__(rows)
-        self.text = text
+        self.text, self.is_format = text, is_format
 
 
 def parse(
@@ -60,6 +60,8 @@ def items_in(file: StrPath | None, columns: Sequence[str]) -> list[Item]:
     if not file:
         return []
     rows, _, chosen = read_sheet(file, columns)
+    if not rows:
+        raise InputError(f"{file}: found no sentences")
     return [(row[name], {"fields": row} if len(row) > 1 else {}) for row in rows for name in chosen]
 
 
@@ -71,7 +73,7 @@ def chart_parses(
 
 def _parse_all(env: PackedChartEnv, make_player: PlayerMaker, items: list[Item]) -> Parses:
     rows = [_parse_one(env, make_player, sentence) | fields for sentence, fields in items]
-    return Parses(rows, escaped("".join(map(_shown, rows))))
+    return Parses(rows, "".join(map(_shown, rows)))
 
 
 def _shown(row: dict[str, Any]) -> str:

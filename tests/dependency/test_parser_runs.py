@@ -75,7 +75,7 @@ def test_parse_changes_only_heads_and_labels_and_never_reads_them(cli, parser_ru
 
 
 def test_parse_tags_plain_text_and_keeps_a_tables_columns(cli, parser_run, tmp_path):
-    (tmp_path / "s.csv").write_text("item,sentence\n7,the old horse saw a zorb.\n")
+    (tmp_path / "s.csv").write_text("item,sentence\n6,\n7,the old horse saw a zorb.\n")
     done = cli("parse", "--run", parser_run, "the horse fell", "--file", tmp_path / "s.csv")
     first, second = conllu.parse(done.out)
     assert [(word["upos"], word["head"], word["deprel"]) for word in first] == [
@@ -85,7 +85,8 @@ def test_parse_tags_plain_text_and_keeps_a_tables_columns(cli, parser_run, tmp_p
     ]
     assert (second.metadata["item"], second.metadata["text"]) == ("7", "the old horse saw a zorb.")
     assert second[-2]["misc"] == {"SpaceAfter": "No"} and "2 of 2 sentences lack tags" in done.err
-    assert "sentence 1: a sentence needs" in cli("parse", "--run", parser_run, " ").err
+    assert "for having no words: sentence 2" in done.err
+    assert "sentence 1: a sentence of 501 words" in cli("parse", "--run", parser_run, "a " * 501).err
 
 
 def test_a_policy_plays_the_gymnasium_environment_as_it_plays_a_batch(parser_run):

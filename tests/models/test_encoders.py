@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+import rllib_parse
 from rllib_parse import make_packed
 from rllib_parse.envs.protocol import Rows
 from rllib_parse.models import groups, recurrent
@@ -31,7 +32,7 @@ def env():
 
 def model_for(env, **options):
     torch.manual_seed(0)
-    return build_model(env.grammar, ModelOptions(hidden_size=12, **options))
+    return build_model(env.task.grammar, ModelOptions(hidden_size=12, **options))
 
 
 @pytest.mark.parametrize(
@@ -39,6 +40,12 @@ def model_for(env, **options):
 )
 def test_neighbours_later_steps_and_memory_change_no_score(env, encoder, inputs, monkeypatch):
     monkeypatch.setattr("rllib_parse.models.attention.BLOCK", 64)
+    if encoder == "window":
+        env = rllib_parse.make_packed("rllib_parse/Dependency-v0")
+        for slot in SLOTS:
+            env.reset(slot, env.examples[-1 - slot])
+        for _ in range(9):
+            env.step(SLOTS, env.observe(SLOTS).candidates.sizes // 2)
     model = model_for(env, encoder=encoder, inputs=inputs)
 
     def scores(packed):
