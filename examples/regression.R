@@ -13,6 +13,8 @@ effort$is_last <- effort$position == ave(effort$position, effort$item, effort$co
 data <- merge(times, effort, by = c("item", "condition", "position"))
 stopifnot("every reading time must match exactly one word" = nrow(data) == nrow(times))
 data <- subset(data, position > 1 & !is_last & gave_up == 0 & rt > 100 & rt < 3000)
+stopifnot("the model needs at least two items and two participants" =
+  length(unique(data$item)) > 1 && length(unique(data$participant)) > 1)
 
 baseline <- lmer(log(rt) ~ length + position + (1 | participant) + (1 | item), data, REML = FALSE)
 with_effort <- update(baseline, . ~ . + steps + previous_steps)
