@@ -125,7 +125,7 @@ def test_reading_needs_no_ray(reader_run, fresh_python, tmp_path):
     code = "import sys, rllib_parse; rllib_parse.read(sys.argv[1], run=sys.argv[2], out=sys.argv[3])"
     code += "; print('ray' in sys.modules)"
     assert fresh_python(code, EXAMPLES / "stimuli.csv", reader_run, tmp_path / "out.csv") == "False\n"
-    assert len((tmp_path / "out.csv").read_text().splitlines()) == 15
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 1 + 4 * 7
 
 
 def test_the_standard_reader_is_offered_once_and_kept(cli, reader_run, tmp_path, monkeypatch):
