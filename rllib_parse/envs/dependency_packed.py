@@ -12,7 +12,15 @@ from rllib_parse.envs import core_dependency as core
 from rllib_parse.envs.base_task import Sentence, as_words, check_family
 from rllib_parse.envs.dependency_task import DependencyTask, build_task
 from rllib_parse.envs.options import DependencyOptions, PlayOptions
-from rllib_parse.envs.protocol import OWN_SENTENCE, Packed, Rows, Status, Trajectory, check_trajectories
+from rllib_parse.envs.protocol import (
+    OWN_SENTENCE,
+    Packed,
+    Rows,
+    Status,
+    Trajectory,
+    check_trajectories,
+    offsets_of,
+)
 from rllib_parse.errors import InputError
 from rllib_parse.families import DEPENDENCY, refuse_foreign
 from rllib_parse.parsing.compiled import NONE
@@ -31,12 +39,6 @@ class Problem(NamedTuple):
     symbols: np.ndarray
     gold: np.ndarray
     is_projective: bool
-
-
-def offsets_of(sizes: np.ndarray) -> np.ndarray:
-    offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=offsets[1:])
-    return offsets
 
 
 class PackedDependencyEnv:

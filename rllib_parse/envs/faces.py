@@ -10,7 +10,7 @@ from gymnasium import spaces
 from gymnasium.utils import seeding
 from gymnasium.vector.utils import batch_space
 
-from rllib_parse.envs.protocol import Rows, Status
+from rllib_parse.envs.protocol import Rows, Status, offsets_of
 from rllib_parse.envs.rendering import Step, as_table
 from rllib_parse.errors import InputError
 
@@ -59,8 +59,7 @@ def mask_of(padded: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def kept_rows(values: np.ndarray, kept: np.ndarray, columns: tuple[str, ...]) -> Rows[np.ndarray]:
-    offsets = np.concatenate([[0], kept.sum(1).cumsum()])
-    return Rows(values[kept].astype(np.int32).reshape(-1, len(columns)), offsets, columns)
+    return Rows(values[kept].astype(np.int32).reshape(-1, len(columns)), offsets_of(kept.sum(1)), columns)
 
 
 class ParsingEnv(gym.Env[Observation, int]):

@@ -67,6 +67,12 @@ class Packed(Generic[ArrayT]):
         return Packed(sequences, self.states.map(convert), self.candidates.map(convert))
 
 
+def offsets_of(sizes: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
 class Status(IntEnum):
     RUNNING = 0
     PARSED = 1

@@ -1,6 +1,7 @@
 """`stats` and `parse` for the dependency environment."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -50,13 +51,11 @@ def dependency_parses(
         items = items + items_in(file, columns)
     blocks = [*(_block_of(number, *item) for number, item in enumerate(items, 1)), *blocks]
     fields = [own for _, own in items] + [{}] * (len(blocks) - len(items))
-    if empty := [block.place for block in blocks if not block.column(FORM)]:
+    has_words = [bool(block.column(FORM)) for block in blocks]
+    if empty := [block.place for block, has in zip(blocks, has_words, strict=True) if not has]:
         warn(f"left out of the CoNLL-U, for having no words: {', '.join(empty)}")
-    parsed = iter(_parsed(policy, [block for block in blocks if block.column(FORM)], options))
-    rows = [
-        (next(parsed) if block.column(FORM) else NO_WORDS) | own
-        for block, own in zip(blocks, fields, strict=True)
-    ]
+    parsed = iter(_parsed(policy, list(compress(blocks, has_words)), options))
+    rows = [(next(parsed) if has else NO_WORDS) | own for has, own in zip(has_words, fields, strict=True)]
     return Parses(rows, "".join(row["tree"] or "" for row in rows), is_format=True)
 
 
