@@ -97,3 +97,24 @@ def server(tmp_path, monkeypatch):
         threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
         yield SimpleNamespace(folder=folder, url=f"http://127.0.0.1:{http.server_port}/", requests=requests)
         http.shutdown()
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    """A mock of S3 on loopback. The region and keys are given, so that no client goes looking for them."""
+    from moto.server import ThreadedMotoServer
+
+    for name, value in {
+        "ACCESS_KEY_ID": "test",
+        "SECRET_ACCESS_KEY": "test",
+        "EC2_METADATA_DISABLED": "true",
+    }.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = f"endpoint_override=127.0.0.1:{server.get_host_and_port()[1]}"
+    yield (
+        lambda name: f"s3://sweeps/{name}?scheme=http&region=us-east-1&allow_bucket_creation=true&{endpoint}"
+    )
+    server.stop()

@@ -12,6 +12,9 @@ from rllib_parse.options import Options
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 Column = Annotated[list[str] | None, typer.Option(help="The column of sentences. Repeat for several.")]
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"] | None, typer.Option(help="Where to learn, if anything is trained.")
+]
 Command = Callable[..., None]
 
 

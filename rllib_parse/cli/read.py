@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rllib_parse.cli.flags import Column, with_flags
+from rllib_parse.cli.flags import Column, Device, with_flags
 from rllib_parse.cli.output import print_document, stdout_to_stderr
 from rllib_parse.envs.options import EpisodeOptions
 
@@ -24,6 +24,7 @@ def read(
     train: Annotated[
         bool, typer.Option("--train", help="Train the standard reader if need be, without asking.")
     ] = False,
+    device: Device = None,
     out: Annotated[
         Path | None, typer.Option(help="The CSV file to write. By default, standard output.")
     ] = None,
@@ -38,7 +39,7 @@ def read(
 
     with stdout_to_stderr():
         if not (run or grammar):
-            _offer_standard_reader(train, stimuli, column or [])
+            _offer_standard_reader(train, stimuli, column or [], device or "auto")
         rows = reading.read(
             stimuli,
             run=run,
@@ -56,7 +57,7 @@ def read(
     print(f"Wrote {len(rows):,} rows to {out}. Unknown words: {unknown:,}. Given up on: {gave_up:,}.")
 
 
-def _offer_standard_reader(is_agreed: bool, stimuli: Path, columns: list[str]) -> None:
+def _offer_standard_reader(is_agreed: bool, stimuli: Path, columns: list[str], device: str) -> None:
     from rllib_parse.corpora.sheets import read_sheet
     from rllib_parse.evaluation.effort import has_standard_reader, standard_reader_folder
 
@@ -68,4 +69,4 @@ def _offer_standard_reader(is_agreed: bool, stimuli: Path, columns: list[str]) -
     if is_agreed or (sys.stdin.isatty() and typer.confirm(question, default=True, err=True)):
         from rllib_parse.cli.train import train_with_progress
 
-        train_with_progress("reader", corpus="open", out=folder, resume=True)
+        train_with_progress("reader", corpus="open", out=folder, resume=True, device=device)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from rllib_parse.cli.flags import Json
+from rllib_parse.cli.flags import Device, Json
 from rllib_parse.cli.output import print_json, print_policies, print_table, stdout_to_stderr
 
 
@@ -16,6 +16,7 @@ def sweep(
     storage: Annotated[str | None, typer.Option(help="A shared folder or a bucket, for the trials.")] = None,
     address: Annotated[str | None, typer.Option(help="Join this running Ray cluster, or 'auto'.")] = None,
     cpus: Annotated[int | None, typer.Option(min=1, help="The CPUs that a local Ray may hand out.")] = None,
+    device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Search settings on validation, then train the winner afresh and test it once.
@@ -25,7 +26,7 @@ def sweep(
     from rllib_parse.training.sweep import sweep as run
 
     with stdout_to_stderr():
-        results = run(config, out, resume=resume, storage=storage, address=address, cpus=cpus)
+        results = run(config, out, resume=resume, storage=storage, address=address, cpus=cpus, device=device)
     if as_json:
         print_json(results)
         return

@@ -59,8 +59,13 @@ def _progress_bar() -> Iterator[Callable[[dict[str, Any]], None]]:
     )
     with Progress(*columns, console=console, disable=not console.is_terminal, refresh_per_second=2) as bar:
         task = bar.add_task("starting", total=1)
+        device = None
 
         def watch(result: dict[str, Any]) -> None:
+            nonlocal device
+            if result["device"] != device:
+                device = result["device"]
+                console.out(f"Learning on {device}", highlight=False)
             regrets = {split: result.get(f"{split}_regret") for split in ("train", "validation")}
             shown = ", ".join(
                 f"{split} {regret:.2f}" for split, regret in regrets.items() if regret is not None

@@ -4,13 +4,26 @@ import numpy as np
 
 from rllib_parse.envs.protocol import Rows
 from rllib_parse.errors import DivergedError
+from rllib_parse.parsing.compiled import checked
 
 
 def best_choices(scores: np.ndarray, candidates: Rows[np.ndarray]) -> np.ndarray:
     """By state, the choice with the highest score. The oldest wins a tie."""
-    first = candidates.offsets[:-1]
-    best = np.maximum.reduceat(scores, first)
-    if not np.isfinite(best).all():
+    choices, is_finite = _best(np.ascontiguousarray(scores), candidates.offsets)
+    if not is_finite:
         raise DivergedError("the model's scores are not finite: training has diverged. Try a lower --lr")
-    winners = np.flatnonzero(scores == np.repeat(best, candidates.sizes))
-    return winners[np.searchsorted(winners, first)] - first
+    return choices
+
+
+@checked
+def _best(scores: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, bool]:
+    choices, is_finite = np.zeros(len(offsets) - 1, np.int64), True
+    for state in range(len(choices)):
+        own = scores[offsets[state] : offsets[state + 1]]
+        best = own[0]
+        for choice in range(1, len(own)):
+            if not own[choice] <= best:
+                is_finite &= not np.isnan(best)
+                choices[state], best = choice, own[choice]
+        is_finite &= np.isfinite(best)
+    return choices, is_finite

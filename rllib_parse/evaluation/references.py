@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rllib_parse.envs.choices import best_choices
-from rllib_parse.envs.protocol import PackedEnv, Rows
+from rllib_parse.envs.protocol import PackedEnv
 from rllib_parse.evaluation.play import Player, play, summarise
+from rllib_parse.parsing.compiled import checked
 
 # How often each reference takes an action at random, in place of one of the best.
 REFERENCE_NOISE = {"optimal": 0.0, "suboptimal": 0.25, "bad": 1.0}
@@ -22,11 +22,21 @@ def advice(
     stream: np.random.Generator,
 ) -> np.ndarray:
     """By state, the reference's choice. Among the cheapest it takes the most preferred."""
-    groups: Rows[np.ndarray] = Rows(costs, offsets, ())
-    errs = stream.random(len(groups.sizes)) < REFERENCE_NOISE[reference]
-    is_best = costs == np.repeat(np.minimum.reduceat(costs, offsets[:-1]), groups.sizes)
-    best = best_choices(np.where(is_best, preference, -np.inf), groups)
-    return np.where(errs, stream.integers(groups.sizes), best)
+    sizes = np.diff(offsets)
+    errs = stream.random(len(sizes)) < REFERENCE_NOISE[reference]
+    return np.where(errs, stream.integers(sizes), _cheapest(costs, offsets, preference))
+
+
+@checked
+def _cheapest(costs: np.ndarray, offsets: np.ndarray, preference: np.ndarray) -> np.ndarray:
+    choices = np.empty(len(offsets) - 1, np.int64)
+    for state in range(len(choices)):
+        best = offsets[state]
+        for row in range(best + 1, offsets[state + 1]):
+            if costs[row] < costs[best] or (costs[row] == costs[best] and preference[row] > preference[best]):
+                best = row
+        choices[state] = best - offsets[state]
+    return choices
 
 
 def reference_player(env: PackedEnv, reference: str, stream: np.random.Generator) -> Player:

@@ -1,21 +1,29 @@
 """The boundary encoder: the chart at each boundary between words, and cues for each candidate."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from rllib_parse.corpora.normalise import bare_category
+from rllib_parse.envs.protocol import Packed, offsets_of
 from rllib_parse.errors import InputError
-from rllib_parse.models.cue_inputs import dotted_symbols, lexicon_vectors, state_views
+from rllib_parse.models import boundary_inputs
+from rllib_parse.models.cue_inputs import dotted_symbols, host_views, lexicon_vectors
 from rllib_parse.models.encoder import Batch, Encoder, Encoding, Memory
-from rllib_parse.models.features import Inputs, Term, weights, with_zero_row
+from rllib_parse.models.features import Inputs, Term, weights
+from rllib_parse.models.layers import dropout, sparse_product
 from rllib_parse.models.options import ModelOptions
-from rllib_parse.parsing.boundary_cues import BOUNDARY_CUES, CUE_SIZES, boundary_cues, boundary_marks
+from rllib_parse.models.transfer import Arrays, Preparing
+from rllib_parse.parsing.boundary_cues import BOUNDARY_CUES, CUE_SIZES, boundary_cues
 from rllib_parse.parsing.cues import corner_tables
 from rllib_parse.parsing.grammar import Grammar
 from rllib_parse.parsing.lookahead import word_roles
 
+FIRST_VALUE = CUE_SIZES.cumsum() - CUE_SIZES
 LAYERS = 2  # Each lets a boundary see one further on both sides.
 
 
@@ -36,14 +44,18 @@ class CategoryWeights(nn.Module):
         return self.own + self.bare.index_select(1, self.bare_of)
 
 
-class BoundaryEncoder(Encoder):
+def _sparse(vectors: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The offsets by row, the columns and the values of what is not zero."""
+    rows, columns = vectors.nonzero()
+    return offsets_of(np.count_nonzero(vectors, 1)), columns.copy(), vectors[rows, columns].astype(np.float32)
+
+
+class BoundaryEncoder(Encoder, Preparing):
     """A candidate is its rule around the dot, the boundaries at its two ends, and its cues.
 
     A word is only the tags that it can take, and no rule has weights of its own. So nothing tells a word
     or a rule that training never saw from one that it did.
     """
-
-    first_value: Tensor
 
     def __init__(self, grammar: Grammar, options: ModelOptions) -> None:
         super().__init__(grammar, options)
@@ -55,6 +67,7 @@ class BoundaryEncoder(Encoder):
         self.kept = np.array([group not in options.without_cues for group, _ in BOUNDARY_CUES.values()])
         self.looks_ahead = "lookahead" not in options.without_cues
         self.forms = Inputs(grammar, dotted_symbols(grammar), lexicon_vectors(grammar))
+        self.form_symbols = self.forms.form_symbols.numpy()
         self.symbols = CategoryWeights(grammar, self.forms.slot_count, size, scale=0.1)
         self.marks = CategoryWeights(grammar, 4, size, scale=0.1)
         self.tags = CategoryWeights(grammar, 2, size, scale=0.3)
@@ -63,64 +76,72 @@ class BoundaryEncoder(Encoder):
         )  # The first boundary, an inner one, and the last by `end_seen`.
         self.layers = nn.ModuleList(nn.Linear(3 * size, size) for _ in range(LAYERS))
         self.ends = nn.Linear(size, 2 * size, bias=False)
-        self.register_buffer("first_value", torch.tensor(CUE_SIZES.cumsum() - CUE_SIZES), persistent=False)
         self.cue_hidden = weights(int(CUE_SIZES.sum()), 2 * size, scale=0.25)
         self.cue_output = weights(2 * size, size, scale=0.1)
 
-    def forward(self, batch: Batch, memory: Memory | None = None) -> Encoding:
-        candidates, counts = batch.candidates, batch.states["words"] + 1
-        first = counts.cumsum(0) - counts
-        state = torch.repeat_interleave(counts)
-        words, edges, views, rows = state_views(batch)
-        boundaries = self._boundaries(batch, state, first, boundary_marks(self.grammar.tables, edges, views))
-        mean = boundaries.new_zeros(len(counts), boundaries.shape[1]).index_add(0, state, boundaries)
-        states = torch.cat([mean / counts[:, None], boundaries.index_select(0, first + counts - 1)], 1)
+    @cached_property
+    def _word_vectors(self) -> tuple[tuple[np.ndarray, ...], ...]:
+        """On the host: as they are, for a rule's symbols, and scaled, for the words read."""
+        vectors = self.forms.word_vectors.cpu().numpy()
+        return _sparse(vectors), _sparse(vectors / np.sqrt(vectors.sum(1, keepdims=True).clip(min=1)))
 
-        found = boundary_cues(
-            self.grammar.tables,
-            self.corners,
-            self.roles,
-            self.kept,
-            self.looks_ahead,
-            words,
-            edges,
-            views,
-            rows,
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+        # Runners load weights at every round, and those hold the same vectors each time.
+        own, given = self.forms.word_vectors, state.get(f"{prefix}forms.word_vectors")
+        if given is not None and not torch.equal(own, given.to(own.device)):
+            vars(self).pop("_word_vectors", None)
+        super()._load_from_state_dict(state, prefix, *rest)
+
+    def prepare(self, observations: Packed[np.ndarray]) -> Arrays:
+        tables, (vectors, tags) = self.grammar.tables, self._word_vectors
+        words, edges, views, rows = host_views(observations)
+        cues, cue_index = boundary_cues(
+            tables, self.corners, self.roles, self.kept, self.looks_ahead, words, edges, views, rows
         )
-        cues, index = (torch.from_numpy(array).to(first.device) for array in found)
-        one_hot = states.new_zeros(len(cues), len(self.cue_hidden)).scatter_(1, cues + self.first_value, 1.0)
-        at_start, at_end = self.ends(self._dropped(boundaries)).chunk(2, 1)
-        origin = first.index_select(0, candidates.group)
-        form = self.forms.form_term(self.forms.forms(candidates.values), self.symbols())
+        windows, summaries = boundary_inputs.neighbour_entries(views)
+        forms, (form_index, starts, ends) = boundary_inputs.candidate_places(tables, views, rows)
+        return {
+            "boundaries": boundary_inputs.boundary_entries(tables, tags, words, edges, views),
+            "boundary_count": len(summaries) - len(views),
+            "windows": windows,
+            "summaries": summaries,
+            "cues": boundary_inputs.cue_entries(cues, FIRST_VALUE),
+            "cue_count": len(cues),
+            "cue_index": cue_index,
+            "forms": boundary_inputs.form_entries(
+                forms, self.form_symbols, self.forms.category_count, vectors
+            ),
+            "form_count": len(forms),
+            "form_index": form_index,
+            "starts": starts,
+            "ends": ends,
+        }
+
+    def forward(self, batch: Batch, memory: Memory | None = None) -> Encoding:
+        inputs, state_count = self.prepared(batch), len(batch.states)
+        boundaries = self._boundaries(inputs)
+        states = sparse_product(inputs["summaries"], boundaries, 2 * state_count).view(state_count, -1)
+        dropped = self._dropped(boundaries)
+        at_start, at_end = (functional.linear(dropped, half) for half in self.ends.weight.chunk(2))
+        cues = sparse_product(inputs["cues"], self.cue_hidden, inputs["cue_count"])
+        forms = sparse_product(inputs["forms"], self.symbols().flatten(0, 1), inputs["form_count"])
         terms = [
-            Term((one_hot @ self.cue_hidden).relu() @ self.cue_output, index),
-            Term(self._dropped(form.rows), form.index),
-            Term(at_start, origin + candidates["start"]),
-            Term(at_end, origin + candidates["end"]),
+            Term(cues.relu_() @ self.cue_output, inputs["cue_index"]),
+            Term(self._dropped(forms), inputs["form_index"]),
+            Term(at_start, inputs["starts"]),
+            Term(at_end, inputs["ends"]),
         ]
         return Encoding(self._dropped(states), terms)
 
-    def _boundaries(self, batch: Batch, state: Tensor, first: Tensor, marks: np.ndarray) -> Tensor:
-        """[boundaries of all states, size]. `state` says whose each is, and `first` where a state's begin."""
-        words, rows = batch.sequences["words"], torch.arange(len(state), device=state.device)
-        place = rows - first[state]
-        is_first, is_last = place == 0, place == batch.states["words"][state]
-        tags = self.forms.word_vectors.index_select(0, words["symbol"] - self.forms.category_count)
-        as_before, as_after = tags / tags.sum(1, keepdim=True).clamp(min=1).sqrt() @ self.tags()
-        word = words.offsets[batch.states.group][state] + place
-        hidden = (
-            torch.from_numpy(marks).to(state.device).flatten(1) @ self.marks().flatten(0, 1)
-            + with_zero_row(as_before).index_select(0, torch.where(is_first, len(words), word - 1))
-            + with_zero_row(as_after).index_select(0, torch.where(is_last, len(words), word))
-            + self.places.index_select(
-                0, torch.where(is_last, 2 + batch.states["end_seen"][state], ~is_first)
-            )
-        )
+    def _boundaries(self, inputs: Arrays) -> Tensor:
+        """[boundaries of all states, size]."""
+        count = inputs["boundary_count"]
+        table = torch.cat([self.marks().flatten(0, 1), self.tags().flatten(0, 1), self.places])
+        hidden = sparse_product(inputs["boundaries"], table, count)
         for layer in self.layers:
-            padded = functional.pad(self._dropped(hidden), (0, 0, 1, 1))
-            window = [padded[:-2] * ~is_first[:, None], padded[1:-1], padded[2:] * ~is_last[:, None]]
-            hidden = hidden + layer(torch.cat(window, 1)).relu()
+            windows = sparse_product(inputs["windows"], self._dropped(hidden), 3 * count).view(count, -1)
+            hidden = hidden + layer(windows).relu_()
         return hidden
 
     def _dropped(self, values: Tensor) -> Tensor:
-        return functional.dropout(values, self.dropout, self.training)
+        return dropout(values, self.dropout, self.training)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from rllib_parse.envs.protocol import Packed
 from rllib_parse.models.features import (
@@ -13,6 +13,8 @@ from rllib_parse.models.features import (
     summed,
     weights,
 )
+from rllib_parse.models.transfer import Arrays, Preparing, host_of
+from rllib_parse.parsing.compiled import checked
 from rllib_parse.parsing.cues import CUES, candidate_cues, corner_tables
 from rllib_parse.parsing.edges import END, START
 from rllib_parse.parsing.grammar import Grammar
@@ -37,18 +39,40 @@ def dotted_symbols(grammar: Grammar, ahead: int = 3) -> list[list[int]]:
 
 
 def state_views(batch: Packed[Tensor]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    return host_views(host_of(batch))
+
+
+def host_views(observations: Packed[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The words, the edges, the views and the candidates, as compiled cues take them."""
-    arrays = batch.map(lambda tensor: tensor.cpu().numpy())
-    states, candidates, views = arrays.states, arrays.candidates, []
-    for name in ("words", "edges"):
-        first = arrays.sequences[name].offsets[states.group]
-        views += [first, first + states[name]]
-    views += [candidates.offsets[:-1], candidates.offsets[1:], states["end_seen"]]
-    words, edges = arrays.sequences["words"].values.ravel(), arrays.sequences["edges"].values
-    return words, edges, np.stack(views, 1), candidates.values
+    states, candidates = observations.states, observations.candidates
+    words, edges = observations.sequences["words"], observations.sequences["edges"]
+    seen = states["words"], states["edges"], states["end_seen"]
+    views = _views(states.offsets, words.offsets, edges.offsets, candidates.offsets, *seen)
+    return words.values.ravel(), edges.values, views, candidates.values
 
 
-class CueLayer(nn.Module):
+@checked
+def _views(
+    states: np.ndarray,
+    words: np.ndarray,
+    edges: np.ndarray,
+    candidates: np.ndarray,
+    words_seen: np.ndarray,
+    edges_seen: np.ndarray,
+    end_seen: np.ndarray,
+) -> np.ndarray:
+    """The first four are offsets, and the others are by state."""
+    views = np.empty((len(end_seen), 7), np.int64)
+    for episode in range(len(states) - 1):
+        for state in range(states[episode], states[episode + 1]):
+            views[state, 0], views[state, 1] = words[episode], words[episode] + words_seen[state]
+            views[state, 2], views[state, 3] = edges[episode], edges[episode] + edges_seen[state]
+            views[state, 4], views[state, 5] = candidates[state], candidates[state + 1]
+            views[state, 6] = end_seen[state]
+    return views
+
+
+class CueLayer(Preparing):
     """A small network over each distinct combination of cues."""
 
     WIDTH = 64
@@ -66,13 +90,18 @@ class CueLayer(nn.Module):
             weights(self.WIDTH, size, scale=0.1),
         )
 
+    def prepare(self, observations: Packed[np.ndarray]) -> Arrays:
+        cues, index = candidate_cues(self.grammar.tables, self.corners, *host_views(observations))
+        return {"cues": cues, "index": index}
+
     def forward(self, batch: Packed[Tensor]) -> Term:
-        cues, index = (torch.from_numpy(array).to(self.hidden.device) for array in self.cues(batch))
+        cues, index = self.prepared(batch).values()
         one_hot = self.hidden.new_zeros(len(cues), self.value_count).scatter_(1, cues + self.first_value, 1.0)
         return Term((one_hot @ self.hidden).relu() @ self.output, index)
 
     def cues(self, batch: Packed[Tensor]) -> tuple[np.ndarray, np.ndarray]:
-        return candidate_cues(self.grammar.tables, self.corners, *state_views(batch))
+        cues, index = self.prepare(host_of(batch)).values()
+        return cues, index
 
 
 class CueInputs(Inputs):

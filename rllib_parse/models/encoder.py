@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -50,6 +51,18 @@ class Memory:
         if old.shape[1] < count or name not in self._rows:
             self._rows[name] = torch.cat([old, like.new_zeros(self.size, count + 16, len(like))], 1)
         return self._rows[name]
+
+    def table(self, name: str, like: Tensor) -> Tensor:
+        """[all slots, len(like)], on the same terms as `rows`."""
+        if name not in self._rows:
+            self._rows[name] = like.new_zeros(self.size, len(like))
+        return self._rows[name]
+
+    def advance(self, name: str, sizes: np.ndarray) -> np.ndarray:
+        """How much of each episode's sequence had been read, on the host. Now all of `sizes` has."""
+        done = self.load(name, torch.zeros(len(sizes), dtype=torch.int64)).numpy()
+        self.store(name, torch.from_numpy(sizes).long())
+        return done
 
     def forget(self, slots: list[int] | slice = slice(None)) -> None:
         for values in self._kept.values():

@@ -33,7 +33,12 @@ def with_zero_row(rows: Tensor) -> Tensor:
 
 
 def distinct(numbers: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """As `torch.unique` with its inverse, for numbers below `size`, but with no sorting."""
+    """As `torch.unique` with its inverse, for numbers below `size`, but with no sorting.
+
+    Off the CPU all the numbers below `size` are given: counting those present would mean a wait.
+    """
+    if not numbers.is_cpu:
+        return torch.arange(size, device=numbers.device), numbers
     present = torch.zeros(size, dtype=torch.bool, device=numbers.device).index_fill_(0, numbers, True)
     return present.nonzero()[:, 0], (present.cumsum(0) - 1).index_select(0, numbers)
 
@@ -71,6 +76,8 @@ class Inputs(nn.Module):
 
     def form_term(self, forms: Tensor, weight: Tensor) -> Term:
         """Each distinct form's symbols through `weight` [slots, categories, width]."""
+        if not forms.is_cpu:
+            return self._dense_form_term(forms, weight)
         used, index = distinct(forms, len(self.form_symbols))
         symbols = self.form_symbols.index_select(0, used)
         row, slot = ((symbols >= 0) & (symbols < self.category_count)).nonzero().unbind(1)
@@ -82,6 +89,15 @@ class Inputs(nn.Module):
                 words = self.word_vectors.index_select(0, symbols[row, word_slot] - self.category_count)
                 vectors.index_add_(0, row, words @ weight[word_slot])
         return Term(vectors, index)
+
+    def _dense_form_term(self, forms: Tensor, weight: Tensor) -> Term:
+        """One product, whose shape the host knows. It is over `forms` or all forms, whichever are fewer."""
+        symbols, index = self.form_symbols, forms
+        if len(forms) < len(symbols):
+            symbols, index = symbols.index_select(0, forms), torch.arange(len(forms), device=forms.device)
+        one_hot = torch.eye(self.category_count, device=forms.device)
+        vectors = with_zero_row(torch.cat([one_hot, self.word_vectors]))[symbols]
+        return Term(vectors.flatten(1) @ weight.flatten(0, 1), index)
 
     def edge_vectors(self, rows: Tensor) -> Tensor:
         raise NotImplementedError

@@ -4,6 +4,7 @@ In torch this writes and reads several [candidates, width] arrays, which is most
 time. The compiled form keeps one row at a time, and skips the candidates that have no gradient.
 """
 
+from itertools import accumulate
 from typing import Any
 
 import numba
@@ -13,40 +14,68 @@ from torch import Tensor
 from torch.nn import functional
 
 from rllib_parse.models.features import Term
-from rllib_parse.parsing.compiled import compiled
+from rllib_parse.models.lanes import Lanes, filled, lanes_for, load, store, total, where_positive
+from rllib_parse.parsing.compiled import borrowing, compiled
+
+Arrays = tuple[np.ndarray, ...]  # One for each term. Numba compiles for their number, and unrolls the loop.
 
 
 def score_terms(terms: list[Term], weight: Tensor) -> Tensor:
-    rows, index = _joined(terms)
-    if rows.device.type != "cpu" or rows.dtype != torch.float32:
-        return score_in_torch(rows, index, weight)
-    if rows.shape[1] != len(weight) or index.min() < 0 or index.max() >= len(rows):
+    if not is_compiled(terms[0].rows):
+        firsts = accumulate((term.rows.shape[0] for term in terms), initial=0)
+        index = torch.stack([term.index + first for term, first in zip(terms, firsts, strict=False)])
+        return score_in_torch(torch.cat([term.rows for term in terms]), index, weight)
+    indices = tuple(np.ascontiguousarray(term.index.numpy(), np.int64) for term in terms)
+    return _Fused.apply(indices, weight, *(term.rows for term in terms))
+
+
+def score_arrays(tables: Arrays, indices: Arrays, weight: np.ndarray) -> np.ndarray:
+    """`score_terms` with no gradient. The tables are contiguous float32, and the indices int64."""
+    if not _fit(tables, indices, len(weight)):
         raise IndexError("an encoder's term has the wrong width, or an index outside its rows")
-    return _Fused.apply(rows, index, weight)
+    scores = np.empty(len(indices[0]), np.float32)
+    _forward(tables, indices, weight[None], scores, lanes_for(len(weight)))
+    return scores
 
 
 def score_in_torch(rows: Tensor, index: Tensor, weight: Tensor) -> Tensor:
     return functional.embedding_bag(index.T, rows, mode="sum").relu() @ weight
 
 
-def _joined(terms: list[Term]) -> tuple[Tensor, Tensor]:
-    """All rows in one table, and an index [terms, candidates] into it."""
-    index = torch.stack([term.index for term in terms])
-    sizes = torch.tensor([0] + [len(term.rows) for term in terms[:-1]], device=index.device)
-    return torch.cat([term.rows for term in terms]), index + sizes.cumsum(0)[:, None]
+def is_compiled(values: Tensor) -> bool:
+    """Whether the compiled kernels can take it. Other devices and precisions go through torch."""
+    return values.is_cpu and values.dtype == torch.float32
+
+
+def array_of(values: Tensor) -> np.ndarray:
+    return np.ascontiguousarray(values.detach().numpy())
 
 
 class _Fused(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, rows: Tensor, index: Tensor, weight: Tensor) -> Tensor:
-        context.save_for_backward(rows, index, weight)
-        return torch.from_numpy(_forward(rows.detach().numpy(), index.numpy(), weight.detach().numpy()))
+    def forward(context: Any, indices: Arrays, weight: Tensor, *tables: Tensor) -> Tensor:
+        context.arrays = tuple(map(array_of, tables)), indices, array_of(weight)
+        return torch.from_numpy(score_arrays(*context.arrays))
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, Tensor]:
-        arrays = [tensor.detach().contiguous().numpy() for tensor in (*context.saved_tensors, *gradients)]
-        rows_gradient, weight_gradient = _backward(*arrays)
-        return torch.from_numpy(rows_gradient), None, torch.from_numpy(weight_gradient)
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        tables, indices, weight = context.arrays
+        for_tables, for_weight = tuple(map(_zeros_like, tables)), np.zeros_like(weight)
+        _backward(
+            tables,
+            indices,
+            weight[None],
+            array_of(gradients[0]),
+            for_tables,
+            for_weight[None],
+            lanes_for(len(weight)),
+        )
+        return None, *map(torch.from_numpy, (for_weight, *for_tables))
+
+
+def _zeros_like(table: np.ndarray) -> np.ndarray:
+    """Torch's memory begins at a cache line, so that no load or store of a row's lanes is split."""
+    return torch.zeros(table.shape).numpy()
 
 
 def vectorised(function: Any) -> Any:
@@ -54,43 +83,54 @@ def vectorised(function: Any) -> Any:
     return compiled(function, fastmath={"reassoc", "contract"})
 
 
+@compiled
+def _fit(tables: Arrays, indices: Arrays, width: int) -> bool:
+    for term in range(len(tables)):
+        table, index, largest = tables[term], indices[term], np.uint64(0)
+        for candidate in range(len(index)):
+            largest = max(largest, np.uint64(index[candidate]))  # A negative one becomes huge.
+        if largest >= len(table) or table.shape[1] != width or len(index) != len(indices[0]):
+            return False
+    return True
+
+
 @numba.njit(inline="always")
-def _sum_rows(rows: np.ndarray, index: np.ndarray, candidate: int, total: np.ndarray) -> None:
-    total[:] = 0
-    for term in range(len(index)):
-        row = np.uint64(index[term, candidate])
-        for unit in range(len(total)):
-            total[unit] += rows[row, unit]
+def _sum_rows(tables: Arrays, indices: Arrays, candidate: int, unit: int, lanes: Lanes) -> Any:
+    summed = load(tables[0], indices[0][candidate], unit, lanes)
+    for term in range(1, len(tables)):
+        summed = summed + load(tables[term], indices[term][candidate], unit, lanes)
+    return summed
 
 
-@vectorised
-def _forward(rows: np.ndarray, index: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    scores, total = np.empty(index.shape[1], np.float32), np.empty_like(weight)
+@borrowing
+def _forward(tables: Arrays, indices: Arrays, weight: np.ndarray, scores: np.ndarray, lanes: Lanes) -> None:
     for candidate in range(len(scores)):
-        _sum_rows(rows, index, candidate, total)
-        score = np.float32(0)
-        for unit in range(len(total)):
-            score += (np.float32(0) if total[unit] < 0 else total[unit]) * weight[unit]
-        scores[candidate] = score
-    return scores
+        score = filled(0, lanes)
+        for unit in range(0, weight.shape[1], len(lanes)):
+            hidden = _sum_rows(tables, indices, candidate, unit, lanes)
+            score = score + where_positive(hidden, hidden) * load(weight, 0, unit, lanes)
+        scores[candidate] = total(score)
 
 
-@vectorised
+@borrowing
 def _backward(
-    rows: np.ndarray, index: np.ndarray, weight: np.ndarray, gradient: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    rows_gradient, weight_gradient, total = np.zeros_like(rows), np.zeros_like(weight), np.empty_like(weight)
+    tables: Arrays,
+    indices: Arrays,
+    weight: np.ndarray,
+    gradient: np.ndarray,
+    for_tables: Arrays,
+    for_weight: np.ndarray,
+    lanes: Lanes,
+) -> None:
     for candidate in range(len(gradient)):
         if gradient[candidate] == 0:
             continue
-        _sum_rows(rows, index, candidate, total)
-        outer = gradient[candidate]
-        for unit in range(len(total)):
-            passed = outer if total[unit] > 0 else np.float32(0)
-            weight_gradient[unit] += passed * total[unit]
-            total[unit] = passed * weight[unit]
-        for term in range(len(index)):
-            row = np.uint64(index[term, candidate])
-            for unit in range(len(total)):
-                rows_gradient[row, unit] += total[unit]
-    return rows_gradient, weight_gradient
+        outer = filled(gradient[candidate], lanes)
+        for unit in range(0, weight.shape[1], len(lanes)):
+            hidden = _sum_rows(tables, indices, candidate, unit, lanes)
+            passed = where_positive(hidden, outer)
+            store(for_weight, 0, unit, load(for_weight, 0, unit, lanes) + passed * hidden)
+            passed = passed * load(weight, 0, unit, lanes)
+            for term in range(len(tables)):
+                row = indices[term][candidate]
+                store(for_tables[term], row, unit, load(for_tables[term], row, unit, lanes) + passed)

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from rllib_parse.envs.protocol import Packed
 from rllib_parse.models.features import (
@@ -59,8 +60,10 @@ class PaperInputs(Inputs):
         is_predict, is_complete = candidates["kind"] == PREDICT, candidates["kind"] == COMPLETE
 
         def edge_term(role: str, source: Tensor) -> Term:
-            used, index = distinct(torch.where(source >= 0, first_edge + source, len(edges)), len(edges) + 1)
-            return Term(with_zero_row(self.edge_vectors(edges.values[used[used < len(edges)]], role)), index)
+            # One row past the edges stands for no edge. It is always counted, so that it is always the last.
+            rows = torch.where(source >= 0, first_edge + source, len(edges))
+            used, index = distinct(functional.pad(rows, (0, 1), value=len(edges)), len(edges) + 1)
+            return Term(with_zero_row(self.edge_vectors(edges.values[used[:-1]], role)), index[:-1])
 
         rule_forms = torch.where(is_predict, self.forms(candidates.values), self.item_count)
         return [

@@ -1,18 +1,21 @@
 """The wide-coverage reader: a GRU over the words read, and a hidden layer for each of `parsing.sites`."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from rllib_parse.envs.protocol import Packed, Rows
-from rllib_parse.models.cue_inputs import lexicon_vectors, state_views
+from rllib_parse.models.cue_inputs import host_views, lexicon_vectors
 from rllib_parse.models.encoder import Batch, Memory
 from rllib_parse.models.features import weights
+from rllib_parse.models.layers import dropout
 from rllib_parse.models.options import ModelOptions
-from rllib_parse.models.recurrent import GRUCell
+from rllib_parse.models.recurrent import GRUCell, schedule, unread_schedule
 from rllib_parse.models.scorer import Model, Scores
 from rllib_parse.models.site_layer import score_sites
+from rllib_parse.models.transfer import Arrays, derived, host_of, upload
 from rllib_parse.parsing import sites
 from rllib_parse.parsing.closing import closing_candidates
 from rllib_parse.parsing.edges import RULE
@@ -60,37 +63,46 @@ class WordReader(nn.Module):
 
     def forward(self, words: Rows[Tensor], memory: Memory | None) -> tuple[Tensor, Tensor]:
         """A table with a row for each word, and where each episode's begin."""
-        symbols, first = words["symbol"].long(), words.offsets[:-1]
-        if not memory:
-            return self._read(symbols, words.sizes, None)[0], first
-        done = memory.load("words_read", torch.zeros_like(first))
-        table = memory.rows("words", int(words.sizes.max()), self.roles.weight[:, 0])
-        place = torch.arange(len(words), device=first.device) - first[words.group]
-        is_new = place >= done[words.group]
-        if is_new.any():
-            blank = table.new_zeros(len(first), CONTEXT_SIZE)
-            rows, context = self._read(symbols[is_new], words.sizes - done, memory.load("context", blank))
-            table[memory.slots.to(first.device)[words.group[is_new]], place[is_new]] = rows
-            memory.store("context", context)
-            memory.store("words_read", words.sizes)
-        return table.flatten(0, 1), memory.slots * table.shape[1]
+        plan = upload(self.plan(words.map(lambda tensor: tensor.cpu().numpy()), memory), self.tags.device)
+        return self.table(plan, memory), plan["first"]
 
-    def _read(self, symbols: Tensor, counts: Tensor, context: Tensor | None) -> tuple[Tensor, Tensor]:
-        spelling, form = self.parts.index_select(0, symbols - self.first_word).unbind(1)
+    def plan(self, words: Rows[np.ndarray], memory: Memory | None) -> dict[str, Any]:
+        """The host's share of `forward`: the words that are still to read, and their rows in the table."""
+        first, episode = words.offsets[:-1], words.group
+        if memory:
+            plan = unread_schedule(words, "words_read", memory)
+            new, episode = plan["unread"], episode[plan["unread"]]
+            width = memory.rows("words", words.sizes.max(), self.roles.bias).shape[1]
+            plan["first"] = plan["slots"] * width
+            plan["table_rows"] = plan["first"][episode] + new - first[episode]
+        else:
+            plan, new = schedule(first, words.sizes, 1) | {"first": first}, np.arange(len(words))
+        after = np.arange(1, len(new) + 1) - episode.searchsorted(episode)
+        plan["contexts"] = plan["offsets"][after] + plan["rank"][episode]
+        return plan | {"words": words["symbol"][new].astype(np.int64) - self.first_word}
+
+    def table(self, plan: Arrays, memory: Memory | None) -> Tensor:
+        if not memory:
+            return self._read(plan, None)
+        table = memory.rows("words", 0, self.roles.bias).flatten(0, 1)
+        # With no new word the carries stay as they are, and a forgotten one is masked when it is next used.
+        return (
+            table.index_copy_(0, plan["table_rows"], self._read(plan, memory))
+            if len(plan["words"])
+            else table
+        )
+
+    def _read(self, plan: Arrays, memory: Memory | None) -> Tensor:
+        spelling, form = self.parts.index_select(0, plan["words"]).unbind(1)
         own = self.spellings.index_select(0, spelling)
         if self.training:  # A word is sometimes read by its shape and its tags alone.
             own = own * (torch.rand(len(own), 1, device=own.device) >= self.dropout / 2)
-        vectors = (
-            own + self.shapes.index_select(0, form) + self.tags[symbols - self.first_word] @ self.tag_vectors
-        )
-        vectors = functional.dropout(vectors, self.dropout, self.training)
-        first, episode = counts.cumsum(0) - counts, torch.repeat_interleave(counts)
-        carries, offsets, rank = self.cell.read(self.gates(vectors), first, counts, 1, context)
-        after = torch.arange(1, len(vectors) + 1, device=first.device) - first[episode]
-        contexts = functional.dropout(
-            carries.index_select(0, offsets[after] + rank[episode]), self.dropout, self.training
-        )
-        return self.roles(torch.cat([vectors, contexts], 1)), carries.index_select(0, offsets[counts] + rank)
+        vectors = own + self.shapes.index_select(0, form) + self.tags[plan["words"]] @ self.tag_vectors
+        vectors = dropout(vectors, self.dropout, self.training)
+        gates = self.gates(vectors)
+        hidden, _ = self.cell.resume(gates, plan, memory, "context") if memory else self.cell.run(gates, plan)
+        contexts = dropout(hidden.index_select(0, plan["contexts"]), self.dropout, self.training)
+        return self.roles(torch.cat([vectors, contexts], 1))
 
 
 class Reader(Model):
@@ -125,33 +137,40 @@ class Reader(Model):
         self.cues = weights(sites.CANDIDATE_CUES, scale=0)
         self.symbol_axes = {"features": (0, names), "outputs": (0, (*outcomes, "(value)"))}
 
-    def tensors(self, observations: Packed[np.ndarray]) -> Batch:
-        """The candidates are many, and only compiled code reads them, so they are not widened."""
-        return observations.map(lambda array: torch.from_numpy(array).to(self.device))
-
     def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
-        table, first_word = self.words(batch.sequences["words"], memory)
-        _, edges, views, rows = state_views(batch)
+        if memory:
+            plan = upload(self._plan(host_of(batch), values, memory), self.device)
+        else:
+            plan = derived(batch, (self, values), lambda observations: self._plan(observations, values, None))
+        table = self.words.table(plan["words"], memory).view(-1, self.features.shape[1])
+        scores = score_sites(table, self.features, self.outputs, *plan["sites"].values())
+        count = len(batch.candidates)
+        cues = plan["sites"]["pairs"][:count, 2]
+        odds = scores[:count] + (FIRST_ODDS + CUE_GAIN * self.cues).index_select(0, cues)
+        if "closing" in plan:
+            closing = plan["closing"]
+            odds = odds.index_put((closing,), torch.logaddexp(odds[closing], plan["floor"].to(odds.dtype)))
+        return Scores(odds, scores[count:] if values else None)
+
+    def _plan(self, observations: Packed[np.ndarray], values: bool, memory: Memory | None) -> Arrays:
+        reading = self.words.plan(observations.sequences["words"], memory)
+        _, edges, views, rows = host_views(observations)
         found, pairs = sites.find_sites(self.grammar.tables, self.outcomes, edges, views, rows)
         state, places, features = found[:, 0], *np.hsplit(found[:, 1:], [len(sites.WORD_ROLES)])
-        first = first_word.cpu().numpy()[batch.states.group.cpu().numpy()][state]
-        roles = np.arange(places.shape[1])
+        first, roles = reading["first"][observations.states.group][state], np.arange(places.shape[1])
         word_index = np.where(places >= 0, (first[:, None] + places) * len(roles) + roles, -1)
         if values:
             own = np.zeros((len(views), pairs.shape[1]), pairs.dtype)
             own[:, 0], own[:, 1] = np.arange(len(views)), len(self.outputs) - 1
             pairs = np.concatenate([pairs, own])
-        table = table.view(-1, self.features.shape[1])
-        scores = score_sites(
-            table, self.features, self.outputs, word_index, features + self.first_feature, pairs
-        )
-        cues = torch.from_numpy(pairs[: len(rows), 2]).to(scores.device)
-        odds = scores[: len(rows)] + (FIRST_ODDS + CUE_GAIN * self.cues).index_select(0, cues)
-        if views[:, -1].any():
-            odds = self._with_way_out(odds, edges, views, rows)
-        return Scores(odds, scores[len(rows) :] if values else None)
+        indices = {"words": word_index, "features": features + self.first_feature, "pairs": pairs}
+        return {
+            "words": reading,
+            "sites": indices,
+            **(self._way_out(edges, views, rows) if views[:, -1].any() else {}),
+        }
 
-    def _with_way_out(self, odds: Tensor, edges: np.ndarray, views: np.ndarray, rows: np.ndarray) -> Tensor:
+    def _way_out(self, edges: np.ndarray, views: np.ndarray, rows: np.ndarray) -> Arrays:
         """After a mistake that the reader cannot find, no way to end the sentence looks right to it.
 
         So the shortest way has a floor under its odds, which rises with each step at the last word.
@@ -162,8 +181,4 @@ class Reader(Model):
             views[views[:, 5].searchsorted(closing, "right"), 3],
         )
         effort = stops - 1 - leaves[leaves.searchsorted(stops) - 1]
-        index, floor = (
-            torch.from_numpy(closing).to(odds.device),
-            odds.new_tensor(CLOSING_ODDS + IMPATIENCE * effort),
-        )
-        return odds.index_put((index,), torch.logaddexp(odds[index], floor))
+        return {"closing": closing, "floor": (CLOSING_ODDS + IMPATIENCE * effort).astype(np.float32)}

@@ -4,13 +4,53 @@ The cells are torch's equations, but take their input already mapped to the gate
 a look-up, and lets every state of an episode share it.
 """
 
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rllib_parse.envs.protocol import Packed, Rows, offsets_of
 from rllib_parse.models.encoder import Batch, ChartEncoder, Memory
+from rllib_parse.models.fused import is_compiled
 from rllib_parse.models.options import ModelOptions
 from rllib_parse.models.recurrence import Recurrence
+from rllib_parse.models.transfer import Arrays, derived, download, host_of, upload
 from rllib_parse.parsing.grammar import Grammar
+
+
+def schedule(first: np.ndarray, length: np.ndarray, stride: int) -> dict[str, Any]:
+    """The order in which to read rows `first[k] + stride * t` for `t < length[k]`, for all `k` at once.
+
+    The longest sequences come first, as in torch's packed sequences. What `k` has reached after `t` rows
+    stands at `offsets[t] + rank[k]` of the results.
+    """
+    order = np.argsort(-length, kind="stable")
+    times = np.arange(length[order[0]])[:, None]
+    live, rank = length[order] > times, order.argsort()
+    sizes = live.sum(1)
+    offsets = offsets_of(np.concatenate([[len(first)], sizes]))
+    return {
+        "order": order,
+        "rank": rank,
+        "rows": (first[order] + stride * times)[live],
+        "sizes": torch.from_numpy(sizes),  # As a tensor it stays on the host, where torch wants it.
+        "offsets": offsets,
+        "last": offsets[length] + rank,
+    }
+
+
+def unread_schedule(sequences: Rows[np.ndarray], name: str, memory: Memory) -> dict[str, Any]:
+    """A schedule over the `unread` rows: those that are new since the last step."""
+    done = memory.advance(name, sequences.sizes)
+    counts = sequences.sizes - done
+    first = counts.cumsum() - counts
+    unread = np.repeat(sequences.offsets[:-1] + done - first, counts) + np.arange(counts.sum())
+    return schedule(first, counts, 1) | {
+        "unread": unread,
+        "slots": memory.slots.numpy(),
+        "has_begun": done > 0,
+    }
 
 
 class Cell(nn.Module):
@@ -25,40 +65,77 @@ class Cell(nn.Module):
         self.weight = nn.Parameter(torch.empty(size, self.gate_count * size).uniform_(-1, 1) * size**-0.5)
         self.bias = nn.Parameter(torch.zeros(self.gate_count * size))
 
+    def run(self, gates: Tensor, plan: Arrays, carry: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Follows a `schedule`. Returns every hidden state, and each sequence's last carry."""
+        if not gates.is_cpu and type(self) in FUSED_KERNELS and len(plan["sizes"]):
+            return self._run_fused(gates, plan, self._first_carries(gates, plan, carry))
+        carries = self._carries(gates, plan, carry)
+        return carries[:, : self.size], carries.index_select(0, plan["last"])
+
+    def resume(self, gates: Tensor, plan: Arrays, memory: Memory, name: str) -> tuple[Tensor, Tensor]:
+        """As `run`, for an `unread_schedule`. The carries come from `memory`, and go back to it."""
+        kept = memory.table(name, self.bias[: self.carry_count * self.size])
+        carry = torch.where(plan["has_begun"][:, None], kept.index_select(0, plan["slots"]), 0)
+        hidden, carry = self.run(gates, plan, carry)
+        kept.index_copy_(0, plan["slots"], carry)
+        return hidden, carry
+
     def read(
         self, gates: Tensor, first: Tensor, length: Tensor, stride: int, carry: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Reads `gates[first[k] + stride * t]` for `t < length[k]`, for all `k` at once.
+        """Reads `gates[first[k] + stride * t]` for `t < length[k]`, for all `k` at once. On a GPU, use `run`.
 
         The carry of `k` after `t` rows is `carries[offsets[t] + rank[k]]`, of the three returned.
         """
-        length, order = length.sort(descending=True, stable=True)
-        times = torch.arange(int(length[0]), device=gates.device)
-        live = length > times[:, None]
-        rows, sizes = (first[order] + stride * times[:, None])[live], live.sum(1)
-        carry = gates.new_zeros(len(first), self.carry_count * self.size) if carry is None else carry[order]
-        offsets = torch.cat([sizes.new_tensor([0, len(first)]), sizes]).cumsum(0)
-        if gates.device.type == "cpu" and gates.dtype == torch.float32 and type(self) in COMPILED_CELLS:
-            if len(rows) and not 0 <= rows.min() <= rows.max() < len(gates):
-                raise IndexError("a sequence runs outside its gates")
-            return (
-                Recurrence.apply(gates, self.weight, self.bias, carry, rows, sizes),
-                offsets,
-                order.argsort(),
-            )
-        carries = [carry]
-        for own in gates.index_select(0, rows).split(sizes.tolist()) if len(rows) else ():
-            carry = carries[-1][: len(own)]
-            carries.append(
-                self.forward(own, torch.addmm(self.bias, carry[:, : self.size], self.weight), carry)
-            )
-        return torch.cat(carries), offsets, order.argsort()
+        starts, lengths = download([first, length])
+        plan = upload(schedule(starts, lengths, stride), gates.device)
+        return self._carries(gates, plan, carry), plan["offsets"], plan["rank"]
 
     def final(
         self, gates: Tensor, first: Tensor, length: Tensor, stride: int, carry: Tensor | None = None
     ) -> Tensor:
         carries, offsets, rank = self.read(gates, first, length, stride, carry)
         return carries.index_select(0, offsets[length] + rank)
+
+    def _first_carries(self, gates: Tensor, plan: Arrays, carry: Tensor | None) -> Tensor:
+        if carry is None:
+            return gates.new_zeros(len(plan["order"]), self.carry_count * self.size)
+        return carry.index_select(0, plan["order"])
+
+    def _carries(self, gates: Tensor, plan: Arrays, carry: Tensor | None) -> Tensor:
+        rows, sizes, carries = plan["rows"], plan["sizes"], [self._first_carries(gates, plan, carry)]
+        if is_compiled(gates) and type(self) in COMPILED_CELLS:
+            if len(rows) and not 0 <= rows.min() <= rows.max() < len(gates):
+                raise IndexError("a sequence runs outside its gates")
+            return Recurrence.apply(gates, self.weight, self.bias, carries[0], rows, sizes)
+        for own in gates.index_select(0, rows).split(sizes.tolist()) if len(rows) else ():
+            carry = carries[-1][: len(own)]
+            carries.append(
+                self.forward(own, torch.addmm(self.bias, carry[:, : self.size], self.weight), carry)
+            )
+        return torch.cat(carries)
+
+    def _run_fused(self, gates: Tensor, plan: Arrays, first: Tensor) -> tuple[Tensor, Tensor]:
+        """One call of cuDNN's kernel. The input is the gates already, so its weight is the identity."""
+        width, begun = len(self.bias), int(plan["sizes"][0])
+        parts = torch.eye(width, device=gates.device), self.weight.T, torch.zeros_like(self.bias), self.bias
+        # Unless they lie in one block, cuDNN copies them into one, and warns.
+        block = torch.cat([part.flatten() for part in parts]).split([part.numel() for part in parts])
+        weights = [flat.view(part.shape) for flat, part in zip(block, parts, strict=True)]
+        state = [part.contiguous() for part in first[None, :begun].chunk(self.carry_count, 2)]
+        hidden, *last = getattr(torch, FUSED_KERNELS[type(self)])(
+            gates.index_select(0, plan["rows"]),
+            plan["sizes"],
+            state if self.carry_count > 1 else state[0],
+            weights,
+            has_biases=True,
+            num_layers=1,
+            dropout=0.0,
+            train=torch.is_grad_enabled(),  # Without it, cuDNN keeps nothing for the backward pass.
+            bidirectional=False,
+        )
+        carries = torch.cat([torch.cat(last, 2)[0], first[begun:]])
+        return torch.cat([first[:, : self.size], hidden]), carries.index_select(0, plan["rank"])
 
 
 class ElmanCell(Cell):
@@ -89,7 +166,8 @@ class LSTMCell(Cell):
         return torch.cat([emit.sigmoid() * cell.tanh(), cell], 1)
 
 
-COMPILED_CELLS = (ElmanCell, GRUCell, LSTMCell)
+FUSED_KERNELS: dict[type, str] = {ElmanCell: "rnn_tanh", GRUCell: "gru", LSTMCell: "lstm"}
+COMPILED_CELLS = tuple(FUSED_KERNELS)
 
 
 class RecurrentEncoder(ChartEncoder):
@@ -110,34 +188,36 @@ class RecurrentEncoder(ChartEncoder):
         self.reverse = self.cell_class(self.size) if self.directions == 2 else None
 
     def encode_states(self, batch: Batch, memory: Memory | None) -> Tensor:
-        edges, count, episode = batch.sequences["edges"], batch.states["edges"], batch.states.group
-        if memory and not self.reverse:
-            return self._catch_up(batch, memory)
-        gates = self.inputs.edge_vectors(edges.values).chunk(self.directions, 1)
+        edges = batch.sequences["edges"].values
         if memory:
-            onward = self._catch_up(batch, memory)
+            plans = upload(self._schedules(host_of(batch), memory), edges.device)
         else:
-            carries, offsets, rank = self.onward.read(gates[0], edges.offsets[:-1], edges.sizes, 1)
-            onward = carries.index_select(0, offsets[count] + rank[episode])[:, : self.size]
+            plans = derived(batch, ("schedules", self.directions), self._schedules)
+        onward = plans["onward"]
+        if memory and not self.reverse:  # Only the new edges need vectors.
+            gates = self.inputs.edge_vectors(edges.index_select(0, onward["unread"]))
+            return self.onward.resume(gates, onward, memory, "carry")[1][:, : self.size]
+        gates, *reverse_gates = self.inputs.edge_vectors(edges).chunk(self.directions, 1)
+        if memory:
+            states = self.onward.resume(gates.index_select(0, onward["unread"]), onward, memory, "carry")[1]
+        else:
+            states = self.onward.run(gates, onward)[0].index_select(0, onward["states"])
         if not self.reverse:
-            return onward
-        reverse = self.reverse.final(gates[1], edges.offsets[episode] + count - 1, count, -1)
-        return torch.cat([onward, reverse[:, : self.size]], 1)
+            return states
+        reverse = self.reverse.run(reverse_gates[0], plans["reverse"])[1]
+        return torch.cat([states[:, : self.size], reverse[:, : self.size]], 1)
 
-    def _catch_up(self, batch: Batch, memory: Memory) -> Tensor:
-        """Reads only the edges that are new since the last step."""
-        edges = batch.sequences["edges"]
-        done = memory.load("edges_read", torch.zeros_like(edges.sizes))
-        blank = self.onward.weight.new_zeros(len(done), self.onward.carry_count * self.size)
-        unread = edges.sizes - done
-        first = unread.cumsum(0) - unread
-        shift = (edges.offsets[:-1] + done - first).repeat_interleave(unread)
-        rows = edges.values.index_select(0, shift + torch.arange(len(shift), device=shift.device))
-        gates = self.inputs.edge_vectors(rows).chunk(self.directions, 1)[0]
-        carry = self.onward.final(gates, first, unread, 1, memory.load("carry", blank))
-        memory.store("edges_read", edges.sizes)
-        memory.store("carry", carry)
-        return carry[:, : self.size]
+    def _schedules(self, observations: Packed[np.ndarray], memory: Memory | None = None) -> Arrays:
+        edges, states = observations.sequences["edges"], observations.states
+        count, episode = states["edges"], states.group
+        if memory:
+            onward = unread_schedule(edges, "edges_read", memory)
+        else:
+            onward = schedule(edges.offsets[:-1], edges.sizes, 1)
+            onward["states"] = onward["offsets"][count] + onward["rank"][episode]
+        if not self.reverse:
+            return {"onward": onward}
+        return {"onward": onward, "reverse": schedule(edges.offsets[episode] + count - 1, count, -1)}
 
 
 class RNNEncoder(RecurrentEncoder):

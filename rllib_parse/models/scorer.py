@@ -1,6 +1,7 @@
 """The model of every agent: one score for each licensed action, and a value for each state."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from rllib_parse.models.encoder import Batch, Encoder, Memory
 from rllib_parse.models.features import Term
 from rllib_parse.models.fused import score_terms
 from rllib_parse.models.options import ENCODERS, MODELS, TABLE, ModelOptions
+from rllib_parse.models.transfer import Preparing, download, upload_batch
 from rllib_parse.options import find_class
 from rllib_parse.parsing.grammar import Grammar
 
@@ -30,8 +32,11 @@ class Model(nn.Module):
         return next(self.parameters()).device
 
     def tensors(self, observations: Packed[np.ndarray]) -> Batch:
-        device = self.device
-        return observations.map(lambda array: torch.from_numpy(array).to(device, torch.int64))
+        return upload_batch(observations, self.device, self._preparing)
+
+    @cached_property
+    def _preparing(self) -> list[Preparing]:
+        return [module for module in self.modules() if isinstance(module, Preparing)]
 
     def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
         raise NotImplementedError
@@ -61,7 +66,8 @@ class CandidateScorer(Model):
 
 
 def numpy_weights(model: nn.Module) -> dict[str, np.ndarray]:
-    return {name: tensor.cpu().numpy() for name, tensor in model.state_dict().items()}
+    state = model.state_dict()
+    return dict(zip(state, download(list(state.values())), strict=True))
 
 
 def load_weights(model: nn.Module, weights: Mapping[str, Any], prefix: str = "") -> None:

@@ -12,25 +12,24 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rllib_parse.models.fused import vectorised
+from rllib_parse.models.fused import is_compiled, vectorised
 
+Indices = np.ndarray | Tensor
 FADED = -30.0  # The output of a pair that has no site.
 
 
-def score_sites(words: Tensor, features: Tensor, outputs: Tensor, *indices: np.ndarray) -> Tensor:
+def score_sites(words: Tensor, features: Tensor, outputs: Tensor, *indices: Indices) -> Tensor:
     """By pair. `indices` are [sites, any] into `words`, [sites, any] into `features`, and [pairs, 2 or more].
 
     A word of -1 is left out. A pair starts with its site, or -1, and its row of `outputs`.
     """
-    if words.device.type == "cpu" and words.dtype == torch.float32:
-        return _Sites.apply(words, features, outputs, *indices)
+    if is_compiled(words):
+        return _Sites.apply(words, features, outputs, *map(np.asarray, indices))
     return score_sites_in_torch(words, features, outputs, *indices)
 
 
-def score_sites_in_torch(words: Tensor, features: Tensor, outputs: Tensor, *indices: np.ndarray) -> Tensor:
-    word_index, feature_index, pairs = (
-        torch.from_numpy(one).to(words.device, torch.int64) for one in indices
-    )
+def score_sites_in_torch(words: Tensor, features: Tensor, outputs: Tensor, *indices: Indices) -> Tensor:
+    word_index, feature_index, pairs = (torch.as_tensor(one).to(words.device, torch.int64) for one in indices)
     present = (word_index >= 0).to(words.dtype)
     hidden = functional.embedding_bag(word_index.clamp(min=0), words, mode="sum", per_sample_weights=present)
     hidden = (hidden + functional.embedding_bag(feature_index, features, mode="sum")).relu()

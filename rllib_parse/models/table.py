@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from rllib_parse.models.encoder import Batch, Memory
 from rllib_parse.models.scorer import Model, Scores
+from rllib_parse.models.transfer import host_of
 from rllib_parse.parsing.edges import EDGE_COLUMNS
 
 
@@ -22,9 +23,14 @@ class LookupTable(Model):
         self.entries: dict[int, float] = {}
         self.anchor = nn.Parameter(torch.zeros(1))  # RLlib wants a parameter to give its optimiser.
 
+    @property
+    def device(self) -> torch.device:
+        """The entries are on the host, wherever RLlib has put the module."""
+        return torch.device("cpu")
+
     def keys(self, batch: Batch) -> list[int]:
         """By candidate."""
-        arrays = batch.map(lambda tensor: tensor.cpu().numpy())
+        arrays = host_of(batch)
         edges, states, candidates = arrays.sequences["edges"], arrays.states, arrays.candidates
         # A sum ignores the order in which the edges were added.
         sums = np.concatenate([np.zeros(1, np.uint64), _hashed(edges.values).cumsum()])
@@ -37,9 +43,7 @@ class LookupTable(Model):
         )
 
     def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
-        return Scores(
-            torch.tensor([self.entries.get(key, 0.0) for key in self.keys(batch)], device=self.device), None
-        )
+        return Scores(torch.tensor([self.entries.get(key, 0.0) for key in self.keys(batch)]), None)
 
     def _save_to_state_dict(self, destination: dict[str, Tensor], prefix: str, keep_vars: bool) -> None:
         destination[prefix + "keys"] = torch.tensor(list(self.entries), dtype=torch.int64)

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from rllib_parse.envs.core_dependency import COUNTS, DEPENDENTS, FOCUS, LABELS, STATE_COLUMNS
 from rllib_parse.models.encoder import Batch, Memory
+from rllib_parse.models.layers import dropout
 from rllib_parse.models.options import ModelOptions
 from rllib_parse.models.scorer import Model, Scores
 from rllib_parse.parsing.arc_hybrid import FIRST_LABEL, RIGHT
@@ -52,7 +53,7 @@ class WindowModel(Model):
 
     def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
         inputs = torch.cat([self._window(batch), *self._facts(batch)], 1)
-        hidden = functional.dropout(self.hidden(inputs).relu(), self.dropout, self.training)
+        hidden = dropout(self.hidden(inputs).relu(), self.dropout, self.training)
         state, action = batch.candidates.group, batch.candidates["action"]
         is_rightward = (action >= FIRST_LABEL) & (batch.states["pending"] == RIGHT)[state]
         place = state * self.output.out_features + action + self.label_count * is_rightward
@@ -65,12 +66,12 @@ class WindowModel(Model):
         """A word's vector is the sum of its form's, its shape's and its tags'. An absent word's is zero."""
         words, states = batch.sequences["words"], batch.states
         top = states["s0"][:, None]
-        beside = top + top.new_tensor(NEIGHBOURS)
+        beside = torch.cat([top + step for step in NEIGHBOURS], 1)
         beside = torch.where((beside > 0) & (beside < states["words"][:, None]), beside, -1)
         positions = torch.cat([states.values[:, _columns(*FOCUS, *DEPENDENTS)], beside], 1)
         rows = torch.where(positions >= 0, positions + words.offsets[states.group][:, None], len(words))
         vectors = functional.embedding_bag(words.values, self.symbols, mode="sum")
-        vectors = functional.pad(functional.dropout(vectors, self.dropout, self.training), (0, 0, 0, 1))
+        vectors = functional.pad(dropout(vectors, self.dropout, self.training), (0, 0, 0, 1))
         return _looked_up(vectors, rows)
 
     def _facts(self, batch: Batch) -> list[Tensor]:

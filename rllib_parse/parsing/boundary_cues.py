@@ -5,20 +5,31 @@ They ask only whether rules exist, never how often one was used, and they build 
 is matched against tags, the agent's own constituents, and the sets of `lookahead`.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rllib_parse.parsing.compiled import NONE, checked, inlined, look_up, new_table, put
+from rllib_parse.parsing.compiled import NONE, borrowing, checked, compiled, look_up, new_table, pasted, put
 from rllib_parse.parsing.cues import find_wanted
-from rllib_parse.parsing.edges import CHILD, DOT, END, EXTENDS, KIND, RULE, SCAN, START, SYMBOL
+from rllib_parse.parsing.edges import (
+    CANDIDATE_COLUMNS,
+    CHILD,
+    DOT,
+    EDGE_COLUMNS,
+    END,
+    EXTENDS,
+    KIND,
+    RULE,
+    START,
+    SYMBOL,
+)
 from rllib_parse.parsing.lookahead import (
     BEGINS,
     PRECEDES,
     REACH,
     UNREAD,
-    fill_stretches,
     nearest_end,
+    refill_stretches,
     rule_ends,
 )
 
@@ -43,11 +54,44 @@ BOUNDARY_CUES = {
     "age": ("known", 3),  # The edges added since its newer source.
 }
 CUE_SIZES = np.array([size for _, size in BOUNDARY_CUES.values()])
+CUE_BITS, CUE_MASK = 3, 7  # No cue has more than eight values.
 # What is marked at a boundary, by category.
 ENDS_HERE, STARTS_HERE, AWAITED, UNDER_WAY = range(4)
 
 
-@checked
+class _Rules(NamedTuple):
+    """What is needed of the grammar's tables, which `borrowing` code cannot open."""
+
+    start: int
+    category_count: int
+    first_item: np.ndarray
+    next_symbol: np.ndarray
+    last_symbol: np.ndarray
+    symbols_left: np.ndarray
+    corners: np.ndarray
+    roles: np.ndarray
+
+
+class _State(NamedTuple):
+    """What is known of one state. Each state reuses the arrays of the last."""
+
+    tags: np.ndarray  # [words back, categories], as are the next two: `sure` and `maybe` of `fill_stretches`.
+    maybe: np.ndarray
+    sure: np.ndarray  # The tags, and the chart's constituents.
+    onward: (
+        np.ndarray
+    )  # [positions, categories], as are the next three: the ends that a waiting edge can use.
+    reached: np.ndarray  # The furthest end of a live edge.
+    taken: np.ndarray  # Whether a live edge that ends here has it as its last child.
+    wanted: np.ndarray
+    covered: np.ndarray  # [positions], as is the next.
+    longest: np.ndarray
+    followed: np.ndarray  # [categories]
+    live: np.ndarray  # The edges that are not ruled out.
+    matches: np.ndarray  # For each candidate that is not: its row, its item, and the results of `rule_ends`.
+
+
+@compiled
 def boundary_cues(
     tables: Any,
     corners: np.ndarray,
@@ -63,117 +107,275 @@ def boundary_cues(
 
     A cue that is not `kept` is zero. Row 0, all zeros, is for every edge that no parse can use.
     """
-    first_item, categories = tables.first_item, tables.category_count
-    positions = 1 + (views[:, 1] - views[:, 0]).max()
-    sure, maybe, onward = np.empty((3, positions, categories), np.int64)
-    wanted, reached = np.empty((positions, categories), np.int8), np.empty((positions, categories), np.int64)
-    taken = np.zeros((positions, categories), np.int32)  # By end: the last state in which that was so.
-    covered, longest = np.empty(positions, np.bool_), np.empty(positions, np.int64)
-    matches = np.empty((len(candidates), 3), np.int64)
-    distinct, count = np.zeros((len(candidates) + 1, len(CUE_SIZES)), np.int8), 1
-    index, seen = np.zeros(len(candidates), np.int64), new_table(min(len(candidates), 1 << 15))
+    rules = _Rules(
+        tables.start,
+        tables.category_count,
+        tables.first_item,
+        tables.next_symbol,
+        tables.last_symbol,
+        tables.symbols_left,
+        corners,
+        roles,
+    )
+    if not _is_well_formed(rules, words, edges, views, candidates):
+        raise IndexError("an observation does not fit the model's grammar, or its own counts")
+    shape = 1 + (views[:, 1] - views[:, 0]).max(), tables.category_count
+    tags, maybe, sure, onward = np.empty((4, *shape), np.int64)
+    state = _State(
+        tags,
+        maybe,
+        sure,
+        onward,
+        np.empty(shape, np.int16),
+        np.empty(shape, np.bool_),
+        np.empty(shape, np.int8),
+        np.empty(shape[0], np.bool_),
+        np.empty(shape[0], np.int64),
+        np.empty(shape[1], np.int64),
+        np.empty_like(edges),
+        np.empty((1 + (views[:, 5] - views[:, 4]).max(), 5), np.int64),
+    )
+    keys = np.full(len(candidates), NONE, np.int64)
+    _fill_keys(rules, state, looks_ahead, words, edges, views, candidates, keys)
 
-    for state in range(len(views)):
-        read, chart = words[views[state, 0] : views[state, 1]], edges[views[state, 2] : views[state, 3]]
-        size, end_seen, stamp = len(read), views[state, 6] > 0, state + 1
-        unread = 0 if end_seen else UNREAD
-        followed = fill_stretches(roles, tables.start, read, end_seen, sure, maybe)
-        onward[: size + 1], reached[: size + 1], covered[:], longest[:] = 0, NONE, False, REACH
-        live, live_count = np.empty_like(chart), 0
-        for edge in chart:
-            start, end, symbol, rule = edge[START], edge[END], edge[SYMBOL], edge[RULE]
-            if rule == NONE or size - start > REACH:
-                continue
-            item = first_item[rule] + edge[DOT] - 1
-            following = tables.next_symbol[item]
-            if following == NONE:
-                sure[size - start, symbol] |= 1 << (size - end)
-                covered[end] = True
-            ends = rule_ends(tables, maybe, read, unread, item, 1 << (size - end))[0] & followed[symbol]
-            if ends or not looks_ahead:
-                live[live_count], live_count = edge, live_count + 1
-                reached[start, symbol] = max(reached[start, symbol], end)
-                if tables.last_symbol[item] < categories:
-                    taken[end, tables.last_symbol[item]] = stamp
-                if 0 <= following < categories and looks_ahead:
-                    ends = maybe[size - end, following]
-                    onward[end, following] |= _viable(
-                        tables, maybe, read, unread, item + 1, ends, followed[symbol]
-                    )
-        frontier = find_wanted(tables, corners, live[:live_count], wanted[: size + 1])
+    mask = 0
+    for is_kept in kept:
+        mask = mask << CUE_BITS | is_kept * CUE_MASK
+    distinct = np.empty((len(keys) + 1, len(CUE_SIZES)), np.int8)
+    distinct[0] = 0
+    count = _number_keys(keys, mask, new_table(min(len(keys) // 4, 1 << 13)), distinct)
+    return distinct[:count], keys
 
-        for row in range(views[state, 4], views[state, 5]):
-            start, back, symbol = candidates[row, START], size - candidates[row, END], candidates[row, SYMBOL]
-            matches[row, 0], matches[row, 1], matches[row, 2] = UNREAD, 0, 0
-            if candidates[row, KIND] == SCAN or back > REACH or not looks_ahead:
-                continue
-            item = first_item[candidates[row, RULE]] + candidates[row, DOT] - 1
-            can_start = (
-                roles[read[start - 1], symbol] & PRECEDES if start else roles[symbol, tables.start] & BEGINS
+
+@borrowing
+def _is_well_formed(
+    rules: _Rules, words: np.ndarray, edges: np.ndarray, views: np.ndarray, candidates: np.ndarray
+) -> bool:
+    """Whether every index below stays inside its array. One pass costs less than a check at each use."""
+    for word in words:
+        if not 0 <= word < len(rules.roles):
+            return False
+    for view in views:
+        size = view[1] - view[0]
+        if not (
+            0 <= view[0] <= view[1] <= len(words)
+            and 0 <= view[2] <= view[3] <= len(edges)
+            and 0 <= view[4] <= view[5] <= len(candidates)
+        ):
+            return False
+        if not (
+            _rows_fit(rules, edges[view[2] : view[3]], size)
+            and _rows_fit(rules, candidates[view[4] : view[5]], size)
+        ):
+            return False
+    return edges.shape[1] == len(EDGE_COLUMNS) and candidates.shape[1] == len(CANDIDATE_COLUMNS)
+
+
+@pasted
+def _rows_fit(rules: _Rules, rows: np.ndarray, size: int) -> bool:
+    first_item, fits = rules.first_item, True
+    for row in range(len(rows)):
+        rule, symbol = rows[row, RULE], rows[row, SYMBOL]
+        if rule == NONE:
+            continue
+        if not 0 <= rule < len(first_item) - 1:
+            return False
+        fits &= (rows[row, START] >= 0) & (rows[row, START] <= rows[row, END]) & (rows[row, END] <= size)
+        fits &= (rows[row, DOT] > 0) & (rows[row, DOT] <= first_item[rule + 1] - first_item[rule])
+        fits &= (symbol >= 0) & (symbol < rules.category_count)
+    return fits
+
+
+@borrowing
+def _fill_keys(
+    rules: _Rules,
+    state: _State,
+    looks_ahead: bool,
+    words: np.ndarray,
+    edges: np.ndarray,
+    views: np.ndarray,
+    candidates: np.ndarray,
+    keys: np.ndarray,
+) -> None:
+    """Gives each candidate that is not ruled out its cues, as one number."""
+    for at in range(len(views)):
+        view, before = views[at], views[at - 1]
+        read, chart, rows = words[view[0] : view[1]], edges[view[2] : view[3]], candidates[view[4] : view[5]]
+        end_seen = view[6] > 0
+        if not (at and view[0] == before[0] and view[1] == before[1] and view[6] == before[6]):
+            # `onward` is spare room here: the chart is read into it afterwards.
+            refill_stretches(
+                rules.roles,
+                rules.start,
+                read,
+                end_seen,
+                state.tags,
+                state.maybe,
+                state.followed,
+                state.onward[0],
             )
-            ends = rule_ends(tables, maybe, read, unread, item, 1 << back)[0] if can_start else 0
-            matches[row, 0] = ends & followed[symbol]
-            if matches[row, 0]:
-                ends, matches[row, 2] = rule_ends(tables, sure, read, 0, item, 1 << back)
-                matches[row, 1] = ends & followed[symbol]
-                if matches[row, 1]:
-                    longest[start] = min(longest[start], nearest_end(matches[row, 1]))
-
-        for row in range(views[state, 4], views[state, 5]):
-            may_end, does_end = matches[row, 0], matches[row, 1]
-            if not may_end:
-                continue
-            kind, start, end = candidates[row, KIND], candidates[row, START], candidates[row, END]
-            symbol, rule, left, child = candidates[row, SYMBOL], candidates[row, RULE], 0, categories
-            if kind == SCAN:
-                symbol, start, end = tables.start, 0, size
-            else:
-                item = first_item[rule] + candidates[row, DOT] - 1
-                left, child = first_item[rule + 1] - 1 - item, tables.last_symbol[item]
-            spare = nearest_end(does_end) if does_end else NONE
-            goals = onward[start, symbol]
-            is_known = size - start <= REACH and sure[size - start, symbol] >> (size - end) & 1
-            cues = (
-                np.int64(kind),
-                np.int64(min(left, 3)),
-                np.int64(min(size - end, 4)),
-                np.int64(start == 0),
-                np.int64(end_seen),
-                np.int64(wanted[start, symbol]),
-                np.int64(1 + np.sign(frontier - end)),
-                np.int64(2 if goals & does_end else goals & may_end > 0),
-                np.int64((may_end & ~(UNREAD | 1) > 0) + 2 * (may_end & 1) + 4 * (may_end >= UNREAD)),
-                np.int64(1 + min(spare, 3)),
-                np.int64(min(size - spare - end, 4) if does_end else 0),
-                np.int64(min(matches[row, 2], 3)),
-                np.int64(spare == longest[start]),
-                np.int64(0 if reached[start, symbol] < end else 2 if is_known else 1),
-                np.int64(covered[end]),
-                np.int64(child < categories and taken[end, child] == stamp),
-                np.int64(min(len(chart) - 1 - max(candidates[row, EXTENDS], candidates[row, CHILD]), 2)),
+        frontier = _read_chart(rules, state, looks_ahead, read, end_seen, chart)
+        for match in state.matches[: _match_candidates(rules, state, looks_ahead, read, end_seen, rows)]:
+            keys[view[4] + match[0]] = _key(
+                rules, state, rows[match[0]], match, len(read), end_seen, len(chart), frontier
             )
-            key = 0
-            for column in range(len(CUE_SIZES)):
-                distinct[count, column] = cues[column] * kept[column]
-                key = 8 * key + distinct[count, column]
-            index[row] = look_up(seen, key)
-            if index[row] == NONE:
-                if 2 * count < len(seen):  # Past that, a repeated row costs only a little time.
-                    put(seen, key, count)
-                index[row], count = count, count + 1
-    return distinct[:count], index
 
 
-@inlined
+@borrowing
+def _read_chart(
+    rules: _Rules, state: _State, looks_ahead: bool, read: np.ndarray, end_seen: bool, chart: np.ndarray
+) -> int:
+    """Returns the furthest end of an anchored edge."""
+    size, categories, unread, live_count = len(read), rules.category_count, 0 if end_seen else UNREAD, 0
+    for position in range(size + 1):
+        state.covered[position], state.longest[position] = False, REACH
+        for category in range(categories):
+            state.sure[position, category], state.onward[position, category] = (
+                state.tags[position, category],
+                0,
+            )
+        for category in range(categories):
+            state.reached[position, category], state.taken[position, category] = NONE, False
+    for edge in chart:
+        start, end, symbol, rule = edge[START], edge[END], edge[SYMBOL], edge[RULE]
+        if rule == NONE or size - start > REACH:
+            continue
+        item = rules.first_item[rule] + edge[DOT] - 1
+        following, child, followed = rules.next_symbol[item], rules.last_symbol[item], state.followed[symbol]
+        if following == NONE:
+            state.sure[size - start, symbol] |= 1 << (size - end)
+            state.covered[end] = True
+        if (
+            looks_ahead
+            and not rule_ends(rules, state.maybe, read, unread, item, 1 << (size - end))[0] & followed
+        ):
+            continue
+        for column in range(len(EDGE_COLUMNS)):
+            state.live[live_count, column] = edge[column]
+        live_count += 1
+        state.reached[start, symbol] = max(state.reached[start, symbol], end)
+        if child < categories:
+            state.taken[end, child] = True
+        if 0 <= following < categories and looks_ahead:
+            starts = state.maybe[size - end, following]
+            state.onward[end, following] |= _viable(
+                rules, state.maybe, read, unread, item + 1, starts, followed
+            )
+    return find_wanted(rules, rules.corners, state.live[:live_count], state.wanted[: size + 1])
+
+
+@pasted
 def _viable(
-    tables: Any, maybe: np.ndarray, words: np.ndarray, unread: int, item: int, starts: int, followed: int
+    rules: _Rules, maybe: np.ndarray, words: np.ndarray, unread: int, item: int, starts: int, followed: int
 ) -> int:
     """Those of `starts` from which the rest of the item's rule may reach an end that can be followed."""
-    viable = starts & UNREAD
-    for back in range(min(len(words), REACH) + 1):
-        if starts >> back & 1 and rule_ends(tables, maybe, words, unread, item, 1 << back)[0] & followed:
-            viable |= 1 << back
+    viable, left = starts & UNREAD, starts & ~UNREAD
+    while left:
+        start = left & -left
+        viable |= start if rule_ends(rules, maybe, words, unread, item, start)[0] & followed else 0
+        left ^= start
     return viable
+
+
+@borrowing
+def _match_candidates(
+    rules: _Rules, state: _State, looks_ahead: bool, read: np.ndarray, end_seen: bool, rows: np.ndarray
+) -> int:
+    """Fills `state.matches`, and returns their number."""
+    size, unread, roles, matches, count = len(read), 0 if end_seen else UNREAD, rules.roles, state.matches, 0
+    for row in range(len(rows)):
+        start, back, symbol, rule = (
+            rows[row, START],
+            size - rows[row, END],
+            rows[row, SYMBOL],
+            rows[row, RULE],
+        )
+        item = NONE if rule == NONE else rules.first_item[rule] + rows[row, DOT] - 1
+        may_end, does_end, unmatched = UNREAD, 0, 0
+        if rule != NONE and back <= REACH and looks_ahead:
+            can_start = (
+                roles[read[start - 1], symbol] & PRECEDES if start else roles[symbol, rules.start] & BEGINS
+            )
+            followed = state.followed[symbol] if can_start else 0
+            may_end = rule_ends(rules, state.maybe, read, unread, item, 1 << back)[0] & followed
+            if not may_end:
+                continue
+            does_end, unmatched = rule_ends(rules, state.sure, read, 0, item, 1 << back)
+            does_end &= followed
+            if does_end:
+                state.longest[start] = min(state.longest[start], nearest_end(does_end))
+        matches[count, 0], matches[count, 1], matches[count, 2] = row, item, may_end
+        matches[count, 3], matches[count, 4] = does_end, unmatched
+        count += 1
+    return count
+
+
+@pasted
+def _key(
+    rules: _Rules,
+    state: _State,
+    row: np.ndarray,
+    match: np.ndarray,
+    size: int,
+    end_seen: bool,
+    edge_count: int,
+    frontier: int,
+) -> int:
+    item, may_end, does_end, unmatched = match[1], match[2], match[3], match[4]
+    symbol, start, end, left, is_taken = rules.start, 0, size, 0, False
+    if item != NONE:
+        symbol, start, end, left, child = (
+            row[SYMBOL],
+            row[START],
+            row[END],
+            rules.symbols_left[item],
+            rules.last_symbol[item],
+        )
+        is_taken = (child < rules.category_count) & state.taken[end, min(child, rules.category_count - 1)]
+    spare = nearest_end(does_end) if does_end else NONE
+    goals = state.onward[start, symbol]
+    is_known = (size - start <= REACH) & state.sure[size - start, symbol] >> (size - end)
+    key = 0
+    for cue in (
+        np.int64(row[KIND] & 3),
+        np.int64(min(left, 3)),
+        np.int64(min(size - end, 4)),
+        np.int64(start == 0),
+        np.int64(end_seen),
+        np.int64(state.wanted[start, symbol]),
+        np.int64(frontier >= end) + (frontier > end),
+        np.int64(goals & does_end != 0) + (goals & (does_end | may_end) != 0),
+        np.int64((may_end & ~(UNREAD | 1) > 0) + 2 * (may_end & 1) + 4 * (may_end >= UNREAD)),
+        np.int64(1 + min(spare, 3)),
+        np.int64(min(size - spare - end, 4) if does_end else 0),
+        np.int64(min(unmatched, 3)),
+        np.int64(spare == state.longest[start]),
+        np.int64((state.reached[start, symbol] >= end) * (1 + is_known)),
+        np.int64(state.covered[end]),
+        np.int64(is_taken),
+        np.int64(min(max(edge_count - 1 - max(row[EXTENDS], row[CHILD]), 0), 2)),
+    ):
+        key = key << CUE_BITS | cue
+    return key
+
+
+@borrowing
+def _number_keys(keys: np.ndarray, mask: int, seen: np.ndarray, distinct: np.ndarray) -> int:
+    """Replaces each key with its row of `distinct`, and returns the number of those."""
+    count, last = 1, len(CUE_SIZES) - 1
+    for row in range(len(keys)):
+        if keys[row] == NONE:
+            keys[row] = 0
+            continue
+        key = keys[row] & mask
+        keys[row] = look_up(seen, key)
+        if keys[row] == NONE:
+            if 2 * count < len(seen):  # Past that, a repeated row costs only a little time.
+                put(seen, key, count)
+            for column in range(len(CUE_SIZES)):
+                distinct[count, column] = key >> CUE_BITS * (last - column) & CUE_MASK
+            keys[row], count = count, count + 1
+    return count
 
 
 @checked

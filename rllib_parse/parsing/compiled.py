@@ -29,7 +29,7 @@ def compiled(function: FunctionT, **flags: Any) -> FunctionT:
     folder is named after all the source whose compiled functions call each other.
     """
     usual = numba.config.CACHE_DIR
-    digest = source_digest("parsing/*.py", "envs/core*.py")
+    digest = source_digest("parsing/*.py", "envs/core*.py", "models/lanes.py")
     numba.config.CACHE_DIR = str(cache_folder() / "compiled" / digest)
     try:
         return numba.njit(cache=True, error_model="numpy", **flags)(function)
@@ -40,6 +40,16 @@ def compiled(function: FunctionT, **flags: Any) -> FunctionT:
 def inlined(function: FunctionT) -> FunctionT:
     """For small, hot helpers: inlining lets Numba drop the reference counting around their arguments."""
     return compiled(function, forceinline=True)
+
+
+def borrowing(function: FunctionT) -> FunctionT:
+    """For hot loops that make no array. Numba then counts no references, which can cost more than the work."""
+    return compiled(function, _nrt=False)
+
+
+def pasted(function: FunctionT) -> FunctionT:
+    """Its body is compiled as part of each caller, on the caller's terms: `checked` or `borrowing`."""
+    return numba.njit(inline="always")(function)
 
 
 def checked(function: FunctionT) -> FunctionT:

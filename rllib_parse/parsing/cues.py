@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rllib_parse.parsing.compiled import NONE, checked, inlined, look_up, new_table, put
+from rllib_parse.parsing.compiled import NONE, checked, inlined, look_up, new_table, pasted, put
 from rllib_parse.parsing.edges import DOT, END, KIND, RULE, SCAN, START, SYMBOL
 from rllib_parse.parsing.grammar import Grammar
 
@@ -134,7 +134,7 @@ def _can_begin(begins: np.ndarray, symbol: int, word: int) -> bool:
     return begins[symbol, word] if symbol < len(begins) else symbol == word
 
 
-@checked
+@pasted
 def find_wanted(tables: Any, begins: np.ndarray, chart: np.ndarray, wanted: np.ndarray) -> int:
     """Fills `wanted` [positions, categories], and returns the furthest end of an anchored edge.
 
@@ -142,7 +142,9 @@ def find_wanted(tables: Any, begins: np.ndarray, chart: np.ndarray, wanted: np.n
     or as a left corner, and an anchored edge makes its next symbol wanted at its end.
     """
     first_item, next_symbol, categories = tables.first_item, tables.next_symbol, len(begins)
-    wanted[:] = UNWANTED
+    for position in range(len(wanted)):
+        for category in range(categories):
+            wanted[position, category] = UNWANTED
     _want(begins, wanted, 0, tables.start)
     frontier = 0
     for end in range(1, len(wanted)):
@@ -159,7 +161,7 @@ def find_wanted(tables: Any, begins: np.ndarray, chart: np.ndarray, wanted: np.n
     return frontier
 
 
-@inlined
+@pasted
 def _want(begins: np.ndarray, wanted: np.ndarray, position: int, symbol: int) -> None:
     for category in range(len(begins)):
         wanted[position, category] = max(wanted[position, category], AS_CORNER * begins[symbol, category])

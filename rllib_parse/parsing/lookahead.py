@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from rllib_parse.parsing.compiled import NONE, checked, inlined
+from rllib_parse.parsing.compiled import NONE, checked, pasted
 from rllib_parse.parsing.cues import corner_tables
 from rllib_parse.parsing.grammar import Grammar, Rule
 
@@ -52,56 +53,76 @@ def fill_stretches(
     `sure` has a word's tags, and `maybe` all that first, inner and last words allow. Returns, by
     category, the ends that the next word or the sentence's end can follow.
     """
+    followed, going = np.empty((2, roles.shape[1]), np.int64)
+    refill_stretches(roles, start, words, end_seen, sure, maybe, followed, going)
+    return followed
+
+
+@pasted
+def refill_stretches(
+    roles: np.ndarray,
+    start: int,
+    words: np.ndarray,
+    end_seen: bool,
+    sure: np.ndarray,
+    maybe: np.ndarray,
+    followed: np.ndarray,
+    going: np.ndarray,
+) -> None:
+    """`fill_stretches` with no new arrays. Its loops over categories have no branches, so they vectorise."""
     count, categories, unread = len(words), roles.shape[1], 0 if end_seen else UNREAD
-    followed = np.empty(categories, np.int64)
     for category in range(categories):
         sure[0, category], maybe[0, category] = 0, unread
         followed[category] = 1 | UNREAD if not end_seen else np.int64(roles[category, start] & ENDS > 0)
     for back in range(1, min(count, REACH) + 1):
+        own, tags, ends = roles[words[count - back]], sure[back], maybe[back]
         for category in range(categories):
-            role, ends = roles[words[count - back], category], 0
-            sure[back, category] = np.int64(role & IS_TAG > 0) << (back - 1)
-            followed[category] |= np.int64(role & FOLLOWS > 0) << back
-            at, fits = back - 1, role & BEGINS > 0
-            while fits:
-                ends |= int(role & ENDS > 0) << at
-                if not role & NOT_LAST:
-                    break
-                if at == 0:
-                    ends |= unread
-                    break
-                role, at = roles[words[count - at], category], at - 1
-                fits = role & NOT_FIRST > 0
-            maybe[back, category] = ends
-    return followed
+            tags[category], ends[category], going[category] = (
+                np.int64(own[category] & IS_TAG > 0) << (back - 1),
+                0,
+                1,
+            )
+            followed[category] |= np.int64(own[category] & FOLLOWS > 0) << back
+        for at in range(back - 1, -1, -1):
+            own, needed, beyond, any_going = (
+                roles[words[count - 1 - at]],
+                BEGINS if at == back - 1 else NOT_FIRST,
+                0 if at else unread,
+                0,
+            )
+            for category in range(categories):
+                fits = going[category] & np.int64(own[category] & needed > 0)
+                going[category] = fits & np.int64(own[category] & NOT_LAST > 0)
+                ends[category] |= (fits & np.int64(own[category] & ENDS > 0)) << at | beyond & -going[
+                    category
+                ]
+                any_going |= going[category]
+            if not any_going:
+                break
 
 
-@inlined
+@pasted
 def rule_ends(
     tables: Any, stretches: np.ndarray, words: np.ndarray, unread: int, item: int, ends: int
 ) -> tuple[int, int]:
     """Where the item's rule can end if its dot is at one of `ends`, and how many symbols found no match."""
-    next_symbol, unmatched = tables.next_symbol, 0
-    while next_symbol[item] != NONE:
-        symbol, starts, back = next_symbol[item], ends & ~UNREAD, 0
-        ends &= UNREAD
+    at, reached = np.int64(item), ends
+    while reached & ~UNREAD and tables.next_symbol[at] != NONE:
+        symbol, starts = tables.next_symbol[at], reached & ~UNREAD
+        reached &= UNREAD
         while starts:
-            if starts & 1:
-                if symbol < stretches.shape[1]:
-                    ends |= stretches[back, symbol]
-                elif back == 0:
-                    ends |= unread
-                elif words[len(words) - back] == symbol:
-                    ends |= 1 << (back - 1)
-            starts, back = starts >> 1, back + 1
-        item, unmatched = item + 1, unmatched + (ends == 0)
-    return ends, unmatched
+            back, starts = nearest_end(starts), starts & (starts - 1)
+            if symbol < stretches.shape[1]:
+                reached |= stretches[back, symbol]
+            elif back == 0:
+                reached |= unread
+            elif words[len(words) - back] == symbol:
+                reached |= 1 << (back - 1)
+        at += 1
+    return reached, 0 if reached else tables.symbols_left[at] + (at > item)
 
 
-@inlined
+@pasted
 def nearest_end(ends: int) -> int:
     """How many words back the latest of these positions lies. There must be one."""
-    back = 0
-    while not ends >> back & 1:
-        back += 1
-    return back
+    return trailing_zeros(ends)

@@ -27,6 +27,7 @@ TABLES = record(
     lhs=VECTOR,  # By item.
     last_symbol=VECTOR,  # By item: the symbol before the dot.
     next_symbol=VECTOR,  # By item; NONE if it is complete.
+    symbols_left=VECTOR,  # By item: those after the dot.
     corner_offsets=VECTOR,  # By symbol: its stretch of `corner_rules`.
     corner_rules=VECTOR,  # The rules, grouped by left corner.
     corners=types.boolean[:, ::1],
@@ -47,6 +48,7 @@ def compile_tables(grammar: Grammar) -> Any:
         vector([rule.lhs for rule in rules for _ in rule.rhs]),
         vector([symbol for rule in rules for symbol in rule.rhs]),
         vector([symbol for rule in rules for symbol in (*rule.rhs[1:], NONE)]),
+        vector([left for rule in rules for left in reversed(range(len(rule.rhs)))]),
         vector([0, *np.bincount(left_corners, minlength=grammar.symbol_count).cumsum()]),
         vector(np.argsort(left_corners, kind="stable")),
         grammar.corners,
@@ -62,6 +64,7 @@ def _new_tables(
     lhs: np.ndarray,
     last_symbol: np.ndarray,
     next_symbol: np.ndarray,
+    symbols_left: np.ndarray,
     corner_offsets: np.ndarray,
     corner_rules: np.ndarray,
     corners: np.ndarray,
@@ -74,6 +77,7 @@ def _new_tables(
     tables.last_symbol, tables.next_symbol = last_symbol, next_symbol
     tables.corner_offsets, tables.corner_rules = corner_offsets, corner_rules
     tables.corners, tables.is_added = corners, is_added
+    tables.symbols_left = symbols_left
     return tables
 
 

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from rllib_parse.models.groups import group_sum, log_softmax
 from rllib_parse.training.array_algorithm import ArrayAlgorithm, ArrayConfig
-from rllib_parse.training.experience import Steps
+from rllib_parse.training.experience import Steps, weighted_mean
 from rllib_parse.training.learner import ArrayLearner
 
 
@@ -13,18 +13,29 @@ class A2CLearner(ArrayLearner):
         logits, values = self.score(steps, values=True)
         assert values is not None
         log_probabilities = log_softmax(logits, steps.batch.candidates)
-        errors = steps.returns(values, self.config.gamma, self.config.lambda_) - values[steps.state]
-        policy_loss = -(log_probabilities[steps.taken] * errors.detach()).mean()
-        return self.total_loss(steps, policy_loss, errors, log_probabilities)
+        taken = log_probabilities[steps.taken]
+        importance = steps.importance(taken)
+        errors = (
+            steps.returns(values, self.config.gamma, self.config.lambda_, importance) - values[steps.state]
+        )
+        policy_loss = -weighted_mean(taken * errors.detach(), importance)
+        return self.total_loss(steps, policy_loss, errors, log_probabilities, importance)
 
     def total_loss(
-        self, steps: Steps, policy_loss: Tensor, value_errors: Tensor, log_probabilities: Tensor
+        self,
+        steps: Steps,
+        policy_loss: Tensor,
+        value_errors: Tensor,
+        log_probabilities: Tensor,
+        importance: Tensor | None = None,
     ) -> Tensor:
         entropy = -group_sum(log_probabilities.exp() * log_probabilities, steps.batch.candidates)[
             steps.state
         ].mean()
-        value_loss = value_errors.square().mean()
+        value_loss = weighted_mean(value_errors.square(), importance)
         self.log(value_loss=value_loss, entropy=entropy)
+        if importance is not None:
+            self.log(importance=importance.mean())
         return policy_loss + self.config.vf_loss_coeff * value_loss - self.config.entropy_coeff * entropy
 
 

@@ -3,6 +3,7 @@
 import json
 import tempfile
 import time
+import uuid
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -10,14 +11,17 @@ from typing import Any
 
 from ray.rllib.algorithms.algorithm import Algorithm
 
-from rllib_parse.evaluation.play import ACCURACIES, play, summarise
+from rllib_parse.evaluation.play import summarise
 from rllib_parse.families import CHART, Family
 from rllib_parse.files import reading, write_text
 from rllib_parse.models.policy import POLICY_FOLDER, Policy
 from rllib_parse.models.scorer import Model
 from rllib_parse.options import Options
 from rllib_parse.training.budget import DEFAULT_BUDGET, Budget, Counters
+from rllib_parse.training.checkpoints import read_from, written_to
+from rllib_parse.training.devices import device_name
 from rllib_parse.training.module import model_options_of
+from rllib_parse.training.validation import BackgroundValidation, validation_results
 
 COUNTERS_FILE = "counters.json"
 
@@ -28,7 +32,7 @@ def episode_options_of(env_config: dict[str, Any], family: Family = CHART) -> Op
 
 
 class ParsingAlgorithm(Algorithm):
-    """Adds `steps`, `episodes`, `progress`, `train_*` and `validation_*` to each result.
+    """Adds `steps`, `episodes`, `progress`, `device`, `train_*` and `validation_*` to each result.
 
     It reads `budget` and `validations` from the configuration, if they are there.
     """
@@ -39,8 +43,21 @@ class ParsingAlgorithm(Algorithm):
         self.ended_episodes: list[dict[str, float]] = []  # In the latest iteration.
         self.should_stop: Callable[[], bool] = lambda: False  # It can cut an iteration short.
         self._validation: dict[str, Any] = {}
+        self._background: BackgroundValidation | None = None
         self._clocked_at = time.monotonic()
         super().setup(config)
+        self.device_name = self._learning_device()
+
+    def _learning_device(self) -> str:
+        if not self.config.enable_rl_module_and_learner:
+            return device_name(self.current_model().device)
+        answers = self.learner_group.foreach_learner(lambda learner: device_name(learner.device))
+        return ", ".join(answer.get() for answer in answers)
+
+    def cleanup(self) -> None:
+        if self._background:
+            self._background.stop()
+        super().cleanup()
 
     def _setup_logdir(self) -> None:
         """Outside Tune, RLlib would leave an empty folder in ~/ray_results for every run."""
@@ -88,30 +105,51 @@ class ParsingAlgorithm(Algorithm):
         result = super().step()
         self.count(result)
         self.clock()
-        validations = getattr(self.config, "validations", 0)
-        # Past its budget, as under a user's own stopping rule, a run is validated at every iteration.
-        is_due = int(self.progress * validations) > int(self.counters.validated * validations)
-        if validated := bool(validations and (is_due or self.progress == 1 or not self._validation)):
-            self.validate(to_the_end=self.progress == 1)
+        validated = self._validate_if_due()
         train = summarise(self.ended_episodes)
         return {
             **result,
             **{name: getattr(self.counters, name) for name in ("steps", "episodes", "seconds")},
             "progress": self.progress,
+            "device": self.device_name,
             **{f"train_{name}": train[name] for name in ("return", "steps", "regret", "masked_actions")},
             "validated": validated,
             **self._validation,
         }
 
+    def _validate_if_due(self) -> bool:
+        """Whether there are new results."""
+        if not (validations := getattr(self.config, "validations", 0)):
+            return False
+        is_due = int(self.progress * validations) > int(self.counters.validated * validations)
+        # Tune wants its metric in every result, so under Tune the first validation is waited for.
+        if (
+            getattr(self.config, "overlap", False)
+            and self.progress < 1
+            and (self._validation or not self._storage)
+        ):
+            return self._validate_in_background(is_due)
+        # Past its budget, as under a user's own stopping rule, a run is validated at every iteration.
+        if validated := is_due or self.progress == 1 or not self._validation:
+            self.validate(to_the_end=self.progress == 1)
+        return validated
+
+    def _validate_in_background(self, is_due: bool) -> bool:
+        self._background = self._background or BackgroundValidation(self.model_settings(), self.policy())
+        found = self._background.finished()
+        self._validation = found or self._validation
+        if is_due and not self._background.is_busy:
+            self._background.begin(
+                self.policy(), self.config.env_config.get("step_limit"), self.counters.steps
+            )
+            self.counters.validated = self.progress
+        return bool(found)
+
     def validate(self, to_the_end: bool = True) -> dict[str, Any]:
         """Greedy play of the validation split. A half-trained agent may fill whole charts, so before the
         end of training its episodes are cut at training's step limit."""
-        policy = self.policy()
-        if policy.task.split_sizes()["validation"]:
-            limit = None if to_the_end else self.config.env_config.get("step_limit")
-            results = summarise(play(policy.make_env(split="validation", step_limit=limit), policy.player))
-            names = ("return", "steps", "regret", "unfinished", *ACCURACIES)
-            self._validation = {f"validation_{name}": results[name] for name in names if name in results}
+        limit = None if to_the_end else self.config.env_config.get("step_limit")
+        self._validation = validation_results(self.policy(), limit, self.counters.steps)
         self.counters.validated = self.progress
         return self._validation
 
@@ -124,14 +162,16 @@ class ParsingAlgorithm(Algorithm):
         super().load_checkpoint(checkpoint_dir)
         self._restore_ours(Path(checkpoint_dir))
 
-    def save_to_path(self, path: Any = None, **keywords: Any) -> str:
-        folder = super().save_to_path(path and Path(path).resolve(), **keywords)
-        self._save_ours(Path(folder))
-        return folder
+    def save_to_path(self, path: Any = None, *, filesystem: Any = None, **keywords: Any) -> str:
+        with written_to(path or Path(tempfile.gettempdir(), str(uuid.uuid4())), filesystem) as (folder, name):
+            super().save_to_path(folder, **keywords)
+            self._save_ours(folder)
+        return name
 
-    def restore_from_path(self, path: Any, **keywords: Any) -> None:
-        super().restore_from_path(Path(path).resolve(), **keywords)
-        self._restore_ours(Path(path))
+    def restore_from_path(self, path: Any, *, filesystem: Any = None, **keywords: Any) -> None:
+        with read_from(path, filesystem) as folder:
+            super().restore_from_path(folder, **keywords)
+            self._restore_ours(folder)
 
     def _save_ours(self, folder: Path) -> None:
         self.policy().save(folder / POLICY_FOLDER)

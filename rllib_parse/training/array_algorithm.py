@@ -5,84 +5,34 @@ A new algorithm subclasses `ArrayConfig`, `ArrayLearner` and `ArrayAlgorithm`; s
 
 import math
 from statistics import fmean
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import ray
 import torch
-from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
-from ray.rllib.core.rl_module.rl_module import RLModuleSpec
-from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, EVALUATION_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from rllib_parse.envs.protocol import PackedEnv
 from rllib_parse.envs.registry import make_packed
-from rllib_parse.errors import InputError
-from rllib_parse.models.groups import drawn_choices
+from rllib_parse.evaluation.play import play, summarise
 from rllib_parse.models.scorer import Model, load_weights, numpy_weights
 from rllib_parse.training.algorithm import ParsingAlgorithm
+from rllib_parse.training.array_config import ArrayConfig as ArrayConfig
 from rllib_parse.training.averaging import AveragedModel
-from rllib_parse.training.budget import DEFAULT_BUDGET
-from rllib_parse.training.collector import Collector, Explore, Rollout
+from rllib_parse.training.collector import Rollout
 from rllib_parse.training.experience import Fragment, deal, step_count
 from rllib_parse.training.learner import Minibatches
-from rllib_parse.training.module import CandidateModule
-from rllib_parse.training.runner import ArrayEnvRunner
+from rllib_parse.training.overlap import RoundQueue
+from rllib_parse.training.runner import Report
 
 
-class ArrayConfig(AlgorithmConfig):
-    """`training()` sets any of a subclass's attributes by name, as well as RLlib's."""
-
-    def __init__(self, algo_class: type | None = None) -> None:
-        super().__init__(algo_class=algo_class)
-        self.env_runner_cls = ArrayEnvRunner
-        self.num_env_runners, self.num_envs_per_env_runner, self.rollout_fragment_length = 0, 32, 16
-        self.create_local_env_runner = True  # It stands in while no remote runner is healthy.
-        self.env_runner_health_probe_timeout_s = 0.2
-        self.sample_timeout_s = None
-        self.merge_env_runner_states = self.broadcast_env_runner_states = False
-        self._dont_auto_sync_env_runner_states = True
-        self.torch_ddp_kwargs = {"find_unused_parameters": True}
-        self.lr, self.gamma, self.lambda_, self.grad_clip = 2e-3, 0.5, 0.0, 1.0
-        self.final_lr_fraction, self.average_fraction, self.weight_decay = 0.1, 0.0, 0.0
-        self.budget, self.validations = DEFAULT_BUDGET, 10
-        self.steps_per_iteration, self.torch_threads = 2048, 1
-
-    def training(self, **settings: Any) -> Self:
-        stock = vars(AlgorithmConfig())
-        for name in [name for name in settings if name in vars(self) and name not in stock]:
-            setattr(self, name, settings.pop(name))
-        return super().training(**settings)
-
-    def validate(self) -> None:
-        if self.evaluation_interval or self.evaluation_num_env_runners:
-            raise InputError("RLlib's evaluation runners are not used here: set training(validations=N)")
-        if not isinstance(self.lr, int | float):
-            raise InputError("lr must be one number; final_lr_fraction sets how it falls over the budget")
-        super().validate()
-
-    @property
-    def learns_from_replay(self) -> bool:
-        """Whether runners hand over whole episodes, rather than each round's steps."""
-        return False
-
-    def collector(self, env: PackedEnv, model: Model, stream: np.random.Generator) -> Collector:
-        return Collector(env, model, self.num_envs_per_env_runner, stream)
-
-    def explorer(self, progress: float) -> Explore:
-        """How runners choose from the scores."""
-        return drawn_choices
-
-    @property
-    def model_settings(self) -> dict[str, Any]:
-        spec = self._rl_module_spec
-        return self.model_config | ((spec.model_config or {}) if spec else {})
-
-    @property
-    def _model_config_auto_includes(self) -> dict[str, Any]:
-        return {"task": self.env_config.get("task")}
-
-    def get_default_rl_module_spec(self) -> RLModuleSpec:
-        return RLModuleSpec(module_class=CandidateModule)
+def _usual_means(episodes: list[dict[str, float]]) -> dict[str, float]:
+    """Under RLlib's own names, for users' Tune scripts."""
+    return {
+        f"episode_{theirs}_mean": fmean(episode[ours] for episode in episodes)
+        for theirs, ours in (("return", "return"), ("len", "steps"))
+    }
 
 
 class ArrayAlgorithm(ParsingAlgorithm):
@@ -97,7 +47,8 @@ class ArrayAlgorithm(ParsingAlgorithm):
         torch.use_deterministic_algorithms(False)
         self.stream = np.random.default_rng(config.seed)
         self.learner_count = max(1, config.num_learners)
-        self._weights_are_fetched = False
+        self._weights_are_fetched, self._version = False, 0
+        self._queue = RoundQueue(self.env_runner_group, config.max_lag if config.overlap else 0)
         self.average: AveragedModel | None = None
         if not config.num_learners:
             self.env_runner.model = self._ask_learner(lambda learner: learner.model)
@@ -115,6 +66,7 @@ class ArrayAlgorithm(ParsingAlgorithm):
         config, counters, was_over = self.config, self.counters, self.progress == 1
         first_step = counters.steps
         self._losses: list[dict[str, float]] = []
+        self._lags: list[int] = []
         while counters.steps - first_step < config.steps_per_iteration and (was_over or self.progress < 1):
             counters.explored = max(counters.explored, self.progress)
             self._lr = config.lr * (1 - (1 - config.final_lr_fraction) * self.progress)
@@ -134,38 +86,45 @@ class ArrayAlgorithm(ParsingAlgorithm):
                 break
         key = (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME)
         self.metrics.log_value(key, counters.steps - first_step, reduce="lifetime_sum")
-        if self.ended_episodes:  # Under RLlib's usual names, for users' own Tune scripts.
-            means = {
-                f"episode_{theirs}_mean": fmean(episode[ours] for episode in self.ended_episodes)
-                for theirs, ours in (("return", "return"), ("len", "steps"))
-            }
-            self.metrics.log_dict(means, key=ENV_RUNNER_RESULTS, window=1)
+        if self.ended_episodes:
+            self.metrics.log_dict(_usual_means(self.ended_episodes), key=ENV_RUNNER_RESULTS, window=1)
 
     def count(self, result: dict[str, Any]) -> None:
-        names = self._losses[0] if self._losses else ()
-        losses = {name: fmean(one[name] for one in self._losses) for name in names}
-        result["learning"] = {"lr": self._lr, **losses, **self.extra_metrics()}
+        names = dict.fromkeys(name for logged in self._losses for name in logged)
+        losses = {name: fmean(one[name] for one in self._losses if name in one) for name in names}
+        lag = {"lag": fmean(self._lags)} if self.config.overlap else {}
+        result["learning"] = {"lr": self._lr, **losses, **lag, **self.extra_metrics()}
 
     def _sample(self) -> list[Rollout]:
-        runners, length = self.env_runner_group, self.config.rollout_fragment_length
-        if (left := (self.budget.steps or 0) - self.counters.steps) > 0:
-            width = max(1, runners.num_healthy_remote_workers()) * self.config.num_envs_per_env_runner
-            length = min(length, math.ceil(left / width))
-        call: dict[str, Any] = {
-            "length": length,
-            "progress": self.counters.explored,
-            "steps": self.counters.steps,
-        }
-        rollouts = []
-        if runners.num_healthy_remote_workers():
-            weights = ray.put(numpy_weights(self.current_model()))
-            rollouts = runners.foreach_env_runner(
-                lambda runner: runner.sample(**call, weights=weights), local_env_runner=False
-            )
-        if not rollouts:
+        reports = self._sample_remotely()
+        if not reports:
             self.current_model()
-            rollouts = [self.env_runner.sample(**call)]
-        return rollouts
+            reports = [self.env_runner.report(**self._call(runners=1))]
+        self._lags += [self._version - report.version for report in reports]
+        if logged := [report.metrics for report in reports if report.metrics]:
+            self.metrics.aggregate(logged, key=ENV_RUNNER_RESULTS)
+        return [report.rollout for report in reports]
+
+    def _sample_remotely(self) -> list[Report]:
+        """Fills the queue with rounds under the latest weights, as far as the budget goes, and takes one."""
+        runners, weights = self.env_runner_group.num_healthy_remote_workers(), None
+        while runners and self._queue.has_room and (call := self._call(runners))["length"]:
+            weights = weights or ray.put(numpy_weights(self.current_model()))
+            steps = call["length"] * runners * self.config.num_envs_per_env_runner
+            self._queue.ask(call | {"weights": weights}, steps)
+        return self._queue.take()
+
+    def _call(self, runners: int) -> dict[str, Any]:
+        length, counters = self.config.rollout_fragment_length, self.counters
+        if (left := (self.budget.steps or 0) - counters.steps) > 0:
+            width = runners * self.config.num_envs_per_env_runner
+            length = min(length, math.ceil(max(0, left - self._queue.steps) / width))
+        return {
+            "length": length,
+            "progress": counters.explored,
+            "steps": counters.steps,
+            "version": self._version,
+        }
 
     def _learn(self, minibatches: Minibatches) -> None:
         if not minibatches:
@@ -175,7 +134,7 @@ class ArrayAlgorithm(ParsingAlgorithm):
         self._losses += self.learner_group.update(
             **data, timesteps={"steps": self.counters.steps, "lr": self._lr}
         )
-        self._weights_are_fetched = False
+        self._weights_are_fetched, self._version = False, self._version + 1
 
     def current_model(self) -> Model:
         """The local runner's model, which is the learner's own unless that is remote."""
@@ -193,6 +152,30 @@ class ArrayAlgorithm(ParsingAlgorithm):
 
     def model_settings(self) -> dict[str, Any]:
         return self.config.model_settings
+
+    def get_module(self, module_id: str = DEFAULT_MODULE_ID) -> Any:
+        self.current_model()
+        return self.env_runner.module if module_id == DEFAULT_MODULE_ID else None
+
+    def set_weights(self, weights: dict[str, Any]) -> None:
+        self._queue.discard()
+        self.learner_group.set_weights(weights)
+        self._weights_are_fetched, self.average = False, None
+
+    @classmethod
+    def _should_create_evaluation_env_runners(cls, eval_config: Any) -> bool:
+        return False
+
+    def _evaluate_on_local_env_runner(self, env_runner: Any) -> tuple[None, int, int, list]:
+        """What RLlib's `evaluate()` plays: each sentence of the validation split once, greedily."""
+        policy, given = self.policy(), dict(self.config.evaluation_config or {}).get("env_config") or {}
+        episodes = play(policy.make_env(**{"split": "validation", **given}), policy.player)
+        results = summarise(episodes) | _usual_means(episodes) | {"num_episodes": len(episodes)}
+        logger = MetricsLogger(root=False)
+        logger.log_dict({name: value for name, value in results.items() if value is not None}, window=1)
+        self.metrics.aggregate([logger.reduce()], key=(EVALUATION_RESULTS, ENV_RUNNER_RESULTS))
+        steps = int(sum(episode["steps"] for episode in episodes))
+        return None, steps, steps, []
 
     def _ask_learner(self, question: Any) -> Any:
         return next(iter(self.learner_group.foreach_learner(question, remote_actor_ids=[0]))).get()
@@ -213,6 +196,7 @@ class ArrayAlgorithm(ParsingAlgorithm):
         return state | {"stream": self.stream.bit_generator.state}
 
     def set_state(self, state: dict[str, Any]) -> None:
+        self._queue.discard()
         super().set_state(state)
         self._weights_are_fetched = False
         if "stream" in state:

@@ -11,6 +11,7 @@ class AveragedModel:
     """A model whose weights are the mean of all those that it has been shown."""
 
     def __init__(self, model: Model) -> None:
+        model.zero_grad()  # They have been used, and the copy needs none.
         self.model, self.count = copy.deepcopy(model), 0
 
     @torch.no_grad()

@@ -1,5 +1,6 @@
 """From validated options to an RLlib configuration."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,12 @@ import ray
 import torch
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.algorithms.appo import APPO
+from ray.rllib.algorithms.impala import IMPALA
 
 from rllib_parse.envs.base_task import BaseTask
 from rllib_parse.envs.registry import make_packed
-from rllib_parse.errors import InputError
+from rllib_parse.errors import InputError, InputWarning
 from rllib_parse.models.options import TABLE, ModelOptions
 from rllib_parse.models.policy import Policy
 from rllib_parse.models.scorer import check_fit
@@ -18,9 +21,10 @@ from rllib_parse.models.warm_start import carried_weights
 from rllib_parse.options import find_class, nearest
 from rllib_parse.training.array_algorithm import ArrayConfig
 from rllib_parse.training.cluster import check_resources
+from rllib_parse.training.devices import check_unshared
 from rllib_parse.training.module import module_spec
 from rllib_parse.training.options import ALGORITHMS, LearningOptions, TrainOptions
-from rllib_parse.training.stock import on_stock_runner
+from rllib_parse.training.stock import check_supported, on_stock_runner
 
 MODELV2_ALGORITHMS = {
     name: f"rllib_parse.training.modelv2:ModelV2{name.upper()}" for name in ("dqn", "ppo", "a2c")
@@ -51,8 +55,11 @@ def algorithm_config(
         options.algo, MODELV2_ALGORITHMS if is_modelv2 else ALGORITHMS, Algorithm, "algorithm"
     )
     check_fit(TABLE if options.algo == "tabular" else options.encoder, task.grammar)
+    check_supported(algorithm)
     config = algorithm.get_default_config()
     config.algo_class = algorithm if isinstance(config, ArrayConfig) else on_stock_runner(algorithm)
+    if algorithm in (IMPALA, APPO):  # Their iterations of ten seconds would run far past a small budget.
+        config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=1024)
     _set_learning(config, options)
 
     episode = options.part(task.family.episode_options).model_dump()
@@ -77,6 +84,13 @@ def algorithm_config(
         config.rl_module(rl_module_spec=module_spec(task, vectors, **model))
 
     config.env_runners(num_env_runners=options.env_runners).learners(num_learners=options.learners)
+    if isinstance(config, ArrayConfig):
+        config.overlap, config.max_lag = options.overlap or config.overlap, options.max_lag
+    elif options.overlap:
+        raise InputError(
+            f"{options.algo} on the {options.api_stack} stack uses RLlib's own runners: leave out --overlap"
+        )
+    check_unshared(options.learners, options.wants_gpu and options.gpus_per_learner)
     config.debugging(seed=options.seed, log_level="ERROR")
     config.budget, config.validations, config.torch_threads = (
         options.budget,
@@ -106,6 +120,10 @@ def _set_learning(config: AlgorithmConfig, options: TrainOptions) -> None:
             raise InputError(
                 f"{options.algo} has no setting {name!r}; the nearest is {nearest(name, vars(config))!r}"
             )
+        if isinstance(value, dict) and isinstance(getattr(config, name), int | float | str):
+            raise InputError(
+                f"the setting {name!r} takes one value. Search spaces are for `rllib-parse sweep`"
+            )
         setattr(config, name, value)
 
 
@@ -126,20 +144,50 @@ def resolved(options: TrainOptions, config: AlgorithmConfig) -> TrainOptions:
 
 def claim_resources(config: AlgorithmConfig, options: TrainOptions) -> None:
     """Settles the use of GPUs on the running Ray, and refuses what it cannot supply."""
-    learners, gpus = options.learners, options.gpus_per_learner
-    if learners:
-        gpus = min(1.0, ray.cluster_resources().get("GPU", 0) // learners) if gpus is None else gpus
-    elif gpus is None:
-        gpus = float(torch.cuda.is_available())
-    elif gpus and not torch.cuda.is_available():
-        raise InputError(
-            "a GPU was asked for, but this machine has none. For a cluster's GPU, add --learners 1"
-        )
+    learners, gpus = options.learners, settled_gpus(options)
     use_gpus(config, options, gpus)
     cpus = options.env_runners * config.num_cpus_per_env_runner + (0 if gpus else learners * options.threads)
-    check_resources(
-        {"CPU": cpus, "GPU": learners * gpus}, f"{options.env_runners} runners and {learners} learners"
-    )
+    check_resources({"CPU": cpus}, f"{options.env_runners} runners and {learners} learners")
+    check_resources({"GPU": learners * gpus}, f"{learners} learners, which cannot share one")
+
+
+def settled_gpus(options: TrainOptions) -> float:
+    """The GPUs for each learner. One that was asked for must work, and one that was not is only a bonus."""
+    wanted, learners = options.wants_gpu, options.learners
+    if wanted is False or (wanted is None and options.algo == "tabular"):  # A table stays on the host.
+        return 0.0
+    share, present = options.gpus_per_learner or 1.0, ray.cluster_resources().get("GPU", 0)
+    if not learners and not torch.cuda.is_available():
+        if wanted:
+            raise InputError(
+                "a GPU was asked for, but torch finds none on this machine. Use --device cpu or, for a "
+                "cluster's GPU, add --learners 1"
+            )
+        return 0.0
+    if present < learners * share:
+        if present and not wanted:
+            warnings.warn(
+                f"{learners} learners cannot share {present:g} GPUs, so they use CPUs", InputWarning, 2
+            )
+        return share if wanted else 0.0  # The cluster may yet grow.
+    fault = ray.get(ray.remote(num_cpus=0, num_gpus=share)(gpu_fault).remote()) if learners else gpu_fault()
+    if fault and wanted:
+        raise InputError(
+            f"the GPU cannot be used: {fault}. Install a torch that fits it, or use --device cpu"
+        )
+    if fault:
+        warnings.warn(f"the GPU cannot be used, so learning is on the CPU: {fault}", InputWarning, 2)
+    return 0.0 if fault else share
+
+
+def gpu_fault() -> str | None:
+    """Why this process cannot compute on its GPU. Torch lists cards that its build has no kernels for."""
+    try:
+        square = torch.ones(2, 2, device=torch.device("cuda"))
+        (square @ square).sum().item()
+    except (RuntimeError, AssertionError) as error:  # A build without CUDA asserts.
+        return str(error).strip().partition("\n")[0]
+    return None
 
 
 def use_gpus(config: AlgorithmConfig, options: TrainOptions, gpus: float) -> None:

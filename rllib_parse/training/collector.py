@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rllib_parse.envs.protocol import PackedEnv, Rows, Status
+from rllib_parse.models.groups import chosen_log_probabilities
 from rllib_parse.models.policy import Actor
 from rllib_parse.models.scorer import Model
-from rllib_parse.training.experience import Fragment
+from rllib_parse.training.experience import DrawnFragment, Fragment
 
 Explore = Callable[[np.ndarray, Rows[np.ndarray], np.random.Generator], np.ndarray]
 
@@ -61,3 +62,23 @@ class Collector:
             self.env.reset(slot, self.env.examples[int(self.stream.integers(len(self.env.examples)))])
         if slots:
             self.actor.memory.forget(slots)
+
+
+class DrawingCollector(Collector):
+    """It also keeps each choice's log-probability, which a learner with newer weights cannot work out."""
+
+    def __init__(self, env: PackedEnv, model: Model, size: int, stream: np.random.Generator) -> None:
+        super().__init__(env, model, size, stream)
+        self._log_probabilities: list[list[float]] = [[] for _ in range(size)]
+
+    def choose(self, explore: Explore) -> np.ndarray:
+        scores, observations = self.actor.scores(self.slots)
+        choices = explore(scores, observations.candidates, self.stream)
+        found = chosen_log_probabilities(scores, observations.candidates, choices)
+        for kept, value in zip(self._log_probabilities, found.tolist(), strict=True):
+            kept.append(value)
+        return choices
+
+    def cut(self, slot: int, terminated: bool) -> DrawnFragment:  # type: ignore[override]
+        kept, self._log_probabilities[slot] = self._log_probabilities[slot], []
+        return DrawnFragment(*super().cut(slot, terminated), np.array(kept, np.float32))

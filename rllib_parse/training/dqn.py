@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rllib_parse.envs.protocol import Rows, Trajectory
-from rllib_parse.models.groups import best_choices
+from rllib_parse.models.groups import best_choices, best_rows
 from rllib_parse.models.scorer import Model
 from rllib_parse.training.array_algorithm import ArrayAlgorithm, ArrayConfig
 from rllib_parse.training.collector import Explore
@@ -46,12 +46,8 @@ class DQNLearner(ArrayLearner):
     @torch.no_grad()
     def targets(self, steps: Steps, action_values: Tensor) -> Tensor:
         judged = self.target.eval()(steps.batch).candidates if self.target else action_values
-        choosing, candidates = (
-            action_values if self.config.double_q else judged,
-            steps.observations.candidates,
-        )
-        best = candidates.offsets[:-1] + best_choices(choosing.cpu().numpy(), candidates)
-        return steps.returns(judged[torch.from_numpy(best)], self.config.gamma, self.config.lambda_)
+        best = best_rows(action_values if self.config.double_q else judged, steps.batch.candidates)
+        return steps.returns(judged[best], self.config.gamma, self.config.lambda_)
 
 
 class DQNConfig(ArrayConfig):

@@ -1,15 +1,15 @@
 """Experience as it is sent and stored, and as a learner needs it."""
 
+import heapq
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from rllib_parse.envs.protocol import PackedEnv, Trajectory
 from rllib_parse.models.scorer import Model
-from rllib_parse.parsing.compiled import compiled
+from rllib_parse.models.transfer import upload
 
 
 class Fragment(NamedTuple):
@@ -20,6 +20,15 @@ class Fragment(NamedTuple):
     terminated: bool
 
 
+class DrawnFragment(NamedTuple):
+    """A `Fragment` from a runner whose weights lag, with the log-probability of each step's choice."""
+
+    trajectory: Trajectory
+    rewards: np.ndarray
+    terminated: bool
+    log_probabilities: np.ndarray
+
+
 def step_count(fragments: Sequence[Fragment]) -> int:
     return sum(len(fragment.rewards) for fragment in fragments)
 
@@ -27,47 +36,76 @@ def step_count(fragments: Sequence[Fragment]) -> int:
 def deal(fragments: Sequence[Fragment], hands: int) -> list[list[Fragment]]:
     """Shares fragments out, with about as many steps in each hand. Some repeat if there are too few."""
     dealt: list[list[Fragment]] = [[] for _ in range(hands)]
-    sizes = np.zeros(hands, int)
+    sizes = [(0, hand) for hand in range(hands)]
     for fragment in fragments:
-        hand = sizes.argmin()
+        size, hand = sizes[0]
         dealt[hand].append(fragment)
-        sizes[hand] += len(fragment.rewards)
+        heapq.heapreplace(sizes, (size + len(fragment.rewards), hand))
     return [hand or [fragments[index % len(fragments)]] for index, hand in enumerate(dealt)]
 
 
+def weighted_mean(values: Tensor, importance: Tensor | None) -> Tensor:
+    return (values if importance is None else values * importance).mean()
+
+
 class Steps:
-    """Fragments with their observations rebuilt. Step `i` leads from `state[i]` to `state[i] + 1`."""
+    """Fragments with their observations rebuilt. Step `i` leads from `state[i]` to `state[i] + 1`.
+
+    Where the fragments have them, `costs` are by candidate, with NaN in each fragment's last state, and
+    `drawn_with` are by step: the log-probabilities that the runner gave its choices.
+    """
 
     def __init__(self, fragments: Sequence[Fragment], env: PackedEnv, model: Model) -> None:
         self.observations = env.replay([fragment.trajectory for fragment in fragments])
-        self.batch = model.tensors(self.observations)
+        self.batch, candidates = model.tensors(self.observations), self.observations.candidates
         self.rewards = np.concatenate([fragment.rewards for fragment in fragments])
         sizes = [len(fragment.rewards) for fragment in fragments]
         state = np.arange(len(self.rewards)) + np.repeat(np.arange(len(fragments)), sizes)
         choices = np.concatenate([choices[first:] for (_, choices, first), *_ in fragments])
-        self.state = torch.from_numpy(state).to(model.device)
-        self.taken = torch.from_numpy(self.observations.candidates.offsets[state] + choices).to(model.device)
         self.is_last, self.terminated = np.zeros((2, len(state)), bool)
         self.is_last[np.cumsum(sizes) - 1] = True
         self.terminated[self.is_last] = [fragment.terminated for fragment in fragments]
+        arrays = {
+            "state": state,
+            "taken": candidates.offsets[state] + choices,
+            "outcomes": np.array([self.rewards, ~self.terminated, ~self.is_last], np.float32),
+        }
+        labelled: Sequence[Any] = fragments
+        if hasattr(fragments[0], "costs"):
+            last_sizes = candidates.sizes[self.observations.states.offsets[1:] - 1]
+            blank = np.full(last_sizes.max(), np.nan, np.float32)
+            pairs = zip(labelled, last_sizes.tolist(), strict=True)
+            arrays["costs"] = np.concatenate(
+                [part for one, size in pairs for part in (one.costs, blank[:size])]
+            )
+        if hasattr(fragments[0], "log_probabilities"):
+            arrays["drawn_with"] = np.concatenate([one.log_probabilities for one in labelled])
+        sent = upload(arrays, model.device)
+        self.state: Tensor = sent["state"]
+        self.taken: Tensor = sent["taken"]
+        self.costs: Tensor | None = sent.get("costs")
+        self.drawn_with: Tensor | None = sent.get("drawn_with")
+        self._outcomes, self._longest = sent["outcomes"], max(sizes)
 
-    def returns(self, state_values: Tensor, gamma: float, lambda_: float) -> Tensor:
-        """By step, the λ-return. A fragment that was cut short bootstraps from its last state."""
-        following = np.where(self.terminated, 0, state_values.detach()[self.state + 1].cpu().numpy())
-        returns = _lambda_returns(self.rewards, following, self.is_last, float(gamma), float(lambda_))
-        return torch.from_numpy(returns).to(state_values.device)
+    def importance(self, log_probabilities: Tensor) -> Tensor | None:
+        """By step, V-trace's weight: its chance now over the runner's, cut at 1. None without overlap."""
+        if self.drawn_with is None:
+            return None
+        return (log_probabilities.detach() - self.drawn_with).clamp(max=0).exp()
 
+    def returns(
+        self, state_values: Tensor, gamma: float, lambda_: float, importance: Tensor | None = None
+    ) -> Tensor:
+        """By step, the λ-return. A fragment that was cut short bootstraps from its last state.
 
-@compiled
-def _lambda_returns(
-    rewards: np.ndarray, following: np.ndarray, is_last: np.ndarray, gamma: float, lambda_: float
-) -> np.ndarray:
-    returns = np.empty(len(rewards), np.float32)
-    for step in range(len(rewards) - 1, -1, -1):
-        future = (
-            following[step]
-            if is_last[step]
-            else (1 - lambda_) * following[step] + lambda_ * returns[step + 1]
-        )
-        returns[step] = rewards[step] + gamma * future
-    return returns
+        With `importance`, it is V-trace's: what follows a step is trusted by the weight of the next one.
+        """
+        rewards, goes_on, has_next = self._outcomes
+        trust = lambda_ * (has_next if importance is None else has_next * importance.roll(-1))
+        returns = rewards + gamma * (1 - trust) * goes_on * state_values.detach()[self.state + 1]
+        # Each return still lacks `carried` times the one `reach` steps on. Doubling avoids a loop by step.
+        carried, reach = gamma * trust, 1
+        while lambda_ and reach < self._longest:
+            returns = returns.addcmul(carried, returns.roll(-reach))
+            carried, reach = carried * carried.roll(-reach), 2 * reach
+        return returns

@@ -1,5 +1,6 @@
 """The array path's Learner. An algorithm's own learner adds only its loss."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
@@ -13,6 +14,7 @@ from torch import Tensor
 from rllib_parse.envs.registry import make_packed
 from rllib_parse.errors import DivergedError
 from rllib_parse.models.scorer import Model, Scores, numpy_weights
+from rllib_parse.models.transfer import download
 from rllib_parse.training.experience import Fragment, Steps
 from rllib_parse.training.module import PACKED
 
@@ -26,7 +28,7 @@ class ArrayLearner(TorchLearner):
         super().build()
         self.env = make_packed(self.config.env, **self.config.env_config)
         self.model: Model = self.module[DEFAULT_MODULE_ID].unwrapped().model
-        self._logged: dict[str, list[float]] = defaultdict(list)
+        self._logged: dict[str, list[Tensor]] = defaultdict(list)
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         parameters = self.get_parameters(self.module[module_id])
@@ -46,7 +48,11 @@ class ArrayLearner(TorchLearner):
         self._logged.clear()
         self.learn(training_data.batch, int(timesteps["steps"]))
         self._weights_seq_no += 1
-        return {name: fmean(values) for name, values in self._logged.items()}
+        found = iter(download([value for values in self._logged.values() for value in values]))
+        means = {name: fmean(next(found).item() for _ in values) for name, values in self._logged.items()}
+        if not math.isfinite(means.get("loss", 0)):
+            raise DivergedError("the loss is not finite: training has diverged. Try a lower --lr")
+        return means
 
     def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
         """Every learner gets as many minibatches, and must call `descend` as many times."""
@@ -65,8 +71,6 @@ class ArrayLearner(TorchLearner):
         return Scores(**self.module[DEFAULT_MODULE_ID].forward_train({PACKED: steps.batch, "values": values}))
 
     def descend(self, loss: Tensor) -> None:
-        if not torch.isfinite(loss):
-            raise DivergedError("the loss is not finite: training has diverged. Try a lower --lr")
         optimizer = self.get_optimizer()
         optimizer.zero_grad()
         loss.backward()
@@ -75,9 +79,10 @@ class ArrayLearner(TorchLearner):
         optimizer.step()
         self.log(loss=loss)
 
-    def log(self, **values: Tensor) -> None:
+    def log(self, **values: Tensor | float) -> None:
+        """Each name's mean goes to the results' `learning`, and to metrics.csv. A GPU is not waited for."""
         for name, value in values.items():
-            self._logged[name].append(value.item())
+            self._logged[name].append(torch.as_tensor(value).detach().clone())
 
     def numpy_weights(self) -> dict[str, Any]:
         return numpy_weights(self.model)

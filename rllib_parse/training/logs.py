@@ -15,13 +15,16 @@ METRIC_COLUMNS = (
     *("train_return", "train_steps", "train_regret", "train_masked_actions"),
     *("validation_return", "validation_steps", "validation_regret", "validation_unfinished", "validation_f1"),
     *("lr", "epsilon", "loss", "value_loss", "entropy", "action_value", "clip_fraction", "replay_steps"),
-    *("chosen_cost", "validation_uas", "validation_las"),
+    *("chosen_cost", "validation_uas", "validation_las", "validation_at"),
 )
 EPISODE_COLUMNS = ("steps", "episode_return", "episode_steps", "episode_regret", "episode_unfinished")
 
 
 class CsvLog:
-    """Rows whose first column is the run's step count. They reach the disk at `flush`."""
+    """Rows whose first column is the run's step count. They reach the disk at `flush`.
+
+    A name that is new becomes a further column.
+    """
 
     def __init__(self, path: Path, columns: tuple[str, ...], resumed_at: int) -> None:
         self.path, self.columns = path, columns
@@ -33,11 +36,15 @@ class CsvLog:
         self._keeps_file = False
 
     def flush(self) -> None:
+        columns = tuple(dict.fromkeys([*self.columns, *(name for row in self.pending for name in row)]))
+        if self._keeps_file and columns != self.columns:
+            self.pending, self._keeps_file = [*read_rows(self.path), *self.pending], False
+        self.columns = columns
         with atomically(self.path) as scratch:
             if self._keeps_file:
                 shutil.copyfile(self.path, scratch)
             with scratch.open("a", newline="", encoding="utf-8") as file:
-                writer = csv.DictWriter(file, self.columns, extrasaction="ignore")
+                writer = csv.DictWriter(file, self.columns)
                 if not self._keeps_file:
                     writer.writeheader()
                 writer.writerows(self.pending)
@@ -72,9 +79,8 @@ class RunLogs:
         for name, value in row.items():
             self.board.add_scalar(name, value, result["steps"])
         for episode in episodes:
-            self.episodes.pending.append(
-                {"steps": result["steps"], **{f"episode_{n}": v for n, v in episode.items()}}
-            )
+            own = {name: episode.get(name.removeprefix("episode_")) for name in EPISODE_COLUMNS}
+            self.episodes.pending.append(own | {"steps": result["steps"]})
 
     def flush(self) -> None:
         self.metrics.flush()
@@ -86,11 +92,11 @@ class RunLogs:
 
         figure, rows = Figure(figsize=(7, 4), layout="constrained"), read_rows(self.folder / METRICS)
         axes = figure.subplots()
-        for column, label, style in (
-            ("train_regret", "train (exploring)", "-"),
-            ("validation_regret", "validation (greedy)", "o-"),
+        for at, column, label, style in (
+            ("steps", "train_regret", "train (exploring)", "-"),
+            ("validation_at", "validation_regret", "validation (greedy)", "o-"),
         ):
-            if points := [(int(row["steps"]), float(row[column])) for row in rows if row[column]]:
+            if points := [(int(row[at] or row["steps"]), float(row[column])) for row in rows if row[column]]:
                 axes.plot(*zip(*points, strict=True), style, label=label, markersize=4)
         for (name, regret), style in zip(baselines.items(), ("--", "-.", ":"), strict=False):
             axes.axhline(regret, color="grey", linestyle=style, linewidth=1, label=name)

@@ -3,64 +3,58 @@
 Runners label each state that they roll in to with its actions' costs, and learners fit the scores to those.
 """
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from rllib_parse.envs.protocol import PackedEnv, Rows
-from rllib_parse.models.groups import best_choices, group_sum, log_softmax
+from rllib_parse.models.groups import best_rows, group_sum, log_softmax
 from rllib_parse.models.scorer import Model
 from rllib_parse.training.array_algorithm import ArrayAlgorithm, ArrayConfig
 from rllib_parse.training.collector import Collector, Explore
 from rllib_parse.training.experience import Steps
-from rllib_parse.training.learner import ArrayLearner, Minibatches
+from rllib_parse.training.learner import ArrayLearner
 from rllib_parse.training.search_collector import RollIn, Search, SearchCollector
 
+Costs = np.ndarray | Tensor  # By candidate. One that was not tried has NaN.
 SETTLED = -9.0  # A costly action that scores below this has next to no gradient, and is skipped.
 UNTRIED = -1e4
 
 
-def softmax_loss(scores: Tensor, costs: np.ndarray, candidates: Rows[Tensor], free_weight: float) -> Tensor:
+def softmax_loss(scores: Tensor, costs: Costs, candidates: Rows[Tensor], free_weight: float) -> Tensor:
     """The expected cost, and the log-loss of the free actions together, which never flattens out."""
-    cost = torch.from_numpy(costs).to(scores.device)
-    is_tried, is_free = ~cost.isnan(), cost == 0
+    cost = torch.as_tensor(costs).to(scores.device)
+    is_tried, is_free = ~cost.isnan(), (cost == 0).float()
     chances = log_softmax(torch.where(is_tried, scores, UNTRIED), candidates).exp()
-    free = group_sum(chances * is_free, candidates)[group_sum(is_free.float(), candidates) > 0]
-    return (chances * cost.nan_to_num()).sum() - free_weight * (free + 1e-8).log().sum()
+    free = torch.where(group_sum(is_free, candidates) > 0, group_sum(chances * is_free, candidates) + 1e-8, 1)
+    return (chances * cost.nan_to_num()).sum() - free_weight * free.log().sum()
 
 
-def logistic_loss(scores: Tensor, costs: np.ndarray, _: Rows[Tensor], free_weight: float) -> Tensor:
+def logistic_loss(scores: Tensor, costs: Costs, _: Rows[Tensor], free_weight: float) -> Tensor:
     """One against all: each score is the log-odds that its action is free, with errors weighed by cost."""
-    rows = np.flatnonzero((costs == 0) | ((costs > 0) & (scores.detach().cpu().numpy() > SETTLED)))
-    scores = scores.index_select(0, torch.from_numpy(rows).to(scores.device))
-    cost = torch.from_numpy(costs[rows]).to(scores.device)
-    missed = free_weight * functional.softplus(-scores)
-    return torch.where(cost == 0, missed, cost * functional.softplus(scores)).sum()
+    cost = torch.as_tensor(costs).to(scores.device)
+    is_counted = (cost == 0) | ((cost > 0) & (scores > SETTLED))
+    if scores.is_cpu:  # Few are counted. A GPU would have to be waited for, to learn how many.
+        rows = torch.from_numpy(np.flatnonzero(is_counted.numpy()))
+        scores, cost, is_counted = (one.index_select(0, rows) for one in (scores, cost, is_counted))
+    weights = torch.where(is_counted, torch.where(cost == 0, free_weight, cost), 0)
+    return (weights * functional.softplus(torch.where(cost == 0, -scores, scores))).sum()
 
 
 COST_LOSSES = {"softmax": softmax_loss, "logistic": logistic_loss}
 
 
 class SearchLearner(ArrayLearner):
-    def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
-        for fragments in minibatches:
-            steps = Steps(fragments, self.env, self.model)
-            candidates = steps.observations.candidates
-            is_labelled = np.ones(len(candidates.sizes), bool)
-            is_labelled[steps.observations.states.offsets[1:] - 1] = False
-            costs = np.full(len(candidates), np.nan, np.float32)
-            labels: list[Any] = list(fragments)
-            costs[np.repeat(is_labelled, candidates.sizes)] = np.concatenate([one.costs for one in labels])
-            self.descend(self.search_loss(steps, costs))
+    def loss(self, steps: Steps) -> Tensor:
+        assert steps.costs is not None
+        return self.search_loss(steps, steps.costs)
 
-    def search_loss(self, steps: Steps, costs: np.ndarray) -> Tensor:
-        config, candidates = self.config, steps.observations.candidates
+    def search_loss(self, steps: Steps, costs: Costs) -> Tensor:
+        config = self.config
         scores, values = self.score(steps, values=config.vf_loss_coeff > 0)
-        chosen = candidates.offsets[:-1] + best_choices(scores.detach().cpu().numpy(), candidates)
-        self.log(chosen_cost=torch.tensor(np.nansum(costs[chosen]) / len(steps.state)))
+        costs = torch.as_tensor(costs).to(scores.device)
+        self.log(chosen_cost=costs[best_rows(scores, steps.batch.candidates)].nansum() / len(steps.state))
         total = COST_LOSSES[config.cost_loss](scores, costs, steps.batch.candidates, config.free_weight)
         if values is None:
             return total / len(steps.state)

@@ -1,4 +1,4 @@
-"""The RLModule. It takes packed batches from our algorithms, and padded ones from stock PPO and DQN."""
+"""The RLModule. It takes packed batches from our algorithms, and padded ones from RLlib's own."""
 
 from functools import partial
 from typing import Any
@@ -8,7 +8,12 @@ import torch
 from ray.rllib.algorithms.dqn.dqn_learner import QF_NEXT_PREDS, QF_PREDS, QF_TARGET_NEXT_PREDS
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.utils import make_target_network
-from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI, ValueFunctionAPI
+from ray.rllib.core.rl_module.apis import (
+    TARGET_NETWORK_ACTION_DIST_INPUTS,
+    QNetAPI,
+    TargetNetworkAPI,
+    ValueFunctionAPI,
+)
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.utils.schedules.scheduler import Scheduler
@@ -104,6 +109,10 @@ class CandidateModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI
                 output[QF_NEXT_PREDS] = self.compute_q_values(following)[QF_PREDS]
         return output | self.compute_q_values(batch)
 
+    def get_state(self, *_: Any, **__: Any) -> Weights:
+        """RLlib's own would cut a look-up table's keys to 32 bits. Copies, so that training leaves them be."""
+        return {name: array.copy() for name, array in numpy_weights(self).items()}
+
     def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:
         return (
             self._score(self.model, batch[Columns.OBS], MASKED_LOGIT)[1] if embeddings is None else embeddings
@@ -119,4 +128,10 @@ class CandidateModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI
         return [(self.model, self.target)]
 
     def forward_target(self, batch: dict[str, Any]) -> dict[str, Tensor]:
+        if not self.is_q_network:  # APPO's target is a policy.
+            return {
+                TARGET_NETWORK_ACTION_DIST_INPUTS: self._score(self.target, batch[Columns.OBS], MASKED_LOGIT)[
+                    0
+                ]
+            }
         return {QF_PREDS: self._score(self.target, batch[Columns.OBS], -torch.inf)[0]}

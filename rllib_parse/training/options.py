@@ -36,6 +36,8 @@ SET_FOR_EACH_RUN = (
     "address",
     "env_runners",
     "learners",
+    "overlap",
+    "max_lag",
 )
 
 
@@ -95,6 +97,13 @@ class RunOptions(Options):
     checkpoint_seconds: float = option(20, "The time between checkpoints.", ge=0)
     env_runners: int = option(0, "Remote runners; 0 samples in this process.", ge=0)
     learners: int = option(0, "Remote learners; 0 learns in this process.", ge=0)
+    overlap: bool = option(False, "Let the runners go on sampling while the learners update.")
+    max_lag: int = option(
+        2, "With --overlap: the most rounds that runners' weights may be behind.", ge=1, le=64
+    )
+    device: Literal["auto", "cpu", "cuda"] = option(
+        "auto", "Where to learn. auto takes a GPU if one is usable."
+    )
     gpus_per_learner: float | None = option(None, "By default 1 where there is a GPU, else 0.", ge=0, le=1)
     threads: int = option(1, "Torch threads for each learner.", ge=1)
     cpus: int | None = option(
@@ -107,6 +116,13 @@ class RunOptions(Options):
         if sum(limit is not None for limit in (self.steps, self.episodes, self.minutes)) > 1:
             raise ValueError("give only one of steps, episodes and minutes")
         return self
+
+    @property
+    def wants_gpu(self) -> bool | None:
+        """None leaves it to what is there. `device` has the last word, so one flag moves a stored run."""
+        if self.device != "auto":
+            return self.device == "cuda"
+        return None if self.gpus_per_learner is None else self.gpus_per_learner > 0
 
     @field_validator("steps", "episodes", mode="before")
     @classmethod

@@ -9,16 +9,20 @@ from torch import Tensor
 from rllib_parse.models.groups import log_softmax
 from rllib_parse.training.a2c import A2CConfig, A2CLearner
 from rllib_parse.training.array_algorithm import ArrayAlgorithm, ArrayConfig
-from rllib_parse.training.experience import Steps
+from rllib_parse.training.experience import Steps, weighted_mean
 from rllib_parse.training.learner import ArrayLearner, Minibatches
 
 
 class Before(NamedTuple):
-    """By step, under the weights that took it."""
+    """By step, under the weights that the round's learning began with.
+
+    Clipping keeps the policy near those, and `importance` corrects for runners that had older ones.
+    """
 
     log_probabilities: Tensor
     returns: Tensor
     advantages: Tensor
+    importance: Tensor | None = None
 
 
 class PPOLearner(A2CLearner):
@@ -33,10 +37,12 @@ class PPOLearner(A2CLearner):
     @torch.no_grad()
     def _before(self, steps: Steps) -> Before:
         logits, values = self.model.eval()(steps.batch, values=True)
-        returns = steps.returns(values, self.config.gamma, self.config.lambda_)
+        taken = log_softmax(logits, steps.batch.candidates)[steps.taken]
+        importance = steps.importance(taken)
+        returns = steps.returns(values, self.config.gamma, self.config.lambda_, importance)
         advantages = returns - values[steps.state]
         advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-6)
-        return Before(log_softmax(logits, steps.batch.candidates)[steps.taken], returns, advantages)
+        return Before(taken, returns, advantages, importance)
 
     def clipped_loss(self, steps: Steps, before: Before) -> Tensor:
         logits, values = self.score(steps, values=True)
@@ -44,9 +50,10 @@ class PPOLearner(A2CLearner):
         log_probabilities = log_softmax(logits, steps.batch.candidates)
         ratio = (log_probabilities[steps.taken] - before.log_probabilities).exp()
         clipped = ratio.clamp(1 - self.config.clip_param, 1 + self.config.clip_param)
-        policy_loss = -torch.minimum(ratio * before.advantages, clipped * before.advantages).mean()
+        gains = torch.minimum(ratio * before.advantages, clipped * before.advantages)
+        policy_loss, errors = -weighted_mean(gains, before.importance), before.returns - values[steps.state]
         self.log(clip_fraction=(ratio != clipped).float().mean())
-        return self.total_loss(steps, policy_loss, before.returns - values[steps.state], log_probabilities)
+        return self.total_loss(steps, policy_loss, errors, log_probabilities, before.importance)
 
 
 class PPOConfig(A2CConfig):

@@ -70,9 +70,11 @@ def _train_one(
     config: dict[str, str], folder: Path, pending: dict[str, tuple[dict[str, Any], Materials]]
 ) -> dict[str, Any]:
     settings, materials = pending[config["run"]]
-    return {
-        "regret": train(out=folder / config["run"], resume=True, materials=materials, **settings)["regret"]
-    }
+    latest: dict[str, Any] = {}
+    results = train(
+        out=folder / config["run"], resume=True, materials=materials, watcher=latest.update, **settings
+    )
+    return {"regret": results["regret"], "device": latest.get("device")}
 
 
 def _run_all(folder: Path, pending: dict[str, tuple[dict[str, Any], Materials]], cpus: Any) -> dict[str, str]:
@@ -80,12 +82,15 @@ def _run_all(folder: Path, pending: dict[str, tuple[dict[str, Any], Materials]],
     import ray
     from ray import tune
 
-    from rllib_parse.training.cluster import local_ray, quiet_logs
+    from rllib_parse.training.cluster import check_resources, local_ray, quiet_logs
     from rllib_parse.training.trials import Progress, last_line
 
     with quiet_logs(), local_ray(cpus and int(cpus)), tempfile.TemporaryDirectory() as storage:
         have = ray.cluster_resources()
-        share = {"CPU": 1, "GPU": int(100 * min(1, have.get("GPU", 0) / have["CPU"])) / 100}
+        wanted = TrainOptions.checked(next(iter(pending.values()))[0]).wants_gpu
+        check_resources({"GPU": bool(wanted)}, "--device cuda")
+        gpus = 0 if wanted is False else have.get("GPU", 0)
+        share = {"CPU": 1, "GPU": int(100 * min(1, gpus / have["CPU"])) / 100}
         trainable = tune.with_resources(
             tune.with_parameters(_train_one, folder=folder, pending=pending), share
         )

@@ -4,6 +4,7 @@ It asks the environment only for its reference costs and for copies of its state
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -68,8 +69,8 @@ class SearchCollector(Collector):
         else:
             costs = np.ones_like(exact)
             costs[candidates.offsets[:-1] + advised] = 0
-        for kept, own in zip(self._costs, np.split(costs, candidates.offsets[1:-1]), strict=True):
-            kept.append(own)
+        for kept, (first, stop) in zip(self._costs, pairwise(candidates.offsets.tolist()), strict=True):
+            kept.append(costs[first:stop])
         follows = self.stream.random(len(self.slots)) < explore.reference_share
         return np.where(follows, advised, explore(scores, candidates, self.stream))
 

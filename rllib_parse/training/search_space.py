@@ -1,8 +1,11 @@
 """A sweep's file: a training configuration in which any value may be a search space. It needs no Ray."""
 
+import copy
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from typing import Any, Literal, NamedTuple
 
 from rllib_parse.errors import InputError
@@ -40,14 +43,22 @@ class Space(NamedTuple):
 class SweepPlan:
     options: SweepOptions
     fixed: dict[str, Any]
-    spaces: dict[str, Space]
+    spaces: dict[str, Space]  # One inside `algo_options` is named by its path, with dots.
+
+    def settings(self, drawn: Mapping[str, Any]) -> dict[str, Any]:
+        """The training options for one value from each space."""
+        settings = copy.deepcopy(self.fixed)
+        for name, value in drawn.items():
+            *outer, last = name.split(".")
+            reduce(getitem, outer, settings)[last] = value
+        return settings
 
     def probes(self) -> Iterator[dict[str, Any]]:
         """Settings that between them hold every listed value and both ends of every range."""
         first = {name: space.values[0] for name, space in self.spaces.items()}
-        yield self.fixed | first
+        yield self.settings(first)
         for name, space in self.spaces.items():
-            yield from (self.fixed | first | {name: value} for value in space.values[1:])
+            yield from (self.settings(first | {name: value}) for value in space.values[1:])
 
     def readings(self) -> Iterator[dict[str, Any]]:
         """Settings that between them need every corpus, rung, split and set of word vectors."""
@@ -71,16 +82,29 @@ def read_plan(path: StrPath) -> SweepPlan:
         section = values.pop("sweep", None) or {}
         if not isinstance(section, dict):
             raise InputError("expected lines of `key: value` for 'sweep'")
+        if dotted := [name for name in values if "." in str(name)]:
+            raise InputError(f"unknown option {dotted[0]!r}; indent a setting under algo_options instead")
         spaces = {name: _space(name, value) for name, value in values.items() if _is_space(name, value)}
-        plan = SweepPlan(
-            SweepOptions.checked(section), {n: v for n, v in values.items() if n not in spaces}, spaces
-        )
+        fixed = {name: value for name, value in values.items() if name not in spaces}
+        spaces |= _take_inner_spaces("algo_options", fixed.get("algo_options"))
+        plan = SweepPlan(SweepOptions.checked(section), fixed, spaces)
         _check(plan)
     return plan
 
 
 def _is_space(name: str, value: Any) -> bool:
     return isinstance(value, dict) and (name != "algo_options" or not value.keys().isdisjoint(LISTS))
+
+
+def _take_inner_spaces(path: str, settings: Any) -> dict[str, Space]:
+    """Removes the spaces from nested settings, in which a mapping may also be just a value."""
+    spaces = {}
+    for name, value in list(settings.items()) if isinstance(settings, dict) else ():
+        if isinstance(value, dict) and not value.keys().isdisjoint(LISTS + RANGES):
+            spaces[f"{path}.{name}"] = _space(f"{path}.{name}", settings.pop(name))
+        else:
+            spaces |= _take_inner_spaces(f"{path}.{name}", value)
+    return spaces
 
 
 def _space(name: str, value: dict[str, Any]) -> Space:

@@ -1,6 +1,7 @@
 """A sweep from start to finish: search on validation, then train the winner afresh and test it once."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -32,13 +33,17 @@ def sweep(
     storage: str | None = None,
     address: str | None = None,
     cpus: int | None = None,
+    device: str | None = None,
 ) -> dict[str, Any]:
     """Returns the ranked `trials`, the `best` settings, and the `final` runs' test results.
 
     `storage` is a shared folder or a bucket's address for the trials; the results are copied there too.
+    `device` overrides the file's, for the trials and the winner.
     """
     plan, folder = read_plan(config), Path(out).expanduser().resolve()
     _check_folder(folder, plan, resume)
+    if device:
+        plan = replace(plan, fixed=plan.fixed | {"device": device})
     readings = map(TrainOptions.checked, plan.readings())
     materials = {materials_key(options): read_materials(options) for options in readings}
     with quiet_logs():
@@ -125,7 +130,7 @@ def _search_and_test(
     rows = write_ranking(folder, plan, outcomes)
     if not outcomes or outcomes[0].status.startswith("failed") or not outcomes[0].history:
         raise InputError(f"no trial gave a result; see {folder / 'trials.md'}")
-    options = TrainOptions.checked(plan.fixed | outcomes[0].settings)
+    options = TrainOptions.checked(plan.settings(outcomes[0].settings))
     own = materials[materials_key(options)]
     best = resolved(options, algorithm_config(options, *own)).model_dump(mode="json", exclude_unset=True)
     write_text(folder / BEST, yaml.safe_dump(best, sort_keys=False))

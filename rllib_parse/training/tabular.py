@@ -1,8 +1,13 @@
 """Tabular Q-learning: DQN's exploration and targets, over a look-up table."""
 
+from pathlib import Path
 from typing import Any
 
+from ray.rllib.core import DEFAULT_MODULE_ID
+
 from rllib_parse.models.options import TABLE
+from rllib_parse.models.policy import load_policy
+from rllib_parse.models.scorer import numpy_weights
 from rllib_parse.models.table import LookupTable
 from rllib_parse.training.array_algorithm import ArrayConfig
 from rllib_parse.training.dqn import DQN, DQNConfig, DQNLearner
@@ -51,3 +56,9 @@ class Tabular(DQN):
     @classmethod
     def get_default_config(cls) -> ArrayConfig:
         return TabularConfig(cls)
+
+    def _restore_ours(self, folder: Path) -> None:
+        """The first release's learner state has only half of each key. The policy beside it has them whole."""
+        super()._restore_ours(folder)
+        table = numpy_weights(load_policy(folder).model)
+        self.set_weights({DEFAULT_MODULE_ID: {f"model.{name}": array for name, array in table.items()}})

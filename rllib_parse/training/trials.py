@@ -8,7 +8,8 @@ from typing import Any
 import ray
 from ray import tune
 
-from rllib_parse.training.build import algorithm_config, use_gpus
+from rllib_parse.errors import InputError
+from rllib_parse.training.build import algorithm_config, gpu_fault, use_gpus
 from rllib_parse.training.materials import Materials, materials_key
 from rllib_parse.training.options import TrainOptions
 from rllib_parse.training.search_space import SweepPlan
@@ -22,12 +23,11 @@ class Trial(tune.Trainable):
 
     def setup(self, config: dict[str, Any], plan: SweepPlan, materials: dict[str, Materials]) -> None:
         self.plan, self.materials, self.algorithms = plan, materials, []
-        options = TrainOptions.checked(plan.fixed | config)
+        options = TrainOptions.checked(plan.settings(config))
         for seed in range(options.seed, options.seed + plan.options.seeds):
             own = options.model_copy(update={"seed": seed, "validations": 0})
             built = algorithm_config(own, *materials[materials_key(options)])
-            gpus = own.gpus_per_learner or 0 if own.learners else float(bool(ray.get_gpu_ids()))
-            use_gpus(built, own, gpus)
+            use_gpus(built, own, _learner_gpus(own) if own.learners else _own_gpus(own))
             if own.budget.steps:
                 built.steps_per_iteration = min(2048, max(1, own.budget.steps // (4 * plan.options.stages)))
             self.algorithms.append(built.build_algo())
@@ -49,6 +49,7 @@ class Trial(tune.Trainable):
             "steps": first.counters.steps,
             "seconds": sum(algorithm.counters.seconds for algorithm in self.algorithms),
             "remote_runners": first.env_runner_group.num_healthy_remote_workers(),
+            "device": first.device_name,
             "complete": done,
             "done": done,
         }
@@ -78,12 +79,26 @@ class Trial(tune.Trainable):
             algorithm.stop()
 
 
+def _learner_gpus(options: TrainOptions) -> float:
+    return (options.gpus_per_learner or 1.0) if options.wants_gpu else 0.0
+
+
+def _own_gpus(options: TrainOptions) -> float:
+    """A trial that Tune gave a GPU was meant to use it."""
+    if options.device == "cpu" or not ray.get_gpu_ids():
+        return 0.0
+    if fault := gpu_fault():
+        raise InputError(f"the GPU cannot be used: {fault}")
+    return 1.0
+
+
 def trial_bundles(plan: SweepPlan, settings: dict[str, Any]) -> list[dict[str, float]]:
     """The trial's own resources, and then its runners' and its learners', in the order that RLlib expects."""
-    sweep, options = plan.options, TrainOptions.checked(plan.fixed | settings)
-    learner = {"GPU": options.gpus_per_learner} if options.gpus_per_learner else {"CPU": options.threads}
+    sweep, options = plan.options, TrainOptions.checked(plan.settings(settings))
+    learner = {"GPU": _learner_gpus(options)} if _learner_gpus(options) else {"CPU": options.threads}
     workers = [{"CPU": 1.0}] * options.env_runners + [learner] * options.learners
-    own = {"CPU": sweep.cpus_per_trial, "GPU": sweep.gpus_per_trial}
+    gpus = sweep.gpus_per_trial or float(options.device == "cuda" and not options.learners)
+    own = {"CPU": sweep.cpus_per_trial, "GPU": 0 if options.device == "cpu" else gpus}
     return [own, *({name: amount * sweep.seeds for name, amount in one.items()} for one in workers)]
 
 
@@ -98,7 +113,12 @@ class Progress(tune.Callback):
         self.metric = metric
 
     def on_trial_complete(self, iteration: int, trials: list, trial: Any, **_: Any) -> None:
-        print(f"{trial}: {self.metric} {trial.last_result.get(self.metric)}", file=sys.stderr, flush=True)
+        found = trial.last_result
+        print(
+            f"{trial}: {self.metric} {found.get(self.metric)}, on {found.get('device')}",
+            file=sys.stderr,
+            flush=True,
+        )
 
     def on_trial_error(self, iteration: int, trials: list, trial: Any, **_: Any) -> None:
         print(f"{trial}: failed", file=sys.stderr, flush=True)

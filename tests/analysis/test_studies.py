@@ -101,7 +101,9 @@ def test_the_held_out_study_agrees_with_evaluate(cli, reader_run, tmp_path):
     evaluated = rllib_parse.evaluate(reader_run)
     assert whole["f1"] == pytest.approx(evaluated["f1"]) and whole["low"] < whole["f1"] < whole["high"]
     assert whole["f1"] > 0.7 > evaluated["baselines"]["random"]["f1"] and pcfg["f1"] > 0.7
-    assert results["effort"][0]["after_wrong"] > results["effort"][0]["after_right"]
+    steps, extra = results["effort"]  # On so few words, the difference may have either sign.
+    assert steps["low"] < steps["after_wrong"] - steps["after_right"] < steps["high"]
+    assert 0 < steps["wrong_tokens"] < steps["right_tokens"] and extra["after_right"] < steps["after_right"]
     assert "does not apply" in cli("study", "held-out", reader_run, "--human", "x").err
 
 

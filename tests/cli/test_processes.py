@@ -48,10 +48,11 @@ def survivors(processes):
     return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
 
 
-def test_a_killed_run_resumes_with_its_counters_and_schedule(start, tmp_path):
+@pytest.mark.parametrize("overlap", [(), ("--overlap", "--env-runners", 1)], ids=["in turn", "overlapped"])
+def test_a_killed_run_resumes_with_its_counters_and_schedule(start, tmp_path, overlap):
     run = tmp_path / "run"
     process = start(
-        "--hidden-size", 8, "--steps", 24576, "--exploration-fraction", 1, "--checkpoint-seconds", 0
+        "--hidden-size", 8, "--steps", 24576, "--exploration-fraction", 1, "--checkpoint-seconds", 0, *overlap
     )
     children = wait_for_steps(process, run, 6000)
     process.kill()
@@ -64,9 +65,11 @@ def test_a_killed_run_resumes_with_its_counters_and_schedule(start, tmp_path):
 
     out, err = start("--resume", "--json").communicate(timeout=240)
     assert json.loads(out)["training"]["steps"] == 24576
-    assert all("steps; regret" in line for line in err.splitlines()), err
+    device, *progress = err.splitlines()
+    assert device.startswith("Learning on c") and all("steps; regret" in line for line in progress), err
     rows = read_rows(run / "metrics.csv")
-    assert rows[: len(before)] == before
+    assert all(old.items() <= new.items() for old, new in zip(before, rows, strict=False))
+    assert ("lag" in rows[-1]) == bool(overlap)
     assert [int(row["steps"]) for row in rows] == list(range(2048, 24577, 2048))
     assert [float(row["epsilon"]) for row in rows] == pytest.approx(
         [1 - 0.99 * (int(row["steps"]) - 512) / 24576 for row in rows]

@@ -1,12 +1,14 @@
 """What a user's own package might hold."""
 
 import torch
+from ray.rllib.algorithms.appo import APPO
+from ray.rllib.algorithms.appo.torch.appo_torch_learner import APPOTorchLearner
 from ray.rllib.algorithms.ppo import PPO
 
 from rllib_parse.models.encoder import ChartEncoder, Encoder, Encoding
 from rllib_parse.models.features import Term
 from rllib_parse.parsing.vocabulary import Vocabulary
-from rllib_parse.training.a2c import A2C, A2CConfig
+from rllib_parse.training.a2c import A2C, A2CConfig, A2CLearner
 
 
 class SumEncoder(ChartEncoder):
@@ -15,11 +17,19 @@ class SumEncoder(ChartEncoder):
         return torch.tanh(sums[first + count] - sums[first])
 
 
+class MyLearner(A2CLearner):
+    def learn(self, minibatches, steps_sampled):
+        self.log(my_setting=self.config.my_setting)
+        if steps_sampled > 2500:
+            self.log(my_late_metric=7)
+        super().learn(minibatches, steps_sampled)
+
+
 class MyA2C(A2C):
     @classmethod
     def get_default_config(cls):
         config = A2CConfig(cls).training(entropy_coeff=0.02)
-        config.my_setting = 1
+        config.learners(learner_class=MyLearner).my_setting = 1
         return config
 
 
@@ -27,6 +37,22 @@ class MyStockPPO(PPO):
     @classmethod
     def get_default_config(cls):
         return super().get_default_config().training(train_batch_size_per_learner=256, num_epochs=1)
+
+
+class BrokenLearner(APPOTorchLearner):
+    def compute_loss_for_module(self, **_):
+        raise ZeroDivisionError("in my loss")
+
+
+class BrokenAPPO(APPO):
+    @classmethod
+    def get_default_config(cls):
+        return (
+            super()
+            .get_default_config()
+            .learners(learner_class=BrokenLearner)
+            .reporting(min_time_s_per_iteration=0)
+        )
 
 
 class TopAndFront(Encoder):

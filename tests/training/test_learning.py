@@ -135,6 +135,6 @@ def test_a_time_budget_ends_an_iteration_early(task):
 
 def test_rllib_settings_that_the_array_path_lacks_are_refused():
     with pytest.raises(rllib_parse.InputError, match="validations"):
-        PPOConfig().evaluation(evaluation_interval=1).validate()
+        PPOConfig().evaluation(evaluation_num_env_runners=1).validate()
     with pytest.raises(rllib_parse.InputError, match="final_lr_fraction"):
         PPOConfig().training(lr=[[0, 0.1], [9, 0.01]]).validate()

@@ -27,9 +27,9 @@ def finish(algorithm):
     return result
 
 
-@pytest.mark.parametrize("algo", ["dqn", "ppo", "a2c"])
-def test_two_learners_keep_identical_weights_and_learn(task, algo, tmp_path):
-    algorithm = built(task, algo=algo, learners=2, steps=12000)
+@pytest.mark.parametrize(("algo", "overlap"), [("dqn", False), ("ppo", True), ("a2c", False)])
+def test_two_learners_keep_identical_weights_and_learn(task, algo, overlap, tmp_path):
+    algorithm = built(task, algo=algo, learners=2, steps=12000, overlap=overlap, env_runners=int(overlap))
     assert finish(algorithm)["validation_regret"] < 1.5  # The random policy's is over 4.
     one, other = (
         answer.get() for answer in algorithm.learner_group.foreach_learner(lambda it: it.numpy_weights())
@@ -44,8 +44,11 @@ def test_two_learners_keep_identical_weights_and_learn(task, algo, tmp_path):
     np.testing.assert_equal(alone.learner_group._learner.numpy_weights(), one)
 
 
-def test_runners_have_their_own_streams_and_training_outlives_one(task):
-    algorithm = built(task, algo="a2c", encoder="my_lab:SumEncoder", env_runners=2, steps=14000)
+@pytest.mark.parametrize("overlap", [False, True])
+def test_runners_have_their_own_streams_and_training_outlives_one(task, overlap):
+    algorithm = built(
+        task, algo="a2c", encoder="my_lab:SumEncoder", env_runners=2, steps=14000, overlap=overlap
+    )
     runners = algorithm.env_runner_group
     played = runners.foreach_env_runner(
         lambda it: [one.trajectory.example for one in it.sample().fragments], local_env_runner=False

@@ -151,29 +151,11 @@ def test_population_based_training_replaces_a_poor_trial(ray_session, tmp_path):
     assert all(0.4 <= row["gamma"] <= 0.6 for row in rows)
 
 
-@pytest.fixture
-def bucket(monkeypatch):
-    """A mock of S3 on loopback. The region and keys are given, so that no client goes looking for them."""
-    from moto.server import ThreadedMotoServer
-
-    for name, value in {
-        "ACCESS_KEY_ID": "test",
-        "SECRET_ACCESS_KEY": "test",
-        "EC2_METADATA_DISABLED": "true",
-    }.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    endpoint = f"endpoint_override=127.0.0.1:{server.get_host_and_port()[1]}"
-    yield f"s3://sweeps/mine?scheme=http&region=us-east-1&allow_bucket_creation=true&{endpoint}"
-    server.stop()
-
-
 @pytest.mark.slow
 def test_a_killed_sweep_resumes_from_a_bucket_without_repeating_finished_trials(bucket, tmp_path):
     from pyarrow import fs
 
+    bucket = bucket("mine")
     text = "algo: a2c\nhidden_size: 8\nsteps: {grid: [1024, 1152, 24576]}\nsweep: {stages: 2, final_seeds: 0}"
     command = [
         sys.executable,
