@@ -6,16 +6,23 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from rllib_parse.corpora.normalise import bare_category
 from rllib_parse.envs.protocol import Packed, offsets_of
 from rllib_parse.errors import InputError
 from rllib_parse.models import boundary_inputs
 from rllib_parse.models.cue_inputs import dotted_symbols, host_views, lexicon_vectors
-from rllib_parse.models.encoder import Batch, Encoder, Encoding, Memory
+from rllib_parse.models.encoder import ArrayEncoding, Batch, Encoder, Encoding, Memory
 from rllib_parse.models.features import Inputs, Term, weights
-from rllib_parse.models.layers import dropout, sparse_product
+from rllib_parse.models.fused import array_of, is_compiled
+from rllib_parse.models.layers import (
+    MOST_WEIGHTS,
+    dense_arrays,
+    dense_product,
+    dropout,
+    sparse_arrays,
+    sparse_product,
+)
 from rllib_parse.models.options import ModelOptions
 from rllib_parse.models.transfer import Arrays, Preparing
 from rllib_parse.parsing.boundary_cues import BOUNDARY_CUES, CUE_SIZES, boundary_cues
@@ -42,6 +49,12 @@ class CategoryWeights(nn.Module):
 
     def forward(self) -> Tensor:
         return self.own + self.bare.index_select(1, self.bare_of)
+
+    def rows(self) -> np.ndarray:
+        """[groups * categories, width], with no gradient."""
+        summed = array_of(self.bare).take(self.bare_of.numpy(), 1)
+        summed += array_of(self.own)
+        return summed.reshape(-1, summed.shape[2])
 
 
 def _sparse(vectors: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -71,9 +84,8 @@ class BoundaryEncoder(Encoder, Preparing):
         self.symbols = CategoryWeights(grammar, self.forms.slot_count, size, scale=0.1)
         self.marks = CategoryWeights(grammar, 4, size, scale=0.1)
         self.tags = CategoryWeights(grammar, 2, size, scale=0.3)
-        self.places = weights(
-            4, size, scale=0.3
-        )  # The first boundary, an inner one, and the last by `end_seen`.
+        # The first boundary, an inner one, and the last by `end_seen`.
+        self.places = weights(4, size, scale=0.3)
         self.layers = nn.ModuleList(nn.Linear(3 * size, size) for _ in range(LAYERS))
         self.ends = nn.Linear(size, 2 * size, bias=False)
         self.cue_hidden = weights(int(CUE_SIZES.sum()), 2 * size, scale=0.25)
@@ -122,11 +134,11 @@ class BoundaryEncoder(Encoder, Preparing):
         boundaries = self._boundaries(inputs)
         states = sparse_product(inputs["summaries"], boundaries, 2 * state_count).view(state_count, -1)
         dropped = self._dropped(boundaries)
-        at_start, at_end = (functional.linear(dropped, half) for half in self.ends.weight.chunk(2))
+        at_start, at_end = (dense_product(dropped, half.T) for half in self.ends.weight.chunk(2))
         cues = sparse_product(inputs["cues"], self.cue_hidden, inputs["cue_count"])
         forms = sparse_product(inputs["forms"], self.symbols().flatten(0, 1), inputs["form_count"])
         terms = [
-            Term(cues.relu_() @ self.cue_output, inputs["cue_index"]),
+            Term(dense_product(cues.relu_(), self.cue_output), inputs["cue_index"]),
             Term(self._dropped(forms), inputs["form_index"]),
             Term(at_start, inputs["starts"]),
             Term(at_end, inputs["ends"]),
@@ -140,8 +152,35 @@ class BoundaryEncoder(Encoder, Preparing):
         hidden = sparse_product(inputs["boundaries"], table, count)
         for layer in self.layers:
             windows = sparse_product(inputs["windows"], self._dropped(hidden), 3 * count).view(count, -1)
-            hidden = hidden + layer(windows).relu_()
+            hidden = hidden + dense_product(windows, layer.weight.T).add_(layer.bias).relu_()
         return hidden
+
+    def encode_arrays(self, observations: Packed[np.ndarray]) -> ArrayEncoding | None:
+        # A subclass may compute something else.
+        if type(self) is not BoundaryEncoder or not is_compiled(self.places):
+            return None
+        if self.layers[0].weight.numel() > MOST_WEIGHTS:
+            return None
+        inputs, state_count = self.prepare(observations), len(observations.states)
+        count = inputs["boundary_count"]
+        table = np.concatenate([self.marks.rows(), self.tags.rows(), array_of(self.places)])
+        hidden = sparse_arrays(inputs["boundaries"], table, count)
+        for layer in self.layers:
+            windows = sparse_arrays(inputs["windows"], hidden, 3 * count).reshape(count, -1)
+            added = dense_arrays(windows, array_of(layer.weight).T)
+            added += array_of(layer.bias)
+            hidden += np.maximum(added, 0, out=added)
+        cues = sparse_arrays(inputs["cues"], array_of(self.cue_hidden), inputs["cue_count"])
+        ends, size = array_of(self.ends.weight), hidden.shape[1]
+        tables = (
+            dense_arrays(np.maximum(cues, 0, out=cues), array_of(self.cue_output)),
+            sparse_arrays(inputs["forms"], self.symbols.rows(), inputs["form_count"]),
+            dense_arrays(hidden, ends[:size].T),
+            dense_arrays(hidden, ends[size:].T),
+        )
+        indices = inputs["cue_index"], inputs["form_index"], inputs["starts"], inputs["ends"]
+        states = sparse_arrays(inputs["summaries"], hidden, 2 * state_count).reshape(state_count, -1)
+        return ArrayEncoding(states, tables, indices)
 
     def _dropped(self, values: Tensor) -> Tensor:
         return dropout(values, self.dropout, self.training)

@@ -8,7 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from rllib_parse.parsing.boundary_cues import AWAITED, ENDS_HERE, STARTS_HERE, UNDER_WAY
+from rllib_parse.parsing.boundary_marks import AWAITED, ENDS_HERE, STARTS_HERE, UNDER_WAY
 from rllib_parse.parsing.compiled import NONE, checked
 from rllib_parse.parsing.edges import DOT, END, RULE, START, SYMBOL
 

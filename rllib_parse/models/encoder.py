@@ -24,6 +24,14 @@ class Encoding(NamedTuple):
     candidates: list[Term]  # Each: rows [any, hidden_size], and an index [candidates] into them.
 
 
+class ArrayEncoding(NamedTuple):
+    """An `Encoding` in NumPy, with each term's rows among `tables` and its index among `indices`."""
+
+    states: np.ndarray
+    tables: tuple[np.ndarray, ...]
+    indices: tuple[np.ndarray, ...]
+
+
 class Memory:
     """What an encoder keeps between the steps of running episodes, to avoid reading them again.
 
@@ -80,6 +88,13 @@ class Encoder(nn.Module):
 
     def forward(self, batch: Batch, memory: Memory | None = None) -> Encoding:
         raise NotImplementedError
+
+    def encode_arrays(self, observations: Packed[np.ndarray]) -> ArrayEncoding | None:
+        """What `forward` gives in evaluation mode, if the encoder can find it without torch.
+
+        An acting step of a small model spends more on calling torch than on arithmetic.
+        """
+        return None
 
 
 class ChartEncoder(Encoder):

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rllib_parse.models.features import Term
-from rllib_parse.models.lanes import Lanes, filled, lanes_for, load, store, total, where_positive
+from rllib_parse.models.lanes import Lanes, empty_table, filled, lanes_for, load, store, total, where_positive
 from rllib_parse.parsing.compiled import borrowing, compiled
 
 Arrays = tuple[np.ndarray, ...]  # One for each term. Numba compiles for their number, and unrolls the loop.
@@ -73,9 +73,11 @@ class _Fused(torch.autograd.Function):
         return None, *map(torch.from_numpy, (for_weight, *for_tables))
 
 
+@compiled
 def _zeros_like(table: np.ndarray) -> np.ndarray:
-    """Torch's memory begins at a cache line, so that no load or store of a row's lanes is split."""
-    return torch.zeros(table.shape).numpy()
+    zeros = empty_table(len(table), table.shape[1])
+    zeros[:] = 0
+    return zeros
 
 
 def vectorised(function: Any) -> Any:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
+import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -24,6 +26,14 @@ Lanes = tuple[None, ...]  # Only its length counts, which Numba knows when it co
 def lanes_for(width: int) -> Lanes:
     """The longest run that rows of this width are a whole number of."""
     return (None,) * max(count for count in range(1, MOST_LANES + 1) if width % count == 0)
+
+
+@numba.njit
+def empty_table(height: int, width: int) -> np.ndarray:
+    """It begins at a cache line, so that no load or store of a row's lanes is split."""
+    room = np.empty(height * width + 16, np.float32)
+    first = -np.int64(room.ctypes.data) % 64 // 4
+    return room[first : first + height * width].reshape(height, width)
 
 
 class RunType(types.Type):

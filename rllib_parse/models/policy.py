@@ -20,7 +20,6 @@ from rllib_parse.models.groups import best_choices
 from rllib_parse.models.options import TABLE, ModelOptions
 from rllib_parse.models.paper_inputs import stand_in_vectors
 from rllib_parse.models.scorer import Model, build_model
-from rllib_parse.models.transfer import download
 from rllib_parse.run_files import FORMAT_VERSION, check_version
 
 POLICY_FOLDER, SETTINGS, TASK, WEIGHTS = "policy", "policy.json", "task.json", "weights.safetensors"
@@ -41,10 +40,7 @@ class Actor:
     ) -> tuple[np.ndarray, np.ndarray | None, Packed[np.ndarray]]:
         observations = self.env.observe(slots)
         self.memory.slots = torch.from_numpy(slots)
-        with torch.no_grad():
-            scores, found = self.model(self.model.tensors(observations), self.memory, values)
-        arrays = download([scores] if found is None else [scores, found])
-        return arrays[0], None if found is None else arrays[1], observations
+        return *self.model.judge(observations, self.memory, values), observations
 
 
 @dataclass

@@ -12,7 +12,8 @@ from rllib_parse.envs.protocol import Packed
 from rllib_parse.errors import InputError
 from rllib_parse.models.encoder import Batch, Encoder, Memory
 from rllib_parse.models.features import Term
-from rllib_parse.models.fused import score_terms
+from rllib_parse.models.fused import array_of, score_arrays, score_terms
+from rllib_parse.models.layers import dense_arrays
 from rllib_parse.models.options import ENCODERS, MODELS, TABLE, ModelOptions
 from rllib_parse.models.transfer import Preparing, download, upload_batch
 from rllib_parse.options import find_class
@@ -41,6 +42,15 @@ class Model(nn.Module):
     def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
         raise NotImplementedError
 
+    def judge(
+        self, observations: Packed[np.ndarray], memory: Memory | None = None, values: bool = False
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """`forward` for acting: from the host's arrays to the host's arrays."""
+        with torch.no_grad():
+            scores, found = self(self.tensors(observations), memory, values)
+        arrays = download([scores] if found is None else [scores, found])
+        return arrays[0], None if found is None else arrays[1]
+
 
 class CandidateScorer(Model):
     """The chart's vector and `end_seen`, with a candidate's vector, go through one hidden layer."""
@@ -63,6 +73,20 @@ class CandidateScorer(Model):
         if not values:
             return Scores(scores, None)
         return Scores(scores, self.value_head(states.detach() if self.detach_value else states)[:, 0])
+
+    def judge(
+        self, observations: Packed[np.ndarray], memory: Memory | None = None, values: bool = False
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        needs_torch = values or self.training or type(self) is not CandidateScorer
+        if needs_torch or not (found := self.encoder.encode_arrays(observations)):
+            return super().judge(observations, memory, values)
+        states = np.concatenate([found.states, observations.states["end_seen"][:, None]], 1, dtype=np.float32)
+        hidden = dense_arrays(states, array_of(self.state_layer.weight).T)
+        hidden += array_of(self.state_layer.bias)
+        tables, indices = (hidden, *found.tables), (observations.candidates.group, *found.indices)
+        scores = score_arrays(tables, indices, array_of(self.output.weight)[0])
+        scores += array_of(self.output.bias)
+        return scores, None
 
 
 def numpy_weights(model: nn.Module) -> dict[str, np.ndarray]:

@@ -9,20 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rllib_parse.parsing.compiled import NONE, borrowing, checked, compiled, look_up, new_table, pasted, put
+from rllib_parse.parsing.boundary_marks import boundary_marks as boundary_marks
+from rllib_parse.parsing.compiled import NONE, borrowing, compiled, look_up, new_table, pasted, put
+from rllib_parse.parsing.cue_rules import Rules, is_well_formed
 from rllib_parse.parsing.cues import find_wanted
-from rllib_parse.parsing.edges import (
-    CANDIDATE_COLUMNS,
-    CHILD,
-    DOT,
-    EDGE_COLUMNS,
-    END,
-    EXTENDS,
-    KIND,
-    RULE,
-    START,
-    SYMBOL,
-)
+from rllib_parse.parsing.edges import CHILD, DOT, EDGE_COLUMNS, END, EXTENDS, KIND, RULE, START, SYMBOL
 from rllib_parse.parsing.lookahead import (
     BEGINS,
     PRECEDES,
@@ -55,21 +46,6 @@ BOUNDARY_CUES = {
 }
 CUE_SIZES = np.array([size for _, size in BOUNDARY_CUES.values()])
 CUE_BITS, CUE_MASK = 3, 7  # No cue has more than eight values.
-# What is marked at a boundary, by category.
-ENDS_HERE, STARTS_HERE, AWAITED, UNDER_WAY = range(4)
-
-
-class _Rules(NamedTuple):
-    """What is needed of the grammar's tables, which `borrowing` code cannot open."""
-
-    start: int
-    category_count: int
-    first_item: np.ndarray
-    next_symbol: np.ndarray
-    last_symbol: np.ndarray
-    symbols_left: np.ndarray
-    corners: np.ndarray
-    roles: np.ndarray
 
 
 class _State(NamedTuple):
@@ -78,9 +54,7 @@ class _State(NamedTuple):
     tags: np.ndarray  # [words back, categories], as are the next two: `sure` and `maybe` of `fill_stretches`.
     maybe: np.ndarray
     sure: np.ndarray  # The tags, and the chart's constituents.
-    onward: (
-        np.ndarray
-    )  # [positions, categories], as are the next three: the ends that a waiting edge can use.
+    onward: np.ndarray  # [positions, categories], as are the next three: the ends that waiting edges can use.
     reached: np.ndarray  # The furthest end of a live edge.
     taken: np.ndarray  # Whether a live edge that ends here has it as its last child.
     wanted: np.ndarray
@@ -107,7 +81,7 @@ def boundary_cues(
 
     A cue that is not `kept` is zero. Row 0, all zeros, is for every edge that no parse can use.
     """
-    rules = _Rules(
+    rules = Rules(
         tables.start,
         tables.category_count,
         tables.first_item,
@@ -117,7 +91,7 @@ def boundary_cues(
         corners,
         roles,
     )
-    if not _is_well_formed(rules, words, edges, views, candidates):
+    if not is_well_formed(rules, words, edges, views, candidates):
         raise IndexError("an observation does not fit the model's grammar, or its own counts")
     shape = 1 + (views[:, 1] - views[:, 0]).max(), tables.category_count
     tags, maybe, sure, onward = np.empty((4, *shape), np.int64)
@@ -148,47 +122,8 @@ def boundary_cues(
 
 
 @borrowing
-def _is_well_formed(
-    rules: _Rules, words: np.ndarray, edges: np.ndarray, views: np.ndarray, candidates: np.ndarray
-) -> bool:
-    """Whether every index below stays inside its array. One pass costs less than a check at each use."""
-    for word in words:
-        if not 0 <= word < len(rules.roles):
-            return False
-    for view in views:
-        size = view[1] - view[0]
-        if not (
-            0 <= view[0] <= view[1] <= len(words)
-            and 0 <= view[2] <= view[3] <= len(edges)
-            and 0 <= view[4] <= view[5] <= len(candidates)
-        ):
-            return False
-        if not (
-            _rows_fit(rules, edges[view[2] : view[3]], size)
-            and _rows_fit(rules, candidates[view[4] : view[5]], size)
-        ):
-            return False
-    return edges.shape[1] == len(EDGE_COLUMNS) and candidates.shape[1] == len(CANDIDATE_COLUMNS)
-
-
-@pasted
-def _rows_fit(rules: _Rules, rows: np.ndarray, size: int) -> bool:
-    first_item, fits = rules.first_item, True
-    for row in range(len(rows)):
-        rule, symbol = rows[row, RULE], rows[row, SYMBOL]
-        if rule == NONE:
-            continue
-        if not 0 <= rule < len(first_item) - 1:
-            return False
-        fits &= (rows[row, START] >= 0) & (rows[row, START] <= rows[row, END]) & (rows[row, END] <= size)
-        fits &= (rows[row, DOT] > 0) & (rows[row, DOT] <= first_item[rule + 1] - first_item[rule])
-        fits &= (symbol >= 0) & (symbol < rules.category_count)
-    return fits
-
-
-@borrowing
 def _fill_keys(
-    rules: _Rules,
+    rules: Rules,
     state: _State,
     looks_ahead: bool,
     words: np.ndarray,
@@ -223,7 +158,7 @@ def _fill_keys(
 
 @borrowing
 def _read_chart(
-    rules: _Rules, state: _State, looks_ahead: bool, read: np.ndarray, end_seen: bool, chart: np.ndarray
+    rules: Rules, state: _State, looks_ahead: bool, read: np.ndarray, end_seen: bool, chart: np.ndarray
 ) -> int:
     """Returns the furthest end of an anchored edge."""
     size, categories, unread, live_count = len(read), rules.category_count, 0 if end_seen else UNREAD, 0
@@ -266,7 +201,7 @@ def _read_chart(
 
 @pasted
 def _viable(
-    rules: _Rules, maybe: np.ndarray, words: np.ndarray, unread: int, item: int, starts: int, followed: int
+    rules: Rules, maybe: np.ndarray, words: np.ndarray, unread: int, item: int, starts: int, followed: int
 ) -> int:
     """Those of `starts` from which the rest of the item's rule may reach an end that can be followed."""
     viable, left = starts & UNREAD, starts & ~UNREAD
@@ -279,7 +214,7 @@ def _viable(
 
 @borrowing
 def _match_candidates(
-    rules: _Rules, state: _State, looks_ahead: bool, read: np.ndarray, end_seen: bool, rows: np.ndarray
+    rules: Rules, state: _State, looks_ahead: bool, read: np.ndarray, end_seen: bool, rows: np.ndarray
 ) -> int:
     """Fills `state.matches`, and returns their number."""
     size, unread, roles, matches, count = len(read), 0 if end_seen else UNREAD, rules.roles, state.matches, 0
@@ -312,7 +247,7 @@ def _match_candidates(
 
 @pasted
 def _key(
-    rules: _Rules,
+    rules: Rules,
     state: _State,
     row: np.ndarray,
     match: np.ndarray,
@@ -376,23 +311,3 @@ def _number_keys(keys: np.ndarray, mask: int, seen: np.ndarray, distinct: np.nda
                 distinct[count, column] = key >> CUE_BITS * (last - column) & CUE_MASK
             keys[row], count = count, count + 1
     return count
-
-
-@checked
-def boundary_marks(tables: Any, edges: np.ndarray, views: np.ndarray) -> np.ndarray:
-    """[boundaries of all states, 4, categories]: the chart's edges, summed up at their two ends."""
-    first_item, categories = tables.first_item, tables.category_count
-    marks, first = np.zeros(((1 + views[:, 1] - views[:, 0]).sum(), 4, categories), np.float32), 0
-    for view in views:
-        for edge in edges[view[2] : view[3]]:
-            if edge[RULE] != NONE:
-                start, end = first + edge[START], first + edge[END]
-                following = tables.next_symbol[first_item[edge[RULE]] + edge[DOT] - 1]
-                if following == NONE:
-                    marks[end, ENDS_HERE, edge[SYMBOL]] = marks[start, STARTS_HERE, edge[SYMBOL]] = 1
-                else:
-                    marks[end, UNDER_WAY, edge[SYMBOL]] = 1
-                    if following < categories:
-                        marks[end, AWAITED, following] = 1
-        first += 1 + view[1] - view[0]
-    return marks

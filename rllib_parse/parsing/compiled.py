@@ -43,7 +43,7 @@ def inlined(function: FunctionT) -> FunctionT:
 
 
 def borrowing(function: FunctionT) -> FunctionT:
-    """For hot loops that make no array. Numba then counts no references, which can cost more than the work."""
+    """For hot loops that make no array. Numba then counts no references, which can outweigh the work."""
     return compiled(function, _nrt=False)
 
 

@@ -110,7 +110,7 @@ class CandidateModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI
         return output | self.compute_q_values(batch)
 
     def get_state(self, *_: Any, **__: Any) -> Weights:
-        """RLlib's own would cut a look-up table's keys to 32 bits. Copies, so that training leaves them be."""
+        """RLlib's own would cut a table's keys to 32 bits. Copies, so that training leaves them be."""
         return {name: array.copy() for name, array in numpy_weights(self).items()}
 
     def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:

@@ -58,7 +58,7 @@ class Tabular(DQN):
         return TabularConfig(cls)
 
     def _restore_ours(self, folder: Path) -> None:
-        """The first release's learner state has only half of each key. The policy beside it has them whole."""
+        """The first release's learner state has half of each key. The policy beside it has them whole."""
         super()._restore_ours(folder)
         table = numpy_weights(load_policy(folder).model)
         self.set_weights({DEFAULT_MODULE_ID: {f"model.{name}": array for name, array in table.items()}})
