@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from statistics import median
 from typing import NamedTuple
 
@@ -31,9 +32,13 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def medians(*measures: Callable[[], float], repeats: int = 5) -> list[float]:
+    """After a warm-up the measures take turns, so that a machine that changes speed treats them alike."""
+    for measure in measures:
+        measure()
+    rounds = [[measure() for measure in measures] for _ in range(repeats)]
+    return [median(found) for found in zip(*rounds, strict=True)]
+
+
 def median_seconds(*works: Callable[[], object], repeats: int = 5) -> list[float]:
-    """After a warm-up the works take turns, so that a machine that changes speed treats them alike."""
-    for work in works:
-        work()
-    rounds = [[seconds(work) for work in works] for _ in range(repeats)]
-    return [median(times) for times in zip(*rounds, strict=True)]
+    return medians(*[partial(seconds, work) for work in works], repeats=repeats)

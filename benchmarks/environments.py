@@ -1,13 +1,16 @@
 """Stepping against CartPole, and forests against NLTK."""
 
 import random
+import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
 
 import rllib_parse
-from benchmarks.common import Row, median_seconds
+from benchmarks.common import Row, median_seconds, medians
+from rllib_parse.envs.protocol import Packed
 from rllib_parse.parsing.forest import Forest
 
 STEPS, COPIES, VECTOR_STEPS = 30_000, 256, 600
@@ -30,33 +33,59 @@ def _random_slot(observation: dict) -> int:
     return int(random.random() * np.count_nonzero(mask)) + (not mask[0])
 
 
+def _vector(env: gym.vector.VectorEnv, choose: Callable) -> Callable[[], float]:
+    """Only `step` is timed, since finding the licensed actions is the agent's work."""
+    observations, _ = env.reset(seed=0)
+
+    def work() -> float:
+        nonlocal observations
+        spent = 0.0
+        for _ in range(VECTOR_STEPS):
+            actions, started = choose(observations), time.perf_counter()
+            observations = env.step(actions)[0]
+            spent += time.perf_counter() - started
+        return spent
+
+    return work
+
+
 def stepping(corpus: str) -> Iterator[Row]:
-    vector = gym.make_vec("rllib_parse/Height5-v0", COPIES, corpus=corpus, observations="packed")
-    stream, (packed, _) = np.random.default_rng(0), vector.reset(seed=0)
+    stream = np.random.default_rng(0)
 
-    def step_vector() -> None:
-        nonlocal packed
-        for _ in range(VECTOR_STEPS):
-            packed = vector.step(stream.integers(packed.candidates.sizes) + packed.states["end_seen"])[0]
+    def from_packed(packed: Packed) -> np.ndarray:
+        return stream.integers(packed.candidates.sizes) + packed.states["end_seen"]
 
+    def from_padded(padded: dict) -> np.ndarray:
+        sizes = [np.count_nonzero(mask) for mask in padded["action_mask"]]
+        return stream.integers(sizes) + padded["end_seen"][:, 0]
+
+    def from_moves(packed: Packed) -> np.ndarray:
+        offered = packed.candidates
+        return offered["action"][offered.offsets[:-1] + stream.integers(offered.sizes)]
+
+    charts = partial(gym.make_vec, "rllib_parse/Height5-v0", COPIES, corpus=corpus)
     parsers = gym.make_vec("rllib_parse/Dependency-v0", COPIES, corpus="ewt", observations="packed")
-    states, _ = parsers.reset(seed=0)
-
-    def step_parsers() -> None:
-        nonlocal states
-        for _ in range(VECTOR_STEPS):
-            offered = states.candidates
-            states = parsers.step(offered["action"][offered.offsets[:-1] + stream.integers(offered.sizes)])[0]
-
-    cartpole = _single(gym.make("CartPole-v1"), lambda _: int(random.random() * 2))
-    single = _single(gym.make("rllib_parse/Height5-v0", corpus=corpus), _random_slot)
-    cartpole_time, single_time, vector_time, parsers_time = median_seconds(
-        cartpole, single, step_vector, step_parsers, repeats=9
+    cartpoles = gym.make_vec("CartPole-v1", COPIES, vectorization_mode="vector_entry_point")
+    baseline, packed, padded, dependency = (
+        COPIES * VECTOR_STEPS / spent
+        for spent in medians(
+            _vector(cartpoles, lambda _: stream.integers(2, size=COPIES)),
+            _vector(charts(observations="packed"), from_packed),
+            _vector(charts(), from_padded),
+            _vector(parsers, from_moves),
+            repeats=9,
+        )
     )
-    baseline = "CartPole", STEPS / cartpole_time, "steps/s"
-    yield Row("Vector environment, 256 copies, packed", COPIES * VECTOR_STEPS / vector_time, *baseline, "5x")
-    yield Row("Single environment", STEPS / single_time, *baseline, "0.3x")
-    yield Row("Dependency vector environment", COPIES * VECTOR_STEPS / parsers_time, *baseline, "")
+    against = "CartPole's vector form", baseline, "steps/s"
+    yield Row("Vector environment, packed", packed, *against, "0.25x")
+    yield Row("Vector environment, padded", padded, *against, "0.1x")
+    yield Row("Dependency vector environment, packed", dependency, *against, "")
+
+    cartpole, single = median_seconds(
+        _single(gym.make("CartPole-v1"), lambda _: int(random.random() * 2)),
+        _single(gym.make("rllib_parse/Height5-v0", corpus=corpus), _random_slot),
+    )
+    yield Row("Single environment", STEPS / single, "CartPole", STEPS / cartpole, "steps/s", "0.3x")
 
 
 def forests(corpus: str) -> Iterator[Row]:

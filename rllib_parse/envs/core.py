@@ -9,7 +9,7 @@ from numba.experimental import structref
 
 from rllib_parse.envs.protocol import Status
 from rllib_parse.parsing.chart import CHART, apply_choice, new_chart
-from rllib_parse.parsing.compiled import INT, NONE, VECTOR, compiled, grown, inlined, record
+from rllib_parse.parsing.compiled import INT, MATRIX, NONE, VECTOR, checked, compiled, grown, inlined, record
 from rllib_parse.parsing.edges import END, KIND, SCAN
 from rllib_parse.parsing.forest import FOREST
 from rllib_parse.parsing.gold import GOLD, gold_candidates, gold_f1, gold_finish, is_gold
@@ -17,6 +17,7 @@ from rllib_parse.parsing.oracle import is_useful, shortest_finish
 
 RUNNING, PARSED, STUCK, STEP_LIMIT, CAPACITY = map(int, Status)
 NO_LIMIT = 1 << 62
+EDGE_COUNT, CANDIDATE_COUNT, FIRST_SLOT = range(3)  # The columns of a pool's `sizes`.
 REPAIR_WORDS = 2  # See `_gold_costs`.
 
 
@@ -43,6 +44,7 @@ EPISODE = record(
 POOL = record(
     PoolType,
     episodes=types.ListType(EPISODE),  # By slot.
+    sizes=MATRIX,  # By slot. Reading these is much quicker than opening each episode.
     reward_parse=types.float64,
     reward_useful=types.float64,
     reward_useless=types.float64,
@@ -66,6 +68,7 @@ def new_pool(
 ) -> Any:
     pool = structref.new(POOL)
     pool.episodes = typed.List.empty_list(EPISODE)
+    pool.sizes = np.empty((0, 3), np.int32)
     pool.reward_parse, pool.reward_useful, pool.reward_useless, pool.reward_invalid = rewards
     pool.end_is_marked, pool.step_limit, pool.capacity = end_is_marked, step_limit, capacity
     pool.target_is_gold, pool.word_budget = target_is_gold, word_budget
@@ -84,9 +87,18 @@ def start(
     episode.total, episode.status = 0.0, RUNNING
     while len(pool.episodes) <= slot:
         pool.episodes.append(episode)
+        pool.sizes = grown(pool.sizes, len(pool.episodes))[: len(pool.episodes)]
     pool.episodes[slot] = episode
+    _note_sizes(pool, slot, episode.chart)
     for choice in choices:
         step_one(pool, slot, numba.int64(choice))
+
+
+@inlined
+def _note_sizes(pool: Any, slot: int, chart: Any) -> None:
+    sizes = pool.sizes
+    sizes[slot, EDGE_COUNT], sizes[slot, CANDIDATE_COUNT] = chart.edge_count, chart.candidate_count
+    sizes[slot, FIRST_SLOT] = not chart.can_scan
 
 
 @inlined
@@ -98,7 +110,11 @@ def _is_early(pool: Any, episode: Any) -> bool:
 
 @compiled
 def step_one(pool: Any, slot: int, choice: int) -> tuple[float, int]:
-    episode = pool.episodes[slot]
+    return _step(pool, slot, pool.episodes[slot], choice)
+
+
+@inlined
+def _step(pool: Any, slot: int, episode: Any, choice: int) -> tuple[float, int]:
     chart = episode.chart
     if episode.status != RUNNING:
         return 0.0, episode.status
@@ -120,7 +136,7 @@ def step_one(pool: Any, slot: int, choice: int) -> tuple[float, int]:
             reward = pool.reward_useful if useful else pool.reward_useless
 
     if episode.steps == len(episode.choices):
-        episode.choices = grown(episode.choices, episode.steps + 1)
+        _grow_choices(episode)
     episode.choices[episode.steps] = choice
     episode.steps += 1
     if chart.is_parsed:
@@ -134,14 +150,22 @@ def step_one(pool: Any, slot: int, choice: int) -> tuple[float, int]:
     elif episode.steps >= pool.step_limit:
         episode.status = STEP_LIMIT
     episode.total += reward
+    _note_sizes(pool, slot, chart)
     return reward, episode.status
+
+
+@compiled
+def _grow_choices(episode: Any) -> None:
+    episode.choices = grown(episode.choices, episode.steps + 1)
 
 
 @compiled
 def step(pool: Any, slots: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     rewards, statuses = np.empty(len(slots)), np.empty(len(slots), np.int64)
+    episodes = pool.episodes
     for index in range(len(slots)):
-        rewards[index], statuses[index] = step_one(pool, slots[index], choices[index])
+        slot = slots[index]
+        rewards[index], statuses[index] = _step(pool, slot, episodes[slot], choices[index])
     return rewards, statuses
 
 
@@ -165,10 +189,10 @@ def view(pool: Any, slot: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool
     return words, edges, chart.candidates[: chart.candidate_count], chart.end_seen
 
 
-@compiled
+@checked
 def first_slots(pool: Any, slots: np.ndarray) -> np.ndarray:
     """By episode, the action slot of its first candidate: 0 if that is scan, and otherwise 1."""
-    return np.array([1 - pool.episodes[slot].chart.can_scan for slot in slots])
+    return pool.sizes[slots, FIRST_SLOT]
 
 
 @compiled

@@ -7,20 +7,21 @@ import numpy as np
 from numba import types
 from numba.experimental import structref
 
+from rllib_parse.envs.core import CANDIDATE_COUNT, EDGE_COUNT
 from rllib_parse.envs.protocol import Packed, Rows
-from rllib_parse.parsing.chart import CANDIDATE_WIDTH, EDGE_WIDTH, apply_choice, new_chart
+from rllib_parse.parsing.chart import CANDIDATE_WIDTH, EDGE_WIDTH, apply_choice, new_chart, write_scan
 from rllib_parse.parsing.compiled import (
     INT,
     MATRIX,
-    NONE,
     VECTOR,
+    checked,
     compiled,
     copy_rows,
     grown,
     inlined,
     record,
 )
-from rllib_parse.parsing.edges import CANDIDATE_COLUMNS, DOT, EDGE_COLUMNS, END, KIND, SCAN, START
+from rllib_parse.parsing.edges import CANDIDATE_COLUMNS, EDGE_COLUMNS
 
 STATE_COLUMNS = ("words", "edges", "end_seen")
 WORDS, EDGES, STATES = range(3)
@@ -57,17 +58,25 @@ def as_packed(arrays: tuple[np.ndarray, ...]) -> Packed[np.ndarray]:
 
 @compiled
 def observe(pool: Any, slots: np.ndarray) -> tuple[np.ndarray, ...]:
-    edge_count = candidate_count = 0
+    edge_count, candidate_count = _totals(pool.sizes, slots)
+    packer, episodes = _new_packer(len(slots), len(slots), edge_count, candidate_count), pool.episodes
     for slot in slots:
-        chart = pool.episodes[slot].chart
-        edge_count += chart.edge_count
-        candidate_count += max(chart.candidate_count, 1)
-    packer = _new_packer(len(slots), len(slots), edge_count, candidate_count)
-    for slot in slots:
-        chart = pool.episodes[slot].chart
-        _pack_state(packer, chart)
-        _pack_sequences(packer, chart)
+        _pack_episode(packer, episodes[slot])
     return _arrays(packer)
+
+
+@checked
+def _totals(sizes: np.ndarray, slots: np.ndarray) -> tuple[int, int]:
+    edges = candidates = 0
+    for slot in slots:
+        edges, candidates = edges + sizes[slot, EDGE_COUNT], candidates + max(sizes[slot, CANDIDATE_COUNT], 1)
+    return edges, candidates
+
+
+@inlined
+def _pack_episode(packer: Any, episode: Any) -> None:
+    _pack_state(packer, episode.chart)
+    _pack_sequences(packer, episode.chart)
 
 
 @compiled
@@ -116,14 +125,17 @@ def _pack_state(packer: Any, chart: Any) -> None:
     at = packer.candidate_offsets[state]
     stop = at + max(chart.candidate_count, 1)
     if stop > len(packer.candidates):
-        packer.candidates = grown(packer.candidates, stop)
+        _grow_candidates(packer, stop)
     copy_rows(chart.candidates, 0, chart.candidate_count, packer.candidates, at)
     if chart.candidate_count == 0:  # A last state may license nothing, but no model should meet that.
-        scan = packer.candidates[at]
-        scan[:] = NONE
-        scan[START], scan[END], scan[DOT], scan[KIND] = chart.words_read, chart.words_read, 0, SCAN
+        write_scan(packer.candidates[at], chart.words_read)
     packer.candidate_offsets[state + 1] = stop
     packer.state_count += 1
+
+
+@compiled
+def _grow_candidates(packer: Any, rows: int) -> None:
+    packer.candidates = grown(packer.candidates, rows)
 
 
 @inlined

@@ -42,6 +42,13 @@ class BasePadding:
         """Writes the slot's state into a blank observation, and returns its first licensed action."""
         raise NotImplementedError
 
+    def observe_all(self, is_last: np.ndarray) -> Observation:
+        """The state of every slot, in arrays that begin with an axis of slots."""
+        padded = self.blank(len(is_last))
+        for slot in range(len(is_last)):
+            self.fill({name: values[slot] for name, values in padded.items()}, slot, is_last[slot])
+        return padded
+
     def first_slots(self, slots: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
@@ -172,14 +179,7 @@ class ParsingVectorEnv(gym.vector.VectorEnv):
 
     def _observe(self) -> Any:
         self._first_slots = self._padding.first_slots(self._slots)
-        if self._is_packed:
-            return self.packed.observe(self._slots)
-        padded = self._padding.blank(self.num_envs)
-        for slot in range(self.num_envs):
-            self._padding.fill(
-                {name: values[slot] for name, values in padded.items()}, slot, self._ended[slot]
-            )
-        return padded
+        return self.packed.observe(self._slots) if self._is_packed else self._padding.observe_all(self._ended)
 
 
 def start_episode(

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rllib_parse.envs import core
+from rllib_parse.envs import core, core_padding
+from rllib_parse.envs.blanks import Blanks
 from rllib_parse.envs.core_packing import STATE_COLUMNS
 from rllib_parse.envs.faces import BasePadding, Observation, kept_rows, mask_of
 from rllib_parse.envs.packed import PackedChartEnv
@@ -53,6 +54,7 @@ class Padding(BasePadding):
             "words": box(self.capacity),
         }
         super().__init__(env, boxes)
+        self._blanks = {name: Blanks(shape, dtype) for name, shape, dtype in self._layout}
 
     @classmethod
     def make(cls, **keywords: Any) -> "Padding":
@@ -65,19 +67,12 @@ class Padding(BasePadding):
         return episode_steps(self.env, slot)
 
     def fill(self, observation: Observation, slot: int, is_last: bool) -> int:
-        words, edges, candidates, end_seen = core.view(self.env.pool, slot)
-        first = first_slot(candidates)
-        stop = min(first + len(candidates), self.capacity)
-        observation["words"][: len(words)] = words
-        observation["edges"][: len(edges)] = edges
-        observation["candidates"][first:stop] = candidates[: stop - first]
-        observation["action_mask"][first:stop] = 1
-        observation["word_count"][0], observation["edge_count"][0] = len(words), len(edges)
-        observation["end_seen"][0] = end_seen
-        if is_last and first:  # No model should meet an empty mask.
-            observation["action_mask"][0] = 1
-            observation["candidates"][0] = _scan_row(len(words))
-        return first
+        return core_padding.pad_one(self.env.pool, slot, is_last, *observation.values())
+
+    def observe_all(self, is_last: np.ndarray) -> Observation:
+        padded = {name: blanks.take(len(is_last)) for name, blanks in self._blanks.items()}
+        core_padding.pad_all(self.env.pool, is_last, *padded.values())
+        return padded
 
 
 def first_slot(candidates: np.ndarray) -> int:

@@ -16,6 +16,7 @@ from rllib_parse.parsing.compiled import (
     MATRIX,
     NONE,
     VECTOR,
+    borrowing,
     compiled,
     copy_rows,
     grown,
@@ -43,7 +44,7 @@ from rllib_parse.parsing.edges import (
     SYMBOL,
 )
 from rllib_parse.parsing.pacing import anchor, want
-from rllib_parse.parsing.tables import TABLES, rules_with_corner
+from rllib_parse.parsing.tables import TABLES
 
 EDGE_WIDTH, CANDIDATE_WIDTH = len(EDGE_COLUMNS), len(CANDIDATE_COLUMNS)
 ROOM = 128  # For edges, at first.
@@ -141,18 +142,22 @@ def _scan(chart: Any) -> bool:
     return has_word
 
 
-@compiled
+@borrowing
 def _offer_scan(chart: Any) -> None:
     if chart.candidate_count == len(chart.candidates):
-        chart.candidates = grown(chart.candidates, chart.candidate_count + 1)
+        _grow_candidates(chart)
     copy_rows(chart.candidates, 0, chart.candidate_count, chart.candidates, 1)
     chart.candidate_count, chart.can_scan = chart.candidate_count + 1, True
-    scan = chart.candidates[0]
-    scan[:] = NONE
-    scan[START], scan[END], scan[DOT], scan[KIND] = chart.words_read, chart.words_read, 0, SCAN
+    write_scan(chart.candidates[0], chart.words_read)
 
 
-@compiled
+@inlined
+def write_scan(candidate: np.ndarray, position: int) -> None:
+    candidate[:] = NONE
+    candidate[START], candidate[END], candidate[DOT], candidate[KIND] = position, position, 0, SCAN
+
+
+@borrowing
 def _keep_pace(chart: Any) -> None:
     """Licenses scan once an anchored edge has reached the last word, and gives up on a hopeless word."""
     anchor(chart, chart.edge_count - 1)
@@ -187,12 +192,11 @@ def _withdraw(chart: Any, choice: int) -> None:
     copy_rows(chart.candidates, choice + 1, chart.candidate_count - choice, chart.candidates, choice)
 
 
-@compiled
+@borrowing
 def _add_edge(chart: Any, start: int, end: int, symbol: int, rule: int, dot: int) -> None:
     tables, new = chart.tables, chart.edge_count
     if new == len(chart.edges):
-        chart.edges = grown(chart.edges, new + 1)
-        chart.wants, chart.offers = grown(chart.wants, new + 1), grown(chart.offers, new + 1)
+        _grow_edges(chart)
     edges, wants, offers = chart.edges, chart.wants, chart.offers
     edges[new, START], edges[new, END], edges[new, SYMBOL] = start, end, symbol
     edges[new, RULE], edges[new, DOT] = rule, dot
@@ -210,7 +214,8 @@ def _add_edge(chart: Any, start: int, end: int, symbol: int, rule: int, dot: int
         if symbol == tables.start and end == len(chart.sentence):
             chart.is_parsed, chart.is_abandoned = start == 0, 0 < start == chart.restart
         offers[new] = joint = start * tables.symbol_count + symbol
-        for predicted in rules_with_corner(tables, symbol):
+        for place in range(tables.corner_offsets[symbol], tables.corner_offsets[symbol + 1]):
+            predicted = tables.corner_rules[place]
             _offer(
                 chart,
                 (start, end, tables.lhs[tables.first_item[predicted]], predicted),
@@ -238,7 +243,7 @@ def _offer(
 ) -> None:
     new = chart.candidate_count
     if new == len(chart.candidates):
-        chart.candidates = grown(chart.candidates, new + 1)
+        _grow_candidates(chart)
     candidates = chart.candidates
     for column in range(DOT):
         candidates[new, column] = edge[column]
@@ -253,7 +258,24 @@ def _is_news(chart: Any, key: int) -> bool:
     if look_up(chart.known, key) != NONE:
         return False
     if 2 * chart.known_count >= len(chart.known):
-        chart.known = grown_table(chart.known)
+        _grow_known(chart)
     put(chart.known, key, chart.known_count)
     chart.known_count += 1
     return True
+
+
+@compiled
+def _grow_edges(chart: Any) -> None:
+    rows = chart.edge_count + 1
+    chart.edges = grown(chart.edges, rows)
+    chart.wants, chart.offers = grown(chart.wants, rows), grown(chart.offers, rows)
+
+
+@compiled
+def _grow_candidates(chart: Any) -> None:
+    chart.candidates = grown(chart.candidates, chart.candidate_count + 1)
+
+
+@compiled
+def _grow_known(chart: Any) -> None:
+    chart.known = grown_table(chart.known)

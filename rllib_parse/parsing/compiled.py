@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, imputils
+from numba.core.runtime.context import NRTContext
 from numba.experimental import structref
-from numba.extending import intrinsic
+from numba.extending import intrinsic, lower_getattr, lower_setattr
 
 from rllib_parse.files import cache_folder, source_digest
 
@@ -32,19 +33,20 @@ def compiled(function: FunctionT, **flags: Any) -> FunctionT:
     digest = source_digest("parsing/*.py", "envs/core*.py", "models/lanes.py")
     numba.config.CACHE_DIR = str(cache_folder() / "compiled" / digest)
     try:
-        return numba.njit(cache=True, error_model="numpy", **flags)(function)
+        return numba.njit(cache=True, error_model="numpy", **{"_nrt": True} | flags)(function)
     finally:
         numba.config.CACHE_DIR = usual
 
 
-def inlined(function: FunctionT) -> FunctionT:
-    """For small, hot helpers: inlining lets Numba drop the reference counting around their arguments."""
-    return compiled(function, forceinline=True)
-
-
 def borrowing(function: FunctionT) -> FunctionT:
-    """For hot loops that make no array. Numba then counts no references, which can outweigh the work."""
+    """For hot loops that make and return no array. Numba then counts no references, which can outweigh the
+    work. So an array that is taken from a record dies when that field is replaced: take it again."""
     return compiled(function, _nrt=False)
+
+
+def inlined(function: FunctionT) -> FunctionT:
+    """For small, hot helpers, on the terms of `borrowing`."""
+    return compiled(function, _nrt=False, forceinline=True)
 
 
 def pasted(function: FunctionT) -> FunctionT:
@@ -65,7 +67,32 @@ def record(type_class: type, **fields: Any) -> Any:
     """The Numba type of a mutable record. `type_class` gives it a name that the cache can import."""
     structref.register(type_class)
     structref.define_boxing(type_class, Handle)
+    for name, field_type in fields.items():
+        _lend_field(type_class, name, field_type)
     return type_class(list(fields.items()))
+
+
+def _lend_field(type_class: type, name: str, field_type: Any) -> None:
+    """Lets `borrowing` code read the field, and set it if it is a number. Numba's own access refuses to."""
+
+    def opened(context: Any, builder: Any, record_type: Any, value: Any) -> Any:
+        handle = cgutils.create_struct_proxy(record_type)(context, builder, value=value)
+        address = NRTContext(context, True).meminfo_data(builder, handle.meminfo)
+        payload = record_type.get_data_type()
+        pointer = builder.bitcast(address, context.get_value_type(payload).as_pointer())
+        return cgutils.create_struct_proxy(payload)(context, builder, ref=pointer)
+
+    @lower_getattr(type_class, name)
+    def read(context: Any, builder: Any, record_type: Any, value: Any) -> Any:
+        found = getattr(opened(context, builder, record_type, value), name)
+        return imputils.impl_ret_borrowed(context, builder, field_type, found)
+
+    if isinstance(field_type, types.Number | types.Boolean):
+
+        @lower_setattr(type_class, name)
+        def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            number = context.cast(builder, arguments[1], signature.args[1], field_type)
+            setattr(opened(context, builder, signature.args[0], arguments[0]), name, number)
 
 
 @compiled

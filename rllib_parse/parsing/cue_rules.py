@@ -9,7 +9,7 @@ from rllib_parse.parsing.edges import CANDIDATE_COLUMNS, DOT, EDGE_COLUMNS, END,
 
 
 class Rules(NamedTuple):
-    """What is needed of the grammar's tables, which `borrowing` code cannot open."""
+    """What is needed of the grammar's tables, and the roles of its categories."""
 
     start: int
     category_count: int

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from rllib_parse.parsing.compiled import NONE, compiled, inlined
+from rllib_parse.parsing.compiled import NONE, borrowing, inlined
 from rllib_parse.parsing.edges import END, START, SYMBOL
 
 
-@compiled
+@borrowing
 def unite(members: np.ndarray, more: np.ndarray) -> None:
     for place in range(len(members)):
         members[place] |= more[place]
@@ -23,7 +23,7 @@ def want(chart: Any, position: int, symbol: int) -> bool:
     return True
 
 
-@compiled
+@borrowing
 def anchor(chart: Any, first: int) -> None:
     """Anchors what it can of the edges from `first` on, and then any older ones that those make wanted."""
     edges, symbol_count = chart.edges, chart.tables.symbol_count

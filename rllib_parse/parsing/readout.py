@@ -7,7 +7,7 @@ import numpy as np
 
 from rllib_parse.corpora.factoring import spliced
 from rllib_parse.corpora.tree import Tree
-from rllib_parse.parsing.compiled import NONE, compiled
+from rllib_parse.parsing.compiled import NONE, borrowing, compiled
 from rllib_parse.parsing.edges import DOT, END, RULE, START, SYMBOL
 from rllib_parse.parsing.grammar import Grammar
 
@@ -64,7 +64,7 @@ def tree_rows(chart: Any, top: int) -> np.ndarray:
     return edges[order[: last + 1]]
 
 
-@compiled
+@borrowing
 def _latest_pair(chart: Any, edge: int, tried: np.ndarray) -> tuple[int, int]:
     """The (extended edge or NONE, untried child) that most recently came to license `edge`."""
     edges, tables = chart.edges, chart.tables

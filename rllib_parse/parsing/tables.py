@@ -10,7 +10,7 @@ from numba import types
 from numba.experimental import structref
 
 from rllib_parse.corpora.factoring import REST
-from rllib_parse.parsing.compiled import INT, NONE, VECTOR, compiled, inlined, record
+from rllib_parse.parsing.compiled import INT, NONE, VECTOR, compiled, record
 from rllib_parse.parsing.grammar import ADDED_ROOT, Grammar
 
 
@@ -79,8 +79,3 @@ def _new_tables(
     tables.corners, tables.is_added = corners, is_added
     tables.symbols_left = symbols_left
     return tables
-
-
-@inlined
-def rules_with_corner(tables: Any, symbol: int) -> np.ndarray:
-    return tables.corner_rules[tables.corner_offsets[symbol] : tables.corner_offsets[symbol + 1]]

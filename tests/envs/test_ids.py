@@ -78,6 +78,27 @@ def test_the_vector_environment_matches_single_ones(env_id, keywords):
     assert endings
 
 
+def test_padded_observations_are_the_callers_to_keep_or_to_change():
+    env, reference = (
+        gym.make_vec("rllib_parse/Height5-v0", 2, vectorization_mode=mode, capacity=256, step_limit=60)
+        for mode in ("vector_entry_point", "sync")
+    )
+    ours, theirs = env.reset(seed=0)[0], reference.reset(seed=0)[0]
+    kept, addresses, stream = [], set(), np.random.default_rng(0)
+    for step in range(200):
+        assert data_equivalence(ours, theirs, exact=True)
+        addresses.add(ours["edges"].ctypes.data)
+        if step % 20 == 0:
+            kept.append((ours["edges"][1, :9], theirs["edges"][1, :9]))
+        elif step % 3 == 0:
+            ours["edges"] += 1
+            ours["candidates"][:, :150, 2] = 7
+        actions = np.array([stream.choice(np.flatnonzero(mask)) for mask in theirs["action_mask"]])
+        ours, theirs = env.step(actions)[0], reference.step(actions)[0]
+    assert all(np.array_equal(*pair) for pair in kept)
+    assert len(addresses) <= len(kept) + 3
+
+
 def test_replay_rebuilds_the_observations():
     env, slot, stream = make_packed("rllib_parse/Height6-v0"), np.arange(1), np.random.default_rng(0)
     env.reset(0, env.examples[0])

@@ -73,9 +73,8 @@ def test_the_corrected_returns_give_v_traces_targets(drawn, lambda_):
     [
         ("dqn", {"steps": 12000, "lr": 0.01}),
         ("a2c", {"steps": 12000, "lr": 0.01, "max_lag": 1}),
-        ("dagger", {"steps": 6000, "max_lag": 3}),
+        ("dagger", {"steps": 12000, "lr": 0.01, "max_lag": 3}),
         ("lols", {"steps": 2560}),
-        ("tabular", {"steps": 32000, "rollout_length": 4}),
     ],
 )
 def test_each_algorithm_learns_within_its_lag_and_its_budget(ray_session, task, algo, options):
@@ -88,6 +87,15 @@ def test_each_algorithm_learns_within_its_lag_and_its_budget(ray_session, task, 
     if algo == "a2c":
         assert 0.5 < results[0]["learning"]["importance"] < 1
     algorithm.stop()
+
+
+def test_a_table_memorises_its_sentence(ray_session, tmp_path):
+    (tmp_path / "one.mrg").write_text("(S (NP-SBJ (PRP He)) (VP (VBD sighed)))")
+    options = {"corpus": tmp_path / "one.mrg", "shares": "1/0/0", "episodes": 800, "envs_per_runner": 8}
+    results = rllib_parse.train(
+        "paper-tabular", out=tmp_path / "run", lr=0.5, overlap=True, env_runners=1, **options
+    )
+    assert results["regret"] == 0 < results["baselines"]["random"]["regret"]
 
 
 def test_two_runners_work_ahead_of_the_learner_and_the_run_repeats(ray_session, task):

@@ -1,0 +1,110 @@
+"""Each compiled layer against torch's own way, which a GPU takes."""
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from rllib_parse import make_packed
+from rllib_parse.envs.protocol import Rows, offsets_of
+from rllib_parse.models import boundary_inputs, groups, layers
+from rllib_parse.models.cue_inputs import host_views
+from rllib_parse.models.options import ModelOptions
+from rllib_parse.models.scorer import build_model
+from rllib_parse.parsing.boundary_marks import boundary_marks
+
+every_width = pytest.mark.parametrize("width", [1, 7, 16, 48, 67])
+
+
+def assert_same_with_gradients(ours, theirs, inputs):
+    assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+    outer = torch.randn_like(ours)
+    assert_close(*(torch.autograd.grad(one, inputs, outer) for one in (ours, theirs)), atol=1e-4, rtol=1e-4)
+
+
+@every_width
+@pytest.mark.parametrize("height", [0, 1, 6])
+def test_the_dense_product(width, height):
+    torch.manual_seed(0)
+    left, right = torch.randn(height, 11, requires_grad=True), torch.randn(width, 11, requires_grad=True)
+    assert_same_with_gradients(layers.dense_product(left, right.T), left @ right.T, [left, right])
+
+
+@every_width
+def test_the_sparse_product(width):
+    torch.manual_seed(0)
+    table, matrix = torch.randn(9, width, requires_grad=True), torch.randn(5, 9).relu()
+    entries = torch.cat([matrix.nonzero().int(), matrix[matrix > 0].view(torch.int32)[:, None]], 1)
+    assert_same_with_gradients(layers.sparse_product(entries, table, 5), matrix @ table, [table])
+    with pytest.raises(IndexError, match="outside its matrix"):
+        layers.sparse_product(entries, table, 4)
+
+
+def test_dropout_keeps_its_share_and_the_mean_and_follows_the_seed():
+    def dropped(seed):
+        torch.manual_seed(seed)
+        return layers.dropout(torch.ones(200, 100), 0.25, training=True)
+
+    assert dropped(0).unique().tolist() == pytest.approx([0, 4 / 3])
+    assert dropped(0).mean().item() == pytest.approx(1, abs=0.02)
+    assert torch.equal(dropped(0), dropped(0))
+    assert (dropped(0) * dropped(1)).mean().item() == pytest.approx(1, abs=0.03)  # They are independent.
+
+
+def test_sums_softmaxes_and_maxima_within_groups():
+    torch.manual_seed(0)
+    sizes = [1, 20, 3, 9]
+    values = (5 * torch.randn(sum(sizes))).requires_grad_()
+    values.data[22] = values.data[23] = 99
+    rows, parts = Rows(values, torch.from_numpy(offsets_of(np.array(sizes))), ()), values.split(sizes)
+    for own in (values, values.double()):  # Other precisions, like other devices, take the uncompiled path.
+        sums, logs = groups.group_sum(own, rows).float(), groups.log_softmax(own, rows).float()
+        assert_same_with_gradients(sums, torch.stack([part.sum() for part in values.split(sizes)]), [values])
+        assert_same_with_gradients(
+            logs, torch.cat([one.log_softmax(0) for one in values.split(sizes)]), [values]
+        )
+        assert (groups.best_rows(own, rows) - rows.offsets[:-1]).tolist() == [one.argmax() for one in parts]
+    with pytest.raises(IndexError, match="33 candidates"):
+        groups.log_softmax(values[1:], rows)
+
+
+@pytest.fixture
+def played():
+    """A boundary model, and every state of three random episodes."""
+    env, slots, stream = make_packed("rllib_parse/Height6-v0"), np.arange(3), np.random.default_rng(0)
+    for slot in slots:
+        env.reset(slot, slot)
+    for _ in range(40):
+        env.step(slots, stream.integers(env.observe(slots).candidates.sizes))
+    torch.manual_seed(0)
+    model = build_model(env.grammar, ModelOptions(encoder="boundary", hidden_size=21)).eval()
+    for weight in model.parameters():
+        torch.nn.init.normal_(weight, std=0.2)
+    return model, env.replay([env.trajectory(slot) for slot in slots])
+
+
+def test_the_sparse_boundaries_hold_the_dense_marks(played):
+    model, observations = played
+    grammar, (_, edges, views, _) = model.encoder.grammar, host_views(observations)
+    marks, inputs = boundary_marks(grammar.tables, edges, views), model.encoder.prepare(observations)
+    table = np.eye(boundary_inputs.PLACES * len(grammar.categories) + 4, dtype=np.float32)
+    dense = layers.sparse_arrays(inputs["boundaries"], table, inputs["boundary_count"])
+    assert marks.any(axis=(0, 2)).all()
+    np.testing.assert_equal(dense[:, : marks[0].size], marks.reshape(len(marks), -1))
+
+
+def test_acting_without_torch_gives_torchs_scores(played):
+    model, observations = played
+    assert model.encoder.encode_arrays(observations)
+    assert_close(
+        torch.from_numpy(model.judge(observations)[0]), model(model.tensors(observations)).candidates
+    )
+
+
+@pytest.mark.parametrize("column", ["start", "end", "symbol", "rule", "dot"])
+@pytest.mark.parametrize("table", ["edges", "candidates"])
+def test_a_malformed_observation_is_refused(played, table, column):
+    model, observations = played
+    (observations.candidates if table == "candidates" else observations.sequences[table])[column][-2] = 10**6
+    with pytest.raises(IndexError):
+        model.judge(observations)
