@@ -1,4 +1,5 @@
 # A CPU head, and up to 8 GPU workers that are started on demand. It costs money until `ray down`.
+# Make the two instance profiles first, with aws-roles.yaml.
 cluster_name: rllib-parse
 max_workers: 8
 idle_timeout_minutes: 5
@@ -21,10 +22,12 @@ available_node_types:
     resources: {CPU: 0} # Trials go to the workers.
     node_config:
       InstanceType: m6i.xlarge
-      # Your region's Deep Learning Base GPU AMI on Ubuntu 24.04, which has the driver and Python 3.12.
+      # Your region's Deep Learning Base GPU AMI on Ubuntu 24.04, with a driver of 580 or later.
       ImageId: &image YOUR_AMI
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 120}}
+      # Ray's own role for a head lacks iam:PassRole, and so could start no worker that has a profile.
+      IamInstanceProfile: {Name: rllib-parse-head}
   gpu:
     min_workers: 0
     max_workers: 8
@@ -33,12 +36,12 @@ available_node_types:
       InstanceType: g5.xlarge
       ImageId: *image
       BlockDeviceMappings: *disk
-      # Ray gives only the head a role. Workers need one too, to write to the bucket of --storage.
-      IamInstanceProfile: {Name: YOUR_INSTANCE_PROFILE}
+      IamInstanceProfile: {Name: rllib-parse-worker} # To write to the bucket of --storage.
 
 setup_commands:
   - sudo apt-get -o DPkg::Lock::Timeout=600 update && sudo apt-get -o DPkg::Lock::Timeout=600 install -y python3-venv
   - bash ~/rllib-parse/cluster/setup.sh boto3
+head_setup_commands: []
 
 # The dashboard, which also takes jobs, listens on loopback only. `ray dashboard` tunnels to it.
 head_start_ray_commands:

@@ -29,7 +29,7 @@ available_node_types:
           type: PERSISTENT
           initializeParams:
             diskSizeGb: 120
-            # A Deep Learning VM family on Ubuntu 24.04, which has the driver and Python 3.12.
+            # A Deep Learning VM family on Ubuntu 24.04, with a driver of 580 or later.
             sourceImage: projects/deeplearning-platform-release/global/images/family/YOUR_IMAGE_FAMILY
   gpu:
     min_workers: 0
@@ -42,7 +42,7 @@ available_node_types:
         - {acceleratorType: nvidia-tesla-t4, acceleratorCount: 1}
       scheduling:
         - onHostMaintenance: TERMINATE
-      # Workers need an account that may write to the bucket of --storage.
+      # `ray up` makes this account. It must also be let read the bucket's metadata: see docs/cluster.md.
       serviceAccounts:
         - email: ray-autoscaler-sa-v1@YOUR_PROJECT.iam.gserviceaccount.com
           scopes: [https://www.googleapis.com/auth/cloud-platform]
@@ -50,6 +50,7 @@ available_node_types:
 setup_commands:
   - sudo apt-get -o DPkg::Lock::Timeout=600 update && sudo apt-get -o DPkg::Lock::Timeout=600 install -y python3-venv
   - bash ~/rllib-parse/cluster/setup.sh google-api-python-client cryptography
+head_setup_commands: [] # Ray's default would downgrade google-api-python-client to 1.7.8.
 
 # The dashboard, which also takes jobs, listens on loopback only. `ray dashboard` tunnels to it.
 head_start_ray_commands:

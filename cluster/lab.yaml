@@ -1,4 +1,4 @@
-# A lab's own machines, reached by ssh. `ray up` and `ray down` stop every Ray process of this user on them.
+# A lab's own machines, reached by ssh. `ray up` stops every Ray process of this user on them.
 cluster_name: rllib-parse-lab
 provider:
   type: local

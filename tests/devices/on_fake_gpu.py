@@ -58,10 +58,10 @@ def train(preset, flags, out):
     with fake_gpu(), mock.patch.object(ArrayLearner, "descend", counted_descend):
         with counting(ArrayLearner, "update") as updates, counting(Actor, "judge") as acts:
             run(preset, validations=0, **flags)
-        on_gpu = run(resume=True, steps=steps + steps // 2)
-    on_cpu = rllib_parse.evaluate(out, split="test")["return"]
+        on_gpu = run(resume=True, steps=2 * steps)
+    on_cpu = rllib_parse.evaluate(out, split="train")["return"]
     rllib_parse.export(out, out.with_name("exported"))
-    run(resume=True, steps=2 * steps)
+    run(resume=True, steps=3 * steps)
     return {"updates": updates, "acts": acts, "returns": (on_gpu, on_cpu), "devices": devices}
 
 

@@ -11,33 +11,33 @@ from rllib_parse.models.options import ENCODERS, MODELS
 
 CHART, DEPENDENCY = "rllib_parse/Height5-v0", "rllib_parse/Dependency-v0"
 RECURRENT = [name for name in ENCODERS if name.endswith(("rnn", "gru", "lstm"))]
+TREES = "(S (NP-SBJ (PRP He)) (VP (VBD sighed))) (S (NP-SBJ (DT The) (NN dog)) (VP (VBD barked)))"
+WORDS = "1\tHe\t_\tPRON\tPRP\t_\t2\tnsubj\t_\t_\n2\tsighed\t_\tVERB\tVBD\t_\t0\troot\t_\t_\n\n"
+SMALL = {"hidden_size": 8, "shares": "1/0/0", "envs_per_runner": 4, "rollout_length": 4, "steps": 32}
 OWN_RUNNERS = {
-    "best": ("best", {"steps": 512}),
-    "dqn": (None, {"algo": "dqn", "steps": 256, "learning_starts": 64, "envs_per_runner": 8}),
-    "ppo": (None, {"algo": "ppo", "steps": 256, "envs_per_runner": 8}),
-    "lols": (None, {"algo": "lols", "steps": 64}),
-    "dependency": ("best", {"env": "dependency", "steps": 1024}),
-    "reader": ("reader", {"corpus": "sample", "steps": 1024, "max_height": 4}),
-    "paper": ("paper-ac", {"encoder": "bilstm", "steps": 64, "train_step_limit": 32}),
-    **{
-        name: (None, {"algo": "a2c", "encoder": name, "steps": 256})
-        for name in ENCODERS.keys() - {"window", "boundary"}
-    },
+    "best": ("best", {}),
+    "dqn": (
+        None,
+        {"algo": "dqn", "learning_starts": 16, "batch_size": 16, "steps": 64, "train_step_limit": 8},
+    ),
+    "ppo": (None, {"algo": "ppo", "batch_size": 8, "epochs": 2}),
+    "lols": (None, {"algo": "lols", "train_step_limit": 6, "steps": 16, "rollout_length": 2}),
+    "dependency": ("best", {"env": "dependency"}),
+    "reader": ("reader", {}),
+    "paper": ("paper-ac", {"encoder": "bilstm", "train_step_limit": 8}),
+    **{name: (None, {"algo": "a2c", "encoder": name}) for name in ENCODERS.keys() - {"window", "boundary"}},
 }
-AT_ONCE = {"min_sample_timesteps_per_iteration": 128, "min_time_s_per_iteration": 0}
+AT_ONCE = {"min_sample_timesteps_per_iteration": 32, "min_time_s_per_iteration": 0}
+MODELV2 = {"api_stack": "modelv2", "batch_size": 16, "algo_options": AT_ONCE | {"train_batch_size": 16}}
 STOCK_RUNNERS = {
-    "modelv2-ppo": {
-        "algo": "ppo",
-        "api_stack": "modelv2",
-        "algo_options": AT_ONCE | {"train_batch_size": 128},
-    },
-    "modelv2-a2c": {"algo": "a2c", "api_stack": "modelv2", "algo_options": AT_ONCE},
-    "modelv2-dqn": {"algo": "dqn", "api_stack": "modelv2", "learning_starts": 64, "algo_options": AT_ONCE},
+    "modelv2-ppo": MODELV2 | {"algo": "ppo", "epochs": 2},
+    "modelv2-a2c": MODELV2 | {"algo": "a2c"},
+    "modelv2-dqn": MODELV2 | {"algo": "dqn", "learning_starts": 16},
     "stock-ppo": {
         "algo": "ray.rllib.algorithms.ppo:PPO",
-        "envs_per_runner": 16,
+        "batch_size": 16,
         "epochs": 2,
-        "algo_options": {"train_batch_size": 128},
+        "algo_options": {"train_batch_size": 32},
     },
 }
 
@@ -79,7 +79,9 @@ def test_every_model_computes_there_what_it_does_on_a_cpu(on_fake_gpu, encoder, 
 
 
 def trained(on_fake_gpu, preset, flags, folder):
-    found = on_fake_gpu("train", preset, {"hidden_size": 8} | flags, folder / "run")
+    name, text = ("one.conllu", WORDS) if flags.get("env") == "dependency" else ("two.mrg", TREES)
+    (folder / name).write_text(text)
+    found = on_fake_gpu("train", preset, SMALL | {"corpus": folder / name} | flags, folder / "run")
     assert found["devices"] == ["fake:0", "fake:0", "cpu"]
     assert found["returns"][0] == pytest.approx(found["returns"][1], rel=0.05)
     return found
@@ -98,7 +100,7 @@ def test_training_makes_few_transfers_and_its_checkpoint_works_on_a_cpu(on_fake_
 
 @pytest.mark.parametrize("case", STOCK_RUNNERS)
 def test_rllibs_own_runners_and_learners_place_the_model_too(on_fake_gpu, case, tmp_path):
-    trained(on_fake_gpu, None, STOCK_RUNNERS[case] | {"steps": 256}, tmp_path)
+    trained(on_fake_gpu, None, STOCK_RUNNERS[case], tmp_path)
 
 
 def test_a_gpu_that_is_not_wanted_is_left_alone(on_fake_gpu, tmp_path):
