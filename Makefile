@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark gpu-check
 
 # torch is held to one version here only, so that users stay free to choose theirs.
 .venv/installed: pyproject.toml constraints.txt
@@ -25,3 +25,6 @@ lint: .venv/installed
 
 benchmark: .venv/installed
 	tools/isolated $(BIN)/python -m benchmarks $(ROWS)
+
+gpu-check: .venv/installed
+	tools/isolated $(BIN)/python -m benchmarks.gpu_check $(FLAGS)

@@ -5,7 +5,8 @@ import os
 import platform
 import warnings
 
-from benchmarks import environments, memory, startup, training
+from benchmarks import environments, memory, scaling, simulation, startup, training
+from benchmarks.common import HEADER
 
 GROUPS = {
     "environments": environments.stepping,
@@ -16,6 +17,9 @@ GROUPS = {
     "paper": training.against_the_paper,
     "plain": training.against_plain_torch,
     "stock": training.against_stock_rllib,
+    "release": scaling.against_the_release,
+    "overlap": scaling.overlapped,
+    "simulation": simulation.many_runners,
 }
 ON_REQUEST = {"soak": memory.soak}
 
@@ -30,7 +34,7 @@ if unknown := set(arguments.groups) - {*GROUPS, *ON_REQUEST}:
 
 warnings.simplefilter("ignore")
 print(f"{platform.platform()}, {os.cpu_count()} CPUs, Python {platform.python_version()}\n")
-print("| What | Ours | Baseline | Ratio | Reach | Note |\n|---|---|---|---|---|---|")
+print(HEADER)
 for group in arguments.groups or GROUPS:
     for row in (GROUPS | ON_REQUEST)[group](arguments.corpus):
         print(row.markdown(), flush=True)

@@ -6,6 +6,8 @@ from functools import partial
 from statistics import median
 from typing import NamedTuple
 
+HEADER = "| What | Ours | Baseline | Ratio | Reach | Note |\n|---|---|---|---|---|---|"
+
 
 class Row(NamedTuple):
     what: str

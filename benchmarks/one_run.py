@@ -1,39 +1,77 @@
-"""Trains one run, an iteration for each line on standard input, and answers each with a line of JSON.
+"""Trains in a process of its own, as `scaling.Trainer` tells it to, in lines of JSON.
 
-It uses only the released interface, so it also runs on the release. Its argument is the options, as JSON.
+It uses only the released interface, so that it also runs on the release.
 """
 
 import json
 import sys
 import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 import rllib_parse
+from rllib_parse.evaluation.play import play
 from rllib_parse.training.build import algorithm_config
 from rllib_parse.training.options import TrainOptions, overridden, read_config
 
 
-def configured(flags: dict) -> object:
-    preset = flags.pop("config", None)
-    options = TrainOptions.checked(overridden(read_config(preset, flags) if preset else {}, flags))
+def configured(config: str | None = None, **flags: Any) -> Any:
+    flags |= {"validations": 0}
+    options = TrainOptions.checked(overridden(read_config(config, flags) if config else {}, flags))
     return algorithm_config(options, options.family.build_task(options))
 
 
-def main(flags: dict) -> None:
+class Run:
+    """It keeps the weights after each iteration, so that no validation interrupts the timing."""
+
+    def __init__(self, **flags: Any) -> None:
+        self.algorithm = configured(**flags).build_algo()
+        self.seconds, self.history = 0.0, []
+        # A first round loads the compiled code, here and in any runner. It is not timed.
+        self.algorithm.should_stop = lambda: True
+        self.untimed_steps = self.algorithm.train()["steps"]
+        self.algorithm.should_stop = lambda: False
+
+    def train(self, until: float) -> None:
+        """Up to that share of the budget."""
+        while self.algorithm.progress < until:
+            started = time.perf_counter()
+            self.algorithm.train()
+            weights = {name: one.clone() for name, one in self.algorithm.policy_model().state_dict().items()}
+            self.seconds += time.perf_counter() - started
+            self.history.append((self.seconds, weights))
+
+    def finish(self, goal: float) -> dict[str, Any]:
+        policy, steps = self.algorithm.policy(), self.algorithm.counters.steps - self.untimed_steps
+        self.algorithm.stop()
+        limit = self.algorithm.config.env_config["step_limit"]
+        whole, cut = (policy.make_env(split="validation", step_limit=one) for one in (None, limit))
+
+        def regrets(env: Any) -> list[float]:
+            return [episode["regret"] for episode in play(env, policy.player, detailed=False)]
+
+        found = {"rate": steps / self.seconds, "regrets": regrets(whole), "seconds_to_goal": None}
+        for seconds, weights in self.history:
+            policy.model.load_state_dict(weights)
+            if np.mean(regrets(cut)) < goal:
+                return found | {"seconds_to_goal": seconds}
+        return found
+
+
+def serve() -> None:
     answers, sys.stdout = sys.stdout, sys.stderr
-    with rllib_parse.local_ray(flags.pop("cpus", None)):
-        algorithm = configured(flags | {"validations": 0}).build_algo()
-        for line in sys.stdin:
-            answer = {}
-            if line.strip() == "validate":
-                answer["regret"] = algorithm.validate(to_the_end=False)["validation_regret"]
+    assert Path(rllib_parse.__file__).is_relative_to(Path.cwd()), "another version was imported"
+    with rllib_parse.local_ray(), suppress(KeyboardInterrupt):
+        for order, keywords in map(json.loads, sys.stdin):
+            if order == "begin":
+                run, answer = Run(**keywords), None
             else:
-                steps, started = algorithm.counters.steps, time.perf_counter()
-                for _ in range(int(line)):
-                    algorithm.train()
-                answer = {"steps": algorithm.counters.steps - steps, "seconds": time.perf_counter() - started}
+                answer = getattr(run, order)(**keywords)
             print(json.dumps(answer), file=answers, flush=True)
-        algorithm.stop()
 
 
 if __name__ == "__main__":
-    main(json.loads(sys.argv[1]))
+    serve()

@@ -20,7 +20,9 @@ setup_commands:
 # The dashboard, which also takes jobs, listens on loopback only. `ray dashboard` tunnels to it.
 head_start_ray_commands:
   - ray stop
+  # The newer autoscaler takes a lab's head for a worker, and so leaves one of the real workers out.
   - >-
+    RAY_enable_autoscaler_v2=0
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:

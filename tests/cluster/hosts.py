@@ -1,5 +1,6 @@
 """Hosts on one machine, each with its own address, processes, home, /tmp and sshd. No route leads out."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,7 @@ mount --bind "$1" /mnt
 mount --bind "$2" {SHARED}
 mount --bind /mnt/tmp /tmp
 mount --bind /mnt/hosts /etc/hosts
+mount --bind /mnt/passwd /etc/passwd
 mount -t tmpfs none /run
 mkdir /run/sshd
 hostname "$3"
@@ -66,6 +68,8 @@ class Host:
             (self.disk / part).mkdir(parents=True)
         # With no route out, Ray finds its address from the host's name.
         (self.disk / "hosts").write_text(f"127.0.0.1 localhost\n{self.address} {name}\n")
+        users = re.sub(r"(?m)^(root(:[^:]*){4}):[^:]*", rf"\1:{HOME}", Path("/etc/passwd").read_text())
+        (self.disk / "passwd").write_text(users)
         self._lend_dependencies()
         self._configure_sshd(folder / "user_key.pub")
         namespaces = ["unshare", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
@@ -88,8 +92,7 @@ class Host:
     def _configure_sshd(self, user_key):
         _make_key(self.disk / "host_key")
         shutil.copy(user_key, self.disk / "user_key.pub")
-        settings = f"HOME={HOME} PIP_NO_INDEX=1 PIP_NO_BUILD_ISOLATION=0 RLLIB_PARSE_CACHE={cache_folder()}"
-        # Forcing the command lets it start in the host's home, and not in the real user's.
+        settings = f"PIP_NO_INDEX=1 PIP_NO_BUILD_ISOLATION=0 RLLIB_PARSE_CACHE={cache_folder()}"
         (self.disk / "sshd_config").write_text(f"""
             HostKey /mnt/host_key
             AuthorizedKeysFile /mnt/user_key.pub
@@ -97,7 +100,6 @@ class Host:
             StrictModes no
             PasswordAuthentication no
             SetEnv {settings}
-            ForceCommand cd {HOME} && eval "$SSH_ORIGINAL_COMMAND"
         """)
 
     def runs(self, name):

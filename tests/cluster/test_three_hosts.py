@@ -71,7 +71,7 @@ def test_up_a_sweep_a_job_that_loses_a_worker_and_down(hosts, tmp_path):
     laptop.ray("up --yes --no-config-cache {lab}")
     tunnel = laptop.begin("dashboard {lab}")
     wait_for(has_tunnel, 60)
-    wait_for(lambda: laptop.ray(f"list nodes {DASHBOARD} --format json").count('"ALIVE"') == 3, 400)
+    wait_for(lambda: laptop.ray(f"list nodes {DASHBOARD} --format json").count('"ALIVE"') == 3, 240)
     for host in hosts:
         assert (host.home / ".ray/auth_token").read_text() == (laptop.home / ".ray/auth_token").read_text()
         assert (host.home / "rllib-parse-env/bin/rllib-parse").exists()

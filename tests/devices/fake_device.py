@@ -10,7 +10,6 @@ from unittest import mock
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 _setup_privateuseone_for_python_backend("fake")
@@ -66,9 +65,26 @@ class _EveryOp(TorchDispatchMode):
         return _dispatch(op, args, kwargs or {})
 
 
+def _tensors_in(value):
+    if isinstance(value, list | tuple):
+        return [tensor for one in value for tensor in _tensors_in(one)]
+    return [value] if isinstance(value, torch.Tensor) else []
+
+
+def _mapped(convert, value):
+    """Torch's own tree_map would take most of these tests' time."""
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)([_mapped(convert, one) for one in value])
+    return convert(value) if isinstance(value, torch.Tensor) else value
+
+
+def _held(tensor):
+    return tensor.held if isinstance(tensor, Fake) else tensor
+
+
 def _dispatch(op, args, kwargs):
     name, target = op.overloadpacket.__name__, kwargs.get("device")
-    tensors = [one for one in tree_leaves((args, kwargs)) if isinstance(one, torch.Tensor)]
+    tensors = _tensors_in([args, *kwargs.values()])
     fakes, hosts = ([one for one in tensors if isinstance(one, Fake) == side] for side in (True, False))
     stays = isinstance(args[0], Fake) if name == "copy_" else target.type == "fake" if target else bool(fakes)
     if not (fakes or stays):
@@ -81,8 +97,8 @@ def _dispatch(op, args, kwargs):
     is_sent = all(one.sent_in is _current_call[0] for one in fakes) and bool(fakes or cost["uploads"])
     COUNTS.update(cost, echoes=cost["waits"] * is_sent)
 
-    held_args, held_kwargs = tree_map_only(Fake, lambda one: one.held, (args, kwargs))
-    result = op(*held_args, **held_kwargs | ({"device": CPU} if target else {}))
+    held_kwargs = {name: _mapped(_held, value) for name, value in kwargs.items()}
+    result = op(*_mapped(_held, args), **held_kwargs | ({"device": CPU} if target else {}))
     if torch.Tag.inplace_view in op.tags:  # Such as squeeze_, which the wrapper's shape must follow.
         with torch.utils._mode_utils.no_dispatch(), torch._C._PreserveDispatchKeyGuard():
             torch._C._set_meta_in_tls_dispatch_include(True)
@@ -94,7 +110,7 @@ def _dispatch(op, args, kwargs):
         fake.sent_in = _current_call[0] if is_sent else None
         return fake
 
-    return tree_map_only(torch.Tensor, wrapped, result) if stays else result
+    return _mapped(wrapped, result) if stays else result
 
 
 def _cost(op, args, kwargs, hosts):
@@ -131,9 +147,9 @@ def _as_one_kernel(recurrence):
     def fused(rows, sizes, *tensors, **settings):
         if not isinstance(rows, Fake):
             return recurrence(rows, sizes, *tensors, **settings)
-        assert sizes.is_cpu and all(isinstance(one, Fake) for one in tree_leaves(tensors))
+        assert sizes.is_cpu and all(isinstance(one, Fake) for one in _tensors_in(tensors))
         COUNTS.update(["kernels", "recurrences"])
-        rows, *tensors = tree_map_only(Fake, _Crossing.apply, (rows, *tensors))
+        rows, *tensors = _mapped(_Crossing.apply, (rows, *tensors))
         return tuple(map(_Crossing.apply, recurrence(rows, sizes, *tensors, **settings)))
 
     return fused

@@ -1,0 +1,98 @@
+"""Checks training on this machine's GPU, and prints how it scales. It downloads nothing."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import rllib_parse
+from benchmarks.common import HEADER, Row
+from benchmarks.one_run import configured
+
+RL = {"hidden_size": 32, "lr": 0.005, "steps": 20_000}
+LEARNERS: dict[str, dict[str, Any]] = {
+    "DQN, GRU": {"algo": "dqn", **RL},
+    "A2C, LSTM": {"algo": "a2c", "encoder": "lstm", **RL},
+    "PPO, attention": {"algo": "ppo", "encoder": "attention", **RL},
+    "DAgger, boundary": {"config": "best", "height": 4, "steps": 10_000},
+    "LOLS, two-way RNN": {"algo": "lols", "encoder": "birnn", "hidden_size": 32, "steps": 4000},
+    "PPO, overlapped, remote learner": {
+        "algo": "ppo",
+        "overlap": True,
+        "env_runners": 1,
+        "learners": 1,
+        **RL,
+    },
+    "DAgger, dependency": {"config": "best", "env": "dependency", "steps": 30_000},
+}
+LARGE = {"height": 6, "envs_per_runner": 128, "rollout_length": 16, "steps": 10**9}
+JOBS: dict[str, dict[str, Any]] = {
+    "`best`": {"config": "best", **LARGE},
+    "PPO, GRU of 256": {"algo": "ppo", "batch_size": 2048, **LARGE},
+}
+RUNNERS, TIMED_SECONDS = (1, 2, 4, 8), 5
+
+
+def learns(name: str, device: str, folder: Path) -> bool:
+    """It must halve the random policy's regret, and do so too in a process that sees no GPU."""
+    seen: list[dict[str, Any]] = []
+    trained = rllib_parse.train(
+        out=folder, device=device, validations=0, watcher=seen.append, **LEARNERS[name]
+    )
+    command = [sys.executable, "-m", "rllib_parse", "evaluate", folder, "--json"]
+    on_cpu = json.loads(subprocess.check_output(command, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}))
+    regrets = trained["regret"], on_cpu["regret"], trained["baselines"]["random"]["regret"]
+    passed = max(regrets[:2]) < regrets[2] / 2 and seen[-1]["device"].startswith(device)
+    cells = [name, seen[-1]["device"], *(f"{one:.2f}" for one in regrets), "ok" if passed else "FAILED"]
+    print(f"| {' | '.join(cells)} |", flush=True)
+    return passed
+
+
+def rate(flags: dict[str, Any], device: str, runners: int = 0) -> float:
+    config = configured(**flags, env_runners=runners, overlap=runners > 0)
+    algorithm = config.learners(num_gpus_per_learner=int(device == "cuda")).build_algo()
+    for _ in range(config.max_lag + 1):
+        algorithm.train()
+    before, started = algorithm.counters.steps, time.perf_counter()
+    while (spent := time.perf_counter() - started) < TIMED_SECONDS:
+        algorithm.train()
+    algorithm.stop()
+    return (algorithm.counters.steps - before) / spent
+
+
+def speeds(device: str) -> Iterator[Row]:
+    for name, flags in JOBS.items():
+        yield Row(f"{name}, on {device}", rate(flags, device), "one core", rate(flags, "cpu"), "steps/s", "")
+    name, flags = next(iter(JOBS.items()))
+    rates = []
+    for runners in RUNNERS:
+        rates.append(rate(flags, device, runners))
+        note = "more processes than cores" if runners >= os.cpu_count() else ""
+        yield Row(f"{name}, {runners} runners, overlapped", rates[-1], "one", rates[0], "steps/s", "", note)
+
+
+def check(device: str) -> bool:
+    with rllib_parse.local_ray(max(os.cpu_count(), RUNNERS[-1])), tempfile.TemporaryDirectory() as folder:
+        print("| Learner | Device | Test regret | On a CPU | Random | |\n|---|---|---|---|---|---|")
+        passed = [learns(name, device, Path(folder, str(number))) for number, name in enumerate(LEARNERS)]
+        print(f"\n{HEADER}")
+        for row in speeds(device):
+            print(row.markdown(), flush=True)
+    return all(passed)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="cpu rehearses the check.")
+    warnings.simplefilter("ignore")
+    try:
+        sys.exit(not check(parser.parse_args().device))
+    except rllib_parse.InputError as error:
+        sys.exit(str(error))
