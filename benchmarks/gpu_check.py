@@ -58,7 +58,7 @@ def learns(name: str, device: str, folder: Path) -> bool:
 def rate(flags: dict[str, Any], device: str, runners: int = 0) -> float:
     config = configured(**flags, env_runners=runners, overlap=runners > 0)
     algorithm = config.learners(num_gpus_per_learner=int(device == "cuda")).build_algo()
-    for _ in range(config.max_lag + 1):
+    for _ in range(config.allowed_lag + 1):
         algorithm.train()
     before, started = algorithm.counters.steps, time.perf_counter()
     while (spent := time.perf_counter() - started) < TIMED_SECONDS:

@@ -15,6 +15,7 @@ import numpy as np
 import rllib_parse
 from rllib_parse.evaluation.play import play
 from rllib_parse.training.build import algorithm_config
+from rllib_parse.training.cluster import quiet_logs
 from rllib_parse.training.options import TrainOptions, overridden, read_config
 
 
@@ -64,7 +65,7 @@ class Run:
 def serve() -> None:
     answers, sys.stdout = sys.stdout, sys.stderr
     assert Path(rllib_parse.__file__).is_relative_to(Path.cwd()), "another version was imported"
-    with rllib_parse.local_ray(), suppress(KeyboardInterrupt):
+    with quiet_logs(), rllib_parse.local_ray(), suppress(KeyboardInterrupt):
         for order, keywords in map(json.loads, sys.stdin):
             if order == "begin":
                 run, answer = Run(**keywords), None

@@ -79,7 +79,7 @@ def _rates(corpus: str, recording: Recording, runners: int, learners: int = 0) -
     algorithm = config.build_algo()
 
     def rate() -> float:
-        for _ in range(config.max_lag + 1):  # These rounds were sampled before the clock starts.
+        for _ in range(config.allowed_lag + 1):  # These rounds were sampled before the clock starts.
             algorithm.train()
         before = algorithm.counters.steps
         spent = seconds(lambda: [algorithm.train() for _ in range(TIMED_ROUNDS)])

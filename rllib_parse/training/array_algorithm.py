@@ -48,7 +48,7 @@ class ArrayAlgorithm(ParsingAlgorithm):
         self.stream = np.random.default_rng(config.seed)
         self.learner_count = max(1, config.num_learners)
         self._weights_are_fetched, self._version = False, 0
-        self._queue = RoundQueue(self.env_runner_group, config.max_lag if config.overlap else 0)
+        self._queue = RoundQueue(self.env_runner_group, config.allowed_lag)
         self.average: AveragedModel | None = None
         if not config.num_learners:
             self.env_runner.model = self._ask_learner(lambda learner: learner.model)
@@ -99,7 +99,7 @@ class ArrayAlgorithm(ParsingAlgorithm):
         reports = self._sample_remotely()
         if not reports:
             self.current_model()
-            reports = [self.env_runner.report(**self._call(runners=1))]
+            reports = [self.env_runner.report(**self._call(self._lengths(runners=1)[0]))]
         self._lags += [self._version - report.version for report in reports]
         if logged := [report.metrics for report in reports if report.metrics]:
             self.metrics.aggregate(logged, key=ENV_RUNNER_RESULTS)
@@ -108,17 +108,23 @@ class ArrayAlgorithm(ParsingAlgorithm):
     def _sample_remotely(self) -> list[Report]:
         """Fills the queue with rounds under the latest weights, as far as the budget goes, and takes one."""
         runners, weights = self.env_runner_group.num_healthy_remote_workers(), None
-        while runners and self._queue.has_room and (call := self._call(runners))["length"]:
+        while runners and self._queue.has_room and (lengths := self._lengths(runners)):
             weights = weights or ray.put(numpy_weights(self.current_model()))
-            steps = call["length"] * runners * self.config.num_envs_per_env_runner
-            self._queue.ask(call | {"weights": weights}, steps)
+            steps = sum(lengths) * runners * self.config.num_envs_per_env_runner
+            self._queue.ask([self._call(length) for length in lengths], weights, steps)
         return self._queue.take()
 
-    def _call(self, runners: int) -> dict[str, Any]:
-        length, counters = self.config.rollout_fragment_length, self.counters
-        if (left := (self.budget.steps or 0) - counters.steps) > 0:
+    def _lengths(self, runners: int) -> list[int]:
+        """Those of the next request's rounds, which stop at the end of a budget of steps."""
+        length = self.config.rollout_fragment_length
+        total = length * self._queue.rounds_a_request
+        if (left := (self.budget.steps or 0) - self.counters.steps) > 0:
             width = runners * self.config.num_envs_per_env_runner
-            length = min(length, math.ceil(max(0, left - self._queue.steps) / width))
+            total = min(total, math.ceil((left - self._queue.steps) / width))
+        return [min(length, total - done) for done in range(0, total, length)]
+
+    def _call(self, length: int) -> dict[str, Any]:
+        counters = self.counters
         return {
             "length": length,
             "progress": counters.explored,

@@ -34,7 +34,7 @@ class ArrayConfig(AlgorithmConfig):
         self.final_lr_fraction, self.average_fraction, self.weight_decay = 0.1, 0.0, 0.0
         self.budget, self.validations = DEFAULT_BUDGET, 10
         self.steps_per_iteration, self.torch_threads = 2048, 1
-        self.overlap, self.max_lag = False, 2
+        self.overlap, self.max_lag = False, None
 
     def training(self, **settings: Any) -> Self:
         stock = vars(AlgorithmConfig())
@@ -56,6 +56,12 @@ class ArrayConfig(AlgorithmConfig):
         if not isinstance(self.lr, int | float):
             raise InputError("lr must be one number; final_lr_fraction sets how it falls over the budget")
         super().validate()
+
+    @property
+    def allowed_lag(self) -> int:
+        """In rounds. By default small rounds may lag further, which lets several share one call."""
+        round_steps = self.num_env_runners * self.num_envs_per_env_runner * self.rollout_fragment_length
+        return (self.max_lag or (8 if round_steps <= 256 else 2)) if self.overlap else 0
 
     @property
     def learns_from_replay(self) -> bool:

@@ -85,7 +85,7 @@ def algorithm_config(
 
     config.env_runners(num_env_runners=options.env_runners).learners(num_learners=options.learners)
     if isinstance(config, ArrayConfig):
-        config.overlap, config.max_lag = options.overlap or config.overlap, options.max_lag
+        config.overlap, config.max_lag = options.overlap or config.overlap, options.max_lag or config.max_lag
     elif options.overlap:
         raise InputError(
             f"{options.algo} on the {options.api_stack} stack uses RLlib's own runners: leave out --overlap"

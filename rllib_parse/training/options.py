@@ -98,8 +98,11 @@ class RunOptions(Options):
     env_runners: int = option(0, "Remote runners; 0 samples in this process.", ge=0)
     learners: int = option(0, "Remote learners; 0 learns in this process.", ge=0)
     overlap: bool = option(False, "Let the runners go on sampling while the learners update.")
-    max_lag: int = option(
-        2, "With --overlap: the most rounds that runners' weights may be behind.", ge=1, le=64
+    max_lag: int | None = option(
+        None,
+        "With --overlap: the most rounds that runners may be behind. By default 2, or 8 small ones.",
+        ge=1,
+        le=64,
     )
     device: Literal["auto", "cpu", "cuda"] = option(
         "auto", "Where to learn. auto takes a GPU if one is usable."

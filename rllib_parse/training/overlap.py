@@ -1,5 +1,6 @@
 """Asks remote runners for rounds of sampling: in turn with learning, or ahead of it."""
 
+import pickle
 from collections import deque
 from operator import methodcaller
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 from rllib_parse.training.runner import Report
 
 
-class _Round(NamedTuple):
+class _Request(NamedTuple):
     tag: str
     steps: int
 
@@ -17,34 +18,39 @@ class RoundQueue:
 
     They are taken in order and whole, so no round lags by more than `max_lag` updates, and a fast runner
     cannot crowd out a slow one's episodes. With a `max_lag` of 0, sampling and learning take turns.
+
+    A call and its weights can cost half as much as a small round, so each asks for as many rounds as the
+    lag allows. Three requests are under way: one being learnt from, one being played, and one in hand.
     """
 
     def __init__(self, runners: Any, max_lag: int) -> None:
-        self.runners, self._rounds = runners, deque[_Round]()
+        self.runners, self.rounds_a_request = runners, max(1, (max_lag + 1) // 3)
+        self._requests, self._arrived = deque[_Request](), deque[list[Report]]()
         # RLlib limits the calls in flight for each tag, and never forgets one. So a few go round.
-        self._free_tags = [f"round{number}" for number in range(max_lag + 1)]
+        self._free_tags = [f"request{number}" for number in range((max_lag + 1) // self.rounds_a_request)]
 
     @property
     def has_room(self) -> bool:
-        return bool(self._free_tags)
+        return len(self._free_tags) > bool(self._arrived)
 
     @property
     def steps(self) -> int:
-        return sum(asked.steps for asked in self._rounds)
+        arrived = sum(report.rollout.steps for reports in self._arrived for report in reports)
+        return arrived + sum(request.steps for request in self._requests)
 
-    def ask(self, call: dict[str, Any], steps: int) -> None:
+    def ask(self, calls: list[dict[str, Any]], weights: Any, steps: int) -> None:
         tag = self._free_tags.pop()
-        self.runners.foreach_env_runner_async(methodcaller("report", **call), tag)
-        self._rounds.append(_Round(tag, steps))
+        self.runners.foreach_env_runner_async(methodcaller("pickled_reports", calls, weights), tag)
+        self._requests.append(_Request(tag, steps))
 
     def take(self) -> list[Report]:
         """Waits for the oldest round. RLlib drops the calls of a runner that is lost, so some may lack."""
-        while self._rounds:
-            tag = self._rounds.popleft().tag
+        while self._requests and not self._arrived:
+            tag = self._requests.popleft().tag
             self._free_tags.append(tag)
-            if answers := self.runners.fetch_ready_async_reqs(tags=tag, timeout_seconds=None):
-                return [report for _, report in sorted(answers, key=lambda answer: answer[0])]
-        return []
+            answers = sorted(self.runners.fetch_ready_async_reqs(tags=tag, timeout_seconds=None))
+            self._arrived += map(list, zip(*[pickle.loads(answer) for _, answer in answers], strict=True))
+        return self._arrived.popleft() if self._arrived else []
 
     def discard(self) -> None:
         while self.take():

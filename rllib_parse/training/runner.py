@@ -7,6 +7,7 @@ import numpy as np
 import ray
 import torch
 from gymnasium import spaces
+from ray import cloudpickle
 from ray.rllib.callbacks.utils import make_callback
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.env import INPUT_ENV_SINGLE_SPACES, INPUT_ENV_SPACES
@@ -62,6 +63,11 @@ class ArrayEnvRunner(EnvRunner):
         """`sample`, with all else that the algorithm needs to hear."""
         rollout = self.sample(**call)
         return Report(rollout, version, self.get_metrics() if self._reporting else None)
+
+    def pickled_reports(self, calls: list[dict[str, Any]], weights: Any) -> bytes:
+        """A round for each call. Ray is several times slower than pickle at sending so many small arrays."""
+        load_weights(self.model, ray.get(weights))
+        return cloudpickle.dumps([self.report(**call) for call in calls])
 
     def sample(self, length: int = 1, progress: float = 1.0, steps: int = 0, weights: Any = None) -> Rollout:
         """`weights` is a reference to NumPy weights. `steps` is the number that all runners have taken."""

@@ -37,7 +37,8 @@ class BackgroundValidation:
     """One validation at a time, which training never waits for."""
 
     def __init__(self, model_settings: dict[str, Any], policy: Policy) -> None:
-        self._actor = _Validator.remote(model_settings, policy.model_options, policy.episode_options)  # type: ignore[attr-defined]
+        self._settings = ray.put(model_settings)  # Ray can restart the actor only while this is held.
+        self._actor = _Validator.remote(self._settings, policy.model_options, policy.episode_options)  # type: ignore[attr-defined]
         self._pending: Any = None
 
     @property

@@ -73,14 +73,18 @@ def test_the_corrected_returns_give_v_traces_targets(drawn, lambda_):
     [
         ("dqn", {"steps": 12000, "lr": 0.01}),
         ("a2c", {"steps": 12000, "lr": 0.01, "max_lag": 1}),
-        ("dagger", {"steps": 12000, "lr": 0.01, "max_lag": 3}),
+        ("dagger", {"steps": 12000, "lr": 0.01, "max_lag": 5}),
         ("lols", {"steps": 2560}),
     ],
 )
 def test_each_algorithm_learns_within_its_lag_and_its_budget(ray_session, task, algo, options):
     algorithm = configured(task, algo=algo, validations=0, **options).build_algo()
-    results = finish(algorithm)
-    assert max(result["learning"]["lag"] for result in results) == options.get("max_lag", 2)
+    lags, results = [], []
+    while algorithm.progress < 1:
+        results.append(algorithm.train())
+        lags += algorithm._lags
+    most = options.get("max_lag", 8 if algo == "lols" else 2)
+    assert max(lags) == most and most / 2 < max(result["learning"]["lag"] for result in results) <= most
     assert 0 <= results[-1]["steps"] - options["steps"] < algorithm.config.num_envs_per_env_runner
     assert not algorithm.env_runner_group.num_in_flight_async_reqs()
     assert results[-1]["train_regret"] < 2.5  # The random policy's is over 4.
