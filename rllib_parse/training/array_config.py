@@ -59,9 +59,14 @@ class ArrayConfig(AlgorithmConfig):
 
     @property
     def allowed_lag(self) -> int:
-        """In rounds. By default small rounds may lag further, which lets several share one call."""
+        """In rounds. Small ones may lag further, and so share calls, unless the lag would cost learning."""
         round_steps = self.num_env_runners * self.num_envs_per_env_runner * self.rollout_fragment_length
-        return (self.max_lag or (8 if round_steps <= 256 else 2)) if self.overlap else 0
+        usual = 8 if round_steps <= 256 and not self.is_on_policy else 2
+        return (self.max_lag or usual) if self.overlap else 0
+
+    @property
+    def is_on_policy(self) -> bool:
+        return not self.learns_from_replay and self.explorer(0) is drawn_choices
 
     @property
     def learns_from_replay(self) -> bool:
@@ -69,8 +74,7 @@ class ArrayConfig(AlgorithmConfig):
         return False
 
     def collector(self, env: PackedEnv, model: Model, stream: np.random.Generator) -> Collector:
-        needs_correction = self.overlap and not self.learns_from_replay and self.explorer(0) is drawn_choices
-        return (DrawingCollector if needs_correction else Collector)(
+        return (DrawingCollector if self.overlap and self.is_on_policy else Collector)(
             env, model, self.num_envs_per_env_runner, stream
         )
 

@@ -100,7 +100,7 @@ class RunOptions(Options):
     overlap: bool = option(False, "Let the runners go on sampling while the learners update.")
     max_lag: int | None = option(
         None,
-        "With --overlap: the most rounds that runners may be behind. By default 2, or 8 small ones.",
+        "With --overlap: the most rounds that runners may be behind. By default 2 to 8.",
         ge=1,
         le=64,
     )
