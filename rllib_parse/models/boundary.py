@@ -1,7 +1,7 @@
 """The boundary encoder: the chart at each boundary between words, and cues for each candidate."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -86,7 +86,7 @@ class BoundaryEncoder(Encoder, Preparing):
         self.tags = CategoryWeights(grammar, 2, size, scale=0.3)
         # The first boundary, an inner one, and the last by `end_seen`.
         self.places = weights(4, size, scale=0.3)
-        self.layers = nn.ModuleList(nn.Linear(3 * size, size) for _ in range(LAYERS))
+        self.layers = cast(list[nn.Linear], nn.ModuleList(nn.Linear(3 * size, size) for _ in range(LAYERS)))
         self.ends = nn.Linear(size, 2 * size, bias=False)
         self.cue_hidden = weights(int(CUE_SIZES.sum()), 2 * size, scale=0.25)
         self.cue_output = weights(2 * size, size, scale=0.1)

@@ -270,7 +270,7 @@ def _key(
     spare = nearest_end(does_end) if does_end else NONE
     goals = state.onward[start, symbol]
     is_known = (size - start <= REACH) & state.sure[size - start, symbol] >> (size - end)
-    key = 0
+    key = np.int64(0)
     for cue in (
         np.int64(row[KIND] & 3),
         np.int64(min(left, 3)),

@@ -34,7 +34,8 @@ class ArrayConfig(AlgorithmConfig):
         self.final_lr_fraction, self.average_fraction, self.weight_decay = 0.1, 0.0, 0.0
         self.budget, self.validations = DEFAULT_BUDGET, 10
         self.steps_per_iteration, self.torch_threads = 2048, 1
-        self.overlap, self.max_lag = False, None
+        self.overlap = False
+        self.max_lag: int | None = None
 
     def training(self, **settings: Any) -> Self:
         stock = vars(AlgorithmConfig())
