@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import rllib_parse
 from benchmarks.common import Row, seconds
 from benchmarks.one_run import configured
+from rllib_parse.training.cluster import quiet_logs
 from rllib_parse.training.collector import Rollout
 from rllib_parse.training.experience import Steps, step_count
 from rllib_parse.training.learner import Minibatches
@@ -25,6 +26,9 @@ class Recording(NamedTuple):
     rollouts: list[Rollout]
     sampling_seconds: float  # For one rollout.
     learning_seconds: float  # For one step.
+
+    def __deepcopy__(self, memo: dict) -> "Recording":
+        return self  # RLlib copies the configuration into every iteration's result.
 
 
 class SleepingCollector:
@@ -94,7 +98,7 @@ def _rates(corpus: str, recording: Recording, runners: int, learners: int = 0) -
 
 
 def many_runners(corpus: str) -> Iterator[Row]:
-    with rllib_parse.local_ray(num_cpus=48):
+    with quiet_logs(), rllib_parse.local_ray(num_cpus=48):
         recording = _record(corpus)
         one, _ = _rates(corpus, recording, 1)
 

@@ -25,6 +25,7 @@ from rllib_parse.training.experience import Fragment, deal, step_count
 from rllib_parse.training.learner import Minibatches
 from rllib_parse.training.overlap import RoundQueue
 from rllib_parse.training.runner import Report
+from rllib_parse.training.shipping import Shipment
 
 
 def _usual_means(episodes: list[dict[str, float]]) -> dict[str, float]:
@@ -136,7 +137,9 @@ class ArrayAlgorithm(ParsingAlgorithm):
         if not minibatches:
             return
         shares = [minibatches[learner :: self.learner_count] for learner in range(self.learner_count)]
-        data = {"batches": shares} if self.config.num_learners else {"batch": shares[0]}
+        data: dict[str, Any] = {"batch": shares[0]}
+        if self.config.num_learners:
+            data = {"batches": [list(map(Shipment, share)) for share in shares]}
         self._losses += self.learner_group.update(
             **data, timesteps={"steps": self.counters.steps, "lr": self._lr}
         )

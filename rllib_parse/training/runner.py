@@ -19,6 +19,7 @@ from rllib_parse.models.scorer import load_weights
 from rllib_parse.training.callbacks import ReportingEnv, has_sampling_callbacks
 from rllib_parse.training.collector import Collector, Rollout
 from rllib_parse.training.module import model_of
+from rllib_parse.training.shipping import Shipment
 
 
 class Report(NamedTuple):
@@ -67,7 +68,10 @@ class ArrayEnvRunner(EnvRunner):
     def pickled_reports(self, calls: list[dict[str, Any]], weights: Any) -> bytes:
         """A round for each call. Ray is several times slower than pickle at sending so many small arrays."""
         load_weights(self.model, ray.get(weights))
-        return cloudpickle.dumps([self.report(**call) for call in calls])
+        reports = []
+        for rollout, *rest in (self.report(**call) for call in calls):
+            reports.append(Report(rollout._replace(fragments=Shipment(rollout.fragments)), *rest))
+        return cloudpickle.dumps(reports)
 
     def sample(self, length: int = 1, progress: float = 1.0, steps: int = 0, weights: Any = None) -> Rollout:
         """`weights` is a reference to NumPy weights. `steps` is the number that all runners have taken."""

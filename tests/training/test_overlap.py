@@ -1,6 +1,7 @@
 """Sampling while learning."""
 
 import os
+import pickle
 import signal
 import time
 
@@ -16,6 +17,7 @@ from rllib_parse.training.build import algorithm_config
 from rllib_parse.training.experience import Steps
 from rllib_parse.training.module import model_of
 from rllib_parse.training.options import TrainOptions
+from rllib_parse.training.shipping import Shipment
 
 OVERLAPPED = {"overlap": True, "env_runners": 1, "hidden_size": 16}
 
@@ -39,6 +41,18 @@ def drawn(task):
     model, env = model_of(config.model_settings), rllib_parse.make_packed(config.env, **config.env_config)
     rollout = config.collector(env, model, np.random.default_rng(0)).collect(20, config.explorer(0), False)
     return model, Steps(rollout.fragments, env, model)
+
+
+@pytest.mark.parametrize("algo", ["dqn", "a2c", "lols"])
+def test_fragments_arrive_as_they_were_sent(task, algo):
+    config = configured(task, algo=algo, envs_per_runner=3)
+    model, env = model_of(config.model_settings), rllib_parse.make_packed(config.env, **config.env_config)
+    collector = config.collector(env, model, np.random.default_rng(0))
+    sent = collector.collect(30, config.explorer(0), False).fragments
+    for fragments in (sent, []):
+        arrived = pickle.loads(pickle.dumps(Shipment(fragments)))
+        assert repr(arrived) == repr(fragments)
+    assert len(pickle.dumps(Shipment(sent))) < len(pickle.dumps(sent))
 
 
 def test_runners_send_the_log_probabilities_that_their_weights_give(drawn):
