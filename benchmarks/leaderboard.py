@@ -12,11 +12,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import rllib_parse
-from rllib_parse import tables
-from rllib_parse.analysis.intervals import bootstrap_interval
-from rllib_parse.evaluation.play import play, summarise
-from rllib_parse.run_files import RESULTS
-from rllib_parse.training.options import TrainOptions, read_config
+from rllib_parse.core import tables
+from rllib_parse.core.run_files import RESULTS
+from rllib_parse.evaluation.intervals import bootstrap_interval
+from rllib_parse.evaluation.play import play
+from rllib_parse.evaluation.summary import summarise
+from rllib_parse.families.chart.treebank.scores import METRICS
+from rllib_parse.training.config.files import read_config
+from rllib_parse.training.config.options import train_options
 
 Row = tuple[str, dict[str, Any]]  # A named configuration, and its flags.
 SEEDS = (0, 1, 2)
@@ -70,8 +73,8 @@ def measure(row: Row, out: Path) -> dict[str, Any]:
         ]
     results = [json.loads(path.read_text()) for run in runs for path in run.rglob(RESULTS)]
     options, pooled = (
-        TrainOptions.checked(read_config(config, flags) | flags),
-        summarise([e for own in played for e in own]),
+        train_options(read_config(config, flags) | flags),
+        summarise([e for own in played for e in own], METRICS),
     )
     algorithms = {options.algo, *(stage.get("algo") for stage in options.curriculum)}
     regrets = [np.array([one["regret"] for one in own]) for own in played]
@@ -81,7 +84,7 @@ def measure(row: Row, out: Path) -> dict[str, Any]:
         "taught": bool(algorithms & {"lols", "dagger"}),
         "grammar_from": options.grammar_from,
         "interval": (low, high),
-        "masc_f1": summarise(masc)["f1"],
+        "masc_f1": summarise(masc, METRICS)["f1"],
         "seconds": sum(one["training"]["seconds"] for one in results) / len(SEEDS),
         "baselines": json.loads((runs[0] / RESULTS).read_text())["baselines"],
     }

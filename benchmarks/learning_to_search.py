@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 import rllib_parse
-from rllib_parse import tables
-from rllib_parse.analysis.intervals import ratio_resamples
+from rllib_parse.core import tables
+from rllib_parse.evaluation.intervals import ratio_resamples
 from rllib_parse.evaluation.play import play
 from rllib_parse.evaluation.references import BASELINE_NAMES, reference_results
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-import rllib_parse
-from rllib_parse.evaluation.play import play
 from rllib_parse.training.build import algorithm_config
 from rllib_parse.training.cluster import quiet_logs
 from rllib_parse.training.options import TrainOptions, overridden, read_config
+
+import rllib_parse
+from rllib_parse.evaluation.play import play
 
 
 def configured(config: str | None = None, **flags: Any) -> Any:

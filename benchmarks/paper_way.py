@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from rllib_parse import Task, make_packed
-from rllib_parse.envs import core
-from rllib_parse.envs.packed import PackedChartEnv
-from rllib_parse.models.paper_inputs import stand_in_vectors
-from rllib_parse.parsing.edges import COMPLETE, PREDICT
+from rllib_parse.families.chart.env.packed import PackedChartEnv
+from rllib_parse.families.chart.kernels import stepping
+from rllib_parse.families.chart.kernels.edges import COMPLETE, PREDICT
+from rllib_parse.families.chart.models.paper_inputs import stand_in_vectors
 
 UNITS = 256
 
@@ -34,7 +34,7 @@ class DenseDQN(nn.Module):
         return torch.cat([slots.flatten(), self.numbers[[start, end, dot]].flatten() * numbered])
 
     def forward(self, env: PackedChartEnv, slot: int) -> Tensor:
-        _, edge_rows, candidates, end_seen = core.view(env.pool, slot)
+        _, edge_rows, candidates, end_seen = stepping.view(env.pool, slot)
         edges, nothing = [self.edge(*row) for row in edge_rows.tolist()], 0 * self.edge(0, 0, 0, -1, 0)
         chart = self.gru(torch.stack(edges))[1][0] if edges else torch.zeros(UNITS)
         parts = []
@@ -54,10 +54,10 @@ class DenseDQN(nn.Module):
         optimizer, stream, status = (
             torch.optim.Adam(self.parameters(), 1e-3, fused=True),
             random.Random(0),
-            core.PARSED,
+            stepping.PARSED,
         )
         for step in range(steps):
-            if status != core.RUNNING:
+            if status != stepping.RUNNING:
                 env.reset(0, stream.choice(env.examples))
             values = self(env, 0)
             choice = (
@@ -65,9 +65,11 @@ class DenseDQN(nn.Module):
                 if stream.random() < epsilon_at(step / steps)
                 else int(values.argmax())
             )
-            reward, status = core.step_one(env.pool, 0, choice)
+            reward, status = stepping.step_one(env.pool, 0, choice)
             with torch.no_grad():
-                target = reward + (0 if status in (core.PARSED, core.STUCK) else 0.9 * self(env, 0).max())
+                target = reward + (
+                    0 if status in (stepping.PARSED, stepping.STUCK) else 0.9 * self(env, 0).max()
+                )
             optimizer.zero_grad()
             (values[choice] - target).square().backward()
             optimizer.step()

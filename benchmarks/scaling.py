@@ -19,8 +19,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import Row
-from rllib_parse.analysis.intervals import bootstrap_interval
-from rllib_parse.files import cache_folder
+from rllib_parse.core.files import cache_folder
+from rllib_parse.evaluation.intervals import bootstrap_interval
 
 CHECKOUT, RELEASE = Path(__file__).parents[1], "e085a33"
 SEEDS, STEPS, TURNS = (0, 1, 2), 40_960, 3

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import rllib_parse
 from benchmarks.common import Row, seconds
 from benchmarks.one_run import configured
-from rllib_parse.training.cluster import quiet_logs
-from rllib_parse.training.collector import Rollout
-from rllib_parse.training.experience import Steps, step_count
-from rllib_parse.training.learner import Minibatches
-from rllib_parse.training.lols import DAggerConfig, SearchLearner
+from rllib_parse.training.algorithms.lols import DAggerConfig, SearchLearner
+from rllib_parse.training.engine.cluster import quiet_logs
+from rllib_parse.training.engine.collector import Rollout
+from rllib_parse.training.engine.experience import Steps, step_count
+from rllib_parse.training.engine.learner import Minibatches
 
 ROUND = {"envs_per_runner": 128, "rollout_length": 16}  # One update takes a round from every runner.
 TIMED_ROUNDS = 8

@@ -12,7 +12,9 @@ import torch
 
 import rllib_parse
 from benchmarks.common import Row
-from rllib_parse.evaluation.play import PlayerMaker, play, summarise
+from rllib_parse.evaluation.play import PlayerMaker, play
+from rllib_parse.evaluation.summary import summarise
+from rllib_parse.training.config.options import train_options
 
 STEPS, CHECK_EVERY, STEP_LIMIT = 20_480, 2048, 128
 PAPER_STEPS = 2048  # The paper's way would need a quarter of an hour for the full number.
@@ -56,10 +58,9 @@ def _regret_is_low(env: Any, player: PlayerMaker) -> bool:
 
 
 def our_config(corpus: str, algo: str, **options: Any) -> Any:
-    from rllib_parse.training.build import algorithm_config
-    from rllib_parse.training.options import TrainOptions
+    from rllib_parse.training.runs.build import algorithm_config
 
-    settings = TrainOptions(algo=algo, steps=STEPS, validations=0, train_step_limit=STEP_LIMIT, **options)
+    settings = train_options(algo=algo, steps=STEPS, validations=0, train_step_limit=STEP_LIMIT, **options)
     return algorithm_config(settings, rllib_parse.load_task(corpus, height=5))
 
 
@@ -76,12 +77,12 @@ def in_rllib(config: Any) -> Training:
 
 def in_plain_torch(config: Any) -> Training:
     """The same collector, model and loss, in a bare loop with none of RLlib's machinery."""
-    from rllib_parse.envs.options import EpisodeOptions
+    from rllib_parse.families.chart.env.options import EpisodeOptions
     from rllib_parse.models.policy import Policy
-    from rllib_parse.training.collector import Collector
-    from rllib_parse.training.experience import deal
-    from rllib_parse.training.module import model_of, model_options_of
-    from rllib_parse.training.replay import Replay
+    from rllib_parse.training.algorithms.replay import Replay
+    from rllib_parse.training.engine.collector import Collector
+    from rllib_parse.training.engine.experience import split_evenly
+    from rllib_parse.training.engine.module import model_of, model_options_of
 
     torch.manual_seed(0)
     model, stream = model_of(config.model_settings), np.random.default_rng(0)
@@ -121,7 +122,7 @@ def in_plain_torch(config: Any) -> Training:
             minibatches = [replay.sample(config.minibatch_size, stream) for _ in range(updates)]
         else:
             shuffled = [fragments[index] for index in stream.permutation(len(fragments))]
-            minibatches = deal(shuffled, round(new / (config.minibatch_size or new)))
+            minibatches = split_evenly(shuffled, round(new / (config.minibatch_size or new)))
         learner.learn(minibatches, steps)
 
 
@@ -129,7 +130,7 @@ def stock_config(ours: Any, algo: str) -> Any:
     """The same module and batch sizes. RLlib has no A2C: PPO with one whole-batch pass costs the same."""
     from ray.rllib.algorithms import dqn, ppo
 
-    from rllib_parse.training.stock import on_stock_runner
+    from rllib_parse.training.engine.stock import on_stock_runner
 
     round_steps = ours.num_envs_per_env_runner * ours.rollout_fragment_length
     if algo == "dqn":

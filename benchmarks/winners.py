@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 import rllib_parse
-from rllib_parse.training.options import read_config
+from rllib_parse.training.config.files import read_config
 
 PAPER = {"dqn": "paper-dqn", "ppo": "paper-ac", "a2c": "paper-ac"}
 SEEDS = (1, 2, 3)  # The sweeps searched with seed 0.

@@ -13,14 +13,15 @@ from hypothesis import settings
 
 import rllib_parse
 from rllib_parse.cli import main
+from tests.paths import ROOT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("seeded")
 
-# It stands for a user's own package, in this process and in Ray's workers.
-OUTSIDE = str(Path(__file__).parent / "outside")
-sys.path.append(OUTSIDE)
-os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [OUTSIDE, os.environ.get("PYTHONPATH")]))
+# They stand for users' own packages, in this process and in Ray's workers.
+OUTSIDE = [str(ROOT / "tests/outside"), str(ROOT / "examples")]
+sys.path += OUTSIDE
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*OUTSIDE, os.environ.get("PYTHONPATH")]))
 
 
 def pytest_runtest_setup(item):

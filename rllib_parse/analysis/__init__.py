@@ -1,1 +1,1 @@
-"""Tables, intervals and plots of saved runs."""
+"""Reports on saved runs."""

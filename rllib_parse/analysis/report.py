@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from rllib_parse import tables
-from rllib_parse.analysis.intervals import bootstrap_interval, mean_and_error
 from rllib_parse.analysis.runs import Group, find_runs, group_runs, measure_run
-from rllib_parse.evaluation.play import ACCURACIES, TALLIES, accuracies
-from rllib_parse.files import StrPath, atomically, write_text
+from rllib_parse.core import tables
+from rllib_parse.core.files import StrPath, atomically, write_text
+from rllib_parse.evaluation.intervals import bootstrap_interval, mean_and_error
 
 PHASES = {"training": "Train", "greedy_train": "Greedy train", "test": "Test"}
 MEASURES = {"return": "reward", "steps": "steps"}
@@ -32,7 +31,11 @@ def report(runs: StrPath | Iterable[StrPath], out: StrPath = "report") -> list[d
         for title, is_q in (("Table 2, Q-learning", True), ("Table 3, actor-critic and others", False)):
             chosen = [row for row in agents if (row["algo"] in ("dqn", "tabular")) == is_q]
             if chosen:
-                names = [name for name in ACCURACIES if any(row.get(name) is not None for row in chosen)]
+                names = [
+                    name
+                    for name in own[0].runs[0].metrics.score_names
+                    if any(row.get(name) is not None for row in chosen)
+                ]
                 table, caption = [_shown(row, names) for row in chosen + baselines], f"{title}: {task_name}"
                 markdown.append(f"## {tables.markdown_text(caption)}\n\n{tables.markdown(table)}")
                 latex.append(tables.latex(table, f"{caption}. {LEGEND}"))
@@ -56,18 +59,20 @@ def _agent_row(group: Group) -> dict[str, Any]:
     for measure in (*MEASURES, "regret"):
         interval = bootstrap_interval([run.test[measure] for run in runs], same)
         row[f"test_{measure}_low"], row[f"test_{measure}_high"] = interval
-    tallies = {name: np.concatenate([run.test[name] for run in runs]) for name in TALLIES}
-    return row | accuracies(tallies) | {"unfinished": int(sum(run.test["unfinished"].sum() for run in runs))}
+    episodes = [episode for run in runs for episode in run.test_episodes]
+    row |= {score.name: score.over(episodes) for score in runs[0].metrics.scores}
+    row["objective"] = runs[0].metrics.objective
+    return row | {"unfinished": int(sum(run.test["unfinished"].sum() for run in runs))}
 
 
 def _baseline_rows(groups: list[Group]) -> list[dict[str, Any]]:
     """Averaged over the distinct test sets of the runs."""
     runs = list({tuple(run.test_sentences): run for group in groups for run in group.runs}.values())
-    rows = []
+    rows, scores = [], runs[0].metrics.score_names
     for name in runs[0].baselines:
         means = {
             key: float(np.array([run.baselines[name][key] for run in runs], float).mean())
-            for key in (*MEASURES, "regret", *ACCURACIES)
+            for key in (*MEASURES, "regret", *scores)
             if key in runs[0].baselines[name]
         }
         sentences = float(np.mean([len(run.test_sentences) for run in runs]))
@@ -75,7 +80,7 @@ def _baseline_rows(groups: list[Group]) -> list[dict[str, Any]]:
             {
                 "agent": name,
                 "sentences": sentences,
-                **{key if key in ACCURACIES else f"test_{key}": mean for key, mean in means.items()},
+                **{key if key in scores else f"test_{key}": mean for key, mean in means.items()},
             }
         )
     return rows
@@ -120,7 +125,8 @@ def _draw_steps(groups: dict[str, list[Group]], path: Path) -> None:
                 bins = np.array_split(np.arange(count), min(count, 60))
                 points = [one.mean() for one in bins], [steps[one].mean() for one in bins]
                 axes.plot(*points, ("-", "--", ":")[index // 10 % 3], label=group.label.replace("$", r"\$"))
-        axes.axhline(_baseline_rows(own)[0]["test_steps"], color="grey", linewidth=1, label="oracle (test)")
+        for best in _baseline_rows(own)[:1]:
+            axes.axhline(best["test_steps"], color="grey", linewidth=1, label=f"{best['agent']} (test)")
         axes.set(xlabel="training episode", ylabel="steps in an episode", ylim=(0, None))
         axes.set_title(task_name, parse_math=False)
         axes.legend(fontsize="x-small", loc="upper center", bbox_to_anchor=(0.5, -0.12))

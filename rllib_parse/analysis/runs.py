@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,23 @@ from typing import Any
 import numpy as np
 import yaml
 
-from rllib_parse.errors import InputError, warn
-from rllib_parse.evaluation.play import TALLIES, play
-from rllib_parse.files import StrPath, reading
+from rllib_parse.core.errors import InputError, warn
+from rllib_parse.core.family_options import without_foreign
+from rllib_parse.core.files import StrPath, reading
+from rllib_parse.core.metrics import Metrics
+from rllib_parse.core.registry import family_named, reference_to
+from rllib_parse.core.run_files import (
+    CONFIG,
+    EPISODES,
+    MARKER,
+    RESULTS,
+    SHARED_IMPLIED_OPTIONS,
+    STAGES,
+    check_run_format,
+)
+from rllib_parse.evaluation.agents import play_policy
+from rllib_parse.evaluation.summary import NO_SCORES
 from rllib_parse.models.policy import load_policy
-from rllib_parse.run_files import CONFIG, EPISODES, IMPLIED_OPTIONS, MARKER, RESULTS, STAGES, check_run_format
 
 # Runs that differ in nothing but these are repeats of one experiment.
 INCIDENTAL = {
@@ -27,7 +39,7 @@ INCIDENTAL = {
     "checkpoint_seconds",
     "validations",
 }
-Episodes = dict[str, np.ndarray]
+Episodes = dict[str, np.ndarray]  # By measure, its value in each episode.
 
 
 @dataclass
@@ -40,6 +52,8 @@ class MeasuredRun:
     test: Episodes
     test_sentences: list[tuple[str, ...]]
     baselines: dict[str, dict[str, Any]]
+    metrics: Metrics = NO_SCORES
+    test_episodes: Sequence[dict[str, float]] = ()
 
 
 @dataclass
@@ -69,31 +83,36 @@ def find_runs(paths: Iterable[StrPath]) -> list[Path]:
 def measure_run(folder: Path) -> MeasuredRun:
     check_run_format(folder)
     with reading(folder / CONFIG) as data:
-        options = IMPLIED_OPTIONS | yaml.safe_load(data)
+        stored = yaml.safe_load(data)
+        family = family_named(stored.get("env"))
+        implied = {"env": reference_to(family), **SHARED_IMPLIED_OPTIONS, **family.implied_options}
+        options = implied | without_foreign(family, stored, ())
     with reading(folder / EPISODES) as data:
         training = _columns(list(csv.DictReader(data.decode().splitlines())), "episode_")
     with reading(folder / RESULTS) as data:
         baselines = json.loads(data)["baselines"]
     policy = load_policy(folder)
     train_env, test_env = policy.make_env(split="train"), policy.make_env(split="test")
-    greedy_train, test = (_columns(play(env, policy.player)) for env in (train_env, test_env))
+    greedy_train, test = (play_policy(policy, env) for env in (train_env, test_env))
     sentences = [policy.task.examples[index].words for index in test_env.examples]
     return MeasuredRun(
         options,
         policy.task.name,
         policy.description,
         training,
-        greedy_train,
-        test,
+        _columns(greedy_train),
+        _columns(test),
         sentences,
         baselines,
+        family.metrics,
+        test,
     )
 
 
 def _columns(episodes: list[dict[str, Any]], prefix: str = "") -> Episodes:
     """A measure that an episode lacks, such as regret where there is no parse, is left out."""
     columns = {}
-    for name in ("return", "steps", "regret", "unfinished", *TALLIES):
+    for name in ("return", "steps", "regret", "unfinished"):
         values = np.array([episode.get(prefix + name, "") for episode in episodes], object)
         numbers = values[values != ""].astype(float)
         columns[name] = numbers[~np.isnan(numbers)]

@@ -3,16 +3,19 @@
 import io
 import sys
 import warnings
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
-from rllib_parse.errors import DivergedError, InputError, InputWarning
+from rllib_parse.core.errors import DivergedError, InputError, InputWarning
 
-# Each is the function of that name, in the module of that name.
+# Each is the function of that name, in the module of that name. If it takes a family's options, the module's
+# `flag_groups` says which.
 COMMANDS = {
-    "stats": "Describe a rung or a treebank, and play its baselines.",
+    "stats": "Describe a task, and play its baselines.",
     "train": "Train an agent, and save the run.",
     "evaluate": "Play a saved agent over a split, beside the baselines.",
     "parse": "Show the tree and the steps for your own sentences.",
@@ -26,20 +29,45 @@ COMMANDS = {
 }
 
 
-def _app(called: str | None) -> typer.Typer:
+class GroupedHelp(TyperCommand):
+    """Lists the flags under the titles of their groups."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                title = getattr(parameter, "rich_help_panel", None) or f"{parameter.param_type_name.title()}s"
+                groups.setdefault(title, []).append(record)
+        for title, records in groups.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+
+def _app(arguments: list[str]) -> typer.Typer:
     """Only the command that is called is loaded. The others need just their line in the list."""
     app = typer.Typer(
-        help="Chart and dependency parsing environments for reinforcement learning, on Ray RLlib.",
+        help="Parsing environments for reinforcement learning, on Ray RLlib.",
         epilog="Example: rllib-parse train --height 4 --out runs/first",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
+    called = next((word for word in arguments if word in COMMANDS), None)
     for name, summary in COMMANDS.items():
-        command = getattr(import_module(f"{__name__}.{name}"), name) if name == called else lambda: None
-        app.command(name, short_help=summary)(command)
+        command = _load(name, arguments) if name == called else lambda: None
+        app.command(name, cls=GroupedHelp, short_help=summary)(command)
     return app
+
+
+def _load(name: str, arguments: list[str]) -> Callable[..., None]:
+    from rllib_parse.cli.flags import chosen_family, with_family_flags
+
+    module = import_module(f"{__name__}.{name}")
+    command = getattr(module, name)
+    if groups := getattr(module, "flag_groups", None):
+        return with_family_flags(command, groups, chosen_family(arguments))
+    return command
 
 
 def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
@@ -54,9 +82,7 @@ def main(arguments: list[str] | None = None) -> None:
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
-            _app(next((word for word in arguments if word in COMMANDS), None))(
-                arguments, prog_name="rllib-parse"
-            )
+            _app(arguments)(arguments, prog_name="rllib-parse")
         except (InputError, DivergedError) as error:
             print(f"error: {error}", file=sys.stderr)
             sys.exit(1)

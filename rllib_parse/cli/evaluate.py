@@ -25,10 +25,10 @@ def evaluate(
 
     Example: rllib-parse evaluate runs/first --split validation
     """
-    from rllib_parse.training import saved
+    from rllib_parse.training.runs import loading
 
     with stdout_to_stderr():
-        results = saved.evaluate(
+        results = loading.evaluate(
             run, split, corpus=corpus, trust_pickle=trust_pickle, per_sentence=per_sentence
         )
     (print_json if as_json else print_results)(results)

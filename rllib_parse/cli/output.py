@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
-from rllib_parse.files import escaped, json_text
-
-RESULT_COLUMNS = ("regret", "return", "steps", "f1", "uas", "las", "unfinished")
+from rllib_parse.core.files import escaped, json_text
+from rllib_parse.core.registry import family_named
 
 
 def print_json(value: Any) -> None:
@@ -44,19 +43,18 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]
     Console(markup=False, emoji=False, highlight=False).print(table)
 
 
-def print_policies(title: str, policies: dict[str, dict[str, Any]]) -> None:
-    columns = [name for name in RESULT_COLUMNS if any(one.get(name) is not None for one in policies.values())]
+def print_policies(title: str, policies: dict[str, dict[str, Any]], env: str | None = None) -> None:
+    measures = ("regret", "return", "steps", *family_named(env).metrics.score_names, "unfinished")
+    columns = [name for name in measures if any(one.get(name) is not None for one in policies.values())]
     rows = [[name, *map(results.get, columns)] for name, results in policies.items()]
     print_table(title, ["policy", *columns], rows)
 
 
 def print_results(results: dict[str, Any]) -> None:
     title = "{name}: {episodes} {split} sentences. The agent: {agent}".format_map(results)
-    print_policies(title, {"agent": results, **results["baselines"]})
-    if results["no_parse"]:
-        print(f"{results['no_parse']} sentences have no parse under the grammar, and so no regret.")
-    if results.get("non_projective"):
-        print(f"{results['non_projective']} trees are non-projective. They are scored like the rest.")
+    print_policies(title, {"agent": results, **results["baselines"]}, results.get("env"))
+    for remark in family_named(results.get("env")).remarks(results):
+        print_text(remark)
 
 
 @contextmanager

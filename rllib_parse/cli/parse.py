@@ -3,13 +3,16 @@ from typing import Annotated, Any
 
 import typer
 
-from rllib_parse.cli.flags import Column, Json, with_flags
+from rllib_parse.cli.flags import Column, Groups, Json, fields_of
 from rllib_parse.cli.output import print_document, print_json, print_text, stdout_to_stderr
-from rllib_parse.envs.options import EpisodeOptions
-from rllib_parse.files import json_text, write_output
+from rllib_parse.core.family import Family
+from rllib_parse.core.files import json_text, write_output
 
 
-@with_flags(EpisodeOptions)
+def flag_groups(family: Family) -> Groups:
+    return {"Episodes (by default, the run's own)": fields_of(family.episode_options)}
+
+
 def parse(
     sentences: Annotated[
         list[str] | None, typer.Argument(help="Each in quotes, with spaces between words.")

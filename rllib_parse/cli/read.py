@@ -1,17 +1,27 @@
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from rllib_parse.cli.flags import Column, Device, with_flags
+import rllib_parse
+from rllib_parse.cli.flags import Column, Device, Groups, fields_of
 from rllib_parse.cli.output import print_document, stdout_to_stderr
-from rllib_parse.envs.options import EpisodeOptions
+from rllib_parse.cli.train import train_with_progress
+from rllib_parse.core import tables
+from rllib_parse.core.errors import UntrainedError
+from rllib_parse.core.family import Family
 
 LIMITS = ("word_budget", "max_sentence")
 
 
-@with_flags(EpisodeOptions, without=tuple(name for name in EpisodeOptions.model_fields if name not in LIMITS))
+def flag_groups(family: Family) -> Groups:
+    return {
+        "Limits": {name: field for name, field in fields_of(family.episode_options).items() if name in LIMITS}
+    }
+
+
 def read(
     stimuli: Annotated[Path, typer.Argument(help="Plain lines, or a CSV, TSV or .xlsx file with a header.")],
     run: Annotated[str | None, typer.Option(help="The reader. By default, the standard one.")] = None,
@@ -34,39 +44,23 @@ def read(
 
     Example: rllib-parse read stimuli.xlsx --column sentence --out effort.csv
     """
-    from rllib_parse import tables
-    from rllib_parse.analysis import reading
-
+    options |= {"columns": column or (), "samples": samples, "seed": seed}
+    read_all = partial(rllib_parse.read, stimuli, run=run, grammar=grammar, out=out, **options)
     with stdout_to_stderr():
-        if not (run or grammar):
-            _offer_standard_reader(train, stimuli, column or [], device or "auto")
-        rows = reading.read(
-            stimuli,
-            run=run,
-            grammar=grammar,
-            columns=column or (),
-            samples=samples,
-            seed=seed,
-            out=out,
-            **options,
-        )
+        try:
+            rows = read_all()
+        except UntrainedError as lack:  # The file has been read by now, so no fault in it waits for training.
+            if not (train or _agrees_to_train(lack.settings["out"])):
+                raise
+            train_with_progress(lack.config, **lack.settings, resume=True, device=device or "auto")
+            rows = read_all()
     if not out:
         print_document(tables.csv_text(rows))
         return
-    unknown, gave_up = (sum(bool(row[flag]) for row in rows) for flag in reading.FLAGS)
+    unknown, gave_up = (sum(bool(row[flag]) for row in rows) for flag in ("unknown", "gave_up"))
     print(f"Wrote {len(rows):,} rows to {out}. Unknown words: {unknown:,}. Given up on: {gave_up:,}.")
 
 
-def _offer_standard_reader(is_agreed: bool, stimuli: Path, columns: list[str], device: str) -> None:
-    from rllib_parse.corpora.sheets import read_sheet
-    from rllib_parse.evaluation.effort import has_standard_reader, standard_reader_folder
-
-    folder = standard_reader_folder()
-    if has_standard_reader():
-        return
-    read_sheet(stimuli, columns)  # A fault in the file should not wait for the training.
+def _agrees_to_train(folder: str) -> bool:
     question = f"Train the standard reader now, and keep it in {folder}? It takes up to an hour, once"
-    if is_agreed or (sys.stdin.isatty() and typer.confirm(question, default=True, err=True)):
-        from rllib_parse.cli.train import train_with_progress
-
-        train_with_progress("reader", corpus="open", out=folder, resume=True, device=device)
+    return sys.stdin.isatty() and typer.confirm(question, default=True, err=True)

@@ -23,9 +23,10 @@ def report(
     if as_json:
         print_json(rows)
         return
-    columns = ("task", "agent", "runs", "test_regret", "test_regret_low", "test_regret_high")
-    print_table(
-        f"Written to {out}",
-        [*columns[:3], "regret", "low", "high"],
-        [[row.get(name) for name in columns] for row in rows],
-    )
+    columns = {name: name for name in ("task", "agent", "runs")}
+    for objective in dict.fromkeys(row["objective"] for row in rows if "objective" in row):
+        if objective in ("regret", "return"):
+            columns |= {f"test_{objective}{end}": end[1:] or objective for end in ("", "_low", "_high")}
+        else:
+            columns[objective] = objective
+    print_table(f"Written to {out}", list(columns.values()), [list(map(row.get, columns)) for row in rows])

@@ -3,13 +3,21 @@ from typing import Annotated, Any
 
 import typer
 
-from rllib_parse.cli.flags import Json, with_flags
+from rllib_parse import paper
+from rllib_parse.cli import train
+from rllib_parse.cli.flags import Groups, Json
 from rllib_parse.cli.output import print_json, print_table, stdout_to_stderr
-from rllib_parse.errors import InputError
-from rllib_parse.training.options import SET_FOR_EACH_RUN, TrainOptions
+from rllib_parse.core.errors import InputError
+from rllib_parse.core.family import Family
 
 
-@with_flags(TrainOptions, without=SET_FOR_EACH_RUN)
+def flag_groups(family: Family) -> Groups:
+    return {
+        title: {name: field for name, field in fields.items() if name not in paper.SET_FOR_EACH_RUN}
+        for title, fields in train.flag_groups(family).items()
+    }
+
+
 def reproduce(
     out: Annotated[Path, typer.Option(help="The folder for all the runs.")] = Path("runs/paper"),
     agents: Annotated[
@@ -25,12 +33,10 @@ def reproduce(
 
     Example: rllib-parse reproduce --corpus open --agents tabular,dqn-gru --heights 4 --out runs/paper
     """
-    from rllib_parse.training import reproduce as experiment
-
     with stdout_to_stderr():
-        states = experiment.reproduce(
+        states = paper.reproduce(
             out,
-            agents=experiment.AGENTS if agents == "all" else agents.split(","),
+            agents=paper.AGENTS if agents == "all" else agents.split(","),
             heights=_numbers(heights, "--heights"),
             seeds=_numbers(seeds, "--seeds"),
             resume=resume,

@@ -1,13 +1,20 @@
 from typing import Any
 
-from rllib_parse.cli.flags import Json, with_flags
+from rllib_parse.cli.flags import Groups, Json, fields_of
 from rllib_parse.cli.output import print_json, print_policies, print_table
-from rllib_parse.envs.options import DependencyOptions, EpisodeOptions, FamilyOptions, TaskOptions
+from rllib_parse.core.family import Family
+from rllib_parse.core.family_options import FamilyOptions
 
 
-@with_flags(FamilyOptions, TaskOptions, EpisodeOptions, DependencyOptions)
+def flag_groups(family: Family) -> Groups:
+    return {
+        f"The task, for --env {family.name}": fields_of(FamilyOptions, family.task_options),
+        "Episodes": fields_of(family.episode_options),
+    }
+
+
 def stats(as_json: Json = False, **options: Any) -> None:
-    """Describe a rung or a treebank, and play its baselines.
+    """Describe a task, and play its baselines.
 
     Example: rllib-parse stats --corpus open --height 5
     """
@@ -20,5 +27,5 @@ def stats(as_json: Json = False, **options: Any) -> None:
     name, baselines, selection = (figures.pop(key) for key in ("name", "baselines", "selection"))
     figures["splits"] = ", ".join(f"{size} {split}" for split, size in figures["splits"].items())
     print_table(name, ["", ""], [(key.replace("_", " "), value) for key, value in figures.items()])
-    print_policies("Baselines, over all the sentences", baselines)
+    print_policies("Baselines, over all the sentences", baselines, options.get("env"))
     print(selection)

@@ -1,12 +1,14 @@
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import rllib_parse
 from rllib_parse.cli.flags import Json
 from rllib_parse.cli.output import print_json, print_table, stdout_to_stderr
-from rllib_parse.errors import InputError
+from rllib_parse.core.errors import InputError
 
 
 class Study(StrEnum):
@@ -38,8 +40,6 @@ def study(
 
     Example: rllib-parse study garden-path runs/reader --out study
     """
-    import rllib_parse
-
     flags: dict[str, Any] = {"human": human, "surprisal": surprisal, "column": column, "split": split}
     given = {flag: value for flag, value in flags.items() if value is not None}
     if strays := given.keys() - OWN_FLAGS[name]:
@@ -47,7 +47,7 @@ def study(
     if column and not surprisal:
         raise InputError("--column names a column of the --surprisal file, so give that too")
     with stdout_to_stderr():
-        results = getattr(rllib_parse, name.name.lower())(run, out=out, **given)
+        results = _function_of(name)(run, out=out, **given)
     if as_json:
         print_json(results)
         return
@@ -57,3 +57,13 @@ def study(
                 title, [key.replace("_", " ") for key in rows[0]], [list(row.values()) for row in rows]
             )
     print(f"Written to {out}")
+
+
+def _function_of(study: Study) -> Callable[..., dict[str, Any]]:
+    match study:
+        case Study.GARDEN_PATH:
+            return rllib_parse.garden_path
+        case Study.NATURAL_STORIES:
+            return rllib_parse.natural_stories
+        case Study.HELD_OUT:
+            return rllib_parse.held_out

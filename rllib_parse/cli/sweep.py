@@ -23,17 +23,20 @@ def sweep(
 
     Example: rllib-parse sweep tune_configs/smoke.yaml --out runs/smoke
     """
-    from rllib_parse.training.sweep import sweep as run
+    from rllib_parse.training.sweeps.sweep import sweep as run
 
     with stdout_to_stderr():
         results = run(config, out, resume=resume, storage=storage, address=address, cpus=cpus, device=device)
     if as_json:
         print_json(results)
         return
-    columns = ["trial", "validation_regret", "validation_uas", "steps", "status"]
-    columns = [name for name in columns if any(name in row for row in results["trials"])]
+    measures = dict.fromkeys(
+        name for row in results["trials"] for name in row if name.startswith("validation_")
+    )
+    columns = ["trial", *measures, "steps", "status"]
     print_table("Trials", columns, [[row.get(column) for column in columns] for row in results["trials"]])
     if final := list(results["final"].items()):
         seeds = {f"seed {seed}": one for seed, one in final}
-        print_policies(f"The winner on the {final[0][1]['split']} split", seeds | final[0][1]["baselines"])
+        title = f"The winner on the {final[0][1]['split']} split"
+        print_policies(title, seeds | final[0][1]["baselines"], results["best"].get("env"))
     print(f"Train it again with: rllib-parse train {out / 'best.yaml'}")

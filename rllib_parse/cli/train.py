@@ -6,12 +6,29 @@ from typing import Annotated, Any
 
 import typer
 
-from rllib_parse.cli.flags import Json, with_flags
+from rllib_parse.cli.flags import Groups, Json, fields_of
 from rllib_parse.cli.output import print_json, print_results, stdout_to_stderr
-from rllib_parse.training.options import TrainOptions
+from rllib_parse.core.family import Family
+from rllib_parse.core.family_options import FamilyOptions
+from rllib_parse.core.registry import family_named
+from rllib_parse.training.config import learning
+from rllib_parse.training.config.options import AgentOptions, RunOptions
 
 
-@with_flags(TrainOptions)
+def flag_groups(family: Family) -> Groups:
+    return {
+        f"The task, for --env {family.name}": fields_of(FamilyOptions, family.task_options),
+        "Episodes": fields_of(family.episode_options),
+        "The model": fields_of(family.model_options, family.vector_options),
+        "The agent": fields_of(AgentOptions),
+        "Learning (unset options take the algorithm's default)": fields_of(learning.CommonLearningOptions),
+        "PPO and A2C": fields_of(learning.PolicyGradientOptions),
+        "DQN": fields_of(learning.QLearningOptions),
+        "LOLS and DAgger": fields_of(learning.SearchOptions),
+        "Budget and resources (these may change on --resume)": fields_of(RunOptions),
+    }
+
+
 def train(
     config: Annotated[str | None, typer.Argument(help="A YAML file or a named configuration.")] = None,
     out: Annotated[
@@ -23,6 +40,7 @@ def train(
 ) -> None:
     """Train an agent, and save the run. Flags override the configuration.
 
+    For another family's flags: rllib-parse train --env NAME --help
     Example: rllib-parse train --corpus open --height 4 --algo ppo --steps 50000 --out runs/first
     """
     results = train_with_progress(config, out=out, resume=resume, **options)
@@ -34,7 +52,7 @@ def train(
 
 
 def train_with_progress(config: str | None, **keywords: Any) -> dict[str, Any]:
-    from rllib_parse.training import run
+    from rllib_parse.training.runs import run
 
     try:
         with stdout_to_stderr(), _progress_bar() as watcher:
@@ -66,16 +84,21 @@ def _progress_bar() -> Iterator[Callable[[dict[str, Any]], None]]:
             if result["device"] != device:
                 device = result["device"]
                 console.out(f"Learning on {device}", highlight=False)
-            regrets = {split: result.get(f"{split}_regret") for split in ("train", "validation")}
-            shown = ", ".join(
-                f"{split} {regret:.2f}" for split, regret in regrets.items() if regret is not None
-            )
-            line = f"{result['steps']:,} steps; regret: {shown or 'no episode has ended'}"
-            for name in ("f1", "uas", "las"):
-                if (accuracy := result.get(f"validation_{name}")) is not None:
-                    line += f"; {name.upper()} {accuracy:.2f}"
+            line = _progress_line(result)
             bar.update(task, completed=result["progress"], description=line)
             if bar.disable and result["validated"]:
                 print(f"{result['progress']:4.0%} {line}", file=sys.stderr)
 
         yield watch
+
+
+def _progress_line(result: dict[str, Any]) -> str:
+    metrics = family_named(result["family"]).metrics
+    measure = "regret" if metrics.objective == "regret" else "return"
+    means = {split: result.get(f"{split}_{measure}") for split in ("train", "validation")}
+    shown = ", ".join(f"{split} {mean:.2f}" for split, mean in means.items() if mean is not None)
+    line = f"{result['steps']:,} steps; {measure}: {shown or 'no episode has ended'}"
+    for name in metrics.score_names:
+        if (score := result.get(f"validation_{name}")) is not None:
+            line += f"; {name.upper()} {score:.2f}"
+    return line

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+import rllib_parse
 from rllib_parse.cli.output import stdout_to_stderr
 
 
@@ -17,8 +18,6 @@ def view(
 
     Example: rllib-parse view runs/reader "The old horse fell." --out horse.html
     """
-    from rllib_parse.analysis import viewer
-
     with stdout_to_stderr():
-        viewer.view(run, sentence, out)
+        rllib_parse.view(run, sentence, out)
     print(f"Open {out} in a browser, and use the arrow keys.")

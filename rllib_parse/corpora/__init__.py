@@ -1,1 +1,1 @@
-"""From files to trees: reading, normalising, selecting a rung, splitting and downloading."""
+"""What any family can read: downloads, bracketed trees, tables of sentences and word vectors."""

@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from rllib_parse.errors import InputError
-from rllib_parse.files import cache_folder
+from rllib_parse.core.errors import InputError
+from rllib_parse.core.files import cache_folder
 
 DATA_VARIABLE = "RLLIB_PARSE_DATA"
 GLOVE_URL = "https://nlp.stanford.edu/data/glove.6B.zip"

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rllib_parse.errors import InputError, warn
-from rllib_parse.files import StrPath, naming, read_bytes, read_text
+from rllib_parse.core.errors import InputError, warn
+from rllib_parse.core.files import StrPath, naming, read_bytes, read_text
 
 USUAL_NAMES = ("sentence", "sentences", "stimulus", "stimuli", "text")
 OTHER_WORKBOOKS = (".xls", ".ods", ".numbers")

@@ -12,8 +12,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from rllib_parse.core.errors import InputError, warn
 from rllib_parse.corpora import downloads
-from rllib_parse.errors import InputError, warn
 
 
 def load_vectors(source: str, words: Sequence[str], size: int) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""Playing a policy over sentences: the baselines, regret and F1."""
+"""Playing a split, summing its episodes up, and intervals."""

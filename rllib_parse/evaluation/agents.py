@@ -1,28 +1,61 @@
 """A trained agent's results on a split, beside the baselines'."""
 
+from itertools import pairwise
 from typing import Any
 
-from rllib_parse.evaluation.play import play, summarise
+import torch
+
+from rllib_parse.core.protocol import PackedEnv
+from rllib_parse.core.registry import reference_to
+from rllib_parse.evaluation.play import BATCH, play
+from rllib_parse.evaluation.summary import summarise
+from rllib_parse.models.interface import RewardModel
 from rllib_parse.models.policy import Policy
+from rllib_parse.models.transfer import download, upload
 
 
 def evaluate_policy(policy: Policy, split: str = "test", per_sentence: bool = False) -> dict[str, Any]:
     """Greedy play of each sentence, once, to its end."""
-    env = policy.make_env(split=split)
-    episodes = play(env, policy.player)
+    env, family = policy.make_env(split=split), policy.task.family
+    episodes = play_policy(policy, env)
     examples = [policy.task.examples[index] for index in env.examples]
     by_source: dict[str, list[dict[str, float]]] = {}
     for example, episode in zip(examples, episodes, strict=True):
         by_source.setdefault(example.source, []).append(episode)
     results = {
         "name": policy.task.name,
+        "env": reference_to(family),
         "split": split,
         "agent": policy.description,
-        **summarise(episodes),
-        "by_source": {source: summarise(own) for source, own in by_source.items()},
-        "baselines": policy.task.family.baselines(env),
+        **summarise(episodes, family.metrics),
+        "by_source": {source: summarise(own, family.metrics) for source, own in by_source.items()},
+        "baselines": family.baselines(env),
     }
     if per_sentence:
         pairs = zip(examples, episodes, strict=True)
         results["sentences"] = [{"words": example.words, **episode} for example, episode in pairs]
     return results
+
+
+def play_policy(policy: Policy, env: PackedEnv) -> list[dict[str, float]]:
+    """The metrics of one greedy episode for each example of the split, with any learned reward included."""
+    episodes = []
+    for first in range(0, len(env.examples), BATCH):
+        played = play(env, policy.player, env.examples[first : first + BATCH])
+        if isinstance(policy.model, RewardModel):
+            _add_appraisal(policy.model, env, played)
+        episodes += played
+    return episodes
+
+
+@torch.no_grad()
+def _add_appraisal(model: RewardModel, env: PackedEnv, episodes: list[dict[str, float]]) -> None:
+    """The episodes still stand in the first slots."""
+    trajectories = [env.trajectory(slot) for slot in range(len(episodes))]
+    observations, inputs = env.replay(trajectories), env.reward_inputs([one.example for one in trajectories])
+    appraisal = model.appraise(model.tensors(observations), upload(inputs, model.device))
+    rewards, *tallies = download([appraisal.rewards, *appraisal.tallies.values()])
+    for number, (first, stop) in enumerate(pairwise(observations.states.offsets)):
+        episode, earned = episodes[number], float(rewards[first + 1 : stop].sum())
+        episode |= {"return": episode["return"] + earned, "regret": episode["regret"] - earned}
+        episode |= {name: float(own[number]) for name, own in zip(appraisal.tallies, tallies, strict=True)}

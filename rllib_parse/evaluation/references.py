@@ -1,27 +1,29 @@
 """The reference policies of learning to search. They need only the environment's protocol."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from rllib_parse.envs.protocol import PackedEnv
-from rllib_parse.evaluation.play import Player, play, summarise
-from rllib_parse.parsing.compiled import checked
+from rllib_parse.core.compiled import checked
+from rllib_parse.core.family import Results
+from rllib_parse.core.protocol import PackedEnv, Player
+from rllib_parse.core.registry import family_of
+from rllib_parse.evaluation.play import play
+from rllib_parse.evaluation.summary import summarise
 
 # How often each reference takes an action at random, in place of one of the best.
 REFERENCE_NOISE = {"optimal": 0.0, "suboptimal": 0.25, "bad": 1.0}
 BASELINE_NAMES = {"optimal": "oracle", "suboptimal": "suboptimal", "bad": "random"}
 
 
-def advice(
+def reference_choices(
     reference: str,
     costs: np.ndarray,
     offsets: np.ndarray,
     preference: np.ndarray,
     stream: np.random.Generator,
 ) -> np.ndarray:
-    """By state, the reference's choice. Among the cheapest it takes the most preferred."""
+    """[states]: the reference's choices. Among the lowest `costs`, it takes the highest `preference`."""
     sizes = np.diff(offsets)
     errs = stream.random(len(sizes)) < REFERENCE_NOISE[reference]
     return np.where(errs, stream.integers(sizes), _cheapest(costs, offsets, preference))
@@ -42,14 +44,20 @@ def _cheapest(costs: np.ndarray, offsets: np.ndarray, preference: np.ndarray) ->
 def reference_player(env: PackedEnv, reference: str, stream: np.random.Generator) -> Player:
     def choose(slots: np.ndarray) -> np.ndarray:
         costs, offsets = env.reference_costs(slots), env.observe(slots).candidates.offsets
-        return advice(reference, costs, offsets, np.zeros_like(costs), stream)
+        return reference_choices(reference, costs, offsets, np.zeros_like(costs), stream)
 
     return choose
 
 
-def reference_results(env: PackedEnv) -> dict[str, dict[str, Any]]:
+def random_player(env: PackedEnv, stream: np.random.Generator) -> Player:
+    """Uniform over the licensed actions. Unlike the bad reference, it needs no oracle."""
+    return lambda slots: stream.integers(env.observe(slots).candidates.sizes)
+
+
+def reference_results(env: PackedEnv) -> dict[str, Results]:
     """The optimal reference is the oracle, and the bad one is the random policy."""
-    return {
-        name: summarise(play(env, partial(reference_player, reference=own, stream=np.random.default_rng(0))))
-        for own, name in BASELINE_NAMES.items()
-    }
+    metrics, results = family_of(type(env.task)).metrics, {}
+    for reference, name in BASELINE_NAMES.items():
+        make_player = partial(reference_player, reference=reference, stream=np.random.default_rng(0))
+        results[name] = summarise(play(env, make_player), metrics)
+    return results

@@ -1,77 +1,10 @@
-"""The figures that describe a rung."""
+"""The figures that describe a task."""
 
-import math
-from statistics import fmean
-from typing import Any
-
-import numpy as np
-
-from rllib_parse.envs.packed import PackedChartEnv
-from rllib_parse.envs.problems import Problem
-from rllib_parse.envs.registry import make_packed
-from rllib_parse.evaluation import baselines
-from rllib_parse.evaluation.play import Player
-from rllib_parse.families import DEFAULT_FAMILY, family_named
+from rllib_parse.core.family import Family, Results
+from rllib_parse.core.registry import family_named
 
 
-def stats(corpus: Any = "sample", *, env: str = DEFAULT_FAMILY, **options: Any) -> dict[str, Any]:
+def stats(corpus: object = None, *, env: str | Family | None = None, **options: object) -> Results:
     """A task's size and baselines, over all its sentences. The keywords are the environment's."""
-    family = family_named(env)
-    return family.stats(make_packed(family.env_id, **{"corpus": corpus, "split": "all", **options}))
-
-
-def rung_stats(env: PackedChartEnv) -> dict[str, Any]:
-    problems = [env.problem(example) for example in env.examples]
-    parses = [problem.forest.count_parses() for problem in problems]
-    offered, stream = np.zeros(4), np.random.default_rng(0)
-
-    def counting_random(env: PackedChartEnv) -> Player:
-        player = baselines.random(env, stream)
-
-        def choose(slots: np.ndarray) -> np.ndarray:
-            offered[:] += [*env.action_counts(slots).sum(0), len(slots)]
-            return player(slots)
-
-        return choose
-
-    results = baselines.baseline_results(env, counting_random)
-    _, predicts, completes, random_steps = offered.tolist()
-    estimates = [
-        _paper_estimate(problem, count) for problem, count in zip(problems, parses, strict=True) if count
-    ]
-    optimal_steps = [problem.optimal_steps for problem in problems if problem.optimal_steps]
-    return {
-        "name": env.task.name,
-        "trees": len(problems),
-        "splits": env.task.split_sizes(),
-        "rules": len(env.grammar.rules),
-        "categories": len(env.grammar.categories),
-        "words": len(env.grammar.words),
-        "max_rhs": env.grammar.max_rhs,
-        "longest_sentence": max(len(problem.words) for problem in problems),
-        "mean_edges": fmean(problem.forest.edge_count for problem in problems),
-        "mean_useful_edges": fmean(problem.forest.useful_count for problem in problems),
-        "mean_parses": fmean(map(_as_float, parses)),
-        "infinitely_ambiguous": parses.count(math.inf),
-        "no_parse": parses.count(0),
-        "predicts_per_step": predicts / random_steps,
-        "completes_per_step": completes / random_steps,
-        "optimal_steps": fmean(optimal_steps) if optimal_steps else None,
-        "optimal_return": results["oracle"]["optimal_return"],
-        "random_return": results["random"]["return"],
-        "paper_estimate_steps": fmean(steps for steps, _ in estimates) if estimates else None,
-        "paper_estimate_return": fmean(reward for _, reward in estimates) if estimates else None,
-        "baselines": results,
-        "selection": env.task.selection,
-    }
-
-
-def _as_float(count: int | float) -> float:
-    return float(count) if count < 1e300 else math.inf
-
-
-def _paper_estimate(problem: Problem, parses: int | float) -> tuple[float, float]:
-    """The paper's guess at the ceiling: the useful edges and their rewards, shared among the parses."""
-    forest, options = problem.forest, problem.options
-    reward = options.reward_useful * forest.useful_count + options.reward_parse * forest.finishing_edges()
-    return forest.useful_count / _as_float(parses), reward / _as_float(parses)
+    family, given = family_named(env), {} if corpus is None else {"corpus": corpus}
+    return family.stats(family.make_packed(**{**given, "split": "all", **options}))

@@ -1,1 +1,1 @@
-"""Plain torch: edge features, chart encoders, the candidate scorer, and saved policies."""
+"""Torch code that any family can use: the model interface, the scorer, recurrence and saved policies."""

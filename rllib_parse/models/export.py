@@ -3,11 +3,10 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from rllib_parse.envs.task import load_task
-from rllib_parse.errors import InputError
-from rllib_parse.files import StrPath, atomically, reading, write_text
+from rllib_parse.core.errors import InputError
+from rllib_parse.core.files import StrPath, atomically, reading, write_text
+from rllib_parse.core.task import load_task
 from rllib_parse.models.policy import Policy, load_policy
 
 CHECKSUMS = "trees.json"
@@ -30,14 +29,15 @@ def export(run: StrPath, out: StrPath) -> Path:
     return folder
 
 
-def with_corpus(policy: Policy, folder: Path, corpus: Any) -> Policy:
+def with_corpus(policy: Policy, folder: Path, corpus: object) -> Policy:
     """The policy with its trees taken from `corpus`, which must hold every one of them."""
     if policy.task.examples:
         checksums = policy.task.checksums()
     else:
         with reading(folder / CHECKSUMS) as data:
             checksums = json.loads(data)
-    offered = load_task(**(policy.task.options | {"corpus": corpus}))
+    chosen_by = {name: one for name, one in policy.task.options.items() if name not in ("corpus", "env")}
+    offered = load_task(corpus, env=policy.task.family, **chosen_by)
     by_checksum = dict(zip(offered.checksums(), offered.examples, strict=True))
     if lacking := sum(checksum not in by_checksum for checksum in checksums):
         raise InputError(

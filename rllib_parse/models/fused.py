@@ -13,14 +13,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rllib_parse.models.features import Term
+from rllib_parse.core.compiled import borrowing, compiled
+from rllib_parse.models.interface import Term
 from rllib_parse.models.lanes import Lanes, empty_table, filled, lanes_for, load, store, total, where_positive
-from rllib_parse.parsing.compiled import borrowing, compiled
 
 Arrays = tuple[np.ndarray, ...]  # One for each term. Numba compiles for their number, and unrolls the loop.
 
 
 def score_terms(terms: list[Term], weight: Tensor) -> Tensor:
+    """[candidates]: `relu(sum of the terms) @ weight`, where `weight` is [width]."""
     if not is_compiled(terms[0].rows):
         firsts = accumulate((term.rows.shape[0] for term in terms), initial=0)
         index = torch.stack([term.index + first for term, first in zip(terms, firsts, strict=False)])

@@ -6,16 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rllib_parse.envs.choices import best_choices as best_choices
-from rllib_parse.envs.protocol import Rows
+from rllib_parse.core.choices import best_choices as best_choices
+from rllib_parse.core.compiled import checked
+from rllib_parse.core.packed import Rows
 from rllib_parse.models.fused import array_of, is_compiled, vectorised
-from rllib_parse.parsing.compiled import checked
 
 
-def drawn_choices(
+def sampled_choices(
     logits: np.ndarray, candidates: Rows[np.ndarray], stream: np.random.Generator
 ) -> np.ndarray:
-    """By state, a draw from the softmax of the logits."""
+    """[states]: a draw from the softmax of `logits` [candidates]."""
     best = logits[candidates.offsets[:-1] + best_choices(logits, candidates)]
     odds = np.exp(logits - np.repeat(best, candidates.sizes))
     return _drawn(odds, candidates.offsets, stream.random(len(best)))
@@ -38,6 +38,7 @@ def _drawn(odds: np.ndarray, offsets: np.ndarray, draws: np.ndarray) -> np.ndarr
 def chosen_log_probabilities(
     logits: np.ndarray, candidates: Rows[np.ndarray], choices: np.ndarray
 ) -> np.ndarray:
+    """[states]: the log-probability of each of `choices`, under `logits` [candidates]."""
     first = candidates.offsets[:-1]
     shifted = logits - _spread(np.maximum.reduceat(logits, first), candidates.offsets)
     return shifted[first + choices] - np.log(_sums(np.exp(shifted), candidates.offsets))
@@ -50,13 +51,14 @@ def softmax(logits: np.ndarray, candidates: Rows[np.ndarray]) -> np.ndarray:
 
 
 def group_sum(values: Tensor, candidates: Rows[Tensor]) -> Tensor:
+    """[states], from `values` [candidates]."""
     if is_compiled(values):
         return _GroupSum.apply(values, _offsets(values, candidates))
     return values.new_zeros(len(candidates.sizes)).index_add(0, candidates.group, values)
 
 
 def group_max(values: Tensor, candidates: Rows[Tensor]) -> Tensor:
-    """With no gradient."""
+    """[states], from `values` [candidates], with no gradient."""
     if is_compiled(values):
         return torch.from_numpy(np.maximum.reduceat(array_of(values), _offsets(values, candidates)[:-1]))
     lowest = values.new_full((len(candidates.sizes),), -torch.inf)
@@ -74,6 +76,7 @@ def best_rows(scores: Tensor, candidates: Rows[Tensor]) -> Tensor:
 
 
 def log_softmax(logits: Tensor, candidates: Rows[Tensor]) -> Tensor:
+    """[candidates]: normalised over each state's own."""
     if is_compiled(logits):
         return _LogSoftmax.apply(logits, _offsets(logits, candidates))
     shifted = logits - group_max(logits, candidates).index_select(0, candidates.group)

@@ -7,12 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rllib_parse.core.compiled import SOURCE, TARGET, WEIGHT, borrowing, compiled
 from rllib_parse.models.fused import array_of, is_compiled
 from rllib_parse.models.lanes import Lanes, empty_table, filled, lanes_for, load, store
-from rllib_parse.parsing.compiled import borrowing, compiled
 
-# The columns of a sparse matrix's int32 entries. The last holds the bits of a float32.
-TARGET, SOURCE, WEIGHT = range(3)
 MOST_WEIGHTS = 1 << 15  # A larger matrix outgrows the fastest caches, and torch's product is better at that.
 
 

@@ -4,23 +4,24 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
 
-from rllib_parse.envs.base_task import task_from_text
-from rllib_parse.envs.protocol import Packed, PackedEnv
-from rllib_parse.envs.registry import make_packed
-from rllib_parse.errors import InputError
-from rllib_parse.files import StrPath, atomically, naming, reading, write_text
-from rllib_parse.models.encoder import Memory
-from rllib_parse.models.groups import best_choices
-from rllib_parse.models.options import TABLE, ModelOptions
-from rllib_parse.models.paper_inputs import stand_in_vectors
-from rllib_parse.models.scorer import Model, build_model
-from rllib_parse.run_files import FORMAT_VERSION, check_version
+from rllib_parse.core.choices import best_choices
+from rllib_parse.core.common_options import TABLE, ModelOptions
+from rllib_parse.core.errors import InputError
+from rllib_parse.core.family_options import without_foreign
+from rllib_parse.core.files import StrPath, atomically, naming, reading, write_text
+from rllib_parse.core.options import Options
+from rllib_parse.core.packed import Packed
+from rllib_parse.core.protocol import PackedEnv
+from rllib_parse.core.run_files import FORMAT_VERSION, check_version
+from rllib_parse.core.task import BaseTask, task_from_text
+from rllib_parse.models.building import build_model, word_vector_buffers
+from rllib_parse.models.interface import Model
+from rllib_parse.models.memory import Memory
 
 POLICY_FOLDER, SETTINGS, TASK, WEIGHTS = "policy", "policy.json", "task.json", "weights.safetensors"
 
@@ -46,32 +47,27 @@ class Actor:
 @dataclass
 class Policy:
     model: Model
-    task: Any  # A `BaseTask` of its family.
+    task: BaseTask
     model_options: ModelOptions
-    episode_options: Any  # The family's own.
+    episode_options: Options
     has_values: bool = False  # Whether its value head is known to have been trained.
 
     @property
     def description(self) -> str:
         options = self.model_options
-        if options.encoder == TABLE:
-            return "look-up table"
-        if not self.task.family.takes("inputs"):
-            return f"{options.encoder} ({options.hidden_size} units)"
-        vectors = "given" if self.has_given_vectors else "seeded stand-in"
-        inputs = f"the paper's inputs, {vectors} word vectors" if options.inputs == "paper" else "cues"
-        return f"{options.encoder} ({options.hidden_size} units, {inputs})"
+        return "look-up table" if options.encoder == TABLE else options.describe(self.has_given_vectors)
 
     @property
     def has_given_vectors(self) -> bool:
-        stand_ins = stand_in_vectors(self.task.grammar)
-        buffers = [buffer for name, buffer in self.model.named_buffers() if name.endswith("word_vectors")]
-        return any(not torch.equal(buffer.cpu(), stand_ins) for buffer in buffers)
+        stand_ins = self.task.family.stand_in_vectors(self.task)
+        return stand_ins is not None and any(
+            not np.array_equal(buffer.cpu().numpy(), stand_ins) for buffer in word_vector_buffers(self.model)
+        )
 
-    def make_env(self, **keywords: Any) -> Any:
+    def make_env(self, **keywords: object) -> PackedEnv:
         """A packed environment with the task and the rewards that the policy was trained on."""
-        return make_packed(
-            self.task.family.env_id, **{"task": self.task, **self.episode_options.model_dump(), **keywords}
+        return self.task.family.make_packed(
+            **{"task": self.task, **self.episode_options.model_dump(), **keywords}
         )
 
     def player(self, env: PackedEnv) -> Callable[[np.ndarray], np.ndarray]:
@@ -88,7 +84,7 @@ class Policy:
         return choose
 
     def act(self, observation: dict[str, np.ndarray]) -> int:
-        """The greedy slot for one of the Gymnasium environment's observations."""
+        """The greedy action for one of the Gymnasium environment's observations."""
         packed, mask = self.task.family.pack({name: array[None] for name, array in observation.items()})
         with torch.no_grad():
             scores = self.model.eval()(self.model.tensors(packed)).candidates
@@ -128,15 +124,16 @@ def load_policy(path: StrPath) -> Policy:
         check_version(settings["format_version"])
     task = read_task(folder / TASK)
     with naming(folder / SETTINGS):
-        model_options = ModelOptions.checked(settings["model"])
+        group = task.family.model_options
+        model_options = group.checked(without_foreign(task.family, settings["model"], group.model_fields))
         episode_options = task.family.episode_options.checked(settings["episode"])
     with torch.random.fork_rng(devices=[]):
-        model = build_model(task.grammar, model_options)
+        model = build_model(task, model_options)
     with reading(folder / WEIGHTS) as data:
         model.load_state_dict(safetensors.torch.load(data))
     return Policy(model.eval(), task, model_options, episode_options, bool(settings.get("has_values")))
 
 
-def read_task(path: Path) -> Any:
+def read_task(path: Path) -> BaseTask:
     with reading(path) as data:
         return task_from_text(data.decode())

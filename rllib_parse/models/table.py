@@ -2,23 +2,18 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rllib_parse.models.encoder import Batch, Memory
-from rllib_parse.models.scorer import Model, Scores
-from rllib_parse.models.transfer import host_of
-from rllib_parse.parsing.edges import EDGE_COLUMNS
+from rllib_parse.core.common_options import ModelOptions
+from rllib_parse.models.interface import Batch, Model, Scores
+from rllib_parse.models.memory import Memory
 
 
-class LookupTable(Model):
-    """A value for each (set of edges, `end_seen`, action), which is zero until it is first updated.
+class Table(Model):
+    """A value for each key, which is zero until it is first updated. A family says what the keys are."""
 
-    Entries are known by a 64-bit hash, so a million of them have a 1 in 10**7 chance of any clash.
-    """
-
-    def __init__(self) -> None:
+    def __init__(self, grammar: object = None, options: ModelOptions | None = None) -> None:
         super().__init__()
         self.entries: dict[int, float] = {}
         self.anchor = nn.Parameter(torch.zeros(1))  # RLlib wants a parameter to give its optimiser.
@@ -29,18 +24,8 @@ class LookupTable(Model):
         return torch.device("cpu")
 
     def keys(self, batch: Batch) -> list[int]:
-        """By candidate."""
-        arrays = host_of(batch)
-        edges, states, candidates = arrays.sequences["edges"], arrays.states, arrays.candidates
-        # A sum ignores the order in which the edges were added.
-        sums = np.concatenate([np.zeros(1, np.uint64), _hashed(edges.values).cumsum()])
-        first = edges.offsets[states.group]
-        charts = sums[first + states["edges"]] - sums[first] + states["end_seen"].astype(np.uint64)
-        return (
-            _hashed(candidates.values[:, : len(EDGE_COLUMNS)], charts[candidates.group])
-            .view(np.int64)
-            .tolist()
-        )
+        """For each candidate, a signed 64-bit number that stands for it and its state."""
+        raise NotImplementedError
 
     def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
         return Scores(torch.tensor([self.entries.get(key, 0.0) for key in self.keys(batch)]), None)
@@ -53,12 +38,3 @@ class LookupTable(Model):
         self.entries = dict(
             zip(state[prefix + "keys"].tolist(), state[prefix + "values"].tolist(), strict=True)
         )
-
-
-def _hashed(rows: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
-    mixed = np.ones(len(rows), np.uint64) if start is None else start
-    for column in rows.T.astype(np.uint64):
-        for _ in range(2):
-            mixed = (mixed + column) * np.uint64(0x2545F4914F6CDD1D)
-            mixed ^= mixed >> np.uint64(29)
-    return mixed

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rllib_parse.envs.protocol import Packed, Rows
+from rllib_parse.core.packed import Packed, Rows
 
 Arrays = Mapping[Any, Any]  # Arrays by name, or more such mappings. Other values stay on the host.
 ALIGNMENT = 16

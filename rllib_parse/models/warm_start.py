@@ -1,23 +1,22 @@
 """Carries weights from one model to another, whose grammar may differ."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rllib_parse.errors import InputError, warn
-from rllib_parse.models.options import TABLE, ModelOptions
+from rllib_parse.core.common_options import TABLE, ModelOptions
+from rllib_parse.core.errors import InputError, warn
+from rllib_parse.models.building import build_model
 from rllib_parse.models.policy import Policy
-from rllib_parse.models.scorer import build_model
-from rllib_parse.parsing.grammar import Grammar
 
-SHAPING_OPTIONS = ("encoder", "hidden_size", "inputs")
 Axis = tuple[int, tuple[str, ...]]
 
 
 def carried_weights(
-    source: Policy, grammar: Grammar, options: ModelOptions, seed: int
+    source: Policy, grammar: object, options: ModelOptions, seed: int
 ) -> dict[str, np.ndarray]:
     """The parameters of a model for `grammar`: the source's, and fresh ones for symbols that it lacks.
 
@@ -25,12 +24,12 @@ def carried_weights(
     """
     if TABLE in (options.encoder, source.model_options.encoder):
         raise InputError("a look-up table has no weights to carry to or from another run")
-    for name in SHAPING_OPTIONS:
-        if (theirs := getattr(source.model_options, name)) != getattr(options, name):
+    for name in source.model_options.shaping:
+        if (theirs := getattr(source.model_options, name)) != getattr(options, name, None):
             raise InputError(f"the run to start from has {name}={theirs!r}, so this one must too")
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        model = build_model(grammar, options)
+        model = build_model(replace(source.task, grammar=grammar), options)
     old, old_axes, new_axes = dict(source.model.named_parameters()), _axes(source.model), _axes(model)
     carried = {}
     for name, parameter in model.named_parameters():
@@ -54,9 +53,9 @@ def _axes(model: nn.Module) -> dict[str, Axis]:
 
 
 def _copy_by_symbol(old: Tensor, old_axis: Axis, new: Tensor, new_axis: Axis) -> None:
-    """Along the other axes, such as a rule's slots, the part that both have is copied."""
+    """Along the other axes, such as the places in a rule, the part that both have is copied."""
     old, new = old.movedim(old_axis[0], 0), new.movedim(new_axis[0], 0)
     old_place = {name: place for place, name in enumerate(old_axis[1])}
-    shared: Any = [place for place, name in enumerate(new_axis[1]) if name in old_place]
+    shared = [place for place, name in enumerate(new_axis[1]) if name in old_place]
     rest: list[Any] = [slice(min(sizes)) for sizes in zip(old.shape[1:], new.shape[1:], strict=True)]
     new[shared, *rest] = old[[old_place[new_axis[1][place]] for place in shared], *rest]

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import rllib_parse
-from rllib_parse import InputError, tables
-from rllib_parse.analysis.intervals import bootstrap_interval, mean_and_error
-from rllib_parse.training.logs import read_rows
-from rllib_parse.training.reproduce import AGENTS
+from rllib_parse import InputError
+from rllib_parse.core import tables
+from rllib_parse.evaluation.intervals import bootstrap_interval, mean_and_error
+from rllib_parse.paper import AGENTS
+from rllib_parse.training.runs.logs import read_rows
 
 
 @pytest.mark.slow

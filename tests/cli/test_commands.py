@@ -4,7 +4,8 @@ import shlex
 import pytest
 
 from rllib_parse.cli import COMMANDS
-from rllib_parse.training.options import TrainOptions
+from rllib_parse.core.registry import family_named
+from rllib_parse.training.config.options import options_class
 
 GRAMMAR = """
 S -> NP VP
@@ -28,9 +29,14 @@ def test_help_has_an_example_whose_flags_exist(cli, command):
     assert all(f"  {word} " in usage for word in example if word.startswith("--"))
 
 
-def test_every_option_is_a_flag(cli):
-    usage = cli("train", "--help").out
-    assert all(f"--{name.replace('_', '-')} " in usage for name in TrainOptions.model_fields)
+@pytest.mark.parametrize(("env", "foreign"), [("chart", "--labels"), ("dependency", "--height")])
+def test_help_groups_the_chosen_familys_options_and_no_others(cli, env, foreign):
+    usage = cli("train", f"--env={env}", "--help").out
+    assert all(
+        f"  --{name.replace('_', '-')} " in usage for name in options_class(family_named(env)).model_fields
+    )
+    assert f"  {foreign} " not in usage
+    assert usage.index("\nDQN:") < usage.index("  --double-q") < usage.index("\nLOLS and DAgger:")
 
 
 def test_stats(cli):

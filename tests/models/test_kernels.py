@@ -6,12 +6,13 @@ import torch
 from torch.testing import assert_close
 
 from rllib_parse import make_packed
-from rllib_parse.envs.protocol import Rows, offsets_of
-from rllib_parse.models import boundary_inputs, groups, layers
-from rllib_parse.models.cue_inputs import host_views
-from rllib_parse.models.options import ModelOptions
-from rllib_parse.models.scorer import build_model
-from rllib_parse.parsing.boundary_marks import boundary_marks
+from rllib_parse.core.packed import Rows, offsets_of
+from rllib_parse.families.chart.kernels import boundary_inputs
+from rllib_parse.families.chart.kernels.boundary_marks import boundary_marks
+from rllib_parse.families.chart.kernels.views import host_views
+from rllib_parse.families.chart.models.options import ChartModelOptions
+from rllib_parse.models import groups, layers
+from rllib_parse.models.building import build_model
 
 every_width = pytest.mark.parametrize("width", [1, 7, 16, 48, 67])
 
@@ -77,7 +78,7 @@ def played():
     for _ in range(40):
         env.step(slots, stream.integers(env.observe(slots).candidates.sizes))
     torch.manual_seed(0)
-    model = build_model(env.grammar, ModelOptions(encoder="boundary", hidden_size=21)).eval()
+    model = build_model(env.task, ChartModelOptions(encoder="boundary", hidden_size=21)).eval()
     for weight in model.parameters():
         torch.nn.init.normal_(weight, std=0.2)
     return model, env.replay([env.trajectory(slot) for slot in slots])

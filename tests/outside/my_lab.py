@@ -5,10 +5,10 @@ from ray.rllib.algorithms.appo import APPO
 from ray.rllib.algorithms.appo.torch.appo_torch_learner import APPOTorchLearner
 from ray.rllib.algorithms.ppo import PPO
 
-from rllib_parse.models.encoder import ChartEncoder, Encoder, Encoding
-from rllib_parse.models.features import Term
-from rllib_parse.parsing.vocabulary import Vocabulary
-from rllib_parse.training.a2c import A2C, A2CConfig, A2CLearner
+from rllib_parse.families.chart.models.encoder import ChartEncoder
+from rllib_parse.families.dependency.vocabulary import Vocabulary
+from rllib_parse.models.interface import Encoder, Encoding, Term
+from rllib_parse.training.algorithms.a2c import A2C, A2CConfig, A2CLearner
 
 
 class SumEncoder(ChartEncoder):

@@ -1,0 +1,126 @@
+"""A whole family in another package: part-of-speech tagging, from left to right.
+
+PYTHONPATH=examples rllib-parse train --env tagging:TAGGING --algo dagger --steps 10000 --out runs/tagger
+"""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+from torch import nn
+
+from rllib_parse.core.common_options import ModelOptions, SharedEpisodeOptions
+from rllib_parse.core.files import read_text
+from rllib_parse.core.metrics import Metrics, Score, percentage
+from rllib_parse.core.options import option
+from rllib_parse.core.splits import CorpusOptions, split_of
+from rllib_parse.core.task import BaseTask
+from rllib_parse.corpora.brackets import read_treebank
+from rllib_parse.corpora.sources import SAMPLE, files_at
+from rllib_parse.models.interface import Batch, Model, Scores
+from rllib_parse.models.memory import Memory
+from rllib_parse.toolkit.environment import Columns, PlainEnv, View
+from rllib_parse.toolkit.family import PlainFamily
+
+BUCKETS = 4096  # Words and tags are hashed, so the task needs no vocabulary.
+
+
+def bucket(text: str) -> int:
+    return zlib.crc32(text.encode()) % BUCKETS
+
+
+class TaggingOptions(SharedEpisodeOptions):
+    reward_wrong: float = option(-1.0, "The reward for a wrong tag.", lt=0)
+
+
+class Tagged(NamedTuple):
+    words: tuple[str, ...]
+    tags: tuple[str, ...]
+    split: str
+    source: str
+
+
+class TaggingTask(BaseTask):
+    example_class = Tagged
+
+    @cached_property
+    def tags(self) -> list[str]:
+        return sorted({tag for example in self.examples for tag in example.tags})
+
+
+class TaggingEnv(PlainEnv[Tagged]):
+    """Each step chooses a tag for the next word. A right one earns 0."""
+
+    task_class = TaggingTask
+    columns = Columns(state=("word", "last_tag"), candidates=("tag",))
+
+    def view(self, example: Tagged, choices: Sequence[int]) -> View:
+        if len(choices) == len(example.words):
+            return View(state=[0, 0], candidates=[])
+        last_tag = self.task.tags[choices[-1]] if choices else ""
+        state = [bucket(example.words[len(choices)].lower()), bucket(last_tag)]
+        return View(state, [[bucket(tag)] for tag in self.task.tags])
+
+    def reward(self, example: Tagged, choices: Sequence[int]) -> float:
+        return -self.costs(example, choices[:-1])[choices[-1]]
+
+    def costs(self, example: Tagged, choices: Sequence[int]) -> list[float]:
+        return [
+            0 if tag == example.tags[len(choices)] else -self.options.reward_wrong for tag in self.task.tags
+        ]
+
+    def optimal_return(self, example: Tagged) -> float:
+        return 0.0
+
+    def tallies(self, example: Tagged, choices: Sequence[int]) -> Mapping[str, float]:
+        right = sum(self.task.tags[choice] == tag for choice, tag in zip(choices, example.tags, strict=False))
+        return {"right": right, "words": len(example.words)}
+
+    def output(self, example: Tagged, choices: Sequence[int]) -> str:
+        return " ".join(
+            f"{word}/{self.task.tags[one]}" for word, one in zip(example.words, choices, strict=True)
+        )
+
+
+class Tagger(Model):
+    def __init__(self, grammar: None, options: ModelOptions) -> None:
+        super().__init__()
+        self.words, self.last_tags, self.tags = (nn.Embedding(BUCKETS, options.hidden_size) for _ in range(3))
+        self.value = nn.Linear(options.hidden_size, 1)
+        for table in (self.words, self.last_tags, self.tags):
+            nn.init.normal_(table.weight, std=0.1)
+
+    def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
+        states = self.words(batch.states["word"]) + self.last_tags(batch.states["last_tag"])  # [states, size]
+        scores = (states[batch.candidates.group] * self.tags(batch.candidates["tag"])).sum(1)  # [candidates]
+        return Scores(scores, self.value(states)[:, 0] if values else None)
+
+
+class Tagging(PlainFamily):
+    name, env_id, env_class = "tagging", "examples/Tagging-v0", TaggingEnv
+    episode_options = TaggingOptions
+    models: ClassVar = {"tagger": Tagger}
+    defaults: ClassVar = {"hidden_size": 32}
+    metrics = Metrics(
+        (Score("accuracy", ("right", "words"), percentage),), objective="accuracy", higher_is_better=True
+    )
+
+    def build_task(self, options: CorpusOptions) -> TaggingTask:
+        examples = []
+        for entry in options.corpus:
+            for path in [SAMPLE] if entry == "sample" else files_at(entry, (".mrg", ".ptb")):
+                for tree in read_treebank(read_text(path), str(path)).trees:
+                    tags = [
+                        node.label
+                        for node in tree.subtrees()
+                        for one in node.children
+                        if isinstance(one, str)
+                    ]
+                    split = split_of(tree.words(), options.shares, options.split_seed)
+                    examples.append(Tagged(tree.words(), tuple(tags), split, path.stem))
+        name = f"{' + '.join(options.corpus)}, tags"
+        return TaggingTask(None, tuple(examples), name, options=options.model_dump(mode="json"))
+
+
+TAGGING = Tagging()

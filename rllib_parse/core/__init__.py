@@ -1,0 +1,1 @@
+"""What every family shares: the interfaces, packed batches, options, errors and files."""

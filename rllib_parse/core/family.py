@@ -1,0 +1,115 @@
+"""A family of environments, as the one object that commands, algorithms and stored runs know it by."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from rllib_parse.core.common_options import ModelOptions, SharedEpisodeOptions
+from rllib_parse.core.errors import InputError
+from rllib_parse.core.files import StrPath
+from rllib_parse.core.metrics import Metrics
+from rllib_parse.core.options import Options
+from rllib_parse.core.packed import Packed
+from rllib_parse.core.parses import Item, Parses
+from rllib_parse.core.protocol import Dataset, PackedEnv, Player
+from rllib_parse.core.splits import CorpusOptions
+
+TaskT = TypeVar("TaskT", bound=Dataset)
+EnvT = TypeVar("EnvT", bound=PackedEnv)
+Results = dict[str, Any]  # Figures by name, as JSON holds them.
+INSTANCES: list["Family"] = []  # Every family that has been made, so that a task can find its own.
+
+
+class Agent(Protocol[EnvT]):
+    """What a family needs of a trained policy."""
+
+    def make_env(self, **keywords: object) -> EnvT: ...
+
+    def player(self, env: EnvT) -> Player: ...
+
+
+class Family(ABC, Generic[TaskT, EnvT]):
+    """Subclass it, or the simpler `toolkit.family.PlainFamily`, and give an instance to `--env`.
+
+    Methods that need Numba or torch should import them when they are called, so that `--help` stays quick.
+    """
+
+    name: str
+    env_id: str  # Its Gymnasium id, with a version.
+    task_class: type[TaskT]  # A `BaseTask` that no other family uses.
+
+    # Every field of these groups is a flag, a key of a configuration and a keyword.
+    task_options: type[CorpusOptions] = CorpusOptions  # They choose the examples.
+    episode_options: type[SharedEpisodeOptions] = SharedEpisodeOptions  # They set the rules and rewards.
+    model_options: type[ModelOptions] = ModelOptions  # They are stored with a policy.
+    vector_options: type[Options] = Options  # They are for `read_word_vectors`, and are not.
+
+    defaults: ClassVar[Mapping[str, object]] = {}  # For options whose usual default does not suit it.
+    implied_options: ClassVar[Mapping[str, object]] = {}  # The values of those that older runs lack.
+    presets: Path | None = None  # A folder of named configurations.
+    metrics: Metrics = Metrics()
+    has_oracle = True  # Whether `reference_costs` works. DAgger and LOLS need it.
+
+    def __init__(self) -> None:
+        INSTANCES.append(self)
+
+    @property
+    def option_groups(self) -> tuple[type[Options], ...]:
+        return self.episode_options, self.vector_options, self.model_options, self.task_options
+
+    @abstractmethod
+    def build_task(self, options: CorpusOptions) -> TaskT:
+        """Reads a corpus. `options` has the fields of `task_options`. Only the driver calls it."""
+
+    @abstractmethod
+    def make_packed(self, **keywords: Any) -> EnvT:
+        """The keywords are `task` or the task's options, the episode's options, and `PlayOptions`."""
+
+    @abstractmethod
+    def pack(self, padded: Mapping[str, np.ndarray]) -> tuple[Packed[np.ndarray], np.ndarray]:
+        """Packs a batch of Gymnasium's observations. Also returns the action mask, [batch, actions]."""
+
+    @abstractmethod
+    def encoders(self) -> Mapping[str, type]:
+        """What `--encoder` can name: subclasses of `Encoder`, or whole `Model`s."""
+
+    @abstractmethod
+    def baselines(self, env: EnvT) -> dict[str, Results]:
+        """The summary of each policy that needs no training, on the environment's split."""
+
+    @abstractmethod
+    def stats(self, env: EnvT) -> Results:
+        """What `stats` prints. It has at least `name`, `splits`, `baselines` and `selection`."""
+
+    def parse(
+        self,
+        policy: Agent[EnvT],
+        items: list[Item],
+        file: StrPath | None,
+        columns: Sequence[str],
+        options: Mapping[str, object],
+    ) -> Parses:
+        """Plays a user's own `items`, and then those of `file`. `options` override the episode's."""
+        raise InputError(f"the {self.name} environment cannot parse your own sentences")
+
+    def parse_with_grammar(self, grammar: object, items: list[Item], options: Mapping[str, object]) -> Parses:
+        """As `parse`, with the oracle in place of an agent."""
+        raise InputError(f"the {self.name} environment takes no grammar")
+
+    def read_word_vectors(self, task: TaskT, options: Options) -> np.ndarray | None:
+        """What `vector_options` ask for. It fills the model's buffers that are named `word_vectors`."""
+        return None
+
+    def stand_in_vectors(self, task: TaskT) -> np.ndarray | None:
+        """What those buffers hold if none were read."""
+        return None
+
+    def remarks(self, results: Results) -> list[str]:
+        """Lines to print under an agent's results."""
+        return []
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"

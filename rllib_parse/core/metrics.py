@@ -1,0 +1,57 @@
+"""What a family measures, and which measure ranks its agents."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from rllib_parse.core.protocol import Status
+
+
+def episode_metrics(
+    total: float, steps: int, optimal: float, status: int, masked_actions: int
+) -> dict[str, float]:
+    """What every episode reports. Where no optimum is known, `optimal` is NaN, and so is the regret."""
+    return {
+        "return": total,
+        "steps": steps,
+        "optimal_return": optimal,
+        "regret": optimal - total,
+        "unfinished": int(status != Status.PARSED),
+        "masked_actions": masked_actions,
+    }
+
+
+def measured(episodes: Sequence[Mapping[str, float]], name: str) -> list[float]:
+    """One metric, from the episodes that have it."""
+    return [episode[name] for episode in episodes if not math.isnan(episode.get(name, math.nan))]
+
+
+class Score(NamedTuple):
+    """A figure for a whole split, such as F1. Episodes report `tallies`, and `formula` takes their sums."""
+
+    name: str
+    tallies: tuple[str, ...]
+    formula: Callable[..., float]
+
+    def over(self, episodes: Sequence[Mapping[str, float]]) -> float | None:
+        """None if no episode has its tallies, or if they give nothing to divide by."""
+        values = [measured(episodes, name) for name in self.tallies]
+        try:
+            return float(self.formula(*(float(sum(own)) for own in values))) if all(values) else None
+        except ZeroDivisionError:
+            return None
+
+
+def percentage(part: float, whole: float) -> float:
+    return 100 * part / whole
+
+
+class Metrics(NamedTuple):
+    scores: tuple[Score, ...] = ()
+    counts: tuple[str, ...] = ()  # Episodes' own flags, which results add up.
+    objective: str = "regret"  # What sweeps rank by: `regret`, `return` or a score.
+    higher_is_better: bool = False
+
+    @property
+    def score_names(self) -> tuple[str, ...]:
+        return tuple(score.name for score in self.scores)

@@ -1,0 +1,22 @@
+"""Shows an episode as a table of actions, their effects and rewards."""
+
+from typing import NamedTuple
+
+
+class Step(NamedTuple):
+    action: str
+    added: str
+    reward: float
+
+
+def as_table(steps: list[Step]) -> str:
+    rows = [("", "action", "state", "reward")]
+    rows += [
+        (f"{number}.", step.action, step.added, f"{step.reward:.2f}") for number, step in enumerate(steps, 1)
+    ]
+    rows += [("", "return", "", f"{sum(step.reward for step in steps):.2f}")]
+    widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
+    return "".join(
+        f"{number:>{widths[0]}}  {action:<{widths[1]}}  {added:<{widths[2]}}  {reward:>{widths[3]}}\n"
+        for number, action, added, reward in rows
+    )

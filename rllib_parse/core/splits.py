@@ -1,0 +1,52 @@
+"""Which corpus is read, and how its sentences are split."""
+
+import hashlib
+import os
+import re
+from collections.abc import Sequence
+from typing import Any, Literal, Self, get_args
+
+from pydantic import field_validator, model_validator
+
+from rllib_parse.core.options import Options, option
+
+Split = Literal["train", "validation", "test", "all"]
+SPLITS: tuple[Split, ...] = get_args(Split)[:3]
+
+
+def one_or_many(value: object) -> tuple[object, ...]:
+    """A validator for an option that may be repeated."""
+    values = value if isinstance(value, list | tuple) else [value]
+    if not values:
+        raise ValueError("give at least one")
+    return tuple(os.fspath(one) if isinstance(one, os.PathLike) else one for one in values)
+
+
+class CorpusOptions(Options):
+    corpus: tuple[str, ...] = option(("sample",), "A corpus name, file or folder. Repeat for several.")
+    shares: tuple[float, float, float] = option((80, 10, 10), "Train/validation/test shares: 80/10/10.")
+    split_seed: int = option(0, "The seed of the split, apart from the training seed.", ge=0)
+
+    _several_corpora = field_validator("corpus", mode="before")(one_or_many)
+
+    @field_validator("shares", mode="before")
+    @classmethod
+    def _read_shares(cls, value: Any) -> Any:
+        shares = re.split(r"[/,\s]+", value.strip()) if isinstance(value, str) else value
+        if not isinstance(shares, list | tuple) or len(shares) != 3:
+            raise ValueError("give three numbers, such as 80/10/10")
+        return shares
+
+    @model_validator(mode="after")
+    def _check_shares(self) -> Self:
+        if min(self.shares) < 0 or sum(self.shares) == 0:
+            raise ValueError("shares must not be negative, nor all zero")
+        return self
+
+
+def split_of(words: Sequence[str], shares: Sequence[float], seed: int) -> Split:
+    """Test comes first on the unit line, so that changing the validation share keeps the test set."""
+    digest = hashlib.sha256("\n".join([str(seed), *words]).encode()).digest()
+    point = int.from_bytes(digest[:6]) / 2**48 * sum(shares)
+    _, validation, test = shares
+    return "test" if point < test else "validation" if point < test + validation else "train"

@@ -1,0 +1,29 @@
+"""Sums episodes up."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from rllib_parse.core.family import Results
+from rllib_parse.core.metrics import Metrics, measured
+
+NO_SCORES = Metrics()
+
+
+def summarise(episodes: Sequence[Mapping[str, float]], metrics: Metrics = NO_SCORES) -> Results:
+    """Means over episodes, and a family's scores over them all. What cannot be measured is None."""
+
+    def over(name: str, statistic: Callable[[list[float]], np.floating] = np.mean) -> float | None:
+        return float(statistic(values)) if (values := measured(episodes, name)) else None
+
+    return {
+        "episodes": len(episodes),
+        **{name: over(name) for name in ("return", "steps", "optimal_return", "regret")},
+        "regret_median": over("regret", np.median),
+        "regret_p95": over("regret", lambda values: np.percentile(values, 95)),
+        "unfinished": int(sum(measured(episodes, "unfinished"))),
+        "no_parse": len(episodes) - len(measured(episodes, "optimal_return")),
+        "masked_actions": int(sum(measured(episodes, "masked_actions"))),
+        **{score.name: score.over(episodes) for score in metrics.scores},
+        **{name: int(sum(values)) for name in metrics.counts if (values := measured(episodes, name))},
+    }

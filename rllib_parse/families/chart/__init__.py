@@ -1,0 +1,32 @@
+"""Left-corner chart parsing: an agent reads a sentence word by word, and scans, predicts and completes."""
+
+from typing import TYPE_CHECKING
+
+import gymnasium as gym
+
+from rllib_parse.core import registry
+
+if TYPE_CHECKING:
+    from rllib_parse.core.family import Family
+
+IDS = {
+    **{f"rllib_parse/Height{height}-v0": {"height": height} for height in range(4, 9)},
+    "rllib_parse/Chart-v0": {},
+}
+
+
+def register() -> None:
+    registry.register("chart", _load, IDS)
+    for env_id, keywords in IDS.items():
+        gym.register(
+            env_id,
+            entry_point=f"{__name__}.env.generate:make_env",
+            vector_entry_point=f"{__name__}.env.environment:ChartVectorEnv",
+            kwargs=keywords,
+        )
+
+
+def _load() -> "Family":
+    from rllib_parse.families.chart.family import CHART
+
+    return CHART

@@ -1,0 +1,72 @@
+"""The four policies that need no training. Among equal actions, the searching ones take the oldest."""
+
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from rllib_parse.core.protocol import Player
+from rllib_parse.evaluation.play import PlayerMaker, play
+from rllib_parse.evaluation.summary import summarise
+from rllib_parse.families.chart.env.packed import PackedChartEnv
+from rllib_parse.families.chart.kernels import stepping
+from rllib_parse.families.chart.kernels.forest import Forest
+from rllib_parse.families.chart.treebank.scores import METRICS
+
+SCAN_OR_OLDEST = 0
+RANDOM_EPISODES = 1000
+
+
+def _first_shortest(env: PackedChartEnv, slot: int, forest: Forest | None = None) -> int:
+    choices = env.shortest_finish(slot, forest)[1]
+    return choices[0] if len(choices) else SCAN_OR_OLDEST
+
+
+def oracle(env: PackedChartEnv) -> Player:
+    """Knows the whole sentence, and takes a shortest way."""
+    return lambda slots: np.array([_first_shortest(env, slot) for slot in slots])
+
+
+def planner(env: PackedChartEnv) -> Player:
+    """Scans until it has seen the end, and then follows the oracle."""
+
+    def choose(slots: np.ndarray) -> np.ndarray:
+        can_scan = env.action_counts(slots)[:, 0]
+        pairs = zip(slots, can_scan, strict=True)
+        return np.array([SCAN_OR_OLDEST if scans else _first_shortest(env, slot) for slot, scans in pairs])
+
+    return choose
+
+
+def prober(env: PackedChartEnv) -> Player:
+    """Finishes each prefix that parses, by a shortest way, and scans if the episode goes on."""
+
+    @cache
+    def prefix_forest(slot: int, length: int) -> Forest:
+        return Forest(env.grammar, env.playing(slot).symbols[:length], env.options.max_forest)
+
+    def choose_one(slot: int) -> int:
+        words_read = len(stepping.view(env.pool, slot)[0])
+        return _first_shortest(env, slot, prefix_forest(slot, words_read))
+
+    return lambda slots: np.array([choose_one(slot) for slot in slots])
+
+
+def random(env: PackedChartEnv, stream: np.random.Generator) -> Player:
+    """Uniform over the licensed actions."""
+    return lambda slots: stream.integers(env.action_counts(slots).sum(1))
+
+
+def random_examples(env: PackedChartEnv) -> list[int]:
+    """The split, repeated until the random policy's mean is steady."""
+    return list(env.examples) * -(-RANDOM_EPISODES // len(env.examples))
+
+
+def baseline_results(
+    env: PackedChartEnv, random_player: PlayerMaker[PackedChartEnv] | None = None
+) -> dict[str, dict[str, Any]]:
+    """The planner and the prober search the forest, so a gold target has neither."""
+    makers = (oracle,) if env.options.target == "gold" else (oracle, planner, prober)
+    results = {maker.__name__: summarise(play(env, maker), METRICS) for maker in makers}
+    random_player = random_player or partial(random, stream=np.random.default_rng(0))
+    return results | {"random": summarise(play(env, random_player, random_examples(env)), METRICS)}

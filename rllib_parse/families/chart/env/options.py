@@ -1,0 +1,40 @@
+"""The options of a task, and the rules of an episode."""
+
+import os
+from typing import Any, Literal
+
+from pydantic import field_validator
+
+from rllib_parse.core.common_options import SharedEpisodeOptions
+from rllib_parse.core.options import option
+from rllib_parse.families.chart.treebank.options import RungOptions
+
+
+class TaskOptions(RungOptions):
+    grammar: str | None = option(None, "A file in NLTK's CFG format, in place of the induced grammar.")
+    grammar_from: Literal["all", "train"] = option(
+        "all", "The trees that the grammar is induced from. With 'train', unknown words go by their shape."
+    )
+    factored: bool = option(False, "Left-factor the grammar, so that no rule guesses at unread children.")
+
+    @field_validator("grammar", mode="before")
+    @classmethod
+    def _path_as_text(cls, value: Any) -> Any:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+class EpisodeOptions(SharedEpisodeOptions):
+    end: Literal["hidden", "marked"] = option("hidden", "Whether the last word reveals the end.")
+    target: Literal["forest", "gold"] = option("forest", "What is rewarded: any parse, or the treebank's.")
+    reading: Literal["free", "self-paced"] = option(
+        "free", "Whether each word must be attached before the next."
+    )
+    word_budget: int = option(100, "Self-paced reading gives up on a word after this many steps.", ge=1)
+    reward_parse: float = option(5.0, "The reward for finishing the parse.")
+    reward_useful: float = option(-0.25, "The reward for an edge that some parse uses.")
+    reward_useless: float = option(-0.75, "The reward for any other edge.")
+    max_forest: int = option(5_000_000, "Refuse a sentence whose forest has more links.", ge=1, le=10**9)
+
+    def optimal_return(self, steps: Any) -> Any:
+        """The return of a shortest finish of `steps` actions."""
+        return self.reward_parse + self.reward_useful * (steps - 1)

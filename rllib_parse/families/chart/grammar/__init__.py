@@ -1,0 +1,1 @@
+"""Grammars, and their tables for compiled code."""

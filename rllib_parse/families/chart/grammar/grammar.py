@@ -1,0 +1,216 @@
+"""Context-free grammars, induced from trees or read from NLTK's text format."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from rllib_parse.core.errors import InputError, warn
+from rllib_parse.core.files import StrPath, read_text
+from rllib_parse.corpora.shapes import ANY_SHAPE, shape_of
+from rllib_parse.corpora.tree import Tree
+from rllib_parse.families.chart.grammar.lexicon import open_lexicon
+from rllib_parse.families.chart.treebank.factoring import REST
+
+if TYPE_CHECKING:
+    from rllib_parse.core.compiled import Record
+
+ADDED_ROOT = "(root)"  # Joins several root labels. No treebank or grammar file can spell it.
+
+
+class Symbol(NamedTuple):
+    is_word: bool
+    name: str
+
+
+class Rule(NamedTuple):
+    lhs: int
+    rhs: tuple[int, ...]
+
+
+Production = tuple[str, tuple[Symbol, ...]]
+
+
+def closure(relation: np.ndarray) -> np.ndarray:
+    """The transitive closure of a reflexive relation [categories, symbols], given and returned as 0 and 1."""
+    size = len(relation)
+    for _ in range(size.bit_length()):  # Each squaring doubles the depth that is reached.
+        relation = np.sign(relation[:, :size] @ relation)
+    return relation
+
+
+@dataclass(frozen=True, repr=False)
+class Grammar:
+    """Symbols are numbered: the categories, then the words, then one for all unknown words."""
+
+    categories: tuple[str, ...]
+    words: tuple[str, ...]
+    rules: tuple[Rule, ...]
+    start: int
+
+    @classmethod
+    def from_productions(cls, productions: Iterable[Production], start: str) -> "Grammar":
+        """Keeps the rules in their order, less repeats."""
+        distinct = dict.fromkeys(productions)
+        named = {Symbol(False, lhs) for lhs, _ in distinct} | {Symbol(False, start)}
+        symbols = sorted(named.union(*(rhs for _, rhs in distinct)))
+        number = {symbol: index for index, symbol in enumerate(symbols)}
+        return cls(
+            tuple(name for is_word, name in symbols if not is_word),
+            tuple(name for is_word, name in symbols if is_word),
+            tuple(
+                Rule(number[Symbol(False, lhs)], tuple(map(number.__getitem__, rhs))) for lhs, rhs in distinct
+            ),
+            number[Symbol(False, start)],
+        )
+
+    @classmethod
+    def induce(cls, trees: Sequence[Tree], open_vocabulary: bool = False) -> "Grammar":
+        """The rules are sorted, so that their order says nothing about the trees that they came from."""
+        productions = {
+            (
+                node.label,
+                tuple(
+                    Symbol(True, c) if isinstance(c, str) else Symbol(False, c.label) for c in node.children
+                ),
+            )
+            for tree in trees
+            for node in tree.subtrees()
+        }
+        if open_vocabulary:
+            forgotten, entries = open_lexicon(trees)
+            productions = {
+                (lhs, rhs) for lhs, rhs in productions if not (rhs[0].is_word and rhs[0].name in forgotten)
+            } | {(tag, (Symbol(True, shape),)) for tag, shape in entries}
+        roots = {tree.label for tree in trees}
+        if len(roots) == 1:
+            return cls.from_productions(sorted(productions), roots.pop())
+        productions |= {(ADDED_ROOT, (Symbol(False, root),)) for root in roots}
+        return cls.from_productions(sorted(productions), ADDED_ROOT)
+
+    @classmethod
+    def from_text(cls, text: str, name: str = "the grammar") -> "Grammar":
+        from nltk.grammar import read_grammar, standard_nonterm_parser
+
+        try:
+            start, read = read_grammar(text, standard_nonterm_parser)
+        except ValueError as error:
+            raise InputError(
+                f"{name}: not a grammar in NLTK's CFG format: {error}".replace("\n", ": ")
+            ) from None
+        productions = [
+            (str(rule.lhs()), tuple(Symbol(isinstance(part, str), str(part)) for part in rule.rhs()))
+            for rule in read
+        ]
+        if empty := [lhs for lhs, rhs in productions if not rhs]:
+            raise InputError(
+                f"{name}: {empty[0]} has an empty rule, which a left-corner chart cannot predict. "
+                f"Rewrite the rules that use {empty[0]} with and without it"
+            )
+        defined = {lhs for lhs, _ in productions}
+        if str(start) not in defined:
+            raise InputError(f"{name}: the start symbol {start} has no rule")
+        grammar = cls.from_productions(productions, str(start))
+        if undefined := sorted(set(grammar.categories) - defined):
+            warn(f"{name}: no rule for {', '.join(undefined)}. Words need quotes")
+        return grammar
+
+    @classmethod
+    def from_file(cls, path: StrPath) -> "Grammar":
+        return cls.from_text(read_text(path), str(path))
+
+    @classmethod
+    def of(cls, given: object) -> "Grammar":
+        """A grammar, or the path of one."""
+        return given if isinstance(given, Grammar) else cls.from_file(str(given))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"categories": self.categories, "words": self.words, "rules": self.rules, "start": self.start}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Grammar":
+        rules = tuple(Rule(int(lhs), tuple(map(int, rhs))) for lhs, rhs in data["rules"])
+        grammar = cls(tuple(data["categories"]), tuple(data["words"]), rules, int(data["start"]))
+        # Compiled code does not check its indices, so a damaged file must stop here.
+        categories, symbols = range(len(grammar.categories)), range(grammar.unknown_word)
+        if grammar.start not in categories or not all(
+            lhs in categories and rhs and all(symbol in symbols for symbol in rhs) for lhs, rhs in rules
+        ):
+            raise ValueError("a rule names a symbol that does not exist")
+        return grammar
+
+    @property
+    def has_added_root(self) -> bool:
+        return self.categories[self.start] == ADDED_ROOT
+
+    @property
+    def unknown_word(self) -> int:
+        return len(self.categories) + len(self.words)
+
+    @property
+    def symbol_count(self) -> int:
+        return self.unknown_word + 1
+
+    @property
+    def max_rhs(self) -> int:
+        return max(len(rule.rhs) for rule in self.rules)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return (*self.categories, *self.words, "<unknown>")
+
+    @cached_property
+    def word_numbers(self) -> dict[str, int]:
+        return {word: number for number, word in enumerate(self.words, len(self.categories))}
+
+    @cached_property
+    def category_numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.categories)}
+
+    @cached_property
+    def rule_numbers(self) -> dict[Rule, int]:
+        return {rule: number for number, rule in enumerate(self.rules)}
+
+    @cached_property
+    def is_factored(self) -> bool:
+        return any(name.endswith(REST) for name in self.categories)
+
+    @property
+    def is_open(self) -> bool:
+        return ANY_SHAPE in self.word_numbers
+
+    @cached_property
+    def corners(self) -> np.ndarray:
+        """[categories, categories]: whether the second is the first, or a left corner of it at any depth."""
+        size = len(self.categories)
+        corners = np.eye(size, dtype=np.float32)
+        for lhs, rhs in self.rules:
+            if rhs[0] < size:
+                corners[lhs, rhs[0]] = 1
+        return closure(corners) > 0
+
+    @cached_property
+    def tables(self) -> "Record":
+        """The grammar as compiled code reads it. Numba is imported only now, since that is slow."""
+        from rllib_parse.families.chart.grammar.tables import build_tables
+
+        is_added = np.array([name == ADDED_ROOT or name.endswith(REST) for name in self.categories])
+        return build_tables(self.rules, self.start, self.symbol_count, self.corners, is_added)
+
+    def encode(self, words: Sequence[str]) -> np.ndarray:
+        """A word that the grammar lacks is read as its shape, if the vocabulary is open."""
+        numbers = self.word_numbers
+        last_resort = numbers.get(ANY_SHAPE, self.unknown_word)
+        symbols = [numbers.get(word) or numbers.get(shape_of(word), last_resort) for word in words]
+        return np.array(symbols, np.int32)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Grammar, (self.categories, self.words, self.rules, self.start)
+
+    def __deepcopy__(self, memo: dict) -> "Grammar":
+        return self
+
+    def __repr__(self) -> str:
+        return f"Grammar({len(self.rules)} rules, start {self.categories[self.start]})"

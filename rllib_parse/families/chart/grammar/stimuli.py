@@ -1,0 +1,33 @@
+"""Cuts an item into the sentences and tokens that a grammar can read."""
+
+from typing import NamedTuple
+
+from rllib_parse.corpora.tokens import BRACKETS, tokens_of
+from rllib_parse.families.chart.grammar.grammar import Grammar
+
+
+class Stimulus(NamedTuple):
+    tokens: list[str]
+    owners: list[int]  # By token, the item's word that it is part of.
+
+
+def sentences_of(words: list[str], grammar: Grammar) -> list[Stimulus]:
+    """A grammar with no punctuation is shown none. A capital that it does not know is lowered."""
+    known = grammar.word_numbers
+    keeps_signs = grammar.is_open and "." in known
+    sentences = [Stimulus([], [])]
+    for place, word in enumerate(words):
+        tokens, ends_sentence = tokens_of(word, known)
+        sentence = sentences[-1]
+        for token in tokens:
+            is_sign = token in BRACKETS.values() or not any(map(str.isalnum, token))
+            if is_sign and token not in known and not keeps_signs:
+                continue
+            # Inside a sentence, a capital is an open vocabulary's best hint of a name.
+            may_lower = not (grammar.is_open and any(map(str.isalnum, "".join(sentence.tokens))))
+            lowers = may_lower and token not in known and token.lower() in known
+            sentence.tokens.append(token.lower() if lowers else token)
+            sentence.owners.append(place)
+        if ends_sentence:
+            sentences.append(Stimulus([], []))
+    return [sentence for sentence in sentences if sentence.tokens]

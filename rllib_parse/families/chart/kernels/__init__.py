@@ -1,0 +1,1 @@
+"""Numba code: the chart, the forest, the oracle, stepping and the cues."""

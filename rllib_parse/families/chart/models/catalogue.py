@@ -1,0 +1,21 @@
+"""The chart's models, by the names that `--encoder` takes."""
+
+from rllib_parse.core.common_options import TABLE
+from rllib_parse.families.chart.models import recurrent
+from rllib_parse.families.chart.models.attention import AttentionEncoder
+from rllib_parse.families.chart.models.boundary import BoundaryEncoder
+from rllib_parse.families.chart.models.reader import ReaderModel
+from rllib_parse.families.chart.models.table import LookupTable
+
+ENCODERS: dict[str, type] = {
+    "rnn": recurrent.RNNEncoder,
+    "gru": recurrent.GRUEncoder,
+    "lstm": recurrent.LSTMEncoder,
+    "birnn": recurrent.BiRNNEncoder,
+    "bigru": recurrent.BiGRUEncoder,
+    "bilstm": recurrent.BiLSTMEncoder,
+    "attention": AttentionEncoder,
+    "boundary": BoundaryEncoder,
+    "reader": ReaderModel,
+    TABLE: LookupTable,
+}

@@ -1,0 +1,41 @@
+"""The bases of chart encoders. Subclass `ChartEncoder`, or `GrammarEncoder` to shape the candidates too."""
+
+from torch import Tensor
+
+from rllib_parse.families.chart.grammar.grammar import Grammar
+from rllib_parse.families.chart.models.cue_inputs import CueInputs
+from rllib_parse.families.chart.models.options import ChartModelOptions
+from rllib_parse.families.chart.models.paper_inputs import PaperInputs
+from rllib_parse.models.interface import Batch, Encoder, Encoding
+from rllib_parse.models.memory import Memory
+
+INPUTS: dict[str, type[CueInputs | PaperInputs]] = {"cues": CueInputs, "paper": PaperInputs}
+
+
+class GrammarEncoder(Encoder):
+    reads: type = Grammar
+    state_flags = ("end_seen",)
+
+
+class ChartEncoder(GrammarEncoder):
+    """An encoder that sums up the chart's edges, and leaves their features and the candidates' to us."""
+
+    edge_size_factor = 1  # `summarise` gets vectors of this many times `hidden_size`.
+
+    def __init__(self, grammar: Grammar, options: ChartModelOptions) -> None:
+        super().__init__(grammar, options)
+        self.inputs = INPUTS[options.inputs](
+            grammar, self.edge_size_factor * options.hidden_size, options.hidden_size
+        )
+
+    def forward(self, batch: Batch, memory: Memory | None = None) -> Encoding:
+        return Encoding(self.encode_states(batch, memory), self.inputs.candidate_terms(batch))
+
+    def encode_states(self, batch: Batch, memory: Memory | None) -> Tensor:
+        edges = batch.sequences["edges"]
+        first = edges.offsets[batch.states.group]
+        return self.summarise(self.inputs.edge_vectors(edges.values), first, batch.states["edges"])
+
+    def summarise(self, edges: Tensor, first: Tensor, count: Tensor) -> Tensor:
+        """[states, state_size]. State `s` sees `edges[first[s] : first[s] + count[s]]`, which may be none."""
+        raise NotImplementedError

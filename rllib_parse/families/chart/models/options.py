@@ -1,0 +1,35 @@
+"""The options that shape a chart model."""
+
+from typing import ClassVar, Literal, Self
+
+from pydantic import model_validator
+
+from rllib_parse.core.common_options import ModelOptions
+from rllib_parse.core.options import option
+
+
+class ChartModelOptions(ModelOptions):
+    shaping: ClassVar[tuple[str, ...]] = (*ModelOptions.shaping, "inputs")
+
+    encoder: str = option(
+        "gru", "rnn, gru, lstm, birnn, bigru, bilstm, attention, boundary, reader, or module:Class."
+    )
+    inputs: Literal["cues", "paper"] = option("cues", "How edges and actions become vectors.")
+    without_cues: tuple[Literal["wanted", "lookahead", "known"], ...] = option(
+        (), "Boundary encoder: a group of cues to leave out: wanted, lookahead or known. Repeat for several."
+    )
+
+    def describe(self, has_given_vectors: bool) -> str:
+        vectors = "given" if has_given_vectors else "seeded stand-in"
+        inputs = f"the paper's inputs, {vectors} word vectors" if self.inputs == "paper" else "cues"
+        return f"{self.encoder} ({self.hidden_size} units, {inputs})"
+
+
+class VectorOptions(ChartModelOptions):
+    vectors: str | None = option(None, "Word vectors for --inputs paper: a GloVe text file, or 'glove'.")
+
+    @model_validator(mode="after")
+    def _vectors_need_paper_inputs(self) -> Self:
+        if self.vectors and self.inputs != "paper":
+            raise ValueError("vectors are read only with inputs 'paper'")
+        return self

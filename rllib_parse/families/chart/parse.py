@@ -1,0 +1,75 @@
+"""`parse` for the chart environment."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rllib_parse.core.family import Agent
+from rllib_parse.core.files import StrPath
+from rllib_parse.core.parses import Item, Parses
+from rllib_parse.core.protocol import Sentence
+from rllib_parse.core.rendering import Step, as_table
+from rllib_parse.core.task import as_words
+from rllib_parse.corpora.tokens import straightened
+from rllib_parse.evaluation.play import PlayerMaker, play_out
+from rllib_parse.evaluation.sentences import items_in
+from rllib_parse.families.chart.baselines import oracle
+from rllib_parse.families.chart.env.packed import PackedChartEnv
+from rllib_parse.families.chart.env.rendering import episode_steps
+from rllib_parse.families.chart.env.task import Task
+from rllib_parse.families.chart.grammar.grammar import Grammar
+from rllib_parse.families.chart.grammar.stimuli import sentences_of
+
+
+def chart_parses(
+    policy: Agent[PackedChartEnv],
+    items: list[Item],
+    file: StrPath | None,
+    columns: Sequence[str],
+    options: Mapping[str, object],
+) -> Parses:
+    """A row also has the number of `parses` under the grammar, and the `actions` taken."""
+    return _parse_all(policy.make_env(split="all", **options), policy.player, items + items_in(file, columns))
+
+
+def oracle_parses(grammar: Grammar, items: list[Item], options: Mapping[str, Any]) -> Parses:
+    return _parse_all(PackedChartEnv(Task(grammar), **options), oracle, items)
+
+
+def _parse_all(env: PackedChartEnv, make_player: PlayerMaker, items: list[Item]) -> Parses:
+    rows = [_parse_one(env, make_player, sentence) | fields for sentence, fields in items]
+    return Parses(rows, "".join(map(_shown, rows)))
+
+
+def _shown(row: dict[str, Any]) -> str:
+    words = " ".join(row["words"])
+    if row["tree"] is None:
+        return f"{words}\nNo parse: {row['reason']}.\n\n"
+    table = as_table([Step(**step) for step in row["actions"]])
+    parses = f" Parses under the grammar: {row['parses']}." if row["parses"] else ""
+    return f"{words}\n{table}{row['tree']}\nSteps: {row['steps']}.{parses}\n\n"
+
+
+def _tokens(sentence: Sentence, grammar: Grammar) -> Sequence[str]:
+    """Text for an open vocabulary is tokenised. Otherwise only quotes that the grammar lacks are changed."""
+    if grammar.is_open and isinstance(sentence, str):
+        return [token for one in sentences_of(sentence.split(), grammar) for token in one.tokens]
+    return [word if word in grammar.word_numbers else straightened(word) for word in as_words(sentence)]
+
+
+def _parse_one(env: PackedChartEnv, make_player: PlayerMaker, sentence: Sentence) -> dict[str, Any]:
+    words = _tokens(sentence, env.grammar)
+    row: dict[str, Any] = {"words": list(words), "tree": None, "steps": None, "parses": None}
+    if not words:
+        return row | {"reason": "it has no words"}
+    env.reset_to_sentence(0, words)
+    if env.options.target == "forest":
+        row["parses"] = env.playing(0).forest.count_parses()
+    if row["parses"] == 0:
+        return row | {"reason": env.playing(0).why_no_parse()}
+    play_out(env, np.arange(1), make_player(env))
+    if not (tree := env.tree(0)):
+        return row | {"reason": env.why_unfinished(0)}
+    measured = {name: env.metrics(0)[name] for name in ("steps", "return", "regret")}
+    return row | measured | {"tree": str(tree), "actions": [step._asdict() for step in episode_steps(env, 0)]}

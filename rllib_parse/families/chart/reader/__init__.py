@@ -1,0 +1,1 @@
+"""Reading word by word: effort, the table of `read`, and the viewer."""

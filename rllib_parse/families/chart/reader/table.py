@@ -1,0 +1,144 @@
+"""A table of word-by-word effort for a user's own sentences."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rllib_parse.core import tables
+from rllib_parse.core.errors import InputError
+from rllib_parse.core.files import StrPath, write_output
+from rllib_parse.corpora.sheets import kept_apart, stimulus_sheet
+from rllib_parse.families.chart.grammar.grammar import ADDED_ROOT, Grammar
+from rllib_parse.families.chart.grammar.stimuli import Stimulus, sentences_of
+from rllib_parse.families.chart.kernels.edges import DOT, END, SYMBOL
+from rllib_parse.families.chart.reader.effort import Reader, Reading, current_analysis, open_reader, read_all
+from rllib_parse.families.chart.treebank.factoring import REST
+
+MEASURES = ("steps", "predicts", "completes", "reopens", "entropy", "value_change", "open_constituents")
+FLAGS = ("unknown", "gave_up")
+OUR_COLUMNS = ("position", "word", *MEASURES, *FLAGS, "note")
+WHICH_COLUMN = "column"
+
+
+class ItemReading(NamedTuple):
+    rows: list[dict[str, Any]]  # By word.
+    sentences: list[tuple[Stimulus, Reading]]  # Of the last sample, if there were several.
+
+
+def read(
+    stimuli: StrPath | Iterable[str],
+    *,
+    run: StrPath | None = None,
+    grammar: Grammar | StrPath | None = None,
+    columns: str | Sequence[str] = (),
+    samples: int = 0,
+    seed: int = 0,
+    out: StrPath | None = None,
+    **options: Any,
+) -> list[dict[str, Any]]:
+    """One row for each word of a file's items, or of a list of texts. docs/reading.md defines the columns.
+
+    With neither `run` nor `grammar`, the standard reader reads. The keywords are `EpisodeOptions`.
+    """
+    sheet = stimulus_sheet(stimuli, columns)
+    items = [(row, name) for row in sheet.rows for name in sheet.chosen]
+    readings = read_items(
+        open_reader(run, grammar, **options), [row[name] for row, name in items], samples, seed
+    )
+    has_several = len(sheet.chosen) > 1
+    renamed = kept_apart(list(sheet.rows[0]), (*OUR_COLUMNS, *[WHICH_COLUMN] * has_several))
+    table = [
+        {renamed[key]: value for key, value in row.items()}
+        | ({WHICH_COLUMN: name} if has_several else {})
+        | word
+        for (row, name), reading in zip(items, readings, strict=True)
+        for word in reading.rows or [dict.fromkeys(OUR_COLUMNS) | {"note": "the cell is empty"}]
+    ]
+    if out:
+        write_output(out, tables.csv_text(table), stimuli, grammar)
+    return table
+
+
+def read_items(reader: Reader, texts: Sequence[str], samples: int = 0, seed: int = 0) -> list[ItemReading]:
+    """With `samples`, every measure is the mean of that many stochastic readings."""
+    if samples < 0 or seed < 0:
+        raise InputError("the number of samples and the seed must not be negative")
+    if samples and not reader.is_stochastic:
+        raise InputError("the least-effort policy always reads the same way: leave out --samples")
+    grammar, limit = reader.env.grammar, reader.env.options.max_sentence
+    items = [sentences_of(text.split(), grammar) for text in texts]
+    distinct = list(
+        dict.fromkeys(tuple(one.tokens) for item in items for one in item if len(one.tokens) <= limit)
+    )
+    seeds = [[seed, sample] for sample in range(samples)] or [None]  # type: ignore[list-item]
+    totals: list[Any] = [0] * len(items)
+    for own_seed in seeds:
+        readings = dict(zip(distinct, read_all(reader, distinct, own_seed), strict=True))
+        done = [
+            [(one, readings[key]) for one in item if (key := tuple(one.tokens)) in readings] for item in items
+        ]
+        totals = [
+            total + _measures(reader, len(text.split()), own)
+            for total, text, own in zip(totals, texts, done, strict=True)
+        ]
+    return [
+        ItemReading(_rows(reader, text.split(), item, total / len(seeds)), own)
+        for text, item, total, own in zip(texts, items, totals, done, strict=True)
+    ]
+
+
+def _measures(reader: Reader, word_count: int, sentences: list[tuple[Stimulus, Reading]]) -> np.ndarray:
+    """[words, `MEASURES` and `gave_up`]."""
+    grammar = reader.env.grammar
+    found = np.zeros((word_count, len(MEASURES) + 1))
+    steps, predicts, completes, reopens, entropy, value_change, open_constituents, gave_up = found.T
+    for stimulus, reading in sentences:
+        owners, words_read = np.array(stimulus.owners), np.array(reading.words_read)
+        for owner, work, chart in zip(stimulus.owners, reading.work(), reading.charts(), strict=True):
+            predicts[owner] += (work[:, DOT] == 1).sum()
+            completes[owner] += (work[:, DOT] > 1).sum()
+            reopens[owner] += (work[:, END] <= stimulus.owners.index(owner)).sum()
+            labels = [grammar.categories[chart[edge, SYMBOL]] for edge in current_analysis(grammar, chart)]
+            open_constituents[owner] = sum(
+                not (label == ADDED_ROOT or label.endswith(REST)) for label in labels
+            )
+        open_constituents[owners[-1]] *= reading.tree is None
+        at = owners[words_read[1:] - 1]  # By decision but the first, which can only scan: its word.
+        decisions = np.bincount(at, minlength=word_count).clip(min=1)
+        entropy += np.bincount(at, reading.entropies[1:], word_count) / decisions
+        value_change += np.bincount(at, np.diff(reading.values) * (np.diff(words_read) > 0), word_count)
+        gave_up[owners[reading.given_up]] = 1
+    steps += predicts + completes
+    if not reader.is_stochastic:
+        entropy[:] = np.nan
+    if not reader.has_values:
+        value_change[:] = np.nan
+    return found
+
+
+def _rows(
+    reader: Reader, words: list[str], sentences: list[Stimulus], measures: np.ndarray
+) -> list[dict[str, Any]]:
+    grammar, options = reader.env.grammar, reader.env.options
+    rows: list[dict[str, Any]] = []
+    for position, (word, values) in enumerate(zip(words, measures.tolist(), strict=True), 1):
+        *numbers, gave_up = (
+            None if math.isnan(v) else int(v) if v.is_integer() else round(v, 4) for v in values
+        )
+        note = f"no step was left, or {options.word_budget} did not attach it" if gave_up else ""
+        own = dict(zip(MEASURES, numbers, strict=True))
+        rows.append(
+            {"position": position, "word": word, **own, "unknown": 0, "gave_up": gave_up, "note": note}
+        )
+    for sentence in sentences:
+        for token, owner in zip(*sentence, strict=True):
+            if token not in grammar.word_numbers:
+                rows[owner]["unknown"] = 1
+                if not grammar.is_open:
+                    rows[owner]["note"] = f"the grammar lacks {token!r}"
+            if len(sentence.tokens) > options.max_sentence:
+                note = f"not read: its sentence is past the limit of {options.max_sentence} (--max-sentence)"
+                rows[owner] |= dict.fromkeys(MEASURES) | {"gave_up": 1, "note": note}
+    return rows

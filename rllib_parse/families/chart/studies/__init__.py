@@ -1,0 +1,1 @@
+"""A reader against treebanks and people."""

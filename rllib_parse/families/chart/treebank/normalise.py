@@ -1,0 +1,55 @@
+"""Brings treebank trees to the form that grammars are induced from."""
+
+import re
+from functools import cache
+
+from rllib_parse.corpora.brackets import WRAPPERS
+from rllib_parse.corpora.tree import Tree
+
+NOT_SPOKEN = frozenset({"-NONE-", "CODE", "SU"})
+PUNCTUATION = frozenset(
+    {".", ",", ":", "-LRB-", "-RRB-", "-LSB-", "-RSB-", "-LCB-", "-RCB-", "HYPH", "NFP", "``", "''"}
+)
+_BOTH = NOT_SPOKEN | PUNCTUATION
+ADJUNCT_TAGS = frozenset({"ADV", "TMP", "LOC", "MNR", "PRP", "DIR", "BNF", "EXT"})
+
+
+def normalise(tree: Tree, keep_punctuation: bool = False) -> Tree | None:
+    """The pruned and unwrapped tree, or None if its wrapper is left with several children or none."""
+    root: Tree | str | None = _prune(tree, NOT_SPOKEN if keep_punctuation else _BOTH)
+    while isinstance(root, Tree) and root.label in WRAPPERS:
+        root = root.children[0] if len(root.children) == 1 else None
+    return root if isinstance(root, Tree) else None
+
+
+def _prune(tree: Tree, removed: frozenset[str]) -> Tree | None:
+    if tree.label in removed:
+        return None
+    children = []
+    for child in tree.children:
+        kept = child if isinstance(child, str) else _prune(child, removed)
+        if kept is not None:
+            children.append(kept)
+    return Tree(_without_indices(tree.label), tuple(children)) if children else None
+
+
+@cache
+def _without_indices(label: str) -> str:
+    return re.sub(r"(?<=.)(?:[-=]\d+)+$", "", label)
+
+
+def bare_category(label: str) -> str:
+    return label if label.startswith("-") else label.partition("-")[0]
+
+
+def strip_function_tags(tree: Tree) -> Tree:
+    children = [child if isinstance(child, str) else strip_function_tags(child) for child in tree.children]
+    return Tree(bare_category(tree.label), tuple(children))
+
+
+def has_adjunct(tree: Tree) -> bool:
+    for node in tree.subtrees():
+        category, *function_tags = node.label.split("-")
+        if category == "ADVP" or not ADJUNCT_TAGS.isdisjoint(function_tags):
+            return True
+    return False

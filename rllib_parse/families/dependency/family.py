@@ -1,0 +1,80 @@
+"""The dependency family, as shared code knows it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from rllib_parse.core.family import Agent, Family, Results
+from rllib_parse.core.files import StrPath
+from rllib_parse.core.metrics import Metrics, Score, percentage
+from rllib_parse.core.packed import Packed
+from rllib_parse.core.parses import Item, Parses
+from rllib_parse.core.splits import CorpusOptions
+from rllib_parse.families.dependency.options import DependencyOptions
+from rllib_parse.families.dependency.task import DependencyTask, build_task
+
+if TYPE_CHECKING:
+    from rllib_parse.families.dependency.packed import PackedDependencyEnv
+
+SCORES = (
+    Score("f1", ("brackets",), float),  # Always None. Released results have the key.
+    Score("uas", ("right_heads", "tokens"), percentage),
+    Score("las", ("right_arcs", "tokens"), percentage),
+)
+
+
+class DependencyFamily(Family[DependencyTask, "PackedDependencyEnv"]):
+    name, env_id, task_class = "dependency", "rllib_parse/Dependency-v0", DependencyTask
+    episode_options = DependencyOptions
+    presets, metrics = Path(__file__).parent / "presets", Metrics(SCORES, counts=("non_projective",))
+    # Its episodes always end, so none needs cutting short.
+    defaults: ClassVar = {"encoder": "window", "train_step_limit": 0}
+
+    def build_task(self, options: CorpusOptions) -> DependencyTask:
+        return build_task(options)
+
+    def make_packed(self, **keywords: Any) -> "PackedDependencyEnv":
+        from rllib_parse.families.dependency.packed import PackedDependencyEnv
+
+        return PackedDependencyEnv(**keywords)
+
+    def pack(self, padded: Mapping[str, np.ndarray]) -> tuple[Packed[np.ndarray], np.ndarray]:
+        from rllib_parse.families.dependency.environment import pack
+
+        return pack(padded)
+
+    def encoders(self) -> Mapping[str, type]:
+        from rllib_parse.families.dependency.model import WindowModel
+
+        return {"window": WindowModel}
+
+    def baselines(self, env: "PackedDependencyEnv") -> dict[str, Results]:
+        from rllib_parse.evaluation.references import reference_results
+
+        return reference_results(env)
+
+    def stats(self, env: "PackedDependencyEnv") -> Results:
+        from rllib_parse.families.dependency.stats import treebank_stats
+
+        return treebank_stats(env)
+
+    def parse(
+        self,
+        policy: Agent["PackedDependencyEnv"],
+        items: list[Item],
+        file: StrPath | None,
+        columns: Sequence[str],
+        options: Mapping[str, object],
+    ) -> Parses:
+        from rllib_parse.families.dependency.parse import dependency_parses
+
+        return dependency_parses(policy, items, file, columns, options)
+
+    def remarks(self, results: Results) -> list[str]:
+        count = results.get("non_projective")
+        return [f"{count} trees are non-projective. They are scored like the rest."] if count else []
+
+
+DEPENDENCY = DependencyFamily()

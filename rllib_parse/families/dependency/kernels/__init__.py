@@ -1,0 +1,1 @@
+"""Numba code: the arc-hybrid system, its oracle and stepping."""

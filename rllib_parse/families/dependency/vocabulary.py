@@ -1,0 +1,76 @@
+"""What the dependency environment has in place of a grammar: its words, tags and labels."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rllib_parse.corpora.shapes import shape_of
+from rllib_parse.families.dependency.conllu import DependencyTree
+from rllib_parse.families.dependency.tagger import Tagger
+
+WORD_COLUMNS = ("form", "shape", "upos", "xpos")
+UNKNOWN, ROOT = 0, 1  # The first two symbols.
+UNLABELLED = ("root", "dep")  # What a parser with no labels writes, as Universal Dependencies would.
+
+
+def _symbols_of(tree: DependencyTree) -> list[tuple[str, ...]]:
+    return [
+        (f"form {word.lower()}", f"shape {shape_of(word)}", f"upos {upos}", f"xpos {xpos}")
+        for word, upos, xpos in zip(tree.words, tree.upos, tree.xpos, strict=True)
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    symbols: Sequence[str]  # One numbering for the values of all `WORD_COLUMNS`.
+    labels: Sequence[str]  # Those of arcs from the root, and then those of other arcs.
+    root_labels: int
+    tagger: Tagger
+
+    @classmethod
+    def induce(cls, train: Sequence[DependencyTree], every: Sequence[DependencyTree]) -> "Vocabulary":
+        """Words come from `train`, and those seen once are left unknown, so that a model meets some.
+
+        Labels come from `every` tree, since they are actions, and the oracle must be able to take them.
+        """
+        counts = Counter(symbol for tree in train for word in _symbols_of(tree) for symbol in word)
+        kept = [symbol for symbol, count in counts.items() if count > 1 or not symbol.startswith("form ")]
+        arcs = {
+            (head > 0, label) for tree in every for head, label in zip(tree.heads, tree.labels, strict=True)
+        }
+        of_root, of_words = (sorted(label for kind, label in arcs if kind == one) for one in (False, True))
+        return cls(
+            ["unknown", "root", *sorted(kept)],
+            [*of_root, *(of_words or UNLABELLED[1:])],
+            len(of_root),
+            Tagger.train(train),
+        )
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {symbol: number for number, symbol in enumerate(self.symbols)}
+
+    @cached_property
+    def _label_numbers(self) -> dict[tuple[bool, str], int]:
+        return {(number < self.root_labels, label): number for number, label in enumerate(self.labels)}
+
+    def encode(self, tree: DependencyTree) -> np.ndarray:
+        """[1 + words, `WORD_COLUMNS`]. Row 0 stands for the root, so that a word's row is its number."""
+        rows = [[self._numbers.get(symbol, UNKNOWN) for symbol in word] for word in _symbols_of(tree)]
+        return np.array([[ROOT] * len(WORD_COLUMNS), *rows], np.int32)
+
+    def encode_labels(self, tree: DependencyTree) -> list[int]:
+        return [
+            self._label_numbers[head == 0, label] for head, label in zip(tree.heads, tree.labels, strict=True)
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Vocabulary":
+        return cls(data["symbols"], data["labels"], data["root_labels"], Tagger(**data["tagger"]))

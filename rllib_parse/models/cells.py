@@ -1,0 +1,172 @@
+"""Recurrent cells over packed sequences: Elman, GRU and LSTM.
+
+The cells are torch's equations, but take their input already mapped to the gates. That lets the map be a
+look-up, and lets every state of an episode share it.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rllib_parse.core.packed import Rows, offsets_of
+from rllib_parse.models.fused import is_compiled
+from rllib_parse.models.memory import Memory
+from rllib_parse.models.recurrence import Recurrence
+from rllib_parse.models.transfer import Arrays, download, upload
+
+
+def schedule(first: np.ndarray, length: np.ndarray, stride: int) -> dict[str, Any]:
+    """The order in which to read rows `first[k] + stride * t` for `t < length[k]`, for all `k` at once.
+
+    The longest sequences come first, as in torch's packed sequences. What `k` has reached after `t` rows
+    stands at `offsets[t] + rank[k]` of the results.
+    """
+    order = np.argsort(-length, kind="stable")
+    times = np.arange(length[order[0]])[:, None]
+    live, rank = length[order] > times, order.argsort()
+    sizes = live.sum(1)
+    offsets = offsets_of(np.concatenate([[len(first)], sizes]))
+    return {
+        "order": order,
+        "rank": rank,
+        "rows": (first[order] + stride * times)[live],
+        "sizes": torch.from_numpy(sizes),  # As a tensor it stays on the host, where torch wants it.
+        "offsets": offsets,
+        "last": offsets[length] + rank,
+    }
+
+
+def unread_schedule(sequences: Rows[np.ndarray], name: str, memory: Memory) -> dict[str, Any]:
+    """A schedule over the `unread` rows: those that are new since the last step."""
+    done = memory.advance(name, sequences.sizes)
+    counts = sequences.sizes - done
+    first = counts.cumsum() - counts
+    unread = np.repeat(sequences.offsets[:-1] + done - first, counts) + np.arange(counts.sum())
+    return schedule(first, counts, 1) | {
+        "unread": unread,
+        "slots": memory.slots.numpy(),
+        "has_begun": done > 0,
+    }
+
+
+class Cell(nn.Module):
+    """`forward` takes the input's share of the gates, the hidden state's share, and the carry."""
+
+    gate_count = 1
+    carry_count = 1  # A carry is the hidden state, and for an LSTM the cell state after it.
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+        self.weight = nn.Parameter(torch.empty(size, self.gate_count * size).uniform_(-1, 1) * size**-0.5)
+        self.bias = nn.Parameter(torch.zeros(self.gate_count * size))
+
+    def run(self, gates: Tensor, plan: Arrays, carry: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Reads `gates` [rows, gate_count * size] in the order of a `schedule`.
+
+        Returns every hidden state [sequences + rows read, size], and each sequence's last carry.
+        """
+        if not gates.is_cpu and type(self) in FUSED_KERNELS and len(plan["sizes"]):
+            return self._run_fused(gates, plan, self._first_carries(gates, plan, carry))
+        carries = self._carries(gates, plan, carry)
+        return carries[:, : self.size], carries.index_select(0, plan["last"])
+
+    def resume(self, gates: Tensor, plan: Arrays, memory: Memory, name: str) -> tuple[Tensor, Tensor]:
+        """As `run`, for an `unread_schedule`. The carries come from `memory`, and go back to it."""
+        kept = memory.table(name, self.bias[: self.carry_count * self.size])
+        carry = torch.where(plan["has_begun"][:, None], kept.index_select(0, plan["slots"]), 0)
+        hidden, carry = self.run(gates, plan, carry)
+        kept.index_copy_(0, plan["slots"], carry)
+        return hidden, carry
+
+    def read(
+        self, gates: Tensor, first: Tensor, length: Tensor, stride: int, carry: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Reads `gates[first[k] + stride * t]` for `t < length[k]`, for all `k` at once. On a GPU, use `run`.
+
+        The carry of `k` after `t` rows is `carries[offsets[t] + rank[k]]`, of the three returned.
+        """
+        starts, lengths = download([first, length])
+        plan = upload(schedule(starts, lengths, stride), gates.device)
+        return self._carries(gates, plan, carry), plan["offsets"], plan["rank"]
+
+    def final(
+        self, gates: Tensor, first: Tensor, length: Tensor, stride: int, carry: Tensor | None = None
+    ) -> Tensor:
+        carries, offsets, rank = self.read(gates, first, length, stride, carry)
+        return carries.index_select(0, offsets[length] + rank)
+
+    def _first_carries(self, gates: Tensor, plan: Arrays, carry: Tensor | None) -> Tensor:
+        if carry is None:
+            return gates.new_zeros(len(plan["order"]), self.carry_count * self.size)
+        return carry.index_select(0, plan["order"])
+
+    def _carries(self, gates: Tensor, plan: Arrays, carry: Tensor | None) -> Tensor:
+        rows, sizes, carries = plan["rows"], plan["sizes"], [self._first_carries(gates, plan, carry)]
+        if is_compiled(gates) and type(self) in COMPILED_CELLS:
+            if len(rows) and not 0 <= rows.min() <= rows.max() < len(gates):
+                raise IndexError("a sequence runs outside its gates")
+            return Recurrence.apply(gates, self.weight, self.bias, carries[0], rows, sizes)
+        for own in gates.index_select(0, rows).split(sizes.tolist()) if len(rows) else ():
+            carry = carries[-1][: len(own)]
+            carries.append(
+                self.forward(own, torch.addmm(self.bias, carry[:, : self.size], self.weight), carry)
+            )
+        return torch.cat(carries)
+
+    def _run_fused(self, gates: Tensor, plan: Arrays, first: Tensor) -> tuple[Tensor, Tensor]:
+        """One call of cuDNN's kernel. The input is the gates already, so its weight is the identity."""
+        width, begun = len(self.bias), int(plan["sizes"][0])
+        parts = torch.eye(width, device=gates.device), self.weight.T, torch.zeros_like(self.bias), self.bias
+        # Unless they lie in one block, cuDNN copies them into one, and warns.
+        block = torch.cat([part.flatten() for part in parts]).split([part.numel() for part in parts])
+        weights = [flat.view(part.shape) for flat, part in zip(block, parts, strict=True)]
+        state = [part.contiguous() for part in first[None, :begun].chunk(self.carry_count, 2)]
+        hidden, *last = getattr(torch, FUSED_KERNELS[type(self)])(
+            gates.index_select(0, plan["rows"]),
+            plan["sizes"],
+            state if self.carry_count > 1 else state[0],
+            weights,
+            has_biases=True,
+            num_layers=1,
+            dropout=0.0,
+            train=torch.is_grad_enabled(),  # Without it, cuDNN keeps nothing for the backward pass.
+            bidirectional=False,
+        )
+        carries = torch.cat([torch.cat(last, 2)[0], first[begun:]])
+        return torch.cat([first[:, : self.size], hidden]), carries.index_select(0, plan["rank"])
+
+
+class ElmanCell(Cell):
+    def forward(self, gates: Tensor, recurrent: Tensor, hidden: Tensor) -> Tensor:
+        return torch.tanh(gates + recurrent)
+
+
+class GRUCell(Cell):
+    gate_count = 3
+
+    def forward(self, gates: Tensor, recurrent: Tensor, hidden: Tensor) -> Tensor:
+        sizes = [2 * self.size, self.size]
+        (switches, new), (old_switches, old) = (
+            gates.split_with_sizes(sizes, 1),
+            recurrent.split_with_sizes(sizes, 1),
+        )
+        reset, keep = torch.sigmoid(switches + old_switches).chunk(2, 1)
+        return torch.lerp(torch.tanh(torch.addcmul(new, reset, old)), hidden, keep)
+
+
+class LSTMCell(Cell):
+    gate_count, carry_count = 4, 2
+
+    def forward(self, gates: Tensor, recurrent: Tensor, carry: Tensor) -> Tensor:
+        cell = carry[:, self.size :]
+        admit, keep, new, emit = (gates + recurrent).chunk(4, 1)
+        cell = torch.addcmul(keep.sigmoid() * cell, admit.sigmoid(), new.tanh())
+        return torch.cat([emit.sigmoid() * cell.tanh(), cell], 1)
+
+
+FUSED_KERNELS: dict[type, str] = {ElmanCell: "rnn_tanh", GRUCell: "gru", LSTMCell: "lstm"}
+
+COMPILED_CELLS = tuple(FUSED_KERNELS)

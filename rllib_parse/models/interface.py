@@ -1,0 +1,113 @@
+"""What a model is.
+
+An `Encoder` gives vectors, which the shared scorer turns into scores. A `Model` gives the scores itself. Both
+are built from a task's `grammar` and its family's model options.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rllib_parse.core.common_options import ModelOptions
+from rllib_parse.core.packed import Packed
+from rllib_parse.models.memory import Memory
+from rllib_parse.models.transfer import Preparing, download, upload_batch
+
+
+class Term(NamedTuple):
+    """One part of each candidate's vector: `rows` [any, width], looked up by `index` [candidates]."""
+
+    rows: Tensor
+    index: Tensor  # type: ignore[assignment]
+
+
+Batch = Packed[Tensor]
+
+
+class Encoding(NamedTuple):
+    """A candidate's vector is the sum of one row from each term, so shared parts are computed once."""
+
+    states: Tensor  # [states, state_size]
+    candidates: list[Term]  # Each: rows [any, hidden_size], and an index [candidates] into them.
+
+
+class ArrayEncoding(NamedTuple):
+    """An `Encoding` in NumPy, with each term's rows among `tables` and its index among `indices`."""
+
+    states: np.ndarray
+    tables: tuple[np.ndarray, ...]
+    indices: tuple[np.ndarray, ...]
+
+
+class Encoder(nn.Module):
+    """Maps a packed batch to vectors for its states and its candidates."""
+
+    reads: type = object  # The class of `grammar` that it can be built over.
+    state_flags: tuple[str, ...] = ()  # Columns of the states, which the scorer sees beside their vectors.
+
+    def __init__(self, grammar: object, options: ModelOptions) -> None:
+        super().__init__()
+        self.state_size = options.hidden_size
+
+    def forward(self, batch: Batch, memory: Memory | None = None) -> Encoding:
+        raise NotImplementedError
+
+    def encode_arrays(self, observations: Packed[np.ndarray]) -> ArrayEncoding | None:
+        """What `forward` gives in evaluation mode, if the encoder can find it without torch.
+
+        An acting step of a small model spends more on calling torch than on arithmetic.
+        """
+        return None
+
+
+class Scores(NamedTuple):
+    candidates: Tensor  # [candidates]: action values, or logits.
+    values: Tensor | None  # [states], if asked for.
+
+
+class Model(nn.Module):
+    """Maps a packed batch to a score for each candidate and, if asked, a value for each state."""
+
+    reads: type = object  # As for `Encoder`.
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def tensors(self, observations: Packed[np.ndarray]) -> Batch:
+        """The observations on the model's device, in one copy."""
+        return upload_batch(observations, self.device, self._preparing)
+
+    @cached_property
+    def _preparing(self) -> list[Preparing]:
+        return [module for module in self.modules() if isinstance(module, Preparing)]
+
+    def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
+        raise NotImplementedError
+
+    def judge(
+        self, observations: Packed[np.ndarray], memory: Memory | None = None, values: bool = False
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """`forward` in NumPy, with no gradient. Returns scores [candidates], and values [states] or None."""
+        with torch.no_grad():
+            scores, found = self(self.tensors(observations), memory, values)
+        arrays = download([scores] if found is None else [scores, found])
+        return arrays[0], None if found is None else arrays[1]
+
+
+class Appraisal(NamedTuple):
+    rewards: Tensor  # [states]: added to the environment's reward for the step that reaches each.
+    loss: Tensor  # A scalar, which is added to the algorithm's loss.
+    tallies: Mapping[str, Tensor] = {}  # Each [episodes]. Evaluation adds them to the episodes' metrics.
+
+
+class RewardModel(Model):
+    """A policy together with a model that computes its reward, such as a classifier, and learns beside it."""
+
+    def appraise(self, batch: Batch, inputs: Mapping[str, Tensor]) -> Appraisal:
+        """`inputs` are the environment's `reward_inputs` for the batch's episodes, ended or not."""
+        raise NotImplementedError

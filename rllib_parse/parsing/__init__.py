@@ -1,1 +1,0 @@
-"""Grammars, charts, forests and the exact oracle. Nothing here knows about rewards."""

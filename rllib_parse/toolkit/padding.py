@@ -1,0 +1,83 @@
+"""Gymnasium's single and vector environments for any `PlainEnv`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rllib_parse.core.errors import InputError
+from rllib_parse.core.gymnasium_envs import ParsingEnv, ParsingVectorEnv
+from rllib_parse.core.packed import Packed, Rows
+from rllib_parse.core.padding import BasePadding, Observation, kept_rows, mask_of
+from rllib_parse.core.rendering import Step
+from rllib_parse.toolkit.environment import Columns, PlainEnv
+
+
+class PlainPadding(BasePadding):
+    """An observation has `action_mask`, `state`, and `capacity` rows of `candidates` and of each sequence.
+
+    An action is its candidate's row.
+    """
+
+    env: PlainEnv
+
+    def __init__(self, env_class: type[PlainEnv], capacity: int = 256, **keywords: Any) -> None:
+        def box(*shape: int) -> spaces.Box:
+            return spaces.Box(np.iinfo(np.int32).min, np.iinfo(np.int32).max, shape, np.int32)
+
+        self.capacity, columns = capacity, env_class.columns
+        tables = {**columns.sequences, "candidates": columns.candidates}
+        boxes: dict[str, spaces.Space] = {name: box(capacity, len(own)) for name, own in tables.items()}
+        boxes |= {
+            "state": box(len(columns.packed_state)),
+            "action_mask": spaces.Box(0, 1, (capacity,), np.int8),
+        }
+        super().__init__(env_class(**keywords), boxes)
+
+    def first_actions(self, slots: np.ndarray) -> np.ndarray:
+        return np.zeros_like(slots)
+
+    def fill(self, observation: Observation, slot: int, is_last: bool) -> int:
+        packed = self.env.observe(np.array([slot]))
+        for name, rows in (packed.sequences | {"candidates": packed.candidates}).items():
+            if len(rows) > self.capacity:
+                raise InputError(f"{len(rows)} rows of {name} need a larger capacity than {self.capacity}")
+            observation[name][: len(rows)] = rows.values
+        observation["state"][:], observation["action_mask"][: len(packed.candidates)] = (
+            packed.states.values,
+            1,
+        )
+        return 0
+
+    def steps(self, slot: int) -> list[Step]:
+        env, steps = self.env, []
+        example, choices = env.playing(slot), env.trajectory(slot).choices.tolist()
+        for step, choice in enumerate(choices):
+            row = env.view(example, choices[:step]).candidates[choice]
+            shown = ", ".join(
+                f"{name} {value}" for name, value in zip(env.columns.candidates, row, strict=True)
+            )
+            steps.append(Step(str(choice), shown, env.reward(example, choices[: step + 1])))
+        if masked := int(env.metrics(slot)["masked_actions"]):
+            steps.append(Step("masked actions", str(masked), masked * env.options.reward_invalid))
+        return steps
+
+
+class PlainSingleEnv(ParsingEnv):
+    padding_class = PlainPadding
+
+
+class PlainVectorEnv(ParsingVectorEnv):
+    padding_class = PlainPadding
+
+
+def pack_plain(padded: Mapping[str, np.ndarray], columns: Columns) -> tuple[Packed[np.ndarray], np.ndarray]:
+    (mask, _), values = mask_of(padded), padded["state"].astype(np.int32)
+    states: Rows[np.ndarray] = Rows(values, np.arange(len(values) + 1), columns.packed_state)
+    places = np.arange(mask.shape[1])
+    sequences = {
+        name: kept_rows(padded[name], places < states[name][:, None], own)
+        for name, own in columns.sequences.items()
+    }
+    return Packed(sequences, states, kept_rows(padded["candidates"], mask, columns.candidates)), mask

@@ -1,0 +1,16 @@
+"""The algorithms, by the names that `--algo` takes."""
+
+from rllib_parse.training.algorithms.a2c import A2C
+from rllib_parse.training.algorithms.dqn import DQN
+from rllib_parse.training.algorithms.lols import LOLS, DAgger
+from rllib_parse.training.algorithms.ppo import PPO
+from rllib_parse.training.algorithms.tabular import Tabular
+
+ALGORITHMS: dict[str, type] = {
+    "dqn": DQN,
+    "ppo": PPO,
+    "a2c": A2C,
+    "tabular": Tabular,
+    "lols": LOLS,
+    "dagger": DAgger,
+}

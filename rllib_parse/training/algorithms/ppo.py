@@ -1,0 +1,76 @@
+"""PPO: several epochs of the clipped objective on each round of fresh experience."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rllib_parse.models.groups import log_softmax
+from rllib_parse.models.interface import RewardModel
+from rllib_parse.training.algorithms.a2c import A2CConfig, A2CLearner
+from rllib_parse.training.engine.array_algorithm import ArrayAlgorithm
+from rllib_parse.training.engine.array_config import ArrayConfig
+from rllib_parse.training.engine.experience import Steps, weighted_mean
+from rllib_parse.training.engine.learner import ArrayLearner, Minibatches
+
+
+class OldPolicy(NamedTuple):
+    """Each is [steps], under the weights that the round's learning began with.
+
+    Clipping keeps the policy near those, and `importance` corrects for runners that had older ones.
+    """
+
+    log_probabilities: Tensor
+    returns: Tensor
+    advantages: Tensor
+    importance: Tensor | None = None
+
+
+class PPOLearner(A2CLearner):
+    def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
+        batches = [Steps(fragments, self.env, self.model) for fragments in minibatches]
+        old_policies = [self._old_policy(steps) for steps in batches]
+        stream = np.random.default_rng(steps_sampled)
+        for _ in range(self.config.num_epochs):
+            for index in stream.permutation(len(batches)):
+                self.descend(self.clipped_loss(batches[index], old_policies[index]))
+
+    @torch.no_grad()
+    def _old_policy(self, steps: Steps) -> OldPolicy:
+        logits, values = self.model.eval()(steps.batch, values=True)
+        taken = log_softmax(logits, steps.batch.candidates)[steps.taken]
+        if isinstance(self.model, RewardModel):
+            steps.learned_rewards = self.model.appraise(steps.batch, steps.reward_inputs).rewards
+        importance = steps.importance(taken)
+        returns = steps.returns(values, self.config.gamma, self.config.lambda_, importance)
+        advantages = returns - values[steps.state]
+        advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-6)
+        return OldPolicy(taken, returns, advantages, importance)
+
+    def clipped_loss(self, steps: Steps, old: OldPolicy) -> Tensor:
+        logits, values = self.score(steps, values=True)
+        assert values is not None
+        log_probabilities = log_softmax(logits, steps.batch.candidates)
+        ratio = (log_probabilities[steps.taken] - old.log_probabilities).exp()
+        clipped = ratio.clamp(1 - self.config.clip_param, 1 + self.config.clip_param)
+        gains = torch.minimum(ratio * old.advantages, clipped * old.advantages)
+        policy_loss, errors = -weighted_mean(gains, old.importance), old.returns - values[steps.state]
+        self.log(clip_fraction=(ratio != clipped).float().mean())
+        return self.total_loss(steps, policy_loss, errors, log_probabilities, old.importance)
+
+
+class PPOConfig(A2CConfig):
+    def __init__(self, algo_class: type | None = None) -> None:
+        super().__init__(algo_class or PPO)
+        self.num_envs_per_env_runner, self.rollout_fragment_length = 32, 16
+        self.minibatch_size, self.num_epochs, self.clip_param = 256, 3, 0.2
+
+    def get_default_learner_class(self) -> type[ArrayLearner]:
+        return PPOLearner
+
+
+class PPO(ArrayAlgorithm):
+    @classmethod
+    def get_default_config(cls) -> ArrayConfig:
+        return PPOConfig(cls)

@@ -1,0 +1,1 @@
+"""The options of `train`, and its configuration files. Nothing here imports Ray."""

@@ -1,0 +1,1 @@
+"""What all algorithms share: the runner, the learner, RLlib's module, and starting Ray."""

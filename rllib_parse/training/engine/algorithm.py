@@ -1,0 +1,185 @@
+"""What every algorithm gains here, on any runner: a budget, validation, and a policy in each checkpoint."""
+
+import json
+import tempfile
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ray.rllib.algorithms.algorithm import Algorithm
+
+from rllib_parse.core.family import Family
+from rllib_parse.core.files import reading, write_text
+from rllib_parse.core.options import Options
+from rllib_parse.core.registry import family_named, reference_to
+from rllib_parse.evaluation.summary import summarise
+from rllib_parse.models.interface import Model
+from rllib_parse.models.policy import POLICY_FOLDER, Policy
+from rllib_parse.training.config.budget import DEFAULT_BUDGET, Budget, Counters
+from rllib_parse.training.engine.checkpoints import read_from, written_to
+from rllib_parse.training.engine.devices import device_name
+from rllib_parse.training.engine.module import model_options_of
+from rllib_parse.training.engine.validation import BackgroundValidation, validation_results
+
+COUNTERS_FILE = "counters.json"
+
+
+def episode_options_of(env_config: dict[str, Any], family: Family | None = None) -> Options:
+    group = (family or family_named()).episode_options
+    return group.checked({name: env_config[name] for name in group.model_fields if name in env_config})
+
+
+class ParsingAlgorithm(Algorithm):
+    """Adds `steps`, `episodes`, `progress`, `device`, `family`, `train_*` and `validation_*` to each result.
+
+    It reads `budget` and `validations` from the configuration, if they are there.
+    """
+
+    def setup(self, config: Any) -> None:
+        self.counters = Counters()
+        self.budget = Budget(*getattr(self.config, "budget", DEFAULT_BUDGET))
+        self.ended_episodes: list[dict[str, float]] = []  # In the latest iteration.
+        self.should_stop: Callable[[], bool] = lambda: False  # It can cut an iteration short.
+        self._validation: dict[str, Any] = {}
+        self._background: BackgroundValidation | None = None
+        self._clocked_at = time.monotonic()
+        super().setup(config)
+        self.device_name = self._learning_device()
+
+    def _learning_device(self) -> str:
+        if not self.config.enable_rl_module_and_learner:
+            return device_name(self.current_model().device)
+        answers = self.learner_group.foreach_learner(lambda learner: device_name(learner.device))
+        return ", ".join(answer.get() for answer in answers)
+
+    def cleanup(self) -> None:
+        if self._background:
+            self._background.stop()
+        super().cleanup()
+
+    def _setup_logdir(self) -> None:
+        """Outside Tune, RLlib would leave an empty folder in ~/ray_results for every run."""
+        if self._storage:
+            super()._setup_logdir()
+        else:
+            self._logdir = tempfile.gettempdir()
+
+    @property
+    def progress(self) -> float:
+        return self.budget.progress(self.counters)
+
+    def current_model(self) -> Model:
+        raise NotImplementedError
+
+    def policy_model(self) -> Model:
+        """The model that is validated and saved."""
+        return self.current_model()
+
+    def model_settings(self) -> dict[str, Any]:
+        """The task and the model's options."""
+        raise NotImplementedError
+
+    def count(self, result: dict[str, Any]) -> None:
+        """Brings `counters` and `ended_episodes` up to date, where `training_step` has not."""
+
+    def policy(self) -> Policy:
+        settings = self.model_settings()
+        episode_options = episode_options_of(self.config.env_config, settings["task"].family)
+        return Policy(
+            self.policy_model(),
+            settings["task"],
+            model_options_of(settings),
+            episode_options,
+            has_values=getattr(self.config, "vf_loss_coeff", 0) > 0,
+        )
+
+    def clock(self) -> None:
+        """Brings the training time up to date. Validating and saving are no part of it."""
+        before, self._clocked_at = self._clocked_at, time.monotonic()
+        self.counters.seconds += self._clocked_at - before
+
+    def step(self) -> dict[str, Any]:
+        self._clocked_at, self.ended_episodes = time.monotonic(), []
+        result = super().step()
+        self.count(result)
+        self.clock()
+        validated = self._validate_if_due()
+        train = summarise(self.ended_episodes)
+        return {
+            **result,
+            **{name: getattr(self.counters, name) for name in ("steps", "episodes", "seconds")},
+            "progress": self.progress,
+            "device": self.device_name,
+            "family": reference_to(self.model_settings()["task"].family),
+            **{f"train_{name}": train[name] for name in ("return", "steps", "regret", "masked_actions")},
+            "validated": validated,
+            **self._validation,
+        }
+
+    def _validate_if_due(self) -> bool:
+        """Whether there are new results."""
+        if not (validations := getattr(self.config, "validations", 0)):
+            return False
+        is_due = int(self.progress * validations) > int(self.counters.validated * validations)
+        # Tune wants its metric in every result, so under Tune the first validation is waited for.
+        if (
+            getattr(self.config, "overlap", False)
+            and self.progress < 1
+            and (self._validation or not self._storage)
+        ):
+            return self._validate_in_background(is_due)
+        # Past its budget, as under a user's own stopping rule, a run is validated at every iteration.
+        if validated := is_due or self.progress == 1 or not self._validation:
+            self.validate(to_the_end=self.progress == 1)
+        return validated
+
+    def _validate_in_background(self, is_due: bool) -> bool:
+        self._background = self._background or BackgroundValidation(self.model_settings(), self.policy())
+        found = self._background.finished()
+        self._validation = found or self._validation
+        if is_due and not self._background.is_busy:
+            self._background.begin(
+                self.policy(), self.config.env_config.get("step_limit"), self.counters.steps
+            )
+            self.counters.validated = self.progress
+        return bool(found)
+
+    def validate(self, to_the_end: bool = True) -> dict[str, Any]:
+        """Greedy play of the validation split. A half-trained agent may fill whole charts, so before the
+        end of training its episodes are cut at training's step limit."""
+        limit = None if to_the_end else self.config.env_config.get("step_limit")
+        self._validation = validation_results(self.policy(), limit, self.counters.steps)
+        self.counters.validated = self.progress
+        return self._validation
+
+    def save_checkpoint(self, checkpoint_dir: str) -> None:
+        if not self.config.enable_rl_module_and_learner:
+            self._save_ours(Path(checkpoint_dir))
+        super().save_checkpoint(checkpoint_dir)
+
+    def load_checkpoint(self, checkpoint_dir: str) -> None:
+        super().load_checkpoint(checkpoint_dir)
+        self._restore_ours(Path(checkpoint_dir))
+
+    def save_to_path(self, path: Any = None, *, filesystem: Any = None, **keywords: Any) -> str:
+        with written_to(path or Path(tempfile.gettempdir(), str(uuid.uuid4())), filesystem) as (folder, name):
+            super().save_to_path(folder, **keywords)
+            self._save_ours(folder)
+        return name
+
+    def restore_from_path(self, path: Any, *, filesystem: Any = None, **keywords: Any) -> None:
+        with read_from(path, filesystem) as folder:
+            super().restore_from_path(folder, **keywords)
+            self._restore_ours(folder)
+
+    def _save_ours(self, folder: Path) -> None:
+        self.policy().save(folder / POLICY_FOLDER)
+        write_text(folder / COUNTERS_FILE, json.dumps(asdict(self.counters)))
+
+    def _restore_ours(self, folder: Path) -> None:
+        with reading(folder / COUNTERS_FILE) as data:
+            self.counters = Counters(**json.loads(data))
+        self.counters.validated = min(self.counters.validated, self.progress)

@@ -1,0 +1,222 @@
+"""The array path: an Algorithm that moves whole arrays between RLlib's runner and learner groups.
+
+A new algorithm subclasses `ArrayConfig`, `ArrayLearner` and `ArrayAlgorithm`; see a2c.py.
+"""
+
+import math
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import ray
+import torch
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, EVALUATION_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
+
+from rllib_parse.core.registry import make_packed
+from rllib_parse.evaluation.agents import play_policy
+from rllib_parse.evaluation.summary import summarise
+from rllib_parse.models.interface import Model
+from rllib_parse.models.weights import load_weights, numpy_weights
+from rllib_parse.training.engine.algorithm import ParsingAlgorithm
+from rllib_parse.training.engine.array_config import ArrayConfig as ArrayConfig
+from rllib_parse.training.engine.averaging import AveragedModel
+from rllib_parse.training.engine.collector import Rollout
+from rllib_parse.training.engine.experience import Fragment, split_evenly, step_count
+from rllib_parse.training.engine.learner import Minibatches
+from rllib_parse.training.engine.overlap import RoundQueue
+from rllib_parse.training.engine.runner import Report
+from rllib_parse.training.engine.shipping import Shipment
+
+
+def _usual_means(episodes: list[dict[str, float]]) -> dict[str, float]:
+    """Under RLlib's own names, for users' Tune scripts."""
+    return {
+        f"episode_{theirs}_mean": fmean(episode[ours] for episode in episodes)
+        for theirs, ours in (("return", "return"), ("len", "steps"))
+    }
+
+
+class ArrayAlgorithm(ParsingAlgorithm):
+    def setup(self, config: Any) -> None:
+        # Only the driver reads a corpus. Workers get the task inside the configuration.
+        self.config = config = config.copy(copy_frozen=False)
+        config.env_config = make_packed(config.env, **config.env_config).arguments
+        config.freeze()
+        torch.set_num_threads(config.torch_threads)
+        super().setup(config)
+        # RLlib's seeding turns this on. What we use is deterministic on a CPU without it, and faster.
+        torch.use_deterministic_algorithms(False)
+        self.stream = np.random.default_rng(config.seed)
+        self.learner_count = max(1, config.num_learners)
+        self._weights_are_fetched, self._version = False, 0
+        self._queue = RoundQueue(self.env_runner_group, config.allowed_lag)
+        self.average: AveragedModel | None = None
+        if not config.num_learners:
+            self.env_runner.model = self._ask_learner(lambda learner: learner.model)
+
+    def minibatches(self, fragments: list[Fragment], new_steps: int) -> Minibatches:
+        """What to learn from after a round of sampling: a multiple of `learner_count` minibatches."""
+        updates = max(1, round(step_count(fragments) / (self.config.minibatch_size or math.inf)))
+        order = self.stream.permutation(len(fragments))
+        return split_evenly([fragments[index] for index in order], updates * self.learner_count)
+
+    def extra_metrics(self) -> dict[str, float]:
+        return {}
+
+    def training_step(self) -> None:
+        config, counters, was_over = self.config, self.counters, self.progress == 1
+        first_step = counters.steps
+        self._losses: list[dict[str, float]] = []
+        self._lags: list[int] = []
+        while counters.steps - first_step < config.steps_per_iteration and (was_over or self.progress < 1):
+            counters.explored = max(counters.explored, self.progress)
+            self._lr = config.lr * (1 - (1 - config.final_lr_fraction) * self.progress)
+            rollouts = self._sample()
+            new_steps = sum(rollout.steps for rollout in rollouts)
+            episodes = [episode for rollout in rollouts for episode in rollout.episodes]
+            counters.steps, counters.episodes = counters.steps + new_steps, counters.episodes + len(episodes)
+            self.ended_episodes += episodes
+            self._learn(
+                self.minibatches([one for rollout in rollouts for one in rollout.fragments], new_steps)
+            )
+            if config.average_fraction and self.progress >= 1 - config.average_fraction:
+                self.average = self.average or AveragedModel(self.current_model())
+                self.average.add(self.current_model())
+            self.clock()
+            if self.should_stop():
+                break
+        key = (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME)
+        self.metrics.log_value(key, counters.steps - first_step, reduce="lifetime_sum")
+        if self.ended_episodes:
+            self.metrics.log_dict(_usual_means(self.ended_episodes), key=ENV_RUNNER_RESULTS, window=1)
+
+    def count(self, result: dict[str, Any]) -> None:
+        names = dict.fromkeys(name for logged in self._losses for name in logged)
+        losses = {name: fmean(one[name] for one in self._losses if name in one) for name in names}
+        lag = {"lag": fmean(self._lags)} if self.config.overlap else {}
+        result["learning"] = {"lr": self._lr, **losses, **lag, **self.extra_metrics()}
+
+    def _sample(self) -> list[Rollout]:
+        reports = self._sample_remotely()
+        if not reports:
+            self.current_model()
+            reports = [self.env_runner.report(**self._call(self._lengths(runners=1)[0]))]
+        self._lags += [self._version - report.version for report in reports]
+        if logged := [report.metrics for report in reports if report.metrics]:
+            self.metrics.aggregate(logged, key=ENV_RUNNER_RESULTS)
+        return [report.rollout for report in reports]
+
+    def _sample_remotely(self) -> list[Report]:
+        """Fills the queue with rounds under the latest weights, as far as the budget goes, and takes one."""
+        runners, weights = self.env_runner_group.num_healthy_remote_workers(), None
+        while runners and self._queue.has_room and (lengths := self._lengths(runners)):
+            weights = weights or ray.put(numpy_weights(self.current_model()))
+            steps = sum(lengths) * runners * self.config.num_envs_per_env_runner
+            self._queue.ask([self._call(length) for length in lengths], weights, steps)
+        return self._queue.take()
+
+    def _lengths(self, runners: int) -> list[int]:
+        """Those of the next request's rounds, which stop at the end of a budget of steps."""
+        length = self.config.rollout_fragment_length
+        total = length * self._queue.rounds_a_request
+        if (left := (self.budget.steps or 0) - self.counters.steps) > 0:
+            width = runners * self.config.num_envs_per_env_runner
+            total = min(total, math.ceil((left - self._queue.steps) / width))
+        return [min(length, total - done) for done in range(0, total, length)]
+
+    def _call(self, length: int) -> dict[str, Any]:
+        counters = self.counters
+        return {
+            "length": length,
+            "progress": counters.explored,
+            "steps": counters.steps,
+            "version": self._version,
+        }
+
+    def _learn(self, minibatches: Minibatches) -> None:
+        if not minibatches:
+            return
+        shares = [minibatches[learner :: self.learner_count] for learner in range(self.learner_count)]
+        data: dict[str, Any] = {"batch": shares[0]}
+        if self.config.num_learners:
+            data = {"batches": [list(map(Shipment, share)) for share in shares]}
+        self._losses += self.learner_group.update(
+            **data, timesteps={"steps": self.counters.steps, "lr": self._lr}
+        )
+        self._weights_are_fetched, self._version = False, self._version + 1
+
+    def current_model(self) -> Model:
+        """The local runner's model, which is the learner's own unless that is remote."""
+        if self.config.num_learners and not self._weights_are_fetched:
+            weights = self._ask_learner(lambda learner: learner.numpy_weights())
+            load_weights(self.env_runner.model, weights)
+            self._weights_are_fetched = True
+        return self.env_runner.model
+
+    def policy_model(self) -> Model:
+        # A longer budget moves the stretch that is averaged, so a resumed run may be short of it again.
+        if self.progress < 1 - self.config.average_fraction:
+            self.average = None
+        return self.average.model if self.average else self.current_model()
+
+    def model_settings(self) -> dict[str, Any]:
+        return self.config.model_settings
+
+    def get_module(self, module_id: str = DEFAULT_MODULE_ID) -> Any:
+        self.current_model()
+        return self.env_runner.module if module_id == DEFAULT_MODULE_ID else None
+
+    def set_weights(self, weights: dict[str, Any]) -> None:
+        self._queue.discard()
+        self.learner_group.set_weights(weights)
+        self._weights_are_fetched, self.average = False, None
+
+    @classmethod
+    def _should_create_evaluation_env_runners(cls, eval_config: Any) -> bool:
+        return False
+
+    def _evaluate_on_local_env_runner(self, env_runner: Any) -> tuple[None, int, int, list]:
+        """What RLlib's `evaluate()` plays: each sentence of the validation split once, greedily."""
+        policy, given = self.policy(), dict(self.config.evaluation_config or {}).get("env_config") or {}
+        episodes = play_policy(policy, policy.make_env(**{"split": "validation", **given}))
+        results = (
+            summarise(episodes, policy.task.family.metrics)
+            | _usual_means(episodes)
+            | {"num_episodes": len(episodes)}
+        )
+        logger = MetricsLogger(root=False)
+        logger.log_dict({name: value for name, value in results.items() if value is not None}, window=1)
+        self.metrics.aggregate([logger.reduce()], key=(EVALUATION_RESULTS, ENV_RUNNER_RESULTS))
+        steps = int(sum(episode["steps"] for episode in episodes))
+        return None, steps, steps, []
+
+    def _ask_learner(self, question: Any) -> Any:
+        return next(iter(self.learner_group.foreach_learner(question, remote_actor_ids=[0]))).get()
+
+    def get_checkpointable_components(self) -> list[tuple[str, Any]]:
+        return [
+            (name, part)
+            for name, part in super().get_checkpointable_components()
+            if part is self.learner_group
+        ]
+
+    def get_state(self, components: Any = None, **keywords: Any) -> dict[str, Any]:
+        state = super().get_state(components, **keywords)
+        if components:
+            return state
+        if self.average:
+            state["average"] = self.average.count, numpy_weights(self.average.model)
+        return state | {"stream": self.stream.bit_generator.state}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._queue.discard()
+        super().set_state(state)
+        self._weights_are_fetched = False
+        if "stream" in state:
+            self.stream.bit_generator.state = state["stream"]
+        if "average" in state:
+            self.average = AveragedModel(self.current_model())
+            self.average.count, weights = state["average"]
+            load_weights(self.average.model, weights)

@@ -1,0 +1,96 @@
+"""The settings of the array path."""
+
+from typing import Any, Self
+
+import numpy as np
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+
+from rllib_parse.core.errors import InputError
+from rllib_parse.core.protocol import PackedEnv
+from rllib_parse.models.groups import sampled_choices
+from rllib_parse.models.interface import Model
+from rllib_parse.training.config.budget import DEFAULT_BUDGET
+from rllib_parse.training.engine.collector import Collector, Explore, OffPolicyCollector
+from rllib_parse.training.engine.devices import check_unshared
+from rllib_parse.training.engine.module import CandidateModule
+from rllib_parse.training.engine.runner import ArrayEnvRunner
+
+
+class ArrayConfig(AlgorithmConfig):
+    """`training()` sets any of a subclass's attributes by name, as well as RLlib's."""
+
+    def __init__(self, algo_class: type | None = None) -> None:
+        super().__init__(algo_class=algo_class)
+        self.env_runner_cls = ArrayEnvRunner
+        self.num_env_runners, self.num_envs_per_env_runner, self.rollout_fragment_length = 0, 32, 16
+        self.create_local_env_runner = True  # It stands in while no remote runner is healthy.
+        self.env_runner_health_probe_timeout_s = 0.2
+        self.sample_timeout_s = None
+        self.merge_env_runner_states = self.broadcast_env_runner_states = False
+        self._dont_auto_sync_env_runner_states = True
+        self.torch_ddp_kwargs = {"find_unused_parameters": True}
+        self.lr, self.gamma, self.lambda_, self.grad_clip = 2e-3, 0.5, 0.0, 1.0
+        self.final_lr_fraction, self.average_fraction, self.weight_decay = 0.1, 0.0, 0.0
+        self.budget, self.validations = DEFAULT_BUDGET, 10
+        self.steps_per_iteration, self.torch_threads = 2048, 1
+        self.overlap = False
+        self.max_lag: int | None = None
+
+    def training(self, **settings: Any) -> Self:
+        stock = vars(AlgorithmConfig())
+        for name in [name for name in settings if name in vars(self) and name not in stock]:
+            setattr(self, name, settings.pop(name))
+        return super().training(**settings)
+
+    def validate(self) -> None:
+        if self.evaluation_num_env_runners or self.evaluation_parallel_to_training:
+            raise InputError(
+                "RLlib's evaluation runners are not used here: evaluation plays in this process. To validate "
+                "in the background, set training(validations=N, overlap=True)"
+            )
+        if self.overlap and not (self.num_env_runners or self.in_evaluation):
+            raise InputError(
+                "overlap needs a runner to sample meanwhile: add --env-runners 1, or --no-overlap"
+            )
+        check_unshared(self.num_learners, self.num_gpus_per_learner)
+        if not isinstance(self.lr, int | float):
+            raise InputError("lr must be one number; final_lr_fraction sets how it falls over the budget")
+        super().validate()
+
+    @property
+    def allowed_lag(self) -> int:
+        """In rounds. Small ones may lag further, and so share calls, unless the lag would cost learning."""
+        round_steps = self.num_env_runners * self.num_envs_per_env_runner * self.rollout_fragment_length
+        usual = 8 if round_steps <= 256 and not self.is_on_policy else 2
+        return (self.max_lag or usual) if self.overlap else 0
+
+    @property
+    def is_on_policy(self) -> bool:
+        return not self.learns_from_replay and self.explorer(0) is sampled_choices
+
+    @property
+    def learns_from_replay(self) -> bool:
+        """Whether runners hand over whole episodes, rather than each round's steps."""
+        return False
+
+    def collector(self, env: PackedEnv, model: Model, stream: np.random.Generator) -> Collector:
+        return (OffPolicyCollector if self.overlap and self.is_on_policy else Collector)(
+            env, model, self.num_envs_per_env_runner, stream
+        )
+
+    def explorer(self, progress: float) -> Explore:
+        """How runners choose from the scores."""
+        return sampled_choices
+
+    @property
+    def model_settings(self) -> dict[str, Any]:
+        spec = self._rl_module_spec
+        return self.model_config | ((spec.model_config or {}) if spec else {})
+
+    @property
+    def _model_config_auto_includes(self) -> dict[str, Any]:
+        return {"task": self.env_config.get("task")}
+
+    def get_default_rl_module_spec(self) -> RLModuleSpec:
+        return RLModuleSpec(module_class=CandidateModule)

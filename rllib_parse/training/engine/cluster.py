@@ -1,0 +1,157 @@
+"""Starts a local Ray that keeps to this machine, or joins a cluster, and checks what it can supply."""
+
+import logging
+import os
+import secrets
+import site
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+import psutil
+import ray
+from ray._private import ray_constants
+
+from rllib_parse.core.errors import InputError
+from rllib_parse.core.files import cache_folder
+
+
+@cache
+def _scratch_home() -> tempfile.TemporaryDirectory[str]:
+    """One for the life of the process, because Ray reads its authentication token only once."""
+    home = tempfile.TemporaryDirectory(prefix="rllib-parse-")
+    Path(home.name, "ray_bootstrap_config.yaml").write_text("{}\n")
+    own_token, token = Path.home() / ".ray" / "auth_token", Path(home.name, ".ray", "auth_token")
+    token.parent.mkdir(mode=0o700)
+    token.touch(mode=0o600)
+    token.write_text(own_token.read_text() if own_token.is_file() else secrets.token_hex(32))
+    return home
+
+
+@contextmanager
+def confined() -> Iterator[None]:
+    """Ray processes that are started inside this contact nothing outside, and listen on loopback.
+
+    Ray asks the clouds' metadata addresses where it is, unless its home has a bootstrap file. So its
+    processes get a scratch home with one, and the user's own Ray settings stay as they are.
+    """
+    settings = {
+        "HOME": _scratch_home().name,
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RLLIB_PARSE_CACHE": str(cache_folder()),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    }
+    could_cluster = ray_constants.ENABLE_RAY_CLUSTER
+    ray_constants.ENABLE_RAY_CLUSTER = False  # This process read the variable when it imported Ray.
+    try:
+        with variables(settings):
+            yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = could_cluster
+
+
+@contextmanager
+def variables(settings: Mapping[str, str]) -> Iterator[None]:
+    """Sets environment variables for the length of the block."""
+    before = {name: os.environ.get(name) for name in settings}
+    os.environ.update(settings)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def local_ray(num_cpus: int | None = None, address: str | None = None) -> Iterator[None]:
+    """Runs the block on a Ray of its own, which ends with it, or on the cluster at `address`.
+
+    A Ray that this process is already connected to is used as it is.
+    """
+    if ray.is_initialized():
+        yield
+        return
+    quiet = {"log_to_driver": False, "logging_level": logging.ERROR}
+    with ExitStack() as stack:
+        if address:
+            try:
+                host, _, port = address.rpartition("/")[2].rpartition(":")
+                if port.isdigit():  # Ray would retry a dead address for minutes.
+                    socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+                ray.init(address=address, **quiet)
+            except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
+                raise InputError(f"cannot join the Ray cluster at {address}: {error}") from error
+            stack.callback(ray.shutdown)
+        else:
+            stack.callback(_shut_down)
+            with confined():
+                ray.init(address="local", num_cpus=num_cpus, include_dashboard=False, **quiet)
+        yield
+
+
+def _shut_down() -> None:
+    """Ray's own shutdown waits for its services, but not for the workers that its raylet started."""
+    workers = []
+    with suppress(AttributeError, KeyError, psutil.Error):  # Ray may not have got as far as starting.
+        [raylet] = ray._private.worker._global_node.all_processes[ray_constants.PROCESS_TYPE_RAYLET]
+        workers = psutil.Process(raylet.process.pid).children(recursive=True)
+    ray.shutdown(wait_for_processes=True)
+    for worker in workers:
+        with suppress(psutil.NoSuchProcess):
+            worker.kill()
+    psutil.wait_procs(workers, timeout=2)
+
+
+@contextmanager
+def quiet_logs() -> Iterator[None]:
+    """Keeps Ray's notices out of the terminal. Its errors show, but for failed trials, which we list."""
+    loggers = [logging.getLogger(name) for name in ("ray", "ray.rllib", "ray.tune", "ray.train")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL if logger.name == "ray.tune" else logging.ERROR)
+    try:
+        with variables({"RAY_AIR_NEW_OUTPUT": "0"}):  # Tune's newer reporter prints even when told not to.
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+def check_resources(wanted: Mapping[str, float], purpose: str) -> None:
+    """Refuses a request that Ray would wait on for ever."""
+    have = ray.cluster_resources()
+    for name, amount in wanted.items():
+        if amount > have.get(name, 0) and amount > _most_possible(name):
+            raise InputError(
+                f"{amount:g} {name}s are needed for {purpose}, but Ray has {have.get(name, 0):g} and cannot "
+                "add enough. Ask for fewer, or join a larger cluster with --address"
+                + (". On one machine, --cpus lets workers share cores" if name == "CPU" else "")
+            )
+
+
+def has_other_nodes() -> bool:
+    """Whether the cluster has, or may grow to have, more than one node."""
+    return sum(node["Alive"] for node in ray.nodes()) > 1 or _most_possible(
+        "CPU"
+    ) > ray.cluster_resources().get("CPU", 0)
+
+
+def _most_possible(resource: str) -> float:
+    """What the autoscaler may grow the cluster to. It is zero where there is no autoscaler."""
+    config = ray._private.state.state.get_cluster_config()
+    groups = (
+        [group for group in config.node_group_configs if group.resources.get(resource, 0)] if config else []
+    )
+    return sum(
+        group.resources[resource] * (group.max_count if group.max_count >= 0 else float("inf"))
+        for group in groups
+    )

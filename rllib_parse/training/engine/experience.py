@@ -1,0 +1,120 @@
+"""Experience as it is sent and stored, and as a learner needs it."""
+
+import heapq
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from rllib_parse.core.protocol import PackedEnv, Trajectory
+from rllib_parse.models.interface import Model, RewardModel
+from rllib_parse.models.transfer import upload
+
+
+class Fragment(NamedTuple):
+    """Consecutive steps of one episode. It holds no observations: the environment replays them."""
+
+    trajectory: Trajectory
+    rewards: np.ndarray  # For the steps from `trajectory.first` on.
+    terminated: bool
+
+
+class OffPolicyFragment(NamedTuple):
+    """A `Fragment` from a runner whose weights lag, with the log-probability of each step's choice."""
+
+    trajectory: Trajectory
+    rewards: np.ndarray
+    terminated: bool
+    log_probabilities: np.ndarray
+
+
+def step_count(fragments: Sequence[Fragment]) -> int:
+    return sum(len(fragment.rewards) for fragment in fragments)
+
+
+def split_evenly(fragments: Sequence[Fragment], hands: int) -> list[list[Fragment]]:
+    """Splits fragments into `hands` minibatches of about equal steps. Some repeat if there are too few."""
+    minibatches: list[list[Fragment]] = [[] for _ in range(hands)]
+    sizes = [(0, number) for number in range(hands)]
+    for fragment in fragments:
+        size, number = sizes[0]
+        minibatches[number].append(fragment)
+        heapq.heapreplace(sizes, (size + len(fragment.rewards), number))
+    return [own or [fragments[index % len(fragments)]] for index, own in enumerate(minibatches)]
+
+
+def weighted_mean(values: Tensor, importance: Tensor | None) -> Tensor:
+    return (values if importance is None else values * importance).mean()
+
+
+class Steps:
+    """A minibatch: fragments with their observations rebuilt, on the model's device.
+
+    Step `i` leads from row `state[i]` of `batch.states` to the next row, by the candidate in row `taken[i]`.
+    Some collectors add `costs` [candidates], which are NaN in each fragment's last state, or
+    `behaviour_log_probabilities` [steps], which the runner's weights gave to its choices.
+    """
+
+    def __init__(self, fragments: Sequence[Fragment], env: PackedEnv, model: Model) -> None:
+        self.observations = env.replay([fragment.trajectory for fragment in fragments])
+        self.batch, candidates = model.tensors(self.observations), self.observations.candidates
+        self.rewards = np.concatenate([fragment.rewards for fragment in fragments])
+        sizes = [len(fragment.rewards) for fragment in fragments]
+        state = np.arange(len(self.rewards)) + np.repeat(np.arange(len(fragments)), sizes)
+        choices = np.concatenate([choices[first:] for (_, choices, first), *_ in fragments])
+        self.is_last, self.terminated = np.zeros((2, len(state)), bool)
+        self.is_last[np.cumsum(sizes) - 1] = True
+        self.terminated[self.is_last] = [fragment.terminated for fragment in fragments]
+        arrays: dict[str, object] = {
+            "state": state,
+            "taken": candidates.offsets[state] + choices,
+            "outcomes": np.array([self.rewards, ~self.terminated, ~self.is_last], np.float32),
+        }
+        labelled: Sequence[Any] = fragments
+        if hasattr(fragments[0], "costs"):
+            last_sizes = candidates.sizes[self.observations.states.offsets[1:] - 1]
+            blank = np.full(last_sizes.max(), np.nan, np.float32)
+            pairs = zip(labelled, last_sizes.tolist(), strict=True)
+            arrays["costs"] = np.concatenate(
+                [part for one, size in pairs for part in (one.costs, blank[:size])]
+            )
+        if hasattr(fragments[0], "log_probabilities"):
+            arrays["behaviour_log_probabilities"] = np.concatenate(
+                [one.log_probabilities for one in labelled]
+            )
+        if isinstance(model, RewardModel):
+            arrays["reward_inputs"] = dict(env.reward_inputs([one.trajectory.example for one in fragments]))
+        sent = upload(arrays, model.device)
+        self.state: Tensor = sent["state"]
+        self.taken: Tensor = sent["taken"]
+        self.costs: Tensor | None = sent.get("costs")
+        self.behaviour_log_probabilities: Tensor | None = sent.get("behaviour_log_probabilities")
+        self.reward_inputs: dict[str, Tensor] = sent.get("reward_inputs", {})
+        self.learned_rewards: Tensor | None = None  # [states], once a `RewardModel` has appraised the batch.
+        self._outcomes, self._longest = sent["outcomes"], max(sizes)
+
+    def importance(self, log_probabilities: Tensor) -> Tensor | None:
+        """[steps]: V-trace's weight, the probability now over the runner's, cut at 1. It needs overlap."""
+        if self.behaviour_log_probabilities is None:
+            return None
+        return (log_probabilities.detach() - self.behaviour_log_probabilities).clamp(max=0).exp()
+
+    def returns(
+        self, state_values: Tensor, gamma: float, lambda_: float, importance: Tensor | None = None
+    ) -> Tensor:
+        """[steps]: the λ-returns, from `state_values` [states]. A cut fragment bootstraps from its end.
+
+        With `importance`, it is V-trace's: what follows a step is trusted by the weight of the next one.
+        """
+        rewards, goes_on, has_next = self._outcomes
+        if self.learned_rewards is not None:
+            rewards = rewards + self.learned_rewards.detach()[self.state + 1]
+        trust = lambda_ * (has_next if importance is None else has_next * importance.roll(-1))
+        returns = rewards + gamma * (1 - trust) * goes_on * state_values.detach()[self.state + 1]
+        # Each return still lacks `carried` times the one `reach` steps on. Doubling avoids a loop by step.
+        carried, reach = gamma * trust, 1
+        while lambda_ and reach < self._longest:
+            returns = returns.addcmul(carried, returns.roll(-reach))
+            carried, reach = carried * carried.roll(-reach), 2 * reach
+        return returns

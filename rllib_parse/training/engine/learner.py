@@ -1,0 +1,99 @@
+"""The array path's Learner. An algorithm's own learner adds only its loss."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import torch
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.learner.torch.torch_learner import TorchLearner
+from torch import Tensor
+
+from rllib_parse.core.errors import DivergedError
+from rllib_parse.core.registry import make_packed
+from rllib_parse.models.interface import Model, Scores
+from rllib_parse.models.transfer import download
+from rllib_parse.models.weights import numpy_weights
+from rllib_parse.training.engine.experience import Fragment, Steps
+from rllib_parse.training.engine.module import PACKED
+
+Minibatches = Sequence[Sequence[Fragment]]
+
+
+class ArrayLearner(TorchLearner):
+    _reward_loss: Tensor | None = None  # A `RewardModel`'s own, from the last forward pass.
+
+    def build(self) -> None:
+        if self.config.num_learners:
+            torch.set_num_threads(self.config.torch_threads)
+        super().build()
+        self.env = make_packed(self.config.env, **self.config.env_config)
+        self.model: Model = self.module[DEFAULT_MODULE_ID].unwrapped().model
+        self._logged: dict[str, list[Tensor]] = defaultdict(list)
+
+    def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
+        parameters = self.get_parameters(self.module[module_id])
+        optimizer = torch.optim.Adam(
+            parameters,
+            lr=config.lr,
+            weight_decay=config.weight_decay,
+            decoupled_weight_decay=True,
+            fused=True,
+        )
+        self.register_optimizer(module_id=module_id, optimizer=optimizer, params=parameters)
+
+    def update(self, *, training_data: Any, timesteps: dict[str, float], **_: Any) -> dict[str, float]:
+        """Takes this learner's own minibatches whole, since RLlib's cutting by row would break them."""
+        for group in self.get_optimizer().param_groups:
+            group["lr"] = timesteps["lr"]
+        self._logged.clear()
+        self.learn(training_data.batch, int(timesteps["steps"]))
+        self._weights_seq_no += 1
+        found = iter(download([value for values in self._logged.values() for value in values]))
+        means = {name: fmean(next(found).item() for _ in values) for name, values in self._logged.items()}
+        if not math.isfinite(means.get("loss", 0)):
+            raise DivergedError("the loss is not finite: training has diverged. Try a lower --lr")
+        return means
+
+    def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
+        """Every learner gets as many minibatches, and must call `descend` as many times."""
+        for fragments in minibatches:
+            self.descend(self.loss(Steps(fragments, self.env, self.model)))
+
+    def loss(self, steps: Steps) -> Tensor:
+        raise NotImplementedError
+
+    def compute_loss_for_module(self, *, batch: Any, **_: Any) -> Tensor:
+        return self.loss(batch)
+
+    def score(self, steps: Steps, values: bool = False) -> Scores:
+        """The forward pass to learn from. Going through the module shares gradients among learners."""
+        self.model.train()
+        given = {PACKED: steps.batch, "values": values, "reward_inputs": steps.reward_inputs}
+        outputs = self.module[DEFAULT_MODULE_ID].forward_train(given)
+        if appraisal := outputs.pop("appraisal", None):
+            steps.learned_rewards, self._reward_loss = appraisal.rewards, appraisal.loss
+            self.log(reward_loss=appraisal.loss, learned_reward=appraisal.rewards[steps.state + 1].mean())
+        return Scores(**outputs)
+
+    def descend(self, loss: Tensor) -> None:
+        """One gradient step."""
+        if self._reward_loss is not None:
+            loss, self._reward_loss = loss + self._reward_loss, None
+        optimizer = self.get_optimizer()
+        optimizer.zero_grad()
+        loss.backward()
+        if self.config.grad_clip:
+            torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.config.grad_clip, foreach=True)
+        optimizer.step()
+        self.log(loss=loss)
+
+    def log(self, **values: Tensor | float) -> None:
+        """Each name's mean goes to the results' `learning`, and to metrics.csv. A GPU is not waited for."""
+        for name, value in values.items():
+            self._logged[name].append(torch.as_tensor(value).detach().clone())
+
+    def numpy_weights(self) -> dict[str, Any]:
+        return numpy_weights(self.model)

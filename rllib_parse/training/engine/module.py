@@ -1,0 +1,148 @@
+"""The RLModule. It takes packed batches from our algorithms, and padded ones from RLlib's own."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.algorithms.dqn.dqn_learner import QF_NEXT_PREDS, QF_PREDS, QF_TARGET_NEXT_PREDS
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.learner.utils import make_target_network
+from ray.rllib.core.rl_module.apis import (
+    TARGET_NETWORK_ACTION_DIST_INPUTS,
+    QNetAPI,
+    TargetNetworkAPI,
+    ValueFunctionAPI,
+)
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.core.rl_module.torch import TorchRLModule
+from ray.rllib.utils.schedules.scheduler import Scheduler
+from torch import Tensor
+
+from rllib_parse.core.common_options import ModelOptions
+from rllib_parse.core.errors import InputError
+from rllib_parse.core.family import Family
+from rllib_parse.core.family_options import without_foreign
+from rllib_parse.core.registry import family_named
+from rllib_parse.core.task import BaseTask
+from rllib_parse.models.building import build_model
+from rllib_parse.models.interface import Model, RewardModel
+from rllib_parse.models.weights import load_weights, numpy_weights
+
+Weights = dict[str, np.ndarray]
+PACKED = "packed"
+MASKED_LOGIT = -1e9  # Finite, so that entropy and KL divergence are too.
+
+
+def module_spec(
+    task: BaseTask,
+    word_vectors: np.ndarray | None = None,
+    first_weights: Weights | None = None,
+    **options: Any,
+) -> RLModuleSpec:
+    """For `config.rl_module(rl_module_spec=...)`. The keywords are the family's model options."""
+    given = {"task": task, "word_vectors": word_vectors, "first_weights": first_weights}
+    group = task.family.model_options
+    own = model_options_of(given).model_dump() | without_foreign(task.family, options, group.model_fields)
+    return RLModuleSpec(CandidateModule, model_config=given | group.checked(own).model_dump())
+
+
+def model_options_of(model_config: dict[str, Any]) -> ModelOptions:
+    family = model_config["task"].family if model_config.get("task") else family_named()
+    given, group = {**family.defaults, **model_config}, family.model_options
+    return group.checked({name: given[name] for name in group.model_fields if name in given})
+
+
+def model_of(model_config: dict[str, Any]) -> Model:
+    if "task" not in model_config:
+        raise InputError("the model needs its task's grammar: use rllib_parse.module_spec(task)")
+    model = build_model(
+        model_config["task"], model_options_of(model_config), model_config.get("word_vectors")
+    )
+    if weights := model_config.get("first_weights"):
+        load_weights(model, numpy_weights(model) | weights)
+    return model
+
+
+def score_padded(
+    model: Model, observations: dict[str, Tensor], masked: float, family: Family | None = None
+) -> tuple[Tensor, Tensor]:
+    """Scores [batch, actions], which are `masked` where no action is licensed, and values [batch]."""
+    packed, mask = (family or family_named()).pack(
+        {name: tensor.cpu().numpy() for name, tensor in observations.items()}
+    )
+    scores, values = model(model.tensors(packed), values=True)
+    return scores.new_full(mask.shape, masked).masked_scatter(
+        torch.from_numpy(mask).to(scores.device), scores
+    ), values
+
+
+class CandidateModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI):
+    def setup(self) -> None:
+        self.model = model_of(self.model_config)
+        self._score = partial(score_padded, family=self.model_config["task"].family)
+        # Stock DQN is the one that puts its schedule in the model's configuration.
+        self.is_q_network = "epsilon" in self.model_config
+        if self.is_q_network:
+            if self.model_config["num_atoms"] > 1:
+                raise InputError("the candidate scorer gives one value an action: set num_atoms=1")
+            self.epsilon = Scheduler(self.model_config["epsilon"], framework="torch")
+
+    def _forward(self, batch: dict[str, Any], **_: Any) -> dict[str, Any]:
+        if self.is_q_network:
+            return {Columns.ACTIONS: self.compute_q_values(batch)[QF_PREDS].argmax(1)}
+        logits, values = self._score(self.model, batch[Columns.OBS], MASKED_LOGIT)
+        return {Columns.ACTION_DIST_INPUTS: logits, Columns.EMBEDDINGS: values}
+
+    def _forward_exploration(self, batch: dict[str, Any], t: int = 0, **_: Any) -> dict[str, Any]:
+        output = self._forward_inference(batch)
+        if self.is_q_network:
+            # Stock exploration guesses the mask from the values, and guesses wrong.
+            mask = batch[Columns.OBS]["action_mask"].float()
+            explores = torch.rand(len(mask), device=mask.device) < self.epsilon.update(t)
+            output[Columns.ACTIONS] = torch.where(
+                explores, mask.multinomial(1)[:, 0], output[Columns.ACTIONS]
+            )
+        return output
+
+    def _forward_train(self, batch: dict[str, Any], **_: Any) -> dict[str, Any]:
+        if PACKED in batch:
+            outputs = self.model(batch[PACKED], values=batch["values"])._asdict()
+            if isinstance(self.model, RewardModel):  # In this pass, so that learners share its gradients too.
+                outputs["appraisal"] = self.model.appraise(batch[PACKED], batch["reward_inputs"])
+            return outputs
+        if not self.is_q_network:
+            return self._forward(batch)
+        following = {Columns.OBS: batch[Columns.NEXT_OBS]}
+        with torch.no_grad():
+            output = {QF_TARGET_NEXT_PREDS: self.forward_target(following)[QF_PREDS]}
+            if self.model_config["double_q"]:
+                output[QF_NEXT_PREDS] = self.compute_q_values(following)[QF_PREDS]
+        return output | self.compute_q_values(batch)
+
+    def get_state(self, *_: Any, **__: Any) -> Weights:
+        """RLlib's own would cut a table's keys to 32 bits. Copies, so that training leaves them be."""
+        return {name: array.copy() for name, array in numpy_weights(self).items()}
+
+    def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:
+        return (
+            self._score(self.model, batch[Columns.OBS], MASKED_LOGIT)[1] if embeddings is None else embeddings
+        )
+
+    def compute_q_values(self, batch: dict[str, Any]) -> dict[str, Tensor]:
+        return {QF_PREDS: self._score(self.model, batch[Columns.OBS], -torch.inf)[0]}
+
+    def make_target_networks(self) -> None:
+        self.target = make_target_network(self.model)
+
+    def get_target_network_pairs(self) -> list[tuple[Model, Model]]:
+        return [(self.model, self.target)]
+
+    def forward_target(self, batch: dict[str, Any]) -> dict[str, Tensor]:
+        if not self.is_q_network:  # APPO's target is a policy.
+            return {
+                TARGET_NETWORK_ACTION_DIST_INPUTS: self._score(self.target, batch[Columns.OBS], MASKED_LOGIT)[
+                    0
+                ]
+            }
+        return {QF_PREDS: self._score(self.target, batch[Columns.OBS], -torch.inf)[0]}

@@ -1,0 +1,109 @@
+"""The array path's EnvRunner."""
+
+from functools import cached_property
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import ray
+import torch
+from gymnasium import spaces
+from ray import cloudpickle
+from ray.rllib.callbacks.utils import make_callback
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.env import INPUT_ENV_SINGLE_SPACES, INPUT_ENV_SPACES
+from ray.rllib.env.env_runner import EnvRunner
+from ray.rllib.utils import force_list
+
+from rllib_parse.core.protocol import PackedEnv
+from rllib_parse.core.registry import make_packed
+from rllib_parse.models.weights import load_weights
+from rllib_parse.training.engine.callbacks import ReportingEnv, has_sampling_callbacks
+from rllib_parse.training.engine.collector import Collector, Rollout
+from rllib_parse.training.engine.module import model_of
+from rllib_parse.training.engine.shipping import Shipment
+
+
+class Report(NamedTuple):
+    rollout: Rollout
+    version: int  # Of the weights that it was played with: the rounds that they had learnt from.
+    metrics: dict[str, Any] | None  # What callbacks have logged.
+
+
+class ArrayEnvRunner(EnvRunner):
+    """Every call brings the weights and the schedule, so a restarted runner has nothing to restore."""
+
+    def __init__(self, *, config: Any, **keywords: Any) -> None:
+        super().__init__(config=config, **keywords)
+        if self.worker_index:
+            torch.set_num_threads(max(1, int(config.num_cpus_per_env_runner)))
+        self.env = make_packed(config.env, **config.env_config)
+        self.model = model_of(config.model_settings)
+        self._collector: Collector | None = None
+        self._reporting: ReportingEnv | None = None
+        if has_sampling_callbacks(config):
+            self._callbacks = [make() for make in force_list(config.callbacks_class)]
+            self._reporting = ReportingEnv(
+                self.env, lambda *event, **own: self._announce(*event, **own, rl_module=self.module)
+            )
+            self._announce("on_environment_created", env=self.env, env_context=config.env_config)
+
+    def _announce(self, event: str, **keywords: Any) -> None:
+        keywords |= {"env_runner": self, "metrics_logger": self.metrics}
+        make_callback(
+            event, self._callbacks, getattr(self.config, f"callbacks_{event}", None), kwargs=keywords
+        )
+
+    @cached_property
+    def module(self) -> Any:
+        """An RLModule around this runner's model."""
+        with torch.random.fork_rng(devices=[]):
+            module = self.config.get_rl_module_spec(spaces=self.get_spaces()).build()
+        module.model = self.model
+        return module
+
+    def report(self, version: int, **call: Any) -> Report:
+        """`sample`, with all else that the algorithm needs to hear."""
+        rollout = self.sample(**call)
+        return Report(rollout, version, self.get_metrics() if self._reporting else None)
+
+    def pickled_reports(self, calls: list[dict[str, Any]], weights: Any) -> bytes:
+        """A round for each call. Ray is several times slower than pickle at sending so many small arrays."""
+        load_weights(self.model, ray.get(weights))
+        reports = []
+        for rollout, version, metrics in (self.report(**call) for call in calls):
+            reports.append(Report(rollout._replace(fragments=Shipment(rollout.fragments)), version, metrics))
+        return cloudpickle.dumps(reports)
+
+    def sample(self, length: int = 1, progress: float = 1.0, steps: int = 0, weights: Any = None) -> Rollout:
+        """`weights` is a reference to NumPy weights. `steps` is the number that all runners have taken."""
+        if weights is not None:
+            load_weights(self.model, ray.get(weights))
+        if self._collector is None:
+            # With the steps in its seed, a resumed or restarted runner does not repeat its episodes.
+            seed = None if self.config.seed is None else [self.config.seed, self.worker_index, steps]
+            self._collector = self.config.collector(
+                cast(PackedEnv, self._reporting or self.env), self.model, np.random.default_rng(seed)
+            )
+        rollout = self._collector.collect(
+            length, self.config.explorer(progress), self.config.learns_from_replay
+        )
+        if self._reporting:
+            self._announce("on_sample_end", samples=self._reporting.samples())
+        return rollout
+
+    def get_metrics(self) -> dict[str, Any]:
+        return self.metrics.reduce()
+
+    def get_spaces(self) -> dict[str, tuple[spaces.Space, spaces.Space]]:
+        # RLlib insists on spaces, but packed batches have no fixed shape and nothing reads these.
+        nominal: Any = spaces.Box(0, 1, (1,)), spaces.Discrete(1)
+        return dict.fromkeys([INPUT_ENV_SPACES, INPUT_ENV_SINGLE_SPACES, DEFAULT_MODULE_ID], nominal)
+
+    def assert_healthy(self) -> None:
+        assert self.env.examples
+
+    def get_state(self, *_: Any, **__: Any) -> dict[str, Any]:
+        return {}
+
+    def set_state(self, state: Any) -> None:
+        """RLlib's own broadcasts carry nothing that `sample` is not given."""

@@ -1,0 +1,66 @@
+"""Greedy play of the validation split, here or in a process of its own."""
+
+from typing import Any
+
+import ray
+import torch
+
+from rllib_parse.core.common_options import ModelOptions
+from rllib_parse.core.options import Options
+from rllib_parse.evaluation.agents import play_policy
+from rllib_parse.evaluation.summary import summarise
+from rllib_parse.models.policy import Policy
+from rllib_parse.models.weights import load_weights, numpy_weights
+from rllib_parse.training.engine.module import Weights, model_of
+
+
+def validation_results(policy: Policy, step_limit: int | None, steps: int) -> dict[str, Any]:
+    """`steps` is how far training had come."""
+    if not policy.task.split_sizes()["validation"]:
+        return {}
+    metrics, env = policy.task.family.metrics, policy.make_env(split="validation", step_limit=step_limit)
+    results = summarise(play_policy(policy, env), metrics)
+    names = ("return", "steps", "regret", "unfinished", *metrics.score_names)
+    return {f"validation_{name}": results[name] for name in names} | {"validation_at": steps}
+
+
+@ray.remote(num_cpus=0, max_restarts=-1)  # It mostly idles, and must not wait for a CPU that runners hold.
+class _Validator:
+    def __init__(
+        self, model_settings: dict[str, Any], model_options: ModelOptions, episode_options: Options
+    ) -> None:
+        torch.set_num_threads(1)
+        self.policy = Policy(model_of(model_settings), model_settings["task"], model_options, episode_options)
+
+    def validate(self, weights: Weights, step_limit: int | None, steps: int) -> dict[str, Any]:
+        load_weights(self.policy.model, weights)
+        return validation_results(self.policy, step_limit, steps)
+
+
+class BackgroundValidation:
+    """One validation at a time, which training never waits for."""
+
+    def __init__(self, model_settings: dict[str, Any], policy: Policy) -> None:
+        self._settings = ray.put(model_settings)  # Ray can restart the actor only while this is held.
+        self._actor = _Validator.remote(self._settings, policy.model_options, policy.episode_options)  # type: ignore[attr-defined]
+        self._pending: Any = None
+
+    @property
+    def is_busy(self) -> bool:
+        return self._pending is not None
+
+    def begin(self, policy: Policy, step_limit: int | None, steps: int) -> None:
+        self._pending = self._actor.validate.remote(numpy_weights(policy.model), step_limit, steps)
+
+    def finished(self) -> dict[str, Any] | None:
+        """The results, once. A validation whose process was lost has none."""
+        if not (self.is_busy and ray.wait([self._pending], timeout=0)[0]):
+            return None
+        done, self._pending = self._pending, None
+        try:
+            return ray.get(done)
+        except ray.exceptions.RayActorError:
+            return None
+
+    def stop(self) -> None:
+        ray.kill(self._actor)

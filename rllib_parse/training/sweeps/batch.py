@@ -1,0 +1,72 @@
+"""Trains many runs as one Tune experiment, in which every trial leaves an ordinary run."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from rllib_parse.core.run_files import RESULTS
+from rllib_parse.training.config.options import train_options
+from rllib_parse.training.runs.data import RunData, read_run_data, run_data_key
+from rllib_parse.training.runs.folder import RunFolder
+from rllib_parse.training.runs.run import resumed_options, train
+
+
+def train_all(folder: Path, plan: dict[str, dict[str, Any]], cpus: int | str | None = None) -> dict[str, str]:
+    """`plan` has each run's options by its path. Returns each one's state, such as "finished"."""
+    pending, materials = {}, {}
+    for name, settings in plan.items():
+        options, run = train_options(settings), RunFolder(folder / name)
+        is_same = (
+            run.holds_run()
+            and resumed_options(run, options, settings).budget == train_options(run.options()).budget
+        )
+        if not (is_same and (run.path / RESULTS).exists()):
+            if (key := run_data_key(options)) not in materials:
+                materials[key] = read_run_data(options)
+            pending[name] = settings, materials[key]
+    return dict.fromkeys(plan, "finished") | (_run_all(folder, pending, cpus) if pending else {})
+
+
+def _train_one(
+    config: dict[str, str], folder: Path, pending: dict[str, tuple[dict[str, Any], RunData]]
+) -> dict[str, Any]:
+    settings, materials = pending[config["run"]]
+    latest: dict[str, Any] = {}
+    results = train(
+        out=folder / config["run"], resume=True, materials=materials, watcher=latest.update, **settings
+    )
+    return {"regret": results["regret"], "device": latest.get("device")}
+
+
+def _run_all(
+    folder: Path, pending: dict[str, tuple[dict[str, Any], RunData]], cpus: int | str | None
+) -> dict[str, str]:
+    """The runs' own folders hold all that resuming needs, so Tune's record of them is not kept."""
+    import ray
+    from ray import tune
+
+    from rllib_parse.training.engine.cluster import check_resources, local_ray, quiet_logs
+    from rllib_parse.training.sweeps.trials import Progress, last_line
+
+    with quiet_logs(), local_ray(int(cpus) if cpus else None), tempfile.TemporaryDirectory() as storage:
+        have = ray.cluster_resources()
+        wanted = train_options(next(iter(pending.values()))[0]).wants_gpu
+        check_resources({"GPU": bool(wanted)}, "--device cuda")
+        gpus = 0 if wanted is False else have.get("GPU", 0)
+        share = {"CPU": 1, "GPU": int(100 * min(1, gpus / have["CPU"])) / 100}
+        trainable = tune.with_resources(
+            tune.with_parameters(_train_one, folder=folder, pending=pending), share
+        )
+        results = tune.Tuner(
+            trainable,
+            param_space={"run": tune.grid_search(list(pending))},
+            tune_config=tune.TuneConfig(
+                reuse_actors=True, trial_name_creator=lambda trial: trial.config["run"].replace("/", " ")
+            ),
+            run_config=tune.RunConfig(storage_path=storage, verbose=0, callbacks=[Progress("regret")]),
+        ).fit()
+        errors = {one.config["run"]: last_line(one.error) for one in results if one.error}
+    return {
+        name: errors.get(name, "finished" if (folder / name / RESULTS).exists() else "stopped")
+        for name in pending
+    }

@@ -1,0 +1,154 @@
+"""Runs a sweep's search on Ray Tune."""
+
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pyarrow.fs import FileSystem
+from ray import tune
+from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
+from ray.tune.search import BasicVariantGenerator
+
+from rllib_parse.training.engine.cluster import has_other_nodes, variables
+from rllib_parse.training.runs.data import RunData
+from rllib_parse.training.sweeps.search_space import RANGES, Space, SweepPlan
+from rllib_parse.training.sweeps.trials import Progress, Trial, last_line, trial_bundles
+
+DOMAINS: dict[str, Callable[[list], Any]] = {
+    "grid": tune.grid_search,
+    "choice": tune.choice,
+    "uniform": lambda ends: tune.uniform(*ends),
+    "log_uniform": lambda ends: tune.loguniform(*ends),
+    "integer": lambda ends: tune.randint(ends[0], ends[1] + 1),
+}
+TUNE_VARIABLES = {
+    "TUNE_GLOBAL_CHECKPOINT_S": "1",  # A trial that ended after the last record would be run again.
+    "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
+}
+
+
+class Storage(NamedTuple):
+    filesystem: FileSystem
+    parent: str
+    name: str
+
+    @property
+    def path(self) -> str:
+        return f"{self.parent}/{self.name}"
+
+    def holds_search(self) -> bool:
+        return tune.Tuner.can_restore(self.path, self.filesystem)
+
+
+class Outcome(NamedTuple):
+    trial: str
+    settings: dict[str, Any]
+    status: str  # complete, stopped, or failed with the reason.
+    history: list[dict[str, float]]  # The steps, seconds and validation measures at each stage.
+
+
+def search(plan: SweepPlan, materials: dict[str, RunData], storage: Storage) -> list[Outcome]:
+    trainable = tune.with_resources(
+        tune.with_parameters(Trial, plan=plan, materials=materials),
+        lambda settings: tune.PlacementGroupFactory(trial_bundles(plan, settings)),
+    )
+    options = plan.options
+    # A searcher learns more if few trials wait, but a cluster grows only for those that do.
+    waiting = (options.concurrent or 16) if has_other_nodes() else 1
+    with variables(TUNE_VARIABLES | {"TUNE_MAX_PENDING_TRIALS_PG": str(waiting)}):
+        if storage.holds_search():
+            tuner = tune.Tuner.restore(storage.path, trainable, storage_filesystem=storage.filesystem)
+        else:
+            tuner = tune.Tuner(
+                trainable,
+                param_space={name: _domain(space) for name, space in plan.spaces.items()},
+                tune_config=tune.TuneConfig(
+                    metric=plan.measures[0],
+                    mode="max" if plan.metrics.higher_is_better else "min",
+                    search_alg=_searcher(plan),
+                    scheduler=_scheduler(plan),
+                    num_samples=options.trials,
+                    max_concurrent_trials=options.concurrent if options.searcher == "optuna" else None,
+                    time_budget_s=options.minutes and 60 * options.minutes,
+                    reuse_actors=True,
+                    trial_name_creator=lambda trial: trial.trial_id,
+                    trial_dirname_creator=lambda trial: trial.trial_id,
+                ),
+                run_config=tune.RunConfig(
+                    name=storage.name,
+                    storage_path=storage.parent,
+                    storage_filesystem=storage.filesystem,
+                    checkpoint_config=tune.CheckpointConfig(
+                        num_to_keep=None if options.scheduler == "pbt" else 2, checkpoint_frequency=1
+                    ),
+                    failure_config=tune.FailureConfig(max_failures=options.retries),
+                    callbacks=[Progress(plan.measures[0])],
+                    verbose=0,
+                ),
+            )
+        results = tuner.fit()
+    # Tune takes Ctrl-C to mean "return what there is", which must not pass for a finished search.
+    if results.num_terminated + results.num_errors < len(results):
+        raise KeyboardInterrupt("Continue with --resume")
+    return [_outcome(result, plan.measures) for result in results]
+
+
+def _domain(space: Space) -> Any:
+    return DOMAINS[space.kind](space.values)
+
+
+def _searcher(plan: SweepPlan) -> Any:
+    options = plan.options
+    if options.searcher == "random":
+        return BasicVariantGenerator(random_state=options.search_seed, max_concurrent=options.concurrent or 0)
+    import optuna
+    from ray.tune.search.optuna import OptunaSearch
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    return OptunaSearch(seed=options.search_seed)
+
+
+def _scheduler(plan: SweepPlan) -> Any:
+    if plan.options.scheduler == "asha":
+        return ASHAScheduler(
+            time_attr="stage", max_t=plan.options.stages + 1, grace_period=1, reduction_factor=2
+        )
+    if plan.options.scheduler == "none":
+        return None
+    mutable = plan.mutable()
+    ranges = {name: space.values for name, space in mutable.items() if space.kind in RANGES}
+    return PopulationBasedTraining(
+        time_attr="training_iteration",
+        perturbation_interval=1,
+        hyperparam_mutations={
+            name: _domain(space) if name in ranges else space.values for name, space in mutable.items()
+        },
+        custom_explore_fn=lambda new: (
+            new | {name: min(max(new[name], low), high) for name, (low, high) in ranges.items()}
+        ),
+        log_config=False,
+        synch=True,  # Trials are compared at equal shares of their budgets.
+    )
+
+
+def _outcome(result: tune.Result, measures: list[str]) -> Outcome:
+    frame, last, objective = result.metrics_dataframe, result.metrics or {}, measures[0]
+    columns = ["steps", "seconds", *(name for name in measures if name == objective or name in last)]
+    history = frame[columns].to_dict("records") if frame is not None and objective in frame else []
+    if objective in last:  # The file of results may lag behind Tune's own record, or repeat a resumed stage.
+        history = [
+            *{row["steps"]: row for row in history if row["steps"] < last["steps"]}.values(),
+            {name: last[name] for name in columns},
+        ]
+    status = (
+        f"failed: {last_line(result.error)}"
+        if result.error
+        else "complete"
+        if last.get("complete")
+        else "stopped"
+    )
+    settings = {
+        name: value.item() if hasattr(value, "item") else value
+        for name, value in (result.config or {}).items()
+    }
+    return Outcome(os.path.basename(result.path), settings, status, history)

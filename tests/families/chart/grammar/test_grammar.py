@@ -1,0 +1,58 @@
+import pytest
+
+from rllib_parse import Grammar, InputError, InputWarning
+from rllib_parse.corpora.tree import Tree
+from tests.families.chart.grammars import started, take
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("S -> A 'b'\nA -> 'a' |", "A has an empty rule"),
+        ("S -> 'a'\nS => 'b'", "line 2"),
+        ("", "not a grammar"),
+        ("%start X\nS -> 'a'", "start symbol X has no rule"),
+    ],
+)
+def test_a_bad_grammar_is_refused(text, message):
+    with pytest.raises(InputError, match=message):
+        Grammar.from_text(text)
+
+
+def test_an_unquoted_word_is_pointed_out():
+    with pytest.warns(InputWarning, match="no rule for dog"):
+        Grammar.from_text("S -> 'the' dog")
+
+
+def test_a_word_is_not_the_category_of_the_same_spelling():
+    grammar = Grammar.induce([Tree("S", (Tree("A", ("S",)),))])
+    assert grammar.encode(["S"])[0] != grammar.start
+    assert len(grammar.rules) == 2
+
+
+def test_an_edge_is_offered_once_as_its_first_pair():
+    env, _ = started("S -> A B\nA -> 'a'\nB -> 'b' | C\nC -> 'b'", "a b")
+    take(
+        env,
+        "scan",
+        "scan",
+        "[1:2] C -> b *",
+        "[1:2] B -> C *",
+        "[1:2] B -> b *",
+        "[0:1] A -> a *",
+        "[0:1] S -> A * B",
+    )
+    [action] = [action for action in env.licensed_actions().values() if action.kind == "complete"]
+    assert list(map(str, action.sources)) == ["[0:1] S -> A * B", "[1:2] B -> C *"]
+
+
+def test_a_later_analysis_replaces_an_earlier_one():
+    env, _ = started("S -> A\nA -> 'a' | C\nC -> 'a'", "a")
+    info = take(env, "scan", "[0:1] A -> a *", "[0:1] C -> a *", "[0:1] A -> C *", "[0:1] S -> A *")[4]
+    assert info["parse"] == "(S (A (C a)))"
+
+
+def test_the_tree_is_read_around_a_cycle():
+    env, _ = started("S -> A\nA -> 'a' | B\nB -> A", "a")
+    info = take(env, "scan", "[0:1] A -> a *", "[0:1] B -> A *", "[0:1] A -> B *", "[0:1] S -> A *")[4]
+    assert info["parse"] == "(S (A (B (A a))))"

@@ -1,0 +1,57 @@
+import numpy as np
+
+from rllib_parse.families.chart.kernels import cues
+from rllib_parse.families.chart.models.cue_inputs import CueLayer
+from tests.families.chart.grammars import started, take
+
+GRAMMAR = """
+S -> NP VP
+NP -> D N | NP RC
+RC -> V PP
+VP -> V | V NP | V NP PP
+PP -> P NP
+D -> 'the'
+N -> 'dog'
+V -> 'saw'
+P -> 'in'
+"""
+
+
+def cues_by_action(env):
+    import torch
+
+    batch = env.packed.observe(np.arange(1)).map(lambda array: torch.from_numpy(array).long())
+    rows, index = CueLayer(env.task.grammar, 4).cues(batch)
+    names = [str(action.edge or "scan") for action in env.licensed_actions().values()]
+    return {
+        name: dict(zip(cues.CUES, rows[row].tolist(), strict=True))
+        for name, row in zip(names, index, strict=True)
+    }
+
+
+def test_cues_follow_the_chart_and_the_words_read():
+    env, _ = started(GRAMMAR, "the dog saw the dog")
+    take(env, "scan", "[0:1] D -> the *", "[0:1] NP -> D * N", "scan")
+    found = cues_by_action(env)["[1:2] N -> dog *"]
+    assert (found["wanted"], found["next"], found["passed"], found["covered"]) == (
+        cues.DIRECTLY,
+        cues.UNREAD,
+        0,
+        0,
+    )
+
+    take(
+        env, "[1:2] N -> dog *", "[0:2] NP -> D N *", "[0:2] S -> NP * VP", "scan", "[2:3] V -> saw *", "scan"
+    )
+    found = cues_by_action(env)
+    assert [found["[2:3] VP -> V * NP"][name] for name in ("wanted", "next", "second", "left")] == [
+        cues.DIRECTLY,
+        cues.YES,
+        cues.NOT_ASKED,
+        1,
+    ]
+    assert found["[2:3] VP -> V * NP PP"]["second"] == cues.UNREAD
+    assert [found["[2:3] RC -> V * PP"][name] for name in ("wanted", "next")] == [cues.UNWANTED, cues.NO]
+    assert found["[2:3] VP -> V *"]["next"] == cues.NO  # Nothing ever follows a VP.
+    assert found["[0:2] NP -> NP * RC"]["wanted"] == cues.AS_CORNER
+    assert found["scan"]["known"] == 0

@@ -1,0 +1,224 @@
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+import rllib_parse
+from rllib_parse import make_packed
+from rllib_parse.core.packed import Rows
+from rllib_parse.families.chart.models import recurrent
+from rllib_parse.families.chart.models.catalogue import ENCODERS
+from rllib_parse.families.chart.models.inputs import POSITIONS
+from rllib_parse.families.chart.models.options import ChartModelOptions
+from rllib_parse.models import cells, groups
+from rllib_parse.models.building import build_model
+from rllib_parse.models.features import summed
+from rllib_parse.models.fused import score_terms
+from rllib_parse.models.interface import Term
+from rllib_parse.models.policy import Actor
+from rllib_parse.paper import PAPER_ENCODERS
+
+SLOTS = np.arange(3)
+
+
+@pytest.fixture
+def env():
+    """Three episodes of different lengths, one of them not yet begun."""
+    env, stream = make_packed("rllib_parse/Height7-v0"), np.random.default_rng(0)
+    for slot, steps in enumerate([9, 0, 24]):
+        env.reset(slot, slot)
+        for _ in range(steps):
+            env.step(SLOTS[[slot]], stream.integers(env.action_counts(SLOTS[[slot]]).sum(1)))
+    return env
+
+
+def model_for(env, **options):
+    torch.manual_seed(0)
+    return build_model(env.task, ChartModelOptions(hidden_size=12, **options))
+
+
+@pytest.mark.parametrize(
+    ("encoder", "inputs"),
+    [
+        *product([*sorted(ENCODERS.keys() - {"table"}), "window"], ["cues"]),
+        *product(PAPER_ENCODERS, ["paper"]),
+    ],
+)
+def test_neighbours_later_steps_and_memory_change_no_score(env, encoder, inputs, monkeypatch):
+    monkeypatch.setattr("rllib_parse.families.chart.models.attention.BLOCK", 64)
+    if encoder == "window":
+        env = rllib_parse.make_packed("rllib_parse/Dependency-v0")
+        for slot in SLOTS:
+            env.reset(slot, env.examples[-1 - slot])
+        for _ in range(9):
+            env.step(SLOTS, env.observe(SLOTS).candidates.sizes // 2)
+    model = model_for(env, encoder=encoder, inputs=inputs)
+
+    def scores(packed):
+        return model(model.tensors(packed), values=True)
+
+    trajectories = [env.trajectory(slot) for slot in SLOTS]
+    alone = [
+        scores(env.replay([whole._replace(choices=whole.choices[:step], first=step)]))
+        for whole in trajectories
+        for step in range(len(whole.choices) + 1)
+    ]
+    assert_close(tuple(scores(env.replay(trajectories))), tuple(map(torch.cat, zip(*alone, strict=True))))
+
+    actor = Actor(model, env, len(SLOTS))
+    for slots in (SLOTS, SLOTS[[2, 0]], SLOTS, SLOTS[[1]], SLOTS):
+        remembered, observations = actor.scores(slots)
+        assert_close(torch.from_numpy(remembered), scores(observations).candidates.detach())
+        env.step(slots, observations.candidates.sizes - 1)
+
+
+def dense_edge(inputs, grammar, row, numbers=True):
+    """The paper's vector for an edge, written out."""
+    start, end, symbol, rule, dot = row[:5]
+    size = len(grammar.categories)
+    slots = torch.zeros(1 + grammar.max_rhs, size)
+    for slot, one in enumerate([symbol, *(grammar.rules[rule].rhs if rule >= 0 else ())]):
+        slots[slot] = torch.eye(size)[one] if one < size else inputs.word_vectors[one - size]
+    ones = [torch.eye(POSITIONS)[start], torch.eye(POSITIONS)[end], torch.eye(grammar.max_rhs + 1)[dot]]
+    return torch.cat([slots.flatten(), torch.cat(ones) * numbers])
+
+
+def dense_weight(inputs, role):
+    return torch.cat([inputs.symbols[role].flatten(0, 1), inputs.numbers[role]])
+
+
+def test_the_papers_actions_equal_their_dense_form(env):
+    model = model_for(env, inputs="paper")
+    env.reset(2, 2)
+    while not env.action_counts(SLOTS[[2]]).all():  # Until all three kinds are on offer.
+        env.step(SLOTS[[2]], env.shortest_finish(2)[1][-1:])
+    inputs, batch = model.encoder.inputs, model.tensors(env.observe(SLOTS[[2]]))
+    edges, actions = (
+        [dense_edge(inputs, env.grammar, row) for row in batch.sequences["edges"].values.tolist()],
+        [],
+    )
+    for row in batch.candidates.values.tolist():
+        kind, extends, child = row[5:]
+        if kind == 0:
+            actions.append(torch.zeros(2 * len(edges[0])))
+        else:
+            pair = (
+                [edges[child], dense_edge(inputs, env.grammar, row, False)]
+                if kind == 1
+                else [edges[extends], edges[child]]
+            )
+            actions.append(torch.cat(pair))
+    assert set(batch.candidates["kind"].tolist()) == {0, 1, 2}
+    weight = torch.cat([dense_weight(inputs, "first"), dense_weight(inputs, "second")])
+    assert_close(summed(inputs.candidate_terms(batch)), torch.stack(actions) @ weight)
+
+
+@pytest.mark.parametrize("name", ["RNN", "GRU", "LSTM"])
+def test_a_two_way_encoder_equals_torchs_on_dense_inputs(env, name):
+    model = model_for(env, encoder=f"bi{name.lower()}", inputs="paper")
+    encoder, batch = model.encoder, model.tensors(env.observe(SLOTS[[2]]))
+    assert isinstance(encoder, recurrent.RecurrentEncoder)
+    dense = torch.stack(
+        [dense_edge(encoder.inputs, env.grammar, row) for row in batch.sequences["edges"].values.tolist()]
+    )
+    reference, weights = getattr(torch.nn, name)(dense.shape[1], 12, bidirectional=True), {}
+    halves = dense_weight(encoder.inputs, "edge").chunk(2, 1)
+    for suffix, cell, half in zip(
+        ["l0", "l0_reverse"], [encoder.onward, encoder.reverse], halves, strict=True
+    ):
+        torch.nn.init.normal_(cell.bias, std=0.2)
+        parts = {
+            "weight_ih": half.T,
+            "weight_hh": cell.weight.T,
+            "bias_ih": 0 * cell.bias,
+            "bias_hh": cell.bias,
+        }
+        weights |= {f"{part}_{suffix}": value for part, value in parts.items()}
+    final = torch.func.functional_call(reference, weights, dense)[1]
+    theirs, ours = (final[0] if name == "LSTM" else final).flatten(), encoder(batch).states[0]
+    assert_close(ours, theirs)
+    learnt = [
+        encoder.onward.weight,
+        encoder.reverse.weight,
+        encoder.onward.bias,
+        encoder.inputs.symbols["edge"],
+    ]
+    assert_close(*(torch.autograd.grad(output.square().sum(), learnt) for output in (ours, theirs)))
+
+
+@pytest.mark.parametrize("cell_class", cells.COMPILED_CELLS)
+def test_the_compiled_pass_equals_the_plain_one(cell_class, monkeypatch):
+    torch.manual_seed(0)
+    cell, first, length = cell_class(13), torch.randint(20, (70,)), torch.randint(10, (70,))
+    gates = (4 * torch.randn(30, 13 * cell.gate_count)).requires_grad_()
+    carry, found = torch.randn(70, 13 * cell.carry_count, requires_grad=True), []
+    for compiled_cells in (cells.COMPILED_CELLS, ()):
+        monkeypatch.setattr(cells, "COMPILED_CELLS", compiled_cells)
+        carries = cell.read(gates, first, length, 1, carry)[0]
+        found.append((carries, *torch.autograd.grad(carries.sin().sum(), [gates, carry, *cell.parameters()])))
+    assert_close(*found, atol=1e-4, rtol=1e-4)
+
+
+def test_attention_equals_torchs_with_its_outputs_averaged(env):
+    model = model_for(env, encoder="attention")
+    batch = model.tensors(env.observe(SLOTS[[2]]))
+    parts = model.encoder.inputs.edge_vectors(batch.sequences["edges"].values)[None].chunk(3, 2)
+    assert_close(
+        model.encoder(batch).states, torch.nn.functional.scaled_dot_product_attention(*parts).mean(1)
+    )
+
+
+def test_the_fused_layer_equals_plain_torch():
+    torch.manual_seed(0)
+    tables, weight = (
+        [torch.randn(size, 19, requires_grad=True) for size in (3, 8)],
+        torch.randn(19, requires_grad=True),
+    )
+    terms, outer = [Term(table, torch.randint(len(table), (50,))) for table in tables], torch.randn(50).relu()
+    plain = summed(terms).relu() @ weight
+    # Other precisions, like other devices, take the uncompiled path.
+    unfused = score_terms([Term(rows.double(), index) for rows, index in terms], weight.double()).float()
+    for scores in (score_terms(terms, weight), unfused):
+        assert_close(scores, plain)
+        assert_close(
+            *(
+                torch.autograd.grad(one, [*tables, weight], outer, retain_graph=True)
+                for one in (scores, plain)
+            )
+        )
+    with pytest.raises(IndexError, match="outside its rows"):
+        score_terms([Term(tables[0], torch.tensor([3]))], weight)
+
+
+def test_a_detached_value_trains_only_its_head(env):
+    model = model_for(env, detach_value=True)
+    model(model.tensors(env.observe(SLOTS)), values=True).values.sum().backward()
+    assert {name.split(".")[0] for name, weight in model.named_parameters() if weight.grad is not None} == {
+        "value_head"
+    }
+
+
+def test_choices_stay_within_their_groups():
+    rows = Rows(np.zeros((6, 1)), np.array([0, 1, 4, 6]), ("any",))
+    scores = np.array([-9.0, 1, 3, 3, 0, np.log(3)])
+    assert groups.best_choices(scores, rows).tolist() == [0, 1, 1]
+    stream = np.random.default_rng(0)
+    assert np.mean([groups.sampled_choices(scores, rows, stream)[2] for _ in range(2000)]) == pytest.approx(
+        0.75, abs=0.03
+    )
+    logits = torch.from_numpy(scores)
+    expected = torch.cat([part.log_softmax(0) for part in logits.split([1, 3, 2])])
+    assert_close(groups.log_softmax(logits + 1000, rows.map(torch.from_numpy)), expected)
+
+
+def test_the_table_knows_a_chart_whatever_its_order():
+    env = make_packed("rllib_parse/Height4-v0")
+    for slot, choices in enumerate([[0, 0, 1], [0, 1, 0], [0, 1]]):
+        env.reset(slot, 0)
+        for choice in choices:
+            env.step(SLOTS[[slot]], np.array([choice]))
+    table = build_model(env.task, ChartModelOptions(encoder="table"))
+    keys = [set(table.keys(table.tensors(env.observe(SLOTS[[slot]])))) for slot in SLOTS]
+    assert keys[0] == keys[1] and len(keys[0]) > 1 and keys[0].isdisjoint(keys[2])

@@ -1,0 +1,96 @@
+"""What test_gpu_path.py runs in its second process, which alone may import the fake device."""
+
+from collections import Counter
+from contextlib import ExitStack
+from unittest import mock
+
+import numpy as np
+import torch
+
+import rllib_parse
+from rllib_parse.families.chart.models.options import ChartModelOptions
+from rllib_parse.models.building import build_model
+from rllib_parse.models.policy import Actor
+from rllib_parse.training.engine.learner import ArrayLearner
+from tests.training.gpu.fake_device import COUNTS, DEVICE, counting, fake_gpu
+
+_ray = ExitStack()
+
+
+def start():
+    torch.set_num_threads(1)
+    _ray.enter_context(rllib_parse.local_ray(1))
+
+
+def stop():
+    _ray.close()
+
+
+def known_faults():
+    class Faulty:
+        def act(self):
+            weight = torch.ones(3, device=DEVICE)
+            sent = torch.arange(3).to(DEVICE)
+            return (sent + 1).tolist(), (weight[torch.tensor([1])] * sent).sum().item()
+
+    with fake_gpu(), counting(Faulty, "act") as calls:
+        Faulty().act()
+        try:
+            torch.ones(3, device=DEVICE) + torch.ones(3)
+        except RuntimeError as error:
+            return calls[0], str(error)
+
+
+def train(preset, flags, out):
+    """Trains and resumes on the GPU, and then evaluates, exports and resumes without it."""
+    descend, steps, devices = ArrayLearner.descend, flags["steps"], []
+
+    def counted_descend(*arguments):
+        COUNTS["descents"] += 1
+        descend(*arguments)
+
+    def run(*config, **keywords):
+        results = []
+        found = rllib_parse.train(*config, out=out, watcher=results.append, **keywords)
+        devices.append(results[-1]["device"])
+        return found["return"]
+
+    with fake_gpu(), mock.patch.object(ArrayLearner, "descend", counted_descend):
+        with counting(ArrayLearner, "update") as updates, counting(Actor, "judge") as acts:
+            run(preset, validations=0, **flags)
+        on_gpu = run(resume=True, steps=2 * steps)
+    on_cpu = rllib_parse.evaluate(out, split="train")["return"]
+    rllib_parse.export(out, out.with_name("exported"))
+    run(resume=True, steps=3 * steps)
+    return {"updates": updates, "acts": acts, "returns": (on_gpu, on_cpu), "devices": devices}
+
+
+def on_both_devices(env_id, keywords, options):
+    """For the CPU and then the GPU: a batch's scores, values and gradients, and five steps' acting scores."""
+    found, slots = [], np.arange(3)
+    for device in ("cpu", DEVICE):
+        env = rllib_parse.make_packed(env_id, **keywords)
+        for slot in slots:
+            env.reset(slot, env.examples[slot])
+        torch.manual_seed(0)
+        model, arrays = build_model(env.task, ChartModelOptions(hidden_size=12, **options)).eval(), []
+        with fake_gpu():
+            actor = Actor(model.to(device), env, len(slots))
+            for _ in range(5):
+                scores, observations = actor.scores(slots)
+                env.step(slots, observations.candidates.sizes // 2)
+                arrays.append(scores)
+            before = Counter(COUNTS)
+            outputs = model(model.tensors(env.replay([env.trajectory(slot) for slot in slots])), values=True)
+            sum(one.sin().sum() for one in outputs).backward()
+            cost = COUNTS - before
+            gradients = [one.grad for one in model.parameters() if one.grad is not None]
+            found.append(arrays + [one.detach().cpu().numpy() for one in (*outputs, *gradients)])
+    return *found, cost
+
+
+def train_on_cpu_by_choice(out):
+    with fake_gpu():
+        results, before = [], COUNTS["kernels"]
+        rllib_parse.train(algo="a2c", steps=128, hidden_size=8, device="cpu", out=out, watcher=results.append)
+    return results[-1]["device"], COUNTS["kernels"] - before

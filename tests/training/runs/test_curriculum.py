@@ -1,0 +1,107 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+import rllib_parse
+from rllib_parse import Grammar, InputError, Task
+from rllib_parse.analysis.runs import find_runs
+from rllib_parse.families.chart.env.options import EpisodeOptions
+from rllib_parse.families.chart.models.options import ChartModelOptions
+from rllib_parse.models.building import build_model
+from rllib_parse.models.policy import Policy
+from rllib_parse.models.warm_start import carried_weights
+from rllib_parse.models.weights import load_weights, numpy_weights
+from rllib_parse.training.config.files import read_config
+from rllib_parse.training.config.options import train_options
+from tests.families.chart.grammars import HE_SIGHED
+
+SMALL = {"encoder": "boundary", "hidden_size": 8, "validations": 0}
+STAGES = [
+    {"algo": "dagger", "height": 4, "steps": 512},
+    {"algo": "dagger", "height": 5, "steps": 256, "lr": 0.001},
+]
+
+
+def first_scores(model, grammar):
+    env, only = (
+        rllib_parse.make_packed("rllib_parse/Chart-v0", grammar=grammar, sentences=["He sighed"]),
+        np.arange(1),
+    )
+    env.reset(0, 0)
+    for choice in (0, 1, 0, 1):
+        env.step(only, np.array([choice]))
+    return model(model.tensors(env.replay([env.trajectory(0)])), values=True)
+
+
+@pytest.mark.parametrize("encoder", ["gru", "boundary", "reader"])
+def test_weights_are_carried_by_symbol(encoder):
+    options = ChartModelOptions(encoder=encoder, hidden_size=8)
+    # The new symbols sort first, so that every index changes, and the sentence cannot use them.
+    old, new = Grammar.from_text(HE_SIGHED), Grammar.from_text(HE_SIGHED + "A-X -> B B B B B\nB -> 'Ah'")
+    source, target = build_model(Task(old), options), build_model(Task(new), options)
+    for weight in source.parameters():
+        torch.nn.init.normal_(weight, std=0.2)
+    carried = carried_weights(Policy(source, Task(old), options, EpisodeOptions()), new, options, seed=0)
+    load_weights(target, numpy_weights(target) | carried)
+    assert_close(first_scores(target, new), first_scores(source, old))
+
+
+def test_a_warm_start_crosses_algorithms_and_inherits_the_shape(trained_run, tmp_path):
+    results = rllib_parse.train(
+        algo="dqn", init_from=trained_run.path, steps=64, validations=0, out=tmp_path / "a"
+    )
+    assert results["regret"] == trained_run.results["regret"]  # DQN has made no update yet.
+    with pytest.raises(InputError, match="hidden_size=32, so this one must too"):
+        rllib_parse.train(init_from=trained_run.path, hidden_size=8, out=tmp_path / "b")
+    with pytest.raises(InputError, match="no such folder"):
+        rllib_parse.train(init_from=tmp_path / "none", out=tmp_path / "b")
+    assert not (tmp_path / "b").exists()
+
+
+def test_a_curriculum_climbs_and_resumes_after_a_move(ray_session, tmp_path):
+    def stop_in_the_second_stage(result):
+        if result["steps"] == 256:
+            raise KeyboardInterrupt
+
+    settings = SMALL | {"algo": "dqn", "double_q": False, "height": 5, "steps": 64, "curriculum": STAGES}
+    with pytest.raises(KeyboardInterrupt):
+        rllib_parse.train(out=tmp_path / "run", watcher=stop_in_the_second_stage, **settings)
+    run = shutil.move(tmp_path / "run", tmp_path / "moved")
+    finished_at = (run / "stages/1/results.json").stat().st_mtime_ns
+    rllib_parse.train(out=run, resume=True)
+    assert (run / "stages/1/results.json").stat().st_mtime_ns == finished_at
+    first, second, last = (rllib_parse.load_policy(run / name) for name in ("stages/1", "stages/2", ""))
+    assert (first.task.name, last.task.name) == ("sample, height 4", "sample, height 5")
+    assert_close(last.model.state_dict(), second.model.state_dict())
+    assert 0 < (second.model.output.weight - first.model.output.weight).abs().max() < 0.002
+    assert find_runs([tmp_path]) == [run]
+
+
+@pytest.mark.parametrize(
+    ("stage", "message"),
+    [
+        ({"hieght": 4}, "stage 2 of the curriculum: unknown option"),
+        ({"hidden_size": 4}, "only the run may"),
+        ({"algo": "dagger", "clip": 0.1}, "does not apply"),
+        ({"height": 30}, "no tree is left"),
+    ],
+)
+def test_a_bad_stage_is_refused_before_any_is_trained(tmp_path, stage, message):
+    with pytest.raises(InputError, match=message):
+        rllib_parse.train(out=tmp_path / "run", curriculum=[STAGES[0], stage], **SMALL)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_configuration_has_a_case_for_each_height(tmp_path):
+    for name, heights in (("best", range(4, 9)), ("best-rewards", range(4, 7))):
+        found = [train_options(read_config(name, {"height": str(height)})) for height in heights]
+        assert [options.height for options in found] == list(heights)
+        assert {options.algo in ("lols", "dagger") for options in found} == {name == "best"}
+    with pytest.raises(InputError, match="cases for env=dependency; height=4; height=5"):
+        read_config("best", {"height": 9})
+    (tmp_path / "bad.yaml").write_text("cases: [{steps: 3}]")
+    with pytest.raises(InputError, match="under 'when'"):
+        read_config(tmp_path / "bad.yaml")

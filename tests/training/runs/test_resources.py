@@ -1,0 +1,79 @@
+"""Which device a run takes, and what it says of that."""
+
+import pytest
+import torch
+
+import rllib_parse
+from rllib_parse import InputError
+from rllib_parse.core.errors import InputWarning
+
+pytestmark = pytest.mark.usefixtures("ray_session")
+SMALL = {"algo": "a2c", "steps": 128, "hidden_size": 8}
+no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+
+
+@pytest.fixture
+def old_card(monkeypatch):
+    """Torch lists it, and has no kernels for it."""
+    ones = torch.ones
+
+    def refusing(*shape, device=None, **keywords):
+        if str(device) == "cuda":
+            raise RuntimeError("CUDA error: no kernel image is available\nCompile with TORCH_USE_CUDA_DSA")
+        return ones(*shape, device=device, **keywords)
+
+    class Seen:
+        cuda = type("Cuda", (), {"is_available": staticmethod(lambda: True)})
+        device, ones = torch.device, staticmethod(refusing)
+
+    monkeypatch.setattr("rllib_parse.training.runs.resources.torch", Seen)
+
+
+def test_an_unusable_gpu_is_passed_over_with_its_reason(old_card, tmp_path):
+    results = []
+    with pytest.warns(
+        InputWarning, match="learning is on the CPU: CUDA error: no kernel image is available$"
+    ):
+        rllib_parse.train(out=tmp_path, watcher=results.append, **SMALL)
+    assert results[-1]["device"] == "cpu"
+
+
+def test_an_unusable_gpu_that_was_asked_for_is_an_error(old_card, tmp_path):
+    with pytest.raises(InputError, match=r"cannot be used: CUDA error: no kernel image.*--device cpu"):
+        rllib_parse.train(out=tmp_path / "run", device="cuda", **SMALL)
+    assert not (tmp_path / "run").exists()
+
+
+def test_two_learners_may_not_share_a_gpu(cli, tmp_path):
+    done = cli("train", "--learners", 2, "--gpus-per-learner", 0.5, "--out", tmp_path)
+    assert done.status and "2 learners cannot share a GPU" in done.err
+
+
+def test_the_device_is_printed(cli, tmp_path):
+    done = cli("train", "--algo", "a2c", "--steps", 128, "--device", "cpu", "--out", tmp_path)
+    assert not done.status and done.err.count("Learning on cpu\n") == 1
+
+
+@no_gpu
+@pytest.mark.parametrize(
+    "command",
+    [
+        "train --out {folder}/run",
+        "sweep tune_configs/smoke.yaml --out {folder}/sweep",
+        "reproduce --agents dqn-gru --heights 4 --seeds 0 --out {folder}/paper",
+    ],
+)
+def test_every_command_that_trains_hears_the_choice(cli, command, tmp_path):
+    done = cli(*command.format(folder=tmp_path).split(), "--device", "cuda")
+    assert done.status and "GPU" in done.err and done.err.count("\n") == 1
+
+
+def test_read_trains_its_reader_on_the_chosen_device(cli, tmp_path, monkeypatch):
+    def train(config, device, **_):
+        raise InputError(f"{config} would learn on {device}")
+
+    monkeypatch.setattr("rllib_parse.families.chart.reader.effort.has_standard_reader", lambda: False)
+    monkeypatch.setattr("rllib_parse.training.runs.run.train", train)
+    assert (
+        "reader would learn on cpu" in cli("read", "examples/stimuli.csv", "--train", "--device", "cpu").err
+    )
