@@ -18,13 +18,20 @@ RELEASED = {
 
 
 def test_every_released_name_is_there_and_takes_its_arguments():
+    changed = []
     for module, entries in RELEASED.items():
         for name, _, listed in (entry.removesuffix(")").partition("(") for entry in entries):
             found = attrgetter(name)(import_module(module))
             if listed and callable(found):
                 parameters = inspect.signature(getattr(found, "py_func", found)).parameters
-                now = [one for one in parameters if one not in ("self", "cls")]
-                assert now[: listed.count(",") + 1] == listed.split(","), f"{module}.{name}"
+                now = [
+                    one
+                    for one in parameters
+                    if one not in ("self", "cls") and "*" not in str(parameters[one])
+                ]
+                if now[: listed.count(",") + 1] != listed.split(","):
+                    changed.append(f"{module}.{name}({listed}): {now}")
+    assert not changed
 
 
 def test_old_paths_give_the_present_objects_and_mocks_reach_them():

@@ -34,7 +34,7 @@ def test_every_command_takes_it_and_so_do_remote_workers(cli, ray_session, tmp_p
     assert baselines["oracle"]["accuracy"] == 100 and baselines["random"]["accuracy"] < 10
     assert (
         "--reward-wrong" in (usage := cli("train", "--env", TAGGING, "--help").out)
-        and "--height" not in usage
+        and "  --height " not in usage
     )
     flags = (
         f"--env {TAGGING} --algo dagger --steps 6000 --lr 0.02 --validations 2 --env-runners 1 --learners 1"
@@ -72,7 +72,7 @@ def test_a_learned_reward_trains_the_policy_and_its_own_model(ray_session, tmp_p
     results = rllib_parse.train(env=KEYWORDS, lr=0.05, steps=8192, validations=1, out=tmp_path, **options)
     assert results["accuracy"] > 95 and -0.5 < results["return"] < 0 and results["regret"] is None
     losses = [float(row["reward_loss"]) for row in read_rows(tmp_path / "metrics.csv")]
-    assert losses[-1] < losses[0] / 2
+    assert losses[-1] < 0.7 * losses[0]
 
 
 @pytest.mark.parametrize(

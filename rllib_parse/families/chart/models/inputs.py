@@ -19,8 +19,8 @@ POSITIONS = 32  # Later ones share the last row, so that no weight depends on a 
 class Inputs(nn.Module):
     """The base of the ways to turn edges and candidates into vectors.
 
-    An edge's *form* is its rule and dot, or a leaf's word. `form_symbols` [forms, place_count] has the symbols
-    of each, with -1 for none.
+    An edge's *form* is its rule and dot, or a leaf's word. `form_symbols` [forms, place_count] has the
+    symbols of each, with -1 for none.
     """
 
     word_vectors: Tensor
