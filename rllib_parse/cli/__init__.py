@@ -70,7 +70,7 @@ def _load(name: str, arguments: list[str]) -> Callable[..., None]:
     return command
 
 
-def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+def _show_warning(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
     if issubclass(category, InputWarning):
         print(f"warning: {message}", file=sys.stderr)
 

@@ -10,7 +10,7 @@ from rllib_parse.core.files import escaped, json_text
 from rllib_parse.core.registry import family_named
 
 
-def print_json(value: Any) -> None:
+def print_json(value: object) -> None:
     print(json_text(value))
 
 
@@ -24,7 +24,7 @@ def print_document(text: str) -> None:
     sys.stdout.flush()
 
 
-def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table

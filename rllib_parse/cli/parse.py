@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -28,7 +28,7 @@ def parse(
     column: Column = None,
     out: Annotated[Path | None, typer.Option(help="The file to write. By default, standard output.")] = None,
     as_json: Json = False,
-    **options: Any,
+    **options: object,
 ) -> None:
     """Show the tree and the steps for your own sentences. A dependency run writes CoNLL-U.
 

@@ -34,10 +34,10 @@ def read(
     train: Annotated[
         bool, typer.Option("--train", help="Train the standard reader if need be, without asking.")
     ] = False,
-    device: Device = None,
     out: Annotated[
         Path | None, typer.Option(help="The CSV file to write. By default, standard output.")
     ] = None,
+    device: Device = None,
     **options: Any,
 ) -> None:
     """Write a table of the effort at each word of your stimuli.

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -27,7 +27,7 @@ def reproduce(
     seeds: Annotated[str, typer.Option(help="Each is a training seed and a new 90/10 split.")] = "0,1,2,3",
     resume: Annotated[bool, typer.Option("--resume", help="Run only what the folder lacks.")] = False,
     as_json: Json = False,
-    **options: Any,
+    **options: object,
 ) -> None:
     """Train the paper's agents. They take the paper's settings, not the defaults below; flags override both.
 

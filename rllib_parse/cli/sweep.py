@@ -16,8 +16,8 @@ def sweep(
     storage: Annotated[str | None, typer.Option(help="A shared folder or a bucket, for the trials.")] = None,
     address: Annotated[str | None, typer.Option(help="Join this running Ray cluster, or 'auto'.")] = None,
     cpus: Annotated[int | None, typer.Option(min=1, help="The CPUs that a local Ray may hand out.")] = None,
-    device: Device = None,
     as_json: Json = False,
+    device: Device = None,
 ) -> None:
     """Search settings on validation, then train the winner afresh and test it once.
 

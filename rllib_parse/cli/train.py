@@ -36,7 +36,7 @@ def train(
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the run's last checkpoint.")] = False,
     as_json: Json = False,
-    **options: Any,
+    **options: object,
 ) -> None:
     """Train an agent, and save the run. Flags override the configuration.
 

@@ -2,9 +2,9 @@
 
 import weakref
 from math import prod
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from rllib_parse.core.compiled import borrowing, inlined
 
@@ -18,7 +18,7 @@ class Blanks:
     Memory is used again only once nothing refers to its array, or to any view of that.
     """
 
-    def __init__(self, shape: tuple[int, ...], dtype: Any) -> None:
+    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
         self.shape, self.dtype = shape, np.dtype(dtype)
         self._copy_bytes = prod(shape) * self.dtype.itemsize
         self._lent: list[tuple[bytearray, weakref.ref[np.ndarray]]] = []
@@ -33,7 +33,7 @@ class Blanks:
         _wipe(words.reshape(copies, -1, STRETCH))
         return words.view(self.dtype).reshape(copies, *self.shape)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Blanks, (self.shape, self.dtype)
 
 

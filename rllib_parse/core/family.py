@@ -65,7 +65,7 @@ class Family(ABC, Generic[TaskT, EnvT]):
         """Reads a corpus. `options` has the fields of `task_options`. Only the driver calls it."""
 
     @abstractmethod
-    def make_packed(self, **keywords: Any) -> EnvT:
+    def make_packed(self, **keywords: object) -> EnvT:
         """The keywords are `task` or the task's options, the episode's options, and `PlayOptions`."""
 
     @abstractmethod

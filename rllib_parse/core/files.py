@@ -11,7 +11,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 
@@ -78,7 +77,7 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
-def write_output(path: StrPath, text: str, *inputs: Any) -> None:
+def write_output(path: StrPath, text: str, *inputs: object) -> None:
     """Writes the file that a user has named as --out, unless it is one of the `inputs`."""
     target = Path(path).expanduser()
     if any(isinstance(one, str | Path) and Path(one).resolve() == target.resolve() for one in inputs):
@@ -94,7 +93,7 @@ def escaped(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
 
 
-def json_text(value: Any) -> str:
+def json_text(value: object) -> str:
     """Strict JSON, which has no NaN or infinity: the one becomes null, and the other "Infinity"."""
     plain = json.loads(json.dumps(value), parse_constant=lambda name: None if name == "NaN" else name)
     return json.dumps(plain, indent=1)

@@ -22,7 +22,7 @@ class ParsingEnv(gym.Env[Observation, int]):
     metadata = METADATA
     padding_class: ClassVar[type[BasePadding]]
 
-    def __init__(self, render_mode: str | None = None, **keywords: Any) -> None:
+    def __init__(self, render_mode: str | None = None, **keywords: object) -> None:
         self.render_mode = render_mode
         self._padding = self.padding_class.make(**keywords)
         self.packed = self._padding.env
@@ -80,7 +80,7 @@ class ParsingVectorEnv(gym.vector.VectorEnv):
         observations: Literal["padded", "packed"] = "padded",
         render_mode: str | None = None,
         max_episode_steps: int | None = None,
-        **keywords: Any,
+        **keywords: object,
     ) -> None:
         if keywords.pop("actions", "select") != "select":
             raise InputError("generated actions are a wrapper: ask for vectorization_mode='sync'")
@@ -108,7 +108,7 @@ class ParsingVectorEnv(gym.vector.VectorEnv):
         self._ended[:] = False
         return self._observe(), {}
 
-    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+    def step(self, actions: object) -> tuple[object, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         if self._first_actions is None:
             raise gym.error.ResetNeeded("no episodes are running: call reset()")
         # An ended episode ignores its action, and earns nothing.

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Sequence
-from typing import Any, Literal, Self, get_args
+from typing import Literal, Self, get_args
 
 from pydantic import field_validator, model_validator
 
@@ -31,7 +31,7 @@ class CorpusOptions(Options):
 
     @field_validator("shares", mode="before")
     @classmethod
-    def _read_shares(cls, value: Any) -> Any:
+    def _read_shares(cls, value: object) -> object:
         shares = re.split(r"[/,\s]+", value.strip()) if isinstance(value, str) else value
         if not isinstance(shares, list | tuple) or len(shares) != 3:
             raise ValueError("give three numbers, such as 80/10/10")

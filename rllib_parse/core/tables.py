@@ -12,7 +12,7 @@ _FORMULA = re.compile(r"(?![-+]?[\d.,]+(?:[eE][-+]?\d+)?\Z|-+\Z)[=+\-@]")
 
 
 def _cells(table: Table) -> list[list[str]]:
-    def text(value: Any) -> str:
+    def text(value: object) -> str:
         return (
             ""
             if value is None
@@ -46,7 +46,7 @@ def latex(table: Table, caption: str) -> str:
 
 
 def csv_text(table: Table) -> str:
-    def cell(value: Any) -> Any:
+    def cell(value: object) -> Any:
         """A spreadsheet would run text that starts like a formula. A number or a dash is none."""
         return "'" + value if isinstance(value, str) and _FORMULA.match(value) else value
 

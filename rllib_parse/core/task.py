@@ -91,7 +91,7 @@ class BaseTask:
     def json_text(self) -> str:
         return json.dumps(self.to_json())
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """RLlib pickles a task many times for each checkpoint, which tree by tree takes a minute."""
         return task_from_text, (self.json_text,)
 

@@ -5,7 +5,7 @@ import io
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rllib_parse.core.errors import InputError, warn
 from rllib_parse.core.files import StrPath, naming, read_bytes, read_text
@@ -137,7 +137,7 @@ def _text_rows(text: str, delimiter: str) -> list[Line]:
 def _workbook_rows(path: StrPath) -> list[list[Line]]:
     import openpyxl
 
-    def text(value: Any) -> str:
+    def text(value: object) -> str:
         return "" if value is None else str(value).removesuffix(" 00:00:00")
 
     data = read_bytes(path)

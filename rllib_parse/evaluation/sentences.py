@@ -1,7 +1,6 @@
 """Parses a user's own sentences, with a trained agent or with the oracle."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from rllib_parse.core.errors import InputError
 from rllib_parse.core.files import StrPath
@@ -19,7 +18,7 @@ def parse(
     grammar: Symbols | StrPath | None = None,
     file: StrPath | None = None,
     columns: Sequence[str] = (),
-    **options: Any,
+    **options: object,
 ) -> Parses:
     """Each sentence's `words`, `tree` and `steps`, with what its family adds; or with no tree, the `reason`.
 

@@ -1,7 +1,5 @@
 """The look-up table of tabular Q-learning."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
@@ -34,7 +32,7 @@ class Table(Model):
         destination[prefix + "keys"] = torch.tensor(list(self.entries), dtype=torch.int64)
         destination[prefix + "values"] = torch.tensor(list(self.entries.values()))
 
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *_: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *_: object) -> None:  # type: ignore[override]
         self.entries = dict(
             zip(state[prefix + "keys"].tolist(), state[prefix + "values"].tolist(), strict=True)
         )

@@ -1,7 +1,6 @@
 """A model's weights as NumPy arrays, the form in which they travel."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +14,7 @@ def numpy_weights(model: nn.Module) -> dict[str, np.ndarray]:
     return dict(zip(state, download(list(state.values())), strict=True))
 
 
-def load_weights(model: nn.Module, weights: Mapping[str, Any], prefix: str = "") -> None:
+def load_weights(model: nn.Module, weights: Mapping[str, object], prefix: str = "") -> None:
     """RLlib's modules hold the model under a `prefix`, beside whatever else they have."""
     own = {name.removeprefix(prefix): array for name, array in weights.items() if name.startswith(prefix)}
     model.load_state_dict({name: torch.tensor(array) for name, array in own.items()})

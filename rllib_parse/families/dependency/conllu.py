@@ -6,7 +6,7 @@ no tree. This reader also keeps every line as it was, so that a parse need chang
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rllib_parse.core.errors import InputError, warn
 
@@ -54,7 +54,9 @@ class Block(NamedTuple):
     place: str = ""  # Its file and first line, for messages.
 
     @classmethod
-    def of_tokens(cls, spaced: Sequence[Sequence[str]], comments: Mapping[str, Any], number: int) -> "Block":
+    def of_tokens(
+        cls, spaced: Sequence[Sequence[str]], comments: Mapping[str, object], number: int
+    ) -> "Block":
         """`spaced` holds the tokens of each stretch of text between spaces."""
         ours = {"sent_id": number, "text": " ".join(map("".join, spaced))}
         theirs = {"input_" * (name in ours) + name: value for name, value in comments.items()}

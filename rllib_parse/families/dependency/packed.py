@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class PackedDependencyEnv(BasePackedEnv[DependencyTask, DependencySentence]):
 
     task_class = DependencyTask
 
-    def __init__(self, task: DependencyTask | None = None, **keywords: Any) -> None:
+    def __init__(self, task: DependencyTask | None = None, **keywords: object) -> None:
         self.options = options = self.checked_options(DependencyEnvOptions, keywords)
         super().__init__(task or build_task(options), options)
         self.vocabulary = vocabulary = self.task.grammar

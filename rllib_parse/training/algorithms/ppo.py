@@ -48,16 +48,16 @@ class PPOLearner(A2CLearner):
         advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-6)
         return OldPolicy(taken, returns, advantages, importance)
 
-    def clipped_loss(self, steps: Steps, old: OldPolicy) -> Tensor:
+    def clipped_loss(self, steps: Steps, before: OldPolicy) -> Tensor:
         logits, values = self.score(steps, values=True)
         assert values is not None
         log_probabilities = log_softmax(logits, steps.batch.candidates)
-        ratio = (log_probabilities[steps.taken] - old.log_probabilities).exp()
+        ratio = (log_probabilities[steps.taken] - before.log_probabilities).exp()
         clipped = ratio.clamp(1 - self.config.clip_param, 1 + self.config.clip_param)
-        gains = torch.minimum(ratio * old.advantages, clipped * old.advantages)
-        policy_loss, errors = -weighted_mean(gains, old.importance), old.returns - values[steps.state]
+        gains = torch.minimum(ratio * before.advantages, clipped * before.advantages)
+        policy_loss, errors = -weighted_mean(gains, before.importance), before.returns - values[steps.state]
         self.log(clip_fraction=(ratio != clipped).float().mean())
-        return self.total_loss(steps, policy_loss, errors, log_probabilities, old.importance)
+        return self.total_loss(steps, policy_loss, errors, log_probabilities, before.importance)
 
 
 class PPOConfig(A2CConfig):

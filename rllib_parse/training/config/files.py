@@ -21,7 +21,7 @@ def presets(family: Family) -> dict[str, Path]:
     return {path.stem: path for folder in folders for path in sorted(folder.glob("*.yaml"))}
 
 
-def read_config(config: StrPath, flags: Mapping[str, Any] | None = None) -> dict[str, Any]:
+def read_config(config: StrPath, flags: Mapping[str, object] | None = None) -> dict[str, Any]:
     """The checked contents of a file or a preset.
 
     A file may end in `cases`: a list of further options, each for when its `when` agrees with the `flags`.
@@ -48,7 +48,7 @@ def _locate(config: StrPath, family: Family) -> tuple[Path, Family]:
 
 
 def _matching_case(
-    cases: object, values: dict[str, Any], flags: Mapping[str, Any], config: StrPath
+    cases: object, values: dict[str, Any], flags: Mapping[str, object], config: StrPath
 ) -> dict[str, Any]:
     if not (
         isinstance(cases, list)

@@ -59,7 +59,7 @@ class RunOptions(Options):
 
     @field_validator("steps", "episodes", mode="before")
     @classmethod
-    def _scientific(cls, value: Any) -> Any:
+    def _scientific(cls, value: object) -> object:
         return float(value) if isinstance(value, str) and "e" in value.lower() else value
 
     @property
@@ -81,17 +81,17 @@ class AgentOptions(Options):
 
     @field_validator("algo_options", mode="before")
     @classmethod
-    def _from_flag(cls, value: Any) -> Any:
+    def _from_flag(cls, value: object) -> object:
         return parse_yaml(value, "--algo-options") if isinstance(value, str) else value
 
     @field_validator("curriculum", mode="before")
     @classmethod
-    def _list_from_flag(cls, value: Any) -> Any:
+    def _list_from_flag(cls, value: object) -> object:
         return parse_yaml(f"stages: {value}", "--curriculum")["stages"] if isinstance(value, str) else value
 
     @field_validator("init_from", mode="before")
     @classmethod
-    def _run_as_text(cls, value: Any) -> Any:
+    def _run_as_text(cls, value: object) -> object:
         return str(value) if isinstance(value, Path) else value
 
 
@@ -114,7 +114,7 @@ def train_options(values: Mapping[str, object] | None = None, /, **more: object)
     return group.checked({**family.defaults, **without_foreign(family, given, group.model_fields)})
 
 
-def overridden(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def overridden(values: Mapping[str, object], changes: Mapping[str, object]) -> dict[str, Any]:
     """A budget among the changes replaces the old one, of whatever kind."""
     cleared = dict.fromkeys(Budget._fields) if any(changes.get(name) for name in Budget._fields) else {}
     return {**values, **cleared, **changes}

@@ -38,7 +38,7 @@ def module_spec(
     task: BaseTask,
     word_vectors: np.ndarray | None = None,
     first_weights: Weights | None = None,
-    **options: Any,
+    **options: object,
 ) -> RLModuleSpec:
     """For `config.rl_module(rl_module_spec=...)`. The keywords are the family's model options."""
     given = {"task": task, "word_vectors": word_vectors, "first_weights": first_weights}

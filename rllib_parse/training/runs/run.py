@@ -39,7 +39,7 @@ def train(
     resume: bool = False,
     watcher: Watcher | None = None,
     materials: RunData | None = None,
-    **flags: Any,
+    **flags: object,
 ) -> dict[str, Any]:
     """Trains an agent, saves the run in `out`, and returns its results beside the baselines'.
 
@@ -187,7 +187,7 @@ def _catching_signals() -> Iterator[threading.Event]:
     """The first Ctrl-C or SIGTERM lets the round end and be saved. A second stops at once."""
     stop = threading.Event()
 
-    def handle(*_: Any) -> None:
+    def handle(*_: object) -> None:
         if stop.is_set():
             raise KeyboardInterrupt
         stop.set()

@@ -49,7 +49,7 @@ class SweepPlan:
     fixed: dict[str, Any]
     spaces: dict[str, Space]  # One inside `algo_options` is named by its path, with dots.
 
-    def settings(self, drawn: Mapping[str, Any]) -> dict[str, Any]:
+    def settings(self, drawn: Mapping[str, object]) -> dict[str, Any]:
         """The training options for one value from each space."""
         settings = copy.deepcopy(self.fixed)
         for name, value in drawn.items():
@@ -112,7 +112,7 @@ def read_plan(path: StrPath) -> SweepPlan:
     return plan
 
 
-def _is_space(name: str, value: Any) -> bool:
+def _is_space(name: str, value: object) -> bool:
     return isinstance(value, dict) and (name != "algo_options" or not value.keys().isdisjoint(LISTS))
 
 

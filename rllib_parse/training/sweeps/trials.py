@@ -120,5 +120,5 @@ class Progress(tune.Callback):
             flush=True,
         )
 
-    def on_trial_error(self, iteration: int, trials: list, trial: Any, **_: Any) -> None:
+    def on_trial_error(self, iteration: int, trials: list, trial: object, **_: object) -> None:
         print(f"{trial}: failed", file=sys.stderr, flush=True)

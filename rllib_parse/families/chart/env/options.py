@@ -1,7 +1,7 @@
 """The options of a task, and the rules of an episode."""
 
 import os
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import field_validator
 
@@ -19,7 +19,7 @@ class TaskOptions(RungOptions):
 
     @field_validator("grammar", mode="before")
     @classmethod
-    def _path_as_text(cls, value: Any) -> Any:
+    def _path_as_text(cls, value: object) -> object:
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
@@ -35,6 +35,6 @@ class EpisodeOptions(SharedEpisodeOptions):
     reward_useless: float = option(-0.75, "The reward for any other edge.")
     max_forest: int = option(5_000_000, "Refuse a sentence whose forest has more links.", ge=1, le=10**9)
 
-    def optimal_return(self, steps: Any) -> Any:
+    def optimal_return(self, steps: int) -> float:
         """The return of a shortest finish of `steps` actions."""
         return self.reward_parse + self.reward_useful * (steps - 1)

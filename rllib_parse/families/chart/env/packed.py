@@ -163,7 +163,7 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
                 return f"the chart or its actions outgrew capacity={self.options.capacity}"
         return None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         episodes = [
             (slot, *playing, self.trajectory(slot).choices) for slot, playing in self._playing.items()
         ]

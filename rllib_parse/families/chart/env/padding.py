@@ -61,7 +61,7 @@ class Padding(BasePadding):
         self._blanks = {name: Blanks(shape, dtype) for name, shape, dtype in self._layout}
 
     @classmethod
-    def make(cls, **keywords: Any) -> "Padding":
+    def make(cls, **keywords: object) -> "Padding":
         return cls(sized_env(**keywords))
 
     def first_actions(self, slots: np.ndarray) -> np.ndarray:

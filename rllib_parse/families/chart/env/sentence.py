@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from rllib_parse.core.compiled import Record
 from rllib_parse.core.errors import InputError
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.families.chart.env.options import EpisodeOptions
@@ -14,10 +14,10 @@ from rllib_parse.families.chart.kernels import stepping
 from rllib_parse.families.chart.kernels.forest import Forest
 from rllib_parse.families.chart.kernels.gold import Gold
 
-_EMPTY: list[tuple[Any, Any]] = []
+_EMPTY: list[tuple[Record, Record]] = []
 
 
-def _empty_targets(grammar: Grammar) -> tuple[Any, Any]:
+def _empty_targets(grammar: Grammar) -> tuple[Record, Record]:
     """They hold nothing of the grammar, so one pair serves all."""
     if not _EMPTY:
         nothing = np.empty(0, np.int32)
@@ -46,7 +46,7 @@ class ChartSentence:
         return Gold(self.grammar, self.symbols, self.tree)
 
     @cached_property
-    def targets(self) -> tuple[Any, Any]:
+    def targets(self) -> tuple[Record, Record]:
         """The compiled forest and gold tree, of which the one that is not the target is empty."""
         no_forest, no_gold = _empty_targets(self.grammar)
         if self.options.target == "gold":

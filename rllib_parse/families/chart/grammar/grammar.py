@@ -206,7 +206,7 @@ class Grammar:
         symbols = [numbers.get(word) or numbers.get(shape_of(word), last_resort) for word in words]
         return np.array(symbols, np.int32)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Grammar, (self.categories, self.words, self.rules, self.start)
 
     def __deepcopy__(self, memo: dict) -> "Grammar":

@@ -5,7 +5,6 @@ An *item* is a rule with its dot after at least one symbol. `item_of` gives its 
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numba import types
@@ -79,7 +78,7 @@ def _new_tables(
     corner_rules: np.ndarray,
     corners: np.ndarray,
     is_added: np.ndarray,
-) -> Any:
+) -> Record:
     tables = structref.new(TABLES)
     tables.start, tables.category_count = start, category_count
     tables.symbol_count = len(corner_offsets) - 1

@@ -298,13 +298,8 @@ def _key(
     item, may_end, does_end, unmatched = match[ITEM], match[MAY_END], match[DOES_END], match[UNMATCHED]
     symbol, start, end, left, is_taken = rules.start, 0, size, 0, False
     if item != NONE:
-        symbol, start, end, left, child = (
-            row[SYMBOL],
-            row[START],
-            row[END],
-            rules.symbols_left[item],
-            rules.last_symbol[item],
-        )
+        symbol, start, end = row[SYMBOL], row[START], row[END]
+        left, child = rules.symbols_left[item], rules.last_symbol[item]
         is_taken = (child < rules.category_count) & state.taken[end, min(child, rules.category_count - 1)]
     spare = nearest_end(does_end) if does_end else NONE
     goals = state.onward[start, symbol]

@@ -3,8 +3,6 @@
 Candidates stand in the order in which they were licensed, with scan first while it is licensed.
 """
 
-from typing import Any
-
 import numba
 import numpy as np
 from numba import types
@@ -87,7 +85,7 @@ CHART = record(
 
 
 @compiled
-def new_chart(tables: Record, sentence: np.ndarray, end_is_marked: bool, word_budget: int) -> Any:
+def new_chart(tables: Record, sentence: np.ndarray, end_is_marked: bool, word_budget: int) -> Record:
     chart = structref.new(CHART)
     chart.tables, chart.sentence, chart.end_is_marked = tables, sentence, end_is_marked
     chart.words_read, chart.end_seen, chart.is_parsed = 0, False, False

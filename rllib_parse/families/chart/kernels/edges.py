@@ -1,7 +1,9 @@
 """The columns of edge and candidate rows, and their readable forms."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 from rllib_parse.families.chart.grammar.grammar import Grammar
 
@@ -46,7 +48,13 @@ class Action(NamedTuple):
     sources: tuple[Edge, ...] = ()
 
     @classmethod
-    def from_row(cls, row: Sequence[int], edges: Any, grammar: Grammar, words: Sequence[str]) -> "Action":
+    def from_row(
+        cls,
+        row: Sequence[int],
+        edges: Sequence[Sequence[int]] | np.ndarray,
+        grammar: Grammar,
+        words: Sequence[str],
+    ) -> "Action":
         if row[KIND] == SCAN:
             return cls("scan")
         sources = [

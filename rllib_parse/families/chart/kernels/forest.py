@@ -7,7 +7,6 @@ symbol. A word's constituent is its leaf. A link (parent, extends, child) is one
 import graphlib
 import math
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 from numba import types
@@ -90,7 +89,7 @@ def _contents(forest: Record) -> tuple[np.ndarray, int]:
 
 
 @compiled
-def _build(tables: Record, sentence: np.ndarray, max_links: int) -> tuple[Any, int, int]:
+def _build(tables: Record, sentence: np.ndarray, max_links: int) -> tuple[Record, int, int]:
     # Starting again with more room keeps the inner loops free of growth, at a third more work at most.
     room = min(1024, max_links)
     while True:
@@ -185,7 +184,7 @@ def mark_below(links: np.ndarray, marked: np.ndarray) -> None:
 
 
 @compiled
-def _prune(nodes: np.ndarray, steps: np.ndarray, links: np.ndarray, root: int) -> Any:
+def _prune(nodes: np.ndarray, steps: np.ndarray, links: np.ndarray, root: int) -> Record:
     useful = np.zeros(len(nodes), np.bool_)
     if root != NONE:
         useful[root] = True

@@ -1,7 +1,6 @@
 """One treebank tree as the target of an episode. It needs no forest, so any grammar and length will do."""
 
 from collections import Counter
-from typing import Any
 
 import numba
 import numpy as np
@@ -95,7 +94,7 @@ class Gold:
 
 
 @compiled
-def _new_gold(tables: Record, edges: np.ndarray, due: np.ndarray, brackets: np.ndarray) -> Any:
+def _new_gold(tables: Record, edges: np.ndarray, due: np.ndarray, brackets: np.ndarray) -> Record:
     gold = structref.new(GOLD)
     gold.edge_of, gold.beneath, gold.due, gold.brackets = (
         new_table(len(edges)),

@@ -1,7 +1,5 @@
 """Writes charts out as packed observations, from live episodes or from their recorded choices."""
 
-from typing import Any
-
 import numba
 import numpy as np
 from numba import types
@@ -113,7 +111,7 @@ def replay(
 
 
 @compiled
-def _new_packer(episodes: int, states: int, most_edges: int, candidates: int) -> Any:
+def _new_packer(episodes: int, states: int, most_edges: int, candidates: int) -> Record:
     packer = structref.new(PACKER)
     packer.words = np.empty(most_edges, np.int32)
     packer.edges = np.empty((most_edges, EDGE_WIDTH), np.int32)

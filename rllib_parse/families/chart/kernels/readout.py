@@ -1,7 +1,7 @@
 """Reads the tree off a finished chart."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -27,14 +27,14 @@ def read_edge(chart: Record, grammar: Grammar, words: Sequence[str], edge: int) 
     Each edge takes the pair that most recently came to license it and makes no cycle, so a later
     analysis of a span replaces an earlier one.
     """
-    built: list[Any] = []
+    built: list[Tree | str] = []
     names = grammar.names
     for start, _, symbol, _, child_count in reversed(tree_rows(chart, edge).tolist()):
         if child_count:
             built[-child_count:] = [Tree(names[symbol], spliced(built[-child_count:]))]
         else:
             built.append(words[start])
-    return built[0]
+    return cast(Tree, built[0])
 
 
 @compiled

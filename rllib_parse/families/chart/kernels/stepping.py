@@ -3,8 +3,6 @@
 A *pool* holds the episodes, one in each slot, and the rules that they share.
 """
 
-from typing import Any
-
 import numba
 import numpy as np
 from numba import typed, types
@@ -79,7 +77,7 @@ def new_pool(
     word_budget: int,
     step_limit: int,
     capacity: int,
-) -> Any:
+) -> Record:
     pool = structref.new(POOL)
     pool.episodes = typed.List.empty_list(EPISODE)
     pool.sizes = np.empty((0, 3), np.int32)
@@ -197,7 +195,7 @@ def summary(pool: Record, slot: int) -> tuple[np.ndarray, float, int, int]:
 
 
 @compiled
-def chart_of(pool: Record, slot: int) -> Any:
+def chart_of(pool: Record, slot: int) -> Record:
     return pool.episodes[slot].chart
 
 

@@ -1,7 +1,7 @@
 """The boundary encoder: the chart at each boundary between words, and cues for each candidate."""
 
 from functools import cached_property
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -101,7 +101,7 @@ class BoundaryEncoder(GrammarEncoder, Preparing):
         vectors = self.forms.word_vectors.cpu().numpy()
         return _sparse(vectors), _sparse(vectors / np.sqrt(vectors.sum(1, keepdims=True).clip(min=1)))
 
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: object) -> None:  # type: ignore[override]
         # Runners load weights at every round, and those hold the same vectors each time.
         own, given = self.forms.word_vectors, state.get(f"{prefix}forms.word_vectors")
         if given is not None and not torch.equal(own, given.to(own.device)):
