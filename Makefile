@@ -15,8 +15,9 @@ demo: .venv/installed
 	$(BIN)/rllib-parse evaluate runs/make-demo --split validation
 	$(BIN)/rllib-parse parse --run runs/make-demo "the old horse fell"
 
+# Each core has a test process already, so more threads would only fight over them.
 test: .venv/installed
-	tools/isolated $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
+	OMP_NUM_THREADS=1 tools/isolated $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

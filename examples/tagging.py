@@ -1,6 +1,6 @@
 """A whole family in another package: part-of-speech tagging, from left to right.
 
-PYTHONPATH=examples rllib-parse train --env tagging:TAGGING --algo dagger --steps 10000 --out runs/tagger
+PYTHONPATH=examples rllib-parse train --env tagging:TAGGING --algo dagger --steps 50000 --out runs/tagger
 """
 
 import zlib

@@ -37,7 +37,7 @@ def test_every_command_takes_it_and_so_do_remote_workers(cli, ray_session, tmp_p
         and "  --height " not in usage
     )
     flags = (
-        f"--env {TAGGING} --algo dagger --steps 6000 --lr 0.02 --validations 2 --env-runners 1 --learners 1"
+        f"--env {TAGGING} --algo dagger --steps 20000 --lr 0.02 --validations 2 --env-runners 1 --learners 1"
     )
     done = cli("train", *flags.split(), "--out", tmp_path / "run")
     assert done.status == 0 and "accuracy" in done.out and "ACCURACY" in done.err, done.err

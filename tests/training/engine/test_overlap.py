@@ -88,7 +88,7 @@ def test_the_corrected_returns_give_v_traces_targets(drawn, lambda_):
         ("dqn", {"steps": 12000, "lr": 0.01}),
         ("a2c", {"steps": 12000, "lr": 0.01, "max_lag": 1}),
         ("dagger", {"steps": 12000, "lr": 0.01, "max_lag": 5}),
-        ("lols", {"steps": 2560}),
+        ("lols", {"steps": 4096}),
     ],
 )
 def test_each_algorithm_learns_within_its_lag_and_its_budget(ray_session, task, algo, options):

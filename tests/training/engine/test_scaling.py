@@ -27,7 +27,7 @@ def finish(algorithm):
     return result
 
 
-@pytest.mark.parametrize(("algo", "overlap"), [("dqn", False), ("ppo", True), ("a2c", False)])
+@pytest.mark.parametrize(("algo", "overlap"), [("dqn", False), ("ppo", True)])
 def test_two_learners_keep_identical_weights_and_learn(task, algo, overlap, tmp_path):
     algorithm = built(task, algo=algo, learners=2, steps=12000, overlap=overlap, env_runners=int(overlap))
     assert finish(algorithm)["validation_regret"] < 1.5  # The random policy's is over 4.

@@ -1,6 +1,6 @@
 import numpy as np
 
-from rllib_parse.families.chart.kernels import cues
+from rllib_parse.families.chart.kernels import anchoring, cues
 from rllib_parse.families.chart.models.cue_inputs import CueLayer
 from tests.families.chart.grammars import started, take
 
@@ -34,7 +34,7 @@ def test_cues_follow_the_chart_and_the_words_read():
     take(env, "scan", "[0:1] D -> the *", "[0:1] NP -> D * N", "scan")
     found = cues_by_action(env)["[1:2] N -> dog *"]
     assert (found["wanted"], found["next"], found["passed"], found["covered"]) == (
-        cues.DIRECTLY,
+        anchoring.DIRECTLY,
         cues.UNREAD,
         0,
         0,
@@ -45,13 +45,13 @@ def test_cues_follow_the_chart_and_the_words_read():
     )
     found = cues_by_action(env)
     assert [found["[2:3] VP -> V * NP"][name] for name in ("wanted", "next", "second", "left")] == [
-        cues.DIRECTLY,
+        anchoring.DIRECTLY,
         cues.YES,
         cues.NOT_ASKED,
         1,
     ]
     assert found["[2:3] VP -> V * NP PP"]["second"] == cues.UNREAD
-    assert [found["[2:3] RC -> V * PP"][name] for name in ("wanted", "next")] == [cues.UNWANTED, cues.NO]
+    assert [found["[2:3] RC -> V * PP"][name] for name in ("wanted", "next")] == [anchoring.UNWANTED, cues.NO]
     assert found["[2:3] VP -> V *"]["next"] == cues.NO  # Nothing ever follows a VP.
-    assert found["[0:2] NP -> NP * RC"]["wanted"] == cues.AS_CORNER
+    assert found["[0:2] NP -> NP * RC"]["wanted"] == anchoring.AS_CORNER
     assert found["scan"]["known"] == 0
