@@ -110,7 +110,7 @@ class Tagging(PlainFamily):
         examples = []
         for entry in options.corpus:
             for path in [SAMPLE] if entry == "sample" else files_at(entry, (".mrg", ".ptb")):
-                for tree in read_treebank(read_text(path), str(path)).trees:
+                for tree in read_treebank(read_text(path, options.encoding), str(path)).trees:
                     tags = [
                         node.label
                         for node in tree.subtrees()

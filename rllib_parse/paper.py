@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rllib_parse.core.errors import InputError
+from rllib_parse.core.errors import InputError, warn
 from rllib_parse.core.files import StrPath
 from rllib_parse.core.options import nearest
+from rllib_parse.core.progress import waiting
 from rllib_parse.training.config.files import read_config
 from rllib_parse.training.config.options import overridden
+from rllib_parse.training.runs.folder import is_empty, locked
 
 PAPER_ENCODERS = ("rnn", "gru", "lstm", "birnn", "bigru", "bilstm", "attention")
 AGENTS = ("tabular", *(f"{learner}-{encoder}" for learner in ("dqn", "ac") for encoder in PAPER_ENCODERS))
@@ -31,10 +33,8 @@ def reproduce(
     **flags: Any,
 ) -> dict[str, str]:
     """Returns each run's state, "finished" or its error. The keywords override the paper's settings."""
-    from rllib_parse.training.sweeps.batch import train_all
-
     folder = Path(out).expanduser().resolve()
-    if not resume and any(folder.glob("*")):
+    if not resume and not is_empty(folder):
         raise InputError(f"{out} is in use. Continue it, or add to it, with --resume")
     plan = {
         f"height{height}/{agent}/seed{seed}": _settings(agent, height, seed, flags)
@@ -42,7 +42,13 @@ def reproduce(
         for height in heights
         for agent in agents
     }
-    return train_all(folder, plan, flags.get("cpus"))
+    with locked(folder):
+        if resume and is_empty(folder):
+            warn(f"{out} holds no runs to resume, so all of them start")
+        with waiting("Loading torch"):
+            from rllib_parse.training.sweeps.batch import train_all
+
+        return train_all(folder, plan, flags.get("cpus"))
 
 
 def _settings(agent: str, height: int, seed: int, flags: dict[str, Any]) -> dict[str, Any]:

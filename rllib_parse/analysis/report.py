@@ -8,7 +8,8 @@ import numpy as np
 
 from rllib_parse.analysis.runs import Group, find_runs, group_runs, measure_run
 from rllib_parse.core import tables
-from rllib_parse.core.files import StrPath, atomically, write_text
+from rllib_parse.core.files import StrPath, atomically, output_folder, write_text
+from rllib_parse.core.progress import tracked
 from rllib_parse.evaluation.intervals import bootstrap_interval, mean_and_error
 
 PHASES = {"training": "Train", "greedy_train": "Greedy train", "test": "Test"}
@@ -22,8 +23,8 @@ LEGEND = (
 
 def report(runs: StrPath | Iterable[StrPath], out: StrPath = "report") -> list[dict[str, Any]]:
     """Writes report.md, report.tex, report.csv and figure4.png in `out`, and returns the CSV's rows."""
-    folder, paths = Path(out), find_runs([runs] if isinstance(runs, str | Path) else runs)  # type: ignore[arg-type]
-    groups = group_runs(map(measure_run, paths))
+    folder, paths = output_folder(out), find_runs([runs] if isinstance(runs, str | Path) else runs)  # type: ignore[arg-type]
+    groups = group_runs(map(measure_run, tracked(paths, "Measuring runs")))
     rows, markdown, latex = [], [f"# Results\n\n{LEGEND}\n"], []
     for task_name, own in groups.items():
         agents, baselines = [_agent_row(group) for group in own], _baseline_rows(own)

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
 from rllib_parse.core.errors import InputError, warn
 from rllib_parse.core.family_options import without_foreign
-from rllib_parse.core.files import StrPath, reading
+from rllib_parse.core.files import StrPath, naming, reading
 from rllib_parse.core.metrics import Metrics
 from rllib_parse.core.registry import family_named, reference_to
 from rllib_parse.core.run_files import (
@@ -23,6 +22,7 @@ from rllib_parse.core.run_files import (
     SHARED_IMPLIED_OPTIONS,
     STAGES,
     check_run_format,
+    stored_options,
 )
 from rllib_parse.evaluation.agents import play_policy
 from rllib_parse.evaluation.summary import NO_SCORES
@@ -33,6 +33,7 @@ INCIDENTAL = {
     "seed",
     "split_seed",
     "corpus",
+    "encoding",
     "address",
     "cpus",
     "threads",
@@ -82,15 +83,21 @@ def find_runs(paths: Iterable[StrPath]) -> list[Path]:
 
 def measure_run(folder: Path) -> MeasuredRun:
     check_run_format(folder)
-    with reading(folder / CONFIG) as data:
-        stored = yaml.safe_load(data)
+    stored = stored_options(folder)
+    with naming(folder / CONFIG):
         family = family_named(stored.get("env"))
         implied = {"env": reference_to(family), **SHARED_IMPLIED_OPTIONS, **family.implied_options}
         options = implied | without_foreign(family, stored, ())
-    with reading(folder / EPISODES) as data:
-        training = _columns(list(csv.DictReader(data.decode().splitlines())), "episode_")
     with reading(folder / RESULTS) as data:
-        baselines = json.loads(data)["baselines"]
+        results = json.loads(data)
+        baselines, episodes = results["baselines"], results["training"]["episodes"]
+    with reading(folder / EPISODES) as data:
+        rows = list(csv.DictReader(data.decode().splitlines()))
+        if len(rows) < episodes or not data.endswith(b"\n"):
+            raise InputError(
+                f"it is cut short: the run had {episodes:,} episodes, and it has {len(rows):,} rows"
+            )
+        training = _columns(rows, "episode_")
     policy = load_policy(folder)
     train_env, test_env = policy.make_env(split="train"), policy.make_env(split="test")
     greedy_train, test = (play_policy(policy, env) for env in (train_env, test_env))

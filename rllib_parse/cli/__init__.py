@@ -10,7 +10,8 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from rllib_parse.core.errors import DivergedError, InputError, InputWarning
+from rllib_parse.core import progress
+from rllib_parse.core.errors import DivergedError, InputError, InputWarning, escaped
 
 # Each is the function of that name, in the module of that name. If it takes a family's options, the module's
 # `flag_groups` says which.
@@ -70,9 +71,16 @@ def _load(name: str, arguments: list[str]) -> Callable[..., None]:
     return command
 
 
-def _show_warning(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
-    if issubclass(category, InputWarning):
-        print(f"warning: {message}", file=sys.stderr)
+def _warning_printer() -> Callable[..., None]:
+    """Each of our warnings is shown once. Other libraries' are not the user's concern."""
+    shown = set()
+
+    def show(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
+        if issubclass(category, InputWarning) and str(message) not in shown:
+            shown.add(str(message))
+            print(escaped(f"warning: {message}"), file=sys.stderr)
+
+    return show
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -80,9 +88,12 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Users' words may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
-        warnings.showwarning = _show_warning
+        warnings.showwarning = _warning_printer()
         try:
             _app(arguments)(arguments, prog_name="rllib-parse")
-        except (InputError, DivergedError) as error:
-            print(f"error: {error}", file=sys.stderr)
+        except (InputError, DivergedError, OSError) as error:
+            progress.clear()
+            print(escaped(f"error: {error}"), file=sys.stderr)
             sys.exit(1)
+        finally:
+            progress.clear()

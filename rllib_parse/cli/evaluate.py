@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from rllib_parse.cli.flags import Json
+from rllib_parse.cli.flags import Encoding, Json
 from rllib_parse.cli.output import print_json, print_results, stdout_to_stderr
 
 
@@ -20,6 +20,7 @@ def evaluate(
         bool, typer.Option("--per-sentence", help="Add each sentence to the JSON.")
     ] = False,
     as_json: Json = False,
+    encoding: Encoding = None,
 ) -> None:
     """Play a saved agent greedily over a split, beside the baselines.
 
@@ -29,6 +30,6 @@ def evaluate(
 
     with stdout_to_stderr():
         results = loading.evaluate(
-            run, split, corpus=corpus, trust_pickle=trust_pickle, per_sentence=per_sentence
+            run, split, corpus=corpus, trust_pickle=trust_pickle, per_sentence=per_sentence, encoding=encoding
         )
     (print_json if as_json else print_results)(results)

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from rllib_parse.cli.flags import Json
-from rllib_parse.cli.output import print_json
+from rllib_parse.cli.output import print_json, print_text
 
 
 def export(
@@ -22,4 +22,4 @@ def export(
     if as_json:
         print_json({"export": str(folder)})
     else:
-        print(f"Exported. To evaluate it: rllib-parse evaluate {folder} --corpus CORPUS")
+        print_text(f"Exported. To evaluate it: rllib-parse evaluate {folder} --corpus CORPUS")

@@ -32,11 +32,11 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
     print_text(title)
     table = Table(box=box.SIMPLE, show_header=any(header))
     for index, name in enumerate(header):
-        table.add_column(name, justify="right" if index else "left")
+        table.add_column(escaped(name), justify="right" if index else "left")
     for row in rows:
         table.add_row(
             *(
-                "-" if cell is None else f"{cell:,.3f}" if isinstance(cell, float) else str(cell)
+                "-" if cell is None else f"{cell:,.3f}" if isinstance(cell, float) else escaped(str(cell))
                 for cell in row
             )
         )

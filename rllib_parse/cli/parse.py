@@ -3,10 +3,10 @@ from typing import Annotated
 
 import typer
 
-from rllib_parse.cli.flags import Column, Groups, Json, fields_of
+from rllib_parse.cli.flags import Column, Encoding, Groups, Json, fields_of
 from rllib_parse.cli.output import print_document, print_json, print_text, stdout_to_stderr
 from rllib_parse.core.family import Family
-from rllib_parse.core.files import json_text, write_output
+from rllib_parse.core.files import json_text, output_file, write_output
 
 
 def flag_groups(family: Family) -> Groups:
@@ -28,6 +28,7 @@ def parse(
     column: Column = None,
     out: Annotated[Path | None, typer.Option(help="The file to write. By default, standard output.")] = None,
     as_json: Json = False,
+    encoding: Encoding = None,
     **options: object,
 ) -> None:
     """Show the tree and the steps for your own sentences. A dependency run writes CoNLL-U.
@@ -36,9 +37,17 @@ def parse(
     """
     from rllib_parse.evaluation.sentences import parse as parse_all
 
+    if out:
+        output_file(out, file, grammar)
     with stdout_to_stderr():
         rows = parse_all(
-            sentences or (), run=run, grammar=grammar, file=file, columns=column or (), **options
+            sentences or (),
+            run=run,
+            grammar=grammar,
+            file=file,
+            columns=column or (),
+            encoding=encoding,
+            **options,
         )
     if out:
         write_output(out, json_text(rows) if as_json else rows.text, file, grammar)

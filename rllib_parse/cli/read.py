@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import rllib_parse
-from rllib_parse.cli.flags import Column, Device, Groups, fields_of
-from rllib_parse.cli.output import print_document, stdout_to_stderr
+from rllib_parse.cli.flags import Column, Device, Encoding, Groups, fields_of
+from rllib_parse.cli.output import print_document, print_text, stdout_to_stderr
 from rllib_parse.cli.train import train_with_progress
 from rllib_parse.core import tables
 from rllib_parse.core.errors import UntrainedError
@@ -35,16 +35,17 @@ def read(
         bool, typer.Option("--train", help="Train the standard reader if need be, without asking.")
     ] = False,
     out: Annotated[
-        Path | None, typer.Option(help="The CSV file to write. By default, standard output.")
+        Path | None, typer.Option(help="The .csv, .tsv or .xlsx file to write. By default, standard output.")
     ] = None,
     device: Device = None,
+    encoding: Encoding = None,
     **options: Any,
 ) -> None:
     """Write a table of the effort at each word of your stimuli.
 
     Example: rllib-parse read stimuli.xlsx --column sentence --out effort.csv
     """
-    options |= {"columns": column or (), "samples": samples, "seed": seed}
+    options |= {"columns": column or (), "samples": samples, "seed": seed, "encoding": encoding}
     read_all = partial(rllib_parse.read, stimuli, run=run, grammar=grammar, out=out, **options)
     with stdout_to_stderr():
         try:
@@ -52,13 +53,14 @@ def read(
         except UntrainedError as lack:  # The file has been read by now, so no fault in it waits for training.
             if not (train or _agrees_to_train(lack.settings["out"])):
                 raise
-            train_with_progress(lack.config, **lack.settings, resume=True, device=device or "auto")
+            resume = Path(lack.settings["out"]).exists()
+            train_with_progress(lack.config, **lack.settings, resume=resume, device=device or "auto")
             rows = read_all()
     if not out:
         print_document(tables.csv_text(rows))
         return
     unknown, gave_up = (sum(bool(row[flag]) for row in rows) for flag in ("unknown", "gave_up"))
-    print(f"Wrote {len(rows):,} rows to {out}. Unknown words: {unknown:,}. Given up on: {gave_up:,}.")
+    print_text(f"Wrote {len(rows):,} rows to {out}. Unknown words: {unknown:,}. Given up on: {gave_up:,}.")
 
 
 def _agrees_to_train(folder: str) -> bool:

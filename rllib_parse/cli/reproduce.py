@@ -7,6 +7,7 @@ from rllib_parse import paper
 from rllib_parse.cli import train
 from rllib_parse.cli.flags import Groups, Json
 from rllib_parse.cli.output import print_json, print_table, stdout_to_stderr
+from rllib_parse.cli.stopping import resumable
 from rllib_parse.core.errors import InputError
 from rllib_parse.core.family import Family
 
@@ -33,7 +34,7 @@ def reproduce(
 
     Example: rllib-parse reproduce --corpus open --agents tabular,dqn-gru --heights 4 --out runs/paper
     """
-    with stdout_to_stderr():
+    with resumable(out), stdout_to_stderr():
         states = paper.reproduce(
             out,
             agents=paper.AGENTS if agents == "all" else agents.split(","),

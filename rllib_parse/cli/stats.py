@@ -1,7 +1,7 @@
 from typing import Any
 
 from rllib_parse.cli.flags import Groups, Json, fields_of
-from rllib_parse.cli.output import print_json, print_policies, print_table
+from rllib_parse.cli.output import print_json, print_policies, print_table, print_text
 from rllib_parse.core.family import Family
 from rllib_parse.core.family_options import FamilyOptions
 
@@ -28,4 +28,4 @@ def stats(as_json: Json = False, **options: Any) -> None:
     figures["splits"] = ", ".join(f"{size} {split}" for split, size in figures["splits"].items())
     print_table(name, ["", ""], [(key.replace("_", " "), value) for key, value in figures.items()])
     print_policies("Baselines, over all the sentences", baselines, options.get("env"))
-    print(selection)
+    print_text(selection)

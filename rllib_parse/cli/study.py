@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import rllib_parse
-from rllib_parse.cli.flags import Json
-from rllib_parse.cli.output import print_json, print_table, stdout_to_stderr
+from rllib_parse.cli.flags import Encoding, Json
+from rllib_parse.cli.output import print_json, print_table, print_text, stdout_to_stderr
 from rllib_parse.core.errors import InputError
 
 
@@ -18,8 +18,8 @@ class Study(StrEnum):
 
 
 OWN_FLAGS = {
-    Study.GARDEN_PATH: {"human"},
-    Study.NATURAL_STORIES: {"surprisal", "column"},
+    Study.GARDEN_PATH: {"human", "encoding"},
+    Study.NATURAL_STORIES: {"surprisal", "column", "encoding"},
     Study.HELD_OUT: {"split"},
 }
 
@@ -35,12 +35,19 @@ def study(
     split: Annotated[str | None, typer.Option(help="held-out: validation, or by default test.")] = None,
     out: Annotated[Path, typer.Option(help="The folder for the tables and the plot.")] = Path("study"),
     as_json: Json = False,
+    encoding: Encoding = None,
 ) -> None:
     """Test a reader against people's reading, or against its own held-out trees.
 
     Example: rllib-parse study garden-path runs/reader --out study
     """
-    flags: dict[str, Any] = {"human": human, "surprisal": surprisal, "column": column, "split": split}
+    flags: dict[str, Any] = {
+        "human": human,
+        "surprisal": surprisal,
+        "column": column,
+        "split": split,
+        "encoding": encoding,
+    }
     given = {flag: value for flag, value in flags.items() if value is not None}
     if strays := given.keys() - OWN_FLAGS[name]:
         raise InputError(f"--{strays.pop()} does not apply to the {name} study")
@@ -56,7 +63,7 @@ def study(
             print_table(
                 title, [key.replace("_", " ") for key in rows[0]], [list(row.values()) for row in rows]
             )
-    print(f"Written to {out}")
+    print_text(f"Written to {out}")
 
 
 def _function_of(study: Study) -> Callable[..., dict[str, Any]]:

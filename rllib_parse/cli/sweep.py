@@ -3,8 +3,9 @@ from typing import Annotated
 
 import typer
 
-from rllib_parse.cli.flags import Device, Json
-from rllib_parse.cli.output import print_json, print_policies, print_table, stdout_to_stderr
+from rllib_parse.cli.flags import Device, Encoding, Json
+from rllib_parse.cli.output import print_json, print_policies, print_table, print_text, stdout_to_stderr
+from rllib_parse.cli.stopping import resumable
 
 
 def sweep(
@@ -18,6 +19,7 @@ def sweep(
     cpus: Annotated[int | None, typer.Option(min=1, help="The CPUs that a local Ray may hand out.")] = None,
     as_json: Json = False,
     device: Device = None,
+    encoding: Encoding = None,
 ) -> None:
     """Search settings on validation, then train the winner afresh and test it once.
 
@@ -25,8 +27,17 @@ def sweep(
     """
     from rllib_parse.training.sweeps.sweep import sweep as run
 
-    with stdout_to_stderr():
-        results = run(config, out, resume=resume, storage=storage, address=address, cpus=cpus, device=device)
+    with resumable(out), stdout_to_stderr():
+        results = run(
+            config,
+            out,
+            resume=resume,
+            storage=storage,
+            address=address,
+            cpus=cpus,
+            device=device,
+            encoding=encoding,
+        )
     if as_json:
         print_json(results)
         return
@@ -39,4 +50,4 @@ def sweep(
         seeds = {f"seed {seed}": one for seed, one in final}
         title = f"The winner on the {final[0][1]['split']} split"
         print_policies(title, seeds | final[0][1]["baselines"], results["best"].get("env"))
-    print(f"Train it again with: rllib-parse train {out / 'best.yaml'}")
+    print_text(f"Train it again with: rllib-parse train {out / 'best.yaml'}")

@@ -1,13 +1,15 @@
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from rllib_parse.cli.flags import Groups, Json, fields_of
-from rllib_parse.cli.output import print_json, print_results, stdout_to_stderr
+from rllib_parse.cli.output import print_json, print_results, print_text, stdout_to_stderr
+from rllib_parse.cli.stopping import resumable
+from rllib_parse.core import progress
 from rllib_parse.core.family import Family
 from rllib_parse.core.family_options import FamilyOptions
 from rllib_parse.core.registry import family_named
@@ -48,45 +50,32 @@ def train(
         print_json(results)
     else:
         print_results(results)
-        print(f"The run is in {results['run']}")
+        print_text(f"The run is in {results['run']}")
 
 
 def train_with_progress(config: str | None, **keywords: Any) -> dict[str, Any]:
-    from rllib_parse.training.runs import run
+    from rllib_parse.training.runs import folder, run
 
-    try:
-        with stdout_to_stderr(), _progress_bar() as watcher:
-            return run.train(config, watcher=watcher, **keywords)
-    except KeyboardInterrupt as interrupt:
-        print(f"Stopped. {interrupt}", file=sys.stderr)
-        raise typer.Exit(130) from None
+    if not (keywords["out"] or keywords["resume"]):
+        keywords["out"] = folder.new_run_path()
+    with resumable(keywords["out"]), stdout_to_stderr(), _progress_bar() as watcher:
+        return run.train(config, watcher=watcher, **keywords)
 
 
 @contextmanager
 def _progress_bar() -> Iterator[Callable[[dict[str, Any]], None]]:
     """Where there is no terminal, it prints a line at each validation instead."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
-    console = Console(stderr=True)
-    columns = (
-        BarColumn(bar_width=16),
-        TaskProgressColumn(),
-        TimeRemainingColumn(),
-        TextColumn("{task.description}"),
-    )
-    with Progress(*columns, console=console, disable=not console.is_terminal, refresh_per_second=2) as bar:
-        task = bar.add_task("starting", total=1)
-        device = None
+    with ExitStack() as stack:
+        device, update = None, None
 
         def watch(result: dict[str, Any]) -> None:
-            nonlocal device
+            nonlocal device, update
             if result["device"] != device:
                 device = result["device"]
-                console.out(f"Learning on {device}", highlight=False)
-            line = _progress_line(result)
-            bar.update(task, completed=result["progress"], description=line)
-            if bar.disable and result["validated"]:
+                print(f"Learning on {device}", file=sys.stderr)
+            line, update = _progress_line(result), update or stack.enter_context(progress.waiting("", 1))
+            update(completed=result["progress"], description=line)
+            if result["validated"] and not progress.is_shown():
                 print(f"{result['progress']:4.0%} {line}", file=sys.stderr)
 
         yield watch

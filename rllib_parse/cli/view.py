@@ -4,7 +4,8 @@ from typing import Annotated
 import typer
 
 import rllib_parse
-from rllib_parse.cli.output import stdout_to_stderr
+from rllib_parse.cli.flags import Encoding
+from rllib_parse.cli.output import print_text, stdout_to_stderr
 
 
 def view(
@@ -13,11 +14,12 @@ def view(
     ],
     sentence: Annotated[str, typer.Argument(help="In quotes.")],
     out: Annotated[Path, typer.Option(help="The page to write.")] = Path("episode.html"),
+    encoding: Encoding = None,
 ) -> None:
     """Write a page that steps through the reading of one sentence.
 
     Example: rllib-parse view runs/reader "The old horse fell." --out horse.html
     """
     with stdout_to_stderr():
-        rllib_parse.view(run, sentence, out)
-    print(f"Open {out} in a browser, and use the arrow keys.")
+        rllib_parse.view(run, sentence, out, encoding)
+    print_text(f"Open {out} in a browser, and use the arrow keys.")

@@ -39,7 +39,9 @@ class BasePackedEnv(ABC, Generic[TaskT, PreparedT]):
     @classmethod
     def checked_options(cls, group: type[OptionsT], keywords: Mapping[str, object]) -> OptionsT:
         refuse_foreign(family_of(cls.task_class), keywords.keys() - group.model_fields.keys())
-        return group.checked(keywords)
+        options = group.checked(keywords)
+        options.warn_of_idle_options()
+        return options
 
     @abstractmethod
     def _prepare(self, example: int) -> PreparedT: ...

@@ -2,8 +2,10 @@
 
 from typing import ClassVar
 
+from pydantic import field_validator
+
 from rllib_parse.core.errors import InputError
-from rllib_parse.core.options import Options, option
+from rllib_parse.core.options import Options, built_in_name, option
 
 
 class PlayOptions(Options):
@@ -34,6 +36,8 @@ class ModelOptions(Options):
     dropout: float = option(
         0.0, "The share of units dropped while learning, in the models that have dropout.", ge=0, lt=1
     )
+
+    _lower_encoder = field_validator("encoder", mode="before")(built_in_name)
 
     def describe(self, has_given_vectors: bool) -> str:
         """The agent's name in results."""

@@ -11,8 +11,7 @@ from numba.core.runtime.context import NRTContext
 from numba.experimental import structref
 from numba.extending import intrinsic, lower_getattr, lower_setattr
 
-from rllib_parse.core.digests import code_digest
-from rllib_parse.core.files import cache_folder
+from rllib_parse.core.compile_cache import cached
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
@@ -26,18 +25,8 @@ MAX_POSITION = 4095  # What `span_key` has room for.
 
 
 def compiled(function: FunctionT, **flags: Any) -> FunctionT:
-    """Compiles `function`, and caches it on disk.
-
-    Numba does not notice when a function that is called from another file changes, so the cache's
-    folder is named after the function's file and all that it imports.
-    """
-    usual = numba.config.CACHE_DIR
-    digest = code_digest(function.__code__.co_filename)
-    numba.config.CACHE_DIR = str(cache_folder() / "compiled" / digest)
-    try:
-        return numba.njit(cache=True, error_model="numpy", **{"_nrt": True} | flags)(function)
-    finally:
-        numba.config.CACHE_DIR = usual
+    """Compiles `function`, and caches it on disk."""
+    return cached(numba.njit(error_model="numpy", **{"_nrt": True} | flags)(function))
 
 
 def borrowing(function: FunctionT) -> FunctionT:

@@ -91,11 +91,14 @@ class Family(ABC, Generic[TaskT, EnvT]):
         file: StrPath | None,
         columns: Sequence[str],
         options: Mapping[str, object],
+        encoding: str | None = None,
     ) -> Parses:
         """Plays a user's own `items`, and then those of `file`. `options` override the episode's."""
         raise InputError(f"the {self.name} environment cannot parse your own sentences")
 
-    def parse_with_grammar(self, grammar: object, items: list[Item], options: Mapping[str, object]) -> Parses:
+    def parse_with_grammar(
+        self, grammar: object, items: list[Item], options: Mapping[str, object], encoding: str | None = None
+    ) -> Parses:
         """As `parse`, with the oracle in place of an agent."""
         raise InputError(f"the {self.name} environment takes no grammar")
 

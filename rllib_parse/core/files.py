@@ -1,22 +1,24 @@
 """Reading users' text files, writing atomically, and the cache's place."""
 
-import codecs
 import gzip
 import json
 import os
-import re
 import shutil
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 
-from rllib_parse.core.errors import InputError, warn
+from rllib_parse.core.errors import InputError, OutputError, warn
+from rllib_parse.core.errors import escaped as escaped
 
 StrPath = str | os.PathLike[str]
+SCRATCH = ".partial-"  # How the name of an unfinished file or folder starts.
+WORKBOOKS, OTHER_WORKBOOKS = (".xlsx", ".xlsm"), (".xls", ".ods", ".numbers")
+WESTERN = ("Windows-1252", "Latin-1")  # The second has the five bytes that the first leaves undefined.
 
 
 def cache_folder() -> Path:
@@ -30,46 +32,78 @@ def read_bytes(path: StrPath) -> bytes:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
 
 
-def decode(data: bytes, name: str) -> str:
+def check_encoding(encoding: str | None) -> str | None:
+    try:
+        "".encode(encoding or "utf-8")
+    except (LookupError, ValueError):
+        raise InputError(
+            f"unknown --encoding {encoding!r}: give a name such as cp1251 or shift-jis"
+        ) from None
+    return encoding
+
+
+def decoded(data: bytes, name: str, encoding: str | None = None) -> tuple[str, str]:
+    """The text, and the encoding that it proved to have.
+
+    `encoding` is for text that does not show itself to be Unicode, so one command can take files of both
+    kinds. The library tries encodings in order. Those that guess from statistics misread some valid UTF-8.
+    """
+    from bs4.dammit import UnicodeDammit
+
+    named = [encoding] if check_encoding(encoding) and encoding else list(WESTERN)
+    tried = named if encoding and data.isascii() else ["utf-8", *named]
+    found = UnicodeDammit(data, user_encodings=tried)
+    text, used = found.unicode_markup or "", str(found.original_encoding or "utf-8").lower()
+    if "\0" in text:
+        raise InputError(f"{name}: found a binary file, not text. If it is UTF-16, see --encoding")
+    if text and used not in map(str.lower, [*tried, found.detector.sniffed_encoding or ""]):
+        raise InputError(f"{name}: this is not {encoding} text (--encoding)")
+    if not encoding and used in map(str.lower, WESTERN):
+        warn(f"{name}: not UTF-8; reading the file as {WESTERN[0]}. If that is wrong, give --encoding")
+    return text, used
+
+
+def decode(data: bytes, name: str, encoding: str | None = None) -> str:
     """The text of a file, gzipped or not, with every line ending as a newline."""
     if data.startswith(b"\x1f\x8b"):
         try:
             data = gzip.decompress(data)
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"{name}: a damaged gzip file: {error}") from error
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if not utf16 and b"\0" in data:
-        raise InputError(f"{name}: found a binary file (or UTF-16 with no byte-order mark), not text")
-    try:
-        text = data.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        if utf16:
-            raise InputError(f"{name}: damaged UTF-16 text: {error.reason}") from error
-        # Windows-1252 is Latin-1 with more printable characters, but leaves five bytes undefined.
-        encoding = "Windows-1252" if set(data).isdisjoint(b"\x81\x8d\x8f\x90\x9d") else "Latin-1"
-        line = data.count(b"\n", 0, error.start) + 1
-        warn(f"{name}, line {line}: not UTF-8; reading the file as {encoding}")
-        text = data.decode(encoding)
+    text, _ = decoded(data, name, encoding)
     # Joining files leaves their byte-order marks at the start of lines.
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
 
 
-def read_text(path: StrPath) -> str:
-    return decode(read_bytes(path), str(path))
+def read_text(path: StrPath, encoding: str | None = None) -> str:
+    return decode(read_bytes(path), str(path), encoding)
+
+
+@contextmanager
+def writing(path: StrPath) -> Iterator[None]:
+    """Names `path` in whatever the system refuses."""
+    try:
+        yield
+    except OutputError:
+        raise
+    except OSError as error:
+        is_file = isinstance(error, FileExistsError | NotADirectoryError)
+        cause = "a file stands where a folder is needed" if is_file else error.strerror or error
+        raise OutputError(f"{path}: cannot be written: {cause}") from error
 
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Yields a scratch path for a file or a new folder, and moves it to `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
+    scratch = path.parent / f"{SCRATCH}{uuid.uuid4().hex[:8]}-{path.name[-200:]}"
     try:
-        yield scratch
-        os.replace(scratch, path)
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield scratch
+            os.replace(scratch, path)
     finally:
-        if scratch.is_dir():
-            shutil.rmtree(scratch)
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            shutil.rmtree(scratch) if scratch.is_dir() else scratch.unlink()
 
 
 def write_text(path: Path, text: str) -> None:
@@ -77,20 +111,34 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
-def write_output(path: StrPath, text: str, *inputs: object) -> None:
-    """Writes the file that a user has named as --out, unless it is one of the `inputs`."""
+def output_file(path: StrPath, *inputs: object) -> Path:
+    """The file that a user has named as --out, unless it is one of the `inputs` or cannot be a file."""
     target = Path(path).expanduser()
     if any(isinstance(one, str | Path) and Path(one).resolve() == target.resolve() for one in inputs):
         raise InputError(f"{path} is an input, and would be lost. Give another file as --out")
-    try:
-        write_text(target, text)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+    if target.is_dir():
+        raise OutputError(f"{path}: cannot be written: it is a folder. Give a file as --out")
+    return target
 
 
-def escaped(text: str) -> str:
-    """Shows control characters but tab and newline as escapes, so that no word can drive a terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
+def output_folder(path: StrPath) -> Path:
+    """The folder that a user has named as --out. It is checked now, and not after minutes of work."""
+    folder = Path(path).expanduser()
+    nearest = next(one for one in (folder.absolute(), *folder.absolute().parents) if one.exists())
+    if not nearest.is_dir():
+        raise OutputError(f"{path}: cannot be written: {nearest.name} is a file. Give a folder as --out")
+    if not os.access(nearest, os.W_OK):
+        raise OutputError(f"{path}: cannot be written: {nearest} is read-only")
+    return folder
+
+
+def write_output(path: StrPath, text: str, *inputs: object) -> None:
+    """Writes text to an `output_file`."""
+    if (suffix := Path(path).suffix.lower()) in WORKBOOKS + OTHER_WORKBOOKS:
+        raise InputError(
+            f"{path}: this is written as text, and not as a {suffix} workbook. Give another --out"
+        )
+    write_text(output_file(path, *inputs), text)
 
 
 def json_text(value: object) -> str:

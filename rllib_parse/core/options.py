@@ -1,14 +1,14 @@
 """The base of every group of options: one validation behind keywords, flags and YAML files."""
 
 import difflib
-import importlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from rllib_parse.core.errors import InputError
+from rllib_parse.core.errors import InputError, warn
+from rllib_parse.core.outside_code import imported as imported
 
 T = TypeVar("T")
 OptionsT = TypeVar("OptionsT", bound="Options")
@@ -19,7 +19,7 @@ def option(default: Any, description: str, **bounds: Any) -> Any:
 
 
 def nearest(name: object, valid: Iterable[str]) -> str:
-    return difflib.get_close_matches(str(name), list(valid), n=1, cutoff=0)[0]
+    return difflib.get_close_matches(str(name).lower(), list(valid), n=1, cutoff=0)[0]
 
 
 class Options(BaseModel):
@@ -45,20 +45,19 @@ class Options(BaseModel):
             ]
             raise InputError("; ".join(faults)) from None
 
+    def idle_options(self) -> Iterator[tuple[str, str]]:
+        """The options that the others leave with no effect, each with the reason. Subclasses add theirs."""
+        return iter(())
+
+    def warn_of_idle_options(self, defaults: Mapping[str, object] = {}) -> None:
+        """Stored configurations list every option, so one at its default is not taken to be meant."""
+        for name, reason in dict(self.idle_options()).items():
+            if getattr(self, name) != defaults.get(name, type(self).model_fields[name].default):
+                warn(f"--{name.replace('_', '-')} has no effect {reason}")
+
     def part(self, group: type[OptionsT]) -> OptionsT:
         """This object's values for the fields of `group`, as an instance of that."""
         return group(**{name: getattr(self, name) for name in group.model_fields})
-
-
-def imported(reference: str, role: str) -> object:
-    """What `module:name` refers to."""
-    module, _, name = reference.partition(":")
-    try:
-        return getattr(importlib.import_module(module), name)
-    except (ImportError, AttributeError, TypeError, ValueError) as error:
-        raise InputError(
-            f"cannot load the {role} {reference!r}: {error}. Install its package, or put it on PYTHONPATH"
-        ) from error
 
 
 def find_class(name: str, built_in: Mapping[str, type[T] | str], base: type[T], role: str) -> type[T]:
@@ -80,3 +79,8 @@ def combined(base: type[OptionsT], *groups: type[Options]) -> type[OptionsT]:
     """One class with the fields of all. Where two define a field, the earlier of `groups` wins."""
     distinct = [one for one in dict.fromkeys(groups) if not issubclass(base, one)]
     return create_model(base.__name__, __base__=(*distinct, base), __module__=base.__module__)  # type: ignore[arg-type]
+
+
+def built_in_name(value: object) -> object:
+    """A validator. Our own names are in lower case, and `PPO` or `GRU` is how people write them."""
+    return value.lower() if isinstance(value, str) and ":" not in value else value

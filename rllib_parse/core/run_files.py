@@ -1,13 +1,19 @@
 """The names of a run's files, and the version of their format. Training writes them, and analysis reads."""
 
 import json
+import os
 from pathlib import Path
+from typing import Any
 
 from rllib_parse.core.errors import InputError
 from rllib_parse.core.files import reading
+from rllib_parse.core.yaml_files import parse_yaml
 
 FORMAT_VERSION = 1
 MARKER, CONFIG, RESULTS, EPISODES = "run.json", "config.yaml", "results.json", "episodes.csv"
+POLICY_FOLDER, SETTINGS, TASK, WEIGHTS = "policy", "policy.json", "task.json", "weights.safetensors"
+ALWAYS_STORED = {"algo", "corpus", "address"}  # Where the marker does not count the options.
+PLAN, BEST, ORIGIN = "sweep.yaml", "best.yaml", "trials_path.txt"  # A sweep's.
 STAGES = "stages"  # The runs of a curriculum, in the folder of the run that they lead to.
 # Options that a stored configuration may lack, with the value that it then ran under. None needs no entry.
 # Each family lists its own.
@@ -24,3 +30,22 @@ def check_version(version: int) -> None:
 def check_run_format(run: Path) -> None:
     with reading(run / MARKER) as data:
         check_version(json.loads(data)["format_version"])
+
+
+def stored_folder_around(path: Path) -> Path | None:
+    """The run, checkpoint, export or sweep that `path` lies in."""
+    signs = ([MARKER, CONFIG], [SETTINGS, TASK], [f"{POLICY_FOLDER}/{SETTINGS}"], [PLAN, ORIGIN])
+    for folder in path.parents:
+        if any(all(os.path.isfile(folder / name) for name in names) for names in signs):
+            return folder
+    return None
+
+
+def stored_options(run: Path) -> dict[str, Any]:
+    """A stored configuration lists every option, so one that was cut short would pass for other settings."""
+    with reading(run / CONFIG) as data:
+        options = parse_yaml(data.decode(), str(run / CONFIG))
+        length = json.loads((run / MARKER).read_bytes()).get("options", 0)
+        if len(options) < length or not (options.keys() >= ALWAYS_STORED and data.endswith(b"\n")):
+            raise InputError("missing or damaged: it is cut short")
+    return options

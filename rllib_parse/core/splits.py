@@ -8,8 +8,10 @@ from typing import Literal, Self, get_args
 
 from pydantic import field_validator, model_validator
 
+from rllib_parse.core.files import check_encoding
 from rllib_parse.core.options import Options, option
 
+ENCODING_HELP = "The encoding of files that are not Unicode, such as cp1251. By default, Windows-1252."
 Split = Literal["train", "validation", "test", "all"]
 SPLITS: tuple[Split, ...] = get_args(Split)[:3]
 
@@ -26,7 +28,9 @@ class CorpusOptions(Options):
     corpus: tuple[str, ...] = option(("sample",), "A corpus name, file or folder. Repeat for several.")
     shares: tuple[float, float, float] = option((80, 10, 10), "Train/validation/test shares: 80/10/10.")
     split_seed: int = option(0, "The seed of the split, apart from the training seed.", ge=0)
+    encoding: str | None = option(None, ENCODING_HELP)
 
+    _known_encoding = field_validator("encoding")(check_encoding)
     _several_corpora = field_validator("corpus", mode="before")(one_or_many)
 
     @field_validator("shares", mode="before")

@@ -1,14 +1,25 @@
-"""One table as Markdown, LaTeX or CSV. Users' text stays text in each."""
+"""One table as Markdown, LaTeX, CSV or a workbook. Users' text stays text in each."""
 
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
+from rllib_parse.core.errors import InputError, escaped
+from rllib_parse.core.files import atomically, write_output
+
+SHEET_ROWS, SHEET_CELL = 1_048_576, 32_767
 Table = Sequence[dict[str, Any]]
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _FORMULA = re.compile(r"(?![-+]?[\d.,]+(?:[eE][-+]?\d+)?\Z|-+\Z)[=+\-@]")
+
+
+def _rows(table: Table) -> Iterator[list[Any]]:
+    """The header comes first."""
+    yield (columns := list(dict.fromkeys(column for row in table for column in row)))
+    yield from (list(map(row.get, columns)) for row in table)
 
 
 def _cells(table: Table) -> list[list[str]]:
@@ -21,8 +32,7 @@ def _cells(table: Table) -> list[list[str]]:
             else " ".join(str(value).split())
         )
 
-    columns = list(dict.fromkeys(column for row in table for column in row))
-    return [columns, *([text(row.get(column)) for column in columns] for row in table)]
+    return [list(map(text, row)) for row in _rows(table)]
 
 
 def markdown_text(text: str) -> str:
@@ -45,13 +55,41 @@ def latex(table: Table, caption: str) -> str:
     )
 
 
-def csv_text(table: Table) -> str:
+def csv_text(table: Table, delimiter: str = ",") -> str:
     def cell(value: object) -> Any:
         """A spreadsheet would run text that starts like a formula. A number or a dash is none."""
-        return "'" + value if isinstance(value, str) and _FORMULA.match(value) else value
+        return "'" + value if isinstance(value, str) and _FORMULA.match(value.lstrip()) else value
 
     text = io.StringIO()
-    writer = csv.DictWriter(text, _cells(table)[0], lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({column: cell(value) for column, value in row.items()} for row in table)
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(
+        map(cell, row) for row in _rows(table)
+    )
     return text.getvalue()
+
+
+def write_table(path: Path, table: Table) -> None:
+    """As a workbook, TSV or CSV, by the file's name."""
+    suffix = path.suffix.lower()
+    if suffix != ".xlsx":
+        write_output(path, csv_text(table, "\t" if suffix in (".tsv", ".tab") else ","))
+        return
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    def cell(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        if len(value) > SHEET_CELL:
+            raise InputError(f"{path}: a workbook's cell holds {SHEET_CELL:,} characters. Write a .csv file")
+        text = WriteOnlyCell(sheet, escaped(value))
+        text.data_type = "s"  # Whatever it starts with, it is no formula.
+        return text
+
+    if len(table) >= SHEET_ROWS:
+        raise InputError(f"{path}: a workbook holds {SHEET_ROWS:,} rows. Write a .csv file")
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet()
+    with atomically(path) as scratch:
+        for row in _rows(table):
+            sheet.append(list(map(cell, row)))
+        book.save(scratch)

@@ -5,11 +5,13 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 from rllib_parse.core.errors import InputError
 from rllib_parse.core.family import Family
 from rllib_parse.core.family_options import refuse_foreign
+from rllib_parse.core.files import reading
 from rllib_parse.core.protocol import Example, Sentence
 from rllib_parse.core.registry import family_named, family_of, reference_to
 from rllib_parse.core.splits import SPLITS
@@ -105,6 +107,11 @@ def task_from_text(text: str) -> BaseTask:
     task = family_named(data.get("env")).task_class.from_json(data)
     vars(task)["json_text"] = text
     return task
+
+
+def read_task(path: Path) -> BaseTask:
+    with reading(path) as data:
+        return task_from_text(data.decode())
 
 
 def load_task(corpus: object = None, *, env: str | Family | None = None, **options: object) -> BaseTask:

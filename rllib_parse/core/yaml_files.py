@@ -1,43 +1,44 @@
-"""Reading YAML, with errors that give the line."""
+"""YAML 1.2, with errors that give the line."""
 
+import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
 
 from rllib_parse.core.errors import InputError
 
 
-class _Loader(yaml.SafeLoader):
-    """Reads `1e-3` as a number, as YAML 1.2 does, and refuses a key that is given twice."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(
-                    problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
-                )
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
+class _Constructor(SafeConstructor):
+    """No option is a date, and a folder may be named like one."""
 
 
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
-)
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def _reader() -> YAML:
+    reader = YAML(typ="safe", pure=True)
+    reader.Constructor = _Constructor
+    return reader
+
+
+def yaml_text(values: Mapping[str, object]) -> str:
+    text = io.StringIO()
+    YAML().dump(dict(values), text)
+    return text.getvalue()
 
 
 def parse_yaml(text: str, name: str) -> dict[str, Any]:
     try:
-        values = yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        values = _reader().load(text)
+    except (YAMLError, ValueError, TypeError, RecursionError) as error:
+        mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
+        line = f", line {mark.line + 1}" if mark else ""
         hint = ". It has a non-breaking space, which YAML does not take for a space" * ("\u00a0" in text)
-        raise InputError(f"{name}{line}: not valid YAML: {error.problem}{hint}") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{name}: not valid YAML: {error}") from None
+        raise InputError(f"{name}{line}: not valid YAML: {' '.join(str(cause).split())}{hint}") from None
     if not isinstance(values, dict):
         found = "nothing" if values is None else f"a {type(values).__name__}"
         raise InputError(f"{name}: expected lines of `key: value`, but found {found}")
@@ -50,7 +51,7 @@ def placed(text: str, name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        keys = [key for key, _ in getattr(yaml.compose(text, _Loader), "value", [])]
+        keys = [key for key, _ in getattr(_reader().compose(text), "value", [])]
         blamed = [key for key in keys if re.search(f"(option|for) {re.escape(repr(key.value))}", str(error))]
         line = f", line {blamed[0].start_mark.line + 1}" if blamed else ""
         raise InputError(f"{name}{line}: {error}") from None

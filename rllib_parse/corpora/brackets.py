@@ -10,8 +10,15 @@ from rllib_parse.corpora.tree import Tree
 WRAPPERS = frozenset({"", "ROOT", "TOP"})
 
 # Only ASCII spaces part tokens, so that a word keeps its non-breaking spaces.
-_TOKEN = re.compile(r"[()]|(?:[^\s()\\]+|\\[()]?)+", re.ASCII)
-_TOKEN_WITHOUT_ESCAPES = re.compile(r"[()]|[^\s()]+", re.ASCII)
+_WORD = r"(?:[^\s()\\]+|\\[()]?)+"
+# The ways to read a tree, in the order that they are tried. In `(-LRB- ()` the bracket is the word, and in
+# `(SYM \)` the backslash is. That shows only in that the tree is otherwise broken.
+_TOKENS = [
+    re.compile(pattern, re.ASCII)
+    for pattern in (rf"[()]|{_WORD}", r"[()]|[^\s()]+", rf"(?<=[^\s()] )[()]\)|[()]|{_WORD}")
+]
+_NUMBERING = r"[^\s()\d]*+\d[^\s()]*+\)?\s*+"  # As in `12. (S` or `wsj_0001:3 (S`.
+_NUMBERED = re.compile(rf"\s*(?![#;%/*]){_NUMBERING}(?=\([^\s()]*\s*(?:\(|$))")
 _OPENING_LABEL = re.compile(r"\s*\(\s*([^\s()]*)")
 _TREE_LIKE = re.compile(r"\([^\s()]*\s*\([^\s()]+\s")
 _COMMENT_MARKS = ("#", "*x*", ";", "%", "//")
@@ -20,7 +27,7 @@ _CONLL_ROW = re.compile(r"^\d+\t(?:[^\t\n]*\t){8}", re.MULTILINE)
 
 @dataclass
 class Treebank:
-    """The trees of one file, and how many more were unbalanced."""
+    """The trees of one file, and how many more could not be read: unbalanced, or with an empty node."""
 
     trees: list[Tree] = field(default_factory=list)
     unbalanced: int = 0
@@ -34,14 +41,13 @@ def read_treebank(text: str, name: str, *, strict: bool = False, max_depth: int 
     complain = _refuse if strict else warn
     lines, treebank, row = text.split("\n"), Treebank(), 0
     while row < len(lines):
-        line = lines[row].lstrip()
+        line = _unnumbered(lines[row]).lstrip()
         if not line.startswith(("(", ")")):
             if _TREE_LIKE.search(line) and not line.startswith(_COMMENT_MARKS):
                 complain(f"{name}, line {row + 1}: text stands before the brackets, so this is no tree")
             row += 1
             continue
-        # In `(SYM \)` the backslash is the word, which shows only in that the tree fails to balance.
-        group = _read_group(lines, row, _TOKEN) or _read_group(lines, row, _TOKEN_WITHOUT_ESCAPES)
+        group = _best_group(lines, row)
         if group is None:
             complain(f"{name}, line {row + 1}: unbalanced brackets, so this tree cannot be read")
             treebank.unbalanced += 1
@@ -52,7 +58,15 @@ def read_treebank(text: str, name: str, *, strict: bool = False, max_depth: int 
                 f"{name}, line {row + 1}: a tree {group.depth} levels deep is past the limit of "
                 f"{max_depth} (--max-depth)"
             )
-        treebank.trees += group.trees
+        if group.empty_node and group.depth > 1:
+            complain(f"{name}, {group.empty_node} has no word, so this tree cannot be read. Write (TAG word)")
+            treebank.unbalanced += 1
+        elif not group.empty_node:  # Otherwise it is a remark in brackets, such as `(C) 1995`.
+            treebank.trees += group.trees
+            if group.stray:
+                complain(f"{name}, {group.stray} stands outside the tree's brackets, and is left out")
+        elif len(group.trees) > 1 or not group.stray:
+            complain(f"{name}, {group.empty_node} has no word, and is left out with its line")
         row = group.next_row
     return treebank
 
@@ -66,6 +80,18 @@ class _Group:
     trees: list[Tree]
     depth: int
     next_row: int
+    empty_node: str = ""  # The first one, with its line.
+    stray: str = ""  # The first word outside the brackets, likewise.
+
+
+def _best_group(lines: list[str], first: int) -> _Group | None:
+    """The first reading with no fault, or else the first that balances."""
+    balanced = None
+    for token in _TOKENS:
+        if (group := _read_group(lines, first, token)) and not group.empty_node:
+            return group
+        balanced = balanced or group
+    return balanced
 
 
 def _read_group(lines: list[str], first: int, token: re.Pattern[str]) -> _Group | None:
@@ -78,15 +104,20 @@ def _read_group(lines: list[str], first: int, token: re.Pattern[str]) -> _Group 
     open_nodes: list[list] = []  # Each holds a label and then the children so far.
     wants_label = False
     for row in _rows_of_group(lines, first, open_nodes):
-        for text in token.findall(lines[row]):
+        for text in token.findall(lines[row] if open_nodes else _unnumbered(lines[row])):
             if text == "(":
                 open_nodes.append([""])
                 if len(open_nodes) > group.depth:
                     group.depth = len(open_nodes)
-            elif text == ")":
+            elif text in (")", "()", "))"):
                 if not open_nodes:
                     return None
                 label, *children = open_nodes.pop()
+                if text != ")" and children:
+                    return None
+                children += text[:-1]
+                if not (children or group.empty_node):
+                    group.empty_node = f"line {row + 1}: the node ({label[:40]})"
                 tree = Tree(label, tuple(children))
                 if open_nodes:
                     open_nodes[-1].append(tree)
@@ -98,6 +129,8 @@ def _read_group(lines: list[str], first: int, token: re.Pattern[str]) -> _Group 
                 open_nodes[-1].append(text)
             elif text.startswith(_COMMENT_MARKS):
                 break
+            elif not group.stray:
+                group.stray = f"line {row + 1}: {text[:40]!r}"
             wants_label = text == "("
         group.next_row = row + 1
     return None if open_nodes else group
@@ -133,7 +166,7 @@ def _next_opening(lines: list[str], first: int) -> int:
     indent = _indent(lines[first])
     rows = range(first + 1, len(lines))
     return next(
-        (r for r in rows if _OPENING_LABEL.match(lines[r]) and _indent(lines[r]) <= indent), len(lines)
+        (r for r in rows if _opening_label(lines[r]) is not None and _indent(lines[r]) <= indent), len(lines)
     )
 
 
@@ -142,5 +175,9 @@ def _indent(line: str) -> int:
 
 
 def _opening_label(line: str) -> str | None:
-    match = _OPENING_LABEL.match(line)
+    match = _OPENING_LABEL.match(line) or _OPENING_LABEL.match(_unnumbered(line))
     return match[1] if match else None
+
+
+def _unnumbered(line: str) -> str:
+    return line[match.end() :] if (match := _NUMBERED.match(line)) else line

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 from rllib_parse.core.errors import InputError
 from rllib_parse.core.files import cache_folder
+from rllib_parse.core.progress import tracked, waiting
 
 DATA_VARIABLE = "RLLIB_PARSE_DATA"
+RETRIES = 4  # Pooch waits a second longer before each.
 GLOVE_URL = "https://nlp.stanford.edu/data/glove.6B.zip"
 GLOVE_SHA256 = "617afb2fe6cbd085c235baf7a465b96f4112bd7f7ccb2b2cbd649fed9cbcf2fb"
 
@@ -49,7 +51,7 @@ def fetch_corpus(name: str) -> Path:
         print(
             f"Downloading {name} to {folder}\n  {source.credit}\n  Licence: {source.licence}", file=sys.stderr
         )
-        for file in lacking:
+        for file in tracked(lacking, "Downloading"):
             path, checksum = source.files[file]
             download(source.url + path, checksum, folder / file)
     return folder
@@ -61,7 +63,15 @@ def download(url: str, checksum: str, target: Path) -> None:
 
     pooch.get_logger().setLevel("WARNING")
     try:
-        pooch.retrieve(url, known_hash=checksum, fname=target.name, path=target.parent)
+        store = pooch.create(
+            target.parent,
+            "",
+            registry={target.name: checksum},
+            urls={target.name: url},
+            retry_if_failed=RETRIES,
+        )
+        with waiting(target.name):
+            store.fetch(target.name)
     except (OSError, ValueError) as error:
         cause = "its checksum is wrong" if "hash of downloaded file" in str(error) else str(error)
         raise InputError(

@@ -1,25 +1,22 @@
 """Reads users' sentences from plain lines, CSV, TSV or a workbook, as people really save them."""
 
 import csv
-import io
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from rllib_parse.core.errors import InputError, warn
-from rllib_parse.core.files import StrPath, naming, read_bytes, read_text
+from rllib_parse.core.files import OTHER_WORKBOOKS, WORKBOOKS, StrPath, read_text
+from rllib_parse.corpora.workbooks import Line, Uncomputed, workbook_rows
 
 USUAL_NAMES = ("sentence", "sentences", "stimulus", "stimuli", "text")
-OTHER_WORKBOOKS = (".xls", ".ods", ".numbers")
-WORKBOOKS, TABLES = (".xlsx", ".xlsm"), (".csv", ".tsv", ".tab")
+TABLES = (".csv", ".tsv", ".tab")
 DELIMITERS = "\t,;"
-NO_DELIMITER = "\x1f"
-Line = tuple[int, list[str]]  # A row's number in the file, and its cells.
-
-
-class _Unclosed(str):
-    """A cell with a quote left open, which is a fault only if its delimiter proves to be the file's."""
+NO_DELIMITER = "\x1f"  # With one column, a comma is part of a sentence.
+HEADER_ROWS = 50  # The header is among the first of a file.
+_NOT_A_NAME = re.compile(r'[-+]?[\d.,]+|.*[.?!]["\u201d]?|(?:\S+\s+){5,}\S+')
 
 
 class Sheet(NamedTuple):
@@ -28,47 +25,41 @@ class Sheet(NamedTuple):
     chosen: list[str]  # The columns that were asked for, as the file spells them.
 
 
-def read_sheet(path: StrPath, columns: Sequence[str] = ()) -> Sheet:
-    """The header is the first row that has all of `columns`, or with none given, one of the usual names."""
-    suffix, readings = Path(path).suffix.lower(), _readings(path)
-    found = [(lines, at) for lines in readings if (at := _header_at(lines, columns)) is not None]
-    if not (columns or suffix in WORKBOOKS + TABLES):  # Only a header of several names makes text a table.
-        found = [
-            (lines, at) for lines, at in found if at == 0 and len(lines[0][1]) > 1 and "\t" in read_text(path)
-        ]
-        if not found:
-            return _plain_lines(path)
-    if not found:
-        widest = max((cells for lines in readings for _, cells in lines[:5]), key=len, default=None)
-        if widest is None:
-            raise InputError(f"{path}: found no sentences")
-        wanted = " and ".join(map(repr, columns)) or " or ".join(map(repr, USUAL_NAMES))
-        first = next(cells for lines in readings for _, cells in lines[:5] if len(cells) == len(widest))
-        raise InputError(
-            f"{path}: no header names {wanted}; found {', '.join(repr(cell[:40]) for cell in first)}. "
-            "Name the column with --column"
-        )
-    if suffix in WORKBOOKS and len(found) > 1:
-        warn(f"{path}: {len(found)} sheets hold sentences, and only the first is read")
-        found = found[:1]
-    lines, at = max(found, key=lambda reading: len(reading[0][reading[1]][1]))
-    if (
-        not columns
-        and len(set(lines[at][1]) - {""}) == 1
-        and any(_is_grid(own[at + 1 :]) for own in readings)
-    ):
-        raise InputError(
-            f"{path}, line {lines[at][0]}: this may be a title or a header, since the rows below "
-            "it seem to have several columns. Name the column with --column"
-        )
-    if at:
-        warn(f"{path}: the header is on line {lines[at][0]}, and what is above it is left out")
-    return _named_rows(path, lines[at:], columns)
+def read_sheet(path: StrPath, columns: Sequence[str] = (), encoding: str | None = None) -> Sheet:
+    """The header is the row that has all of `columns`, or with none given, one of the usual names."""
+    suffix = Path(str(path).lower().removesuffix(".gz")).suffix
+    if suffix in OTHER_WORKBOOKS:
+        raise InputError(f"{path}: {suffix} files are not read. Save it as .xlsx or .csv")
+    if suffix in WORKBOOKS:
+        sheets = workbook_rows(path)
+        if len(named := [lines for lines in sheets if _header(lines, columns, path)]) > 1:
+            warn(f"{path}: {len(named)} sheets hold sentences, and only the first is read")
+        return _table(path, next(filter(None, named + sheets), []), columns)
+    texts = read_text(path, encoding).split("\n")
+    top = [(number, text) for number, text in enumerate(texts, 1) if text.strip()][:HEADER_ROWS]
+    # The header gives the delimiter too: it is the one that sets the column's name apart.
+    splits = [
+        (number, _cells(text, mark), mark) for number, text in top for mark in NO_DELIMITER + DELIMITERS
+    ]
+    header = _header([split[:2] for split in splits], columns, path)
+    is_table = bool(columns) or suffix in TABLES
+    if header and (is_table or (_are_names(header[1]) and (len(header[1]) > 1 or header[0] == top[0][0]))):
+        delimiter = next(mark for number, cells, mark in splits if (number, cells) == header)
+        if delimiter == NO_DELIMITER and not columns and _is_grid([one for one in top if one[0] > header[0]]):
+            raise _perhaps_a_title(path, header[0])
+        above = [(number, [text]) for number, text in top if number < header[0]]
+        return _table(path, [*above, *_text_rows(path, texts, header[0], delimiter)], columns, header)
+    if is_table or _is_grid(top) or not top:
+        raise _no_header(path, [split[:2] for split in splits[:20]], columns)
+    lines = {number: text.strip() for number, text in enumerate(texts, 1) if text.strip()}
+    return Sheet([{USUAL_NAMES[0]: line} for line in lines.values()], list(lines), [USUAL_NAMES[0]])
 
 
-def stimulus_sheet(stimuli: StrPath | Iterable[str], columns: str | Sequence[str] = ()) -> Sheet:
+def stimulus_sheet(
+    stimuli: StrPath | Iterable[str], columns: str | Sequence[str] = (), encoding: str | None = None
+) -> Sheet:
     if isinstance(stimuli, str | Path):
-        return read_sheet(stimuli, [columns] if isinstance(columns, str) else columns)
+        return read_sheet(stimuli, [columns] if isinstance(columns, str) else columns, encoding)
     rows = [{USUAL_NAMES[0]: text} for text in stimuli]  # type: ignore[union-attr]
     if not rows:
         raise InputError("give at least one sentence")
@@ -88,86 +79,108 @@ def kept_apart(theirs: Sequence[str], ours: Sequence[str]) -> dict[str, str]:
     return renamed
 
 
-def _plain_lines(path: StrPath) -> Sheet:
-    lines = {
-        number: line.strip() for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()
-    }
-    if not lines:
-        raise InputError(f"{path}: found no sentences")
-    return Sheet([{USUAL_NAMES[0]: line} for line in lines.values()], list(lines), [USUAL_NAMES[0]])
+def _reader(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=delimiter != "\t")
 
 
-def _readings(path: StrPath) -> list[list[Line]]:
-    """The rows that are not empty: of each sheet of a workbook, or of text under each delimiter."""
-    suffix = Path(path).suffix.lower()
-    if suffix in OTHER_WORKBOOKS:
-        raise InputError(f"{path}: {suffix} files are not read. Save it as .xlsx or .csv")
-    if suffix in WORKBOOKS:
-        readings = _workbook_rows(path)
-    else:
-        text = read_text(path)
-        # With one column, a comma is part of a sentence. That reading comes first, to win a tie.
-        readings = [_text_rows(text, delimiter) for delimiter in NO_DELIMITER + DELIMITERS]
-    return [[(number, cells) for number, cells in lines if any(map(str.strip, cells))] for lines in readings]
+def _cells(text: str, delimiter: str) -> list[str]:
+    try:
+        return next(_reader([text], delimiter))
+    except csv.Error:
+        return text.split(delimiter)
 
 
-def _text_rows(text: str, delimiter: str) -> list[Line]:
-    """A line whose quotes break CSV's rules has them as part of its text, as in `"Go," he said.`"""
-    lines, rows, done = text.split("\n"), [], 0
-
-    def rest() -> Iterator[str]:
-        return (lines[number] + "\n" for number in range(done, len(lines)))
-
-    while done < len(lines):
-        reader = csv.reader(rest(), delimiter=delimiter, strict=True, skipinitialspace=delimiter != "\t")
+def _text_rows(path: StrPath, texts: list[str], first: int, delimiter: str) -> Iterator[Line]:
+    """From line `first` on. Quotes that break CSV's rules are part of the text, as in `"Go," he said.`"""
+    done = first - 1
+    while done < len(texts):
+        reader = _reader((texts[number] + "\n" for number in range(done, len(texts))), delimiter)
         try:
-            cells, used = next(reader), reader.line_num
+            cells, used = next(reader), reader.line_num  # type: ignore[attr-defined]
         except csv.Error:
-            cells, used = lines[done].split(delimiter), 1
-            if delimiter in ",;":
-                cells = [
-                    _Unclosed(cell) if cell.startswith('"') and cell.count('"') % 2 else cell
-                    for cell in cells
-                ]
-        rows.append((done + 1, cells))
+            cells, used = texts[done].split(delimiter), 1
+            if delimiter in ",;" and any(cell.startswith('"') and cell.count('"') % 2 for cell in cells):
+                raise InputError(
+                    f"{path}, line {done + 1}: a quote opens a cell, and none closes it"
+                ) from None
+        if any(map(str.strip, cells)):
+            yield done + 1, cells
         done += used
-    return rows
-
-
-def _workbook_rows(path: StrPath) -> list[list[Line]]:
-    import openpyxl
-
-    def text(value: object) -> str:
-        return "" if value is None else str(value).removesuffix(" 00:00:00")
-
-    data = read_bytes(path)
-    with naming(Path(path)):
-        sheets = openpyxl.load_workbook(io.BytesIO(data), data_only=True).worksheets
-        return [
-            [(number, list(map(text, row))) for number, row in enumerate(sheet.values, 1)] for sheet in sheets
-        ]
 
 
 def _key(name: str) -> str:
     return " ".join(name.casefold().split())
 
 
-def _header_at(lines: list[Line], columns: Sequence[str]) -> int | None:
-    """A title may be spelt like a column, so a row of one cell gives way to a fuller header below it."""
-    found = []
-    for at, (_, cells) in enumerate(lines[:50]):
-        names = set(map(_key, cells)) - {""}
-        if names >= set(map(_key, columns)) if columns else not names.isdisjoint(USUAL_NAMES):
-            found.append((len(names) == 1, at))
-    return min(found)[1] if found else None
+def _names(cells: list[str]) -> set[str]:
+    return set(map(_key, cells)) - {""}
 
 
-def _is_grid(lines: list[Line]) -> bool:
-    """Whether each row has several cells, of which the first row's could be names."""
-    cells = [[cell for cell in own if cell.strip()] for _, own in lines]
-    return (
-        len(cells) > 1 and min(map(len, cells)) > 1 and not cells[0][-1].rstrip('"').endswith((".", "?", "!"))
+def _are_names(cells: list[str]) -> bool:
+    return not any(_NOT_A_NAME.fullmatch(cell.strip()) for cell in cells)
+
+
+def _header(lines: list[Line], columns: Sequence[str], path: StrPath) -> Line | None:
+    """A title or a value may be spelt like a column, so the row with the most names is the header."""
+    found = [
+        (number, cells)
+        for number, cells in lines[: HEADER_ROWS * (1 + len(DELIMITERS))]
+        if (_names(cells) >= set(map(_key, columns)) if columns else _names(cells) & set(USUAL_NAMES))
+    ]
+
+    def fitness(line: Line) -> int:
+        return len(_names(line[1])) if line[0] == found[0][0] or _are_names(line[1]) else 0
+
+    best = max(found, key=fitness, default=None)
+    if best and not columns:
+        usual = _names(best[1]) & set(USUAL_NAMES)
+        if rival := next(
+            (one for one in found if fitness(one) == fitness(best) and not _names(one[1]) & usual), None
+        ):
+            raise InputError(
+                f"{path}: either line {best[0]} or line {rival[0]} may be the header. "
+                "Name the column with --column"
+            )
+    return best
+
+
+def _is_grid(texts: list[tuple[int, str]]) -> bool:
+    """Whether the lines look like a header and its rows. In prose, a space follows a comma."""
+    return len(texts) > 1 and any(
+        all(re.search(rf"\S{mark}\S", text) for _, text in texts) and _are_names(_cells(texts[0][1], mark))
+        for mark in DELIMITERS
     )
+
+
+def _perhaps_a_title(path: StrPath, number: int) -> InputError:
+    return InputError(
+        f"{path}, line {number}: this may be a title or a header, since the rows below it seem to have "
+        "several columns. Name the column with --column"
+    )
+
+
+def _no_header(path: StrPath, lines: list[Line], columns: Sequence[str]) -> InputError:
+    if not lines:
+        return InputError(f"{path}: found no sentences")
+    wanted = " and ".join(map(repr, columns)) or " or ".join(map(repr, USUAL_NAMES))
+    found = ", ".join(repr(cell[:40]) for cell in max((cells for _, cells in lines), key=len)[:20])
+    return InputError(f"{path}: no header names {wanted}; found {found}. Name the column with --column")
+
+
+def _table(path: StrPath, lines: list[Line], columns: Sequence[str], header: Line | None = None) -> Sheet:
+    if not (header := header or _header(lines, columns, path)):
+        raise _no_header(path, lines[:5], columns)
+    body = [line for line in lines if line[0] > header[0]]
+    below = [
+        cells for _, cells in body[:1] if len(_names(cells)) > len(_names(header[1])) and _are_names(cells)
+    ]
+    if below and not columns:
+        raise _perhaps_a_title(path, header[0])
+    if lines[0][0] < header[0]:
+        warn(f"{path}: the header is on line {header[0]}, and what is above it is left out")
+    if repeats := [number for number, cells in body if cells == header[1]]:  # As where files were joined.
+        warn(f"{path}, line {repeats[0]}: the header is repeated, and that is left out")
+    return _named_rows(path, [header, *(line for line in body if line[1] != header[1])], columns)
 
 
 def _named_rows(path: StrPath, lines: list[Line], columns: Sequence[str]) -> Sheet:
@@ -183,8 +196,11 @@ def _named_rows(path: StrPath, lines: list[Line], columns: Sequence[str]) -> She
     if repeated := [name for name in wanted if keys.count(name) > 1]:
         raise InputError(f"{path}, line {header_line}: several columns are named {repeated[0]!r}")
     for number, cells in body:
-        if any(isinstance(cell, _Unclosed) for cell in cells):
-            raise InputError(f"{path}, line {number}: a quote opens a cell, and none closes it")
+        if formula := next((cell for cell in cells if isinstance(cell, Uncomputed)), None):
+            raise InputError(
+                f"{path}, line {number}: the formula in {formula} has no stored value. Open the workbook "
+                "in a spreadsheet program, and save it"
+            )
         if any(map(str.strip, cells[len(header) :])):
             raise InputError(
                 f"{path}, line {number}: {len(cells)} cells, but the header has {len(header)}. "

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from rllib_parse.core.progress import tracked
 from rllib_parse.core.protocol import PackedEnv
 from rllib_parse.core.registry import reference_to
 from rllib_parse.evaluation.play import BATCH, play
@@ -40,7 +41,7 @@ def evaluate_policy(policy: Policy, split: str = "test", per_sentence: bool = Fa
 def play_policy(policy: Policy, env: PackedEnv) -> list[dict[str, float]]:
     """The metrics of one greedy episode for each example of the split, with any learned reward included."""
     episodes = []
-    for first in range(0, len(env.examples), BATCH):
+    for first in tracked(range(0, len(env.examples), BATCH), "Playing the agent"):
         played = play(env, policy.player, env.examples[first : first + BATCH])
         if isinstance(policy.model, RewardModel):
             _add_appraisal(policy.model, env, played)

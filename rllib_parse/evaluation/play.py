@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from rllib_parse.core.progress import tracked
 from rllib_parse.core.protocol import PackedEnv, Player, Status
 
 EnvT = TypeVar("EnvT", bound=PackedEnv)
@@ -19,12 +20,16 @@ def play_out(env: PackedEnv, slots: np.ndarray, player: Player) -> None:
 
 
 def play(
-    env: EnvT, make_player: PlayerMaker[EnvT], examples: Sequence[int] | None = None, detailed: bool = True
+    env: EnvT,
+    make_player: PlayerMaker[EnvT],
+    examples: Sequence[int] | None = None,
+    detailed: bool = True,
+    description: str = "Playing sentences",
 ) -> list[dict[str, float]]:
     """The metrics of one episode for each example, by default those of the environment's split."""
     examples = env.examples if examples is None else examples
     episodes = []
-    for first in range(0, len(examples), BATCH):
+    for first in tracked(range(0, len(examples), BATCH), description):
         batch = examples[first : first + BATCH]
         for slot, example in enumerate(batch):
             env.reset(slot, example)

@@ -59,5 +59,5 @@ def reference_results(env: PackedEnv) -> dict[str, Results]:
     metrics, results = family_of(type(env.task)).metrics, {}
     for reference, name in BASELINE_NAMES.items():
         make_player = partial(reference_player, reference=reference, stream=np.random.default_rng(0))
-        results[name] = summarise(play(env, make_player), metrics)
+        results[name] = summarise(play(env, make_player, description=f"Playing the {name} baseline"), metrics)
     return results

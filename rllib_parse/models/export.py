@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import StrPath, atomically, reading, write_text
+from rllib_parse.core.files import StrPath, atomically, output_folder, reading, write_text
 from rllib_parse.core.task import load_task
 from rllib_parse.models.policy import Policy, load_policy
 
@@ -14,7 +14,7 @@ CHECKSUMS = "trees.json"
 
 def export(run: StrPath, out: StrPath) -> Path:
     """The grammar stays, with the corpus's words in it. The corpus's paths do not."""
-    policy, folder = load_policy(run), Path(out)
+    policy, folder = load_policy(run), output_folder(out)
     if folder.exists():
         raise InputError(f"{folder} exists already. Give a new folder as --out")
     task = policy.task
@@ -29,7 +29,7 @@ def export(run: StrPath, out: StrPath) -> Path:
     return folder
 
 
-def with_corpus(policy: Policy, folder: Path, corpus: object) -> Policy:
+def with_corpus(policy: Policy, folder: Path, corpus: object, encoding: str | None = None) -> Policy:
     """The policy with its trees taken from `corpus`, which must hold every one of them."""
     if policy.task.examples:
         checksums = policy.task.checksums()
@@ -37,6 +37,7 @@ def with_corpus(policy: Policy, folder: Path, corpus: object) -> Policy:
         with reading(folder / CHECKSUMS) as data:
             checksums = json.loads(data)
     chosen_by = {name: one for name, one in policy.task.options.items() if name not in ("corpus", "env")}
+    chosen_by |= {"encoding": encoding} if encoding else {}
     offered = load_task(corpus, env=policy.task.family, **chosen_by)
     by_checksum = dict(zip(offered.checksums(), offered.examples, strict=True))
     if lacking := sum(checksum not in by_checksum for checksum in checksums):

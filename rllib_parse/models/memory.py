@@ -45,6 +45,16 @@ class Memory:
         self.store(name, torch.from_numpy(sizes).long())
         return done
 
+    def to_arrays(self) -> list[dict[str, np.ndarray]]:
+        """Empty if any of it is on a GPU, where runs do not repeat anyway."""
+        parts = self._kept, self._rows
+        if not all(values.is_cpu for part in parts for values in part.values()):
+            return [{}, {}]
+        return [{name: values.numpy().copy() for name, values in part.items()} for part in parts]
+
+    def load_arrays(self, parts: list[dict[str, np.ndarray]]) -> None:
+        self._kept, self._rows = ({name: torch.tensor(array) for name, array in one.items()} for one in parts)
+
     def forget(self, slots: list[int] | slice = slice(None)) -> None:
         for values in self._kept.values():
             values[slots] = 0

@@ -17,13 +17,11 @@ from rllib_parse.core.files import StrPath, atomically, naming, reading, write_t
 from rllib_parse.core.options import Options
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.protocol import PackedEnv
-from rllib_parse.core.run_files import FORMAT_VERSION, check_version
-from rllib_parse.core.task import BaseTask, task_from_text
+from rllib_parse.core.run_files import FORMAT_VERSION, POLICY_FOLDER, SETTINGS, TASK, WEIGHTS, check_version
+from rllib_parse.core.task import BaseTask, read_task
 from rllib_parse.models.building import build_model, word_vector_buffers
 from rllib_parse.models.interface import Model
 from rllib_parse.models.memory import Memory
-
-POLICY_FOLDER, SETTINGS, TASK, WEIGHTS = "policy", "policy.json", "task.json", "weights.safetensors"
 
 
 class Actor:
@@ -132,8 +130,3 @@ def load_policy(path: StrPath) -> Policy:
     with reading(folder / WEIGHTS) as data:
         model.load_state_dict(safetensors.torch.load(data))
     return Policy(model.eval(), task, model_options, episode_options, bool(settings.get("has_values")))
-
-
-def read_task(path: Path) -> BaseTask:
-    with reading(path) as data:
-        return task_from_text(data.decode())

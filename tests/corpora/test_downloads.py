@@ -1,6 +1,7 @@
 import hashlib
 import os
 import zipfile
+from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -39,12 +40,28 @@ def test_the_data_folder_comes_first(toy, server, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("served", "cause"), [(None, "404"), (TREE + b" ", "checksum is wrong")])
-def test_a_failed_or_tampered_download_leaves_nothing(toy, server, tmp_path, served, cause):
+def test_a_failed_or_tampered_download_leaves_nothing(toy, server, tmp_path, monkeypatch, served, cause):
+    monkeypatch.setattr(downloads, "RETRIES", 1)
     if served:
         toy.write_bytes(served)
     with pytest.raises(InputError, match=f"{server.url}deep/a.mrg.*{cause}.*{tmp_path}/cache/corpora/toy"):
         load_task("toy")
     assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+
+
+@pytest.mark.parametrize("fault", ["too many requests", "dropped"])
+def test_a_download_is_tried_again(toy, server, monkeypatch, fault):
+    toy.write_bytes(TREE)
+    serve = SimpleHTTPRequestHandler.do_GET
+
+    def fail_once(handler):
+        monkeypatch.setattr(SimpleHTTPRequestHandler, "do_GET", serve)
+        if fault != "dropped":
+            handler.send_error(429)
+
+    monkeypatch.setattr(SimpleHTTPRequestHandler, "do_GET", fail_once)
+    assert load_task("toy").examples[0].words == ("He", "sighed")
+    assert SimpleHTTPRequestHandler.do_GET is serve
 
 
 def test_the_catalogue_matches_the_real_files(open_corpus):

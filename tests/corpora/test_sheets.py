@@ -22,6 +22,8 @@ def saved(tmp_path, text, name="items.csv", encoding="utf-8"):
         ('item;sentence\n1;Zoë left, she said.\n;\n\n2;"""Go,"" he said."\n', "a.csv", "utf-8"),
         ('item\tsentence\n1\tZoë left, she said.\n2\t"Go," he said.\n', "a.tsv", "utf-8"),
         ('item\tsentence\n1\tZoë left, she said.\n2\t"Go," he said.\n', "a.txt", "utf-16"),
+        (CSV, "a.txt", "utf-8"),
+        (CSV.replace(",", ";").replace("; she", ", she").replace("Go;", "Go,"), "a.dat", "utf-8"),
         (CSV.replace("\n", ",,\n").replace(",s", ", s"), "a.csv", "utf-8"),
     ],
 )
@@ -34,6 +36,7 @@ def test_a_table_as_people_save_it(tmp_path, text, name, encoding):
     [
         (CSV, "cp1252", "Windows-1252"),
         ("Stimuli\n\n" + CSV, "utf-8", "header is on line 3"),
+        (CSV.replace("\n2", "\nitem,sentence\n2"), "utf-8", "line 3: the header is repeated"),
         ("sep=,\n" + CSV, "utf-8", "line 2"),
     ],
 )
@@ -65,6 +68,32 @@ def test_a_workbook(tmp_path):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*the header is on line 2")
+@pytest.mark.parametrize("title", ["", "Stimuli;Experiment 1;\n", "Text\n"])
+def test_neither_a_title_nor_a_value_passes_for_the_header(tmp_path, title):
+    text = title + "kind;RT, ms;stimulus\nsentence;3,5;He left.\ntext;;he left\n"
+    assert [row["stimulus"] for row in read_sheet(saved(tmp_path, text)).rows] == ["He left.", "he left"]
+
+
+def test_prose_with_a_columns_name_in_it_stays_prose(tmp_path):
+    lines = ["Text, she said.", "The judge, sentence, and all, left."]
+    assert [row["sentence"] for row in read_sheet(saved(tmp_path, "\n".join(lines), "a.txt")).rows] == lines
+
+
+def test_merged_cells_far_formats_and_formulas(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["item", "sentence"], [1, "He left."], [None, "She left."], [2, "Go."]):
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.active["XFD1048576"].number_format = "0.0"
+    book.save(tmp_path / "a.xlsx")
+    assert [row["item"] for row in read_sheet(tmp_path / "a.xlsx").rows] == ["1", "1", "2"]
+    book.active["B4"] = "=B2"
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(InputError, match="line 4: the formula in B4 has no stored value"):
+        read_sheet(tmp_path / "a.xlsx")
+
+
 def test_plain_lines_and_one_column_keep_their_commas(tmp_path):
     lines = "".join(row["sentence"] + "\n\n" for row in ROWS)
     expected = [{"sentence": row["sentence"]} for row in ROWS]
@@ -77,6 +106,9 @@ def test_plain_lines_and_one_column_keep_their_commas(tmp_path):
     [
         ("a,b\n1,2\n", "a.csv", [], "found 'a', 'b'. Name the column with --column"),
         ("Stimuli\nitem,stim\n1,He left.\n", "a.csv", [], "line 1: this may be a title"),
+        ("Stimuli,Spring\n" + CSV, "a.csv", [], "either line 1 or line 2 may be the header"),
+        ("Stimuli,Spring\nitem,kind,stim\n1,a,He left.\n", "a.csv", [], "line 1: this may be a title"),
+        ("item,stim\n1,He left.\n", "a.txt", [], "found 'item', 'stim'. Name the column"),
         (CSV, "a.csv", ["stim"], "no header names 'stim'"),
         ("item,sentence\n1,Well, no.\n", "a.csv", [], "line 2: 3 cells, but the header has 2"),
         ('item,sentence\n1,"He left.\n2,"She left."\n', "a.csv", [], "line 2: a quote"),
@@ -110,8 +142,13 @@ def test_a_bad_number_is_placed(tmp_path):
         ("dogs'", "dogs '", False),
         ("$3.50", "$ 3.50", False),
         ("so...", "so ...", False),
+        ("Ph.D.,", "Ph.D. ,", False),
+        ("Jan.", "Jan.", False),
+        ("Fig.", "Fig.", False),
+        ("(Fig.)", "-LRB- Fig. -RRB-", False),
+        ("'em", "'em", False),
         ("cannot", "can not", False),
     ],
 )
 def test_tokens(word, tokens, ends_sentence):
-    assert tokens_of(word, {"e-mail"}) == (tokens.split(), ends_sentence)
+    assert tokens_of(word, {"e-mail", "Fig.", "'em"}) == (tokens.split(), ends_sentence)

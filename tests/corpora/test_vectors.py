@@ -49,7 +49,6 @@ def test_vectors_are_reduced_padded_and_filled_with_the_mean(tmp_path):
 @pytest.mark.parametrize(
     ("write", "message"),
     [
-        (lambda path: path.write_text(TEXT + "cat 1 2\n"), "line 5: expected a word and 3 numbers"),
         (lambda path: path.write_text("just words\n"), "line 1: expected a word"),
         (lambda path: path.write_text(""), "no word vectors"),
         (lambda path: path.write_text("cat 1 2"), "none of the grammar's words"),
@@ -61,6 +60,21 @@ def test_a_bad_file_is_named(tmp_path, write, message):
     write(tmp_path / "file")
     with pytest.raises(InputError, match=message):
         load_vectors(str(tmp_path / "file"), ["the"], 2)
+
+
+@pytest.mark.parametrize("odd", ["  0.4 0.5 0.6", "cat 1 2", "cat 1 nan 2", "cat 0.1 0.2 0.3 0.4"])
+@pytest.mark.parametrize("line", [1, 3])
+def test_an_odd_row_is_skipped_and_counted(tmp_path, odd, line):
+    rows = TEXT.splitlines()
+    (tmp_path / "file").write_text("\n".join([*rows[: line - 1], odd, *rows[line - 1 :]]))
+    with pytest.warns(InputWarning, match=f"line {line}: expected a word and 3 numbers.*skipped: 1 of 5"):
+        found, mean = read_vectors(tmp_path / "file", {"dog", "cat"})
+    assert list(found) == ["dog"] and mean.tolist() == [0, 1, 1]
+
+
+def test_vectors_in_a_named_encoding(tmp_path):
+    (tmp_path / "file").write_bytes(TEXT.replace("dog", "пёс").encode("cp1251"))
+    assert read_vectors(tmp_path / "file", {"пёс"}, encoding="cp1251")[0]["пёс"].tolist() == [-1, 2, 1]
 
 
 def test_glove_is_downloaded(server, monkeypatch):

@@ -67,6 +67,10 @@ def baseline_results(
 ) -> dict[str, dict[str, Any]]:
     """The planner and the prober search the forest, so a gold target has neither."""
     makers = (oracle,) if env.options.target == "gold" else (oracle, planner, prober)
-    results = {maker.__name__: summarise(play(env, maker), METRICS) for maker in makers}
+    results = {
+        maker.__name__: summarise(play(env, maker, description=f"Playing the {maker.__name__}"), METRICS)
+        for maker in makers
+    }
     random_player = random_player or partial(random, stream=np.random.default_rng(0))
-    return results | {"random": summarise(play(env, random_player, random_examples(env)), METRICS)}
+    episodes = play(env, random_player, random_examples(env), description="Playing at random")
+    return results | {"random": summarise(episodes, METRICS)}

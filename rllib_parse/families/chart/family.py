@@ -72,19 +72,23 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
         file: StrPath | None,
         columns: Sequence[str],
         options: Mapping[str, object],
+        encoding: str | None = None,
     ) -> Parses:
         from rllib_parse.families.chart.parse import chart_parses
 
-        return chart_parses(policy, items, file, columns, options)
+        return chart_parses(policy, items, file, columns, options, encoding)
 
-    def parse_with_grammar(self, grammar: object, items: list[Item], options: Mapping[str, object]) -> Parses:
+    def parse_with_grammar(
+        self, grammar: object, items: list[Item], options: Mapping[str, object], encoding: str | None = None
+    ) -> Parses:
         from rllib_parse.families.chart.parse import oracle_parses
 
-        return oracle_parses(Grammar.of(grammar), items, options)
+        return oracle_parses(Grammar.of(grammar, encoding), items, options)
 
     def read_word_vectors(self, task: Task, options: Options) -> np.ndarray | None:
-        source = options.part(VectorOptions).vectors
-        return load_vectors(source, task.grammar.words, len(task.grammar.categories)) if source else None
+        source, grammar = options.part(VectorOptions).vectors, task.grammar
+        encoding = task.options.get("encoding")
+        return load_vectors(source, grammar.words, len(grammar.categories), encoding) if source else None
 
     def stand_in_vectors(self, task: Task) -> np.ndarray:
         from rllib_parse.families.chart.models.paper_inputs import stand_in_vectors

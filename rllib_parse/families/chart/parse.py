@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from rllib_parse.core.errors import InputError
 from rllib_parse.core.family import Agent
 from rllib_parse.core.files import StrPath
 from rllib_parse.core.parses import Item, Parses
+from rllib_parse.core.progress import tracked
 from rllib_parse.core.protocol import Sentence
 from rllib_parse.core.rendering import Step, as_table
-from rllib_parse.core.task import as_words
-from rllib_parse.corpora.tokens import straightened
+from rllib_parse.corpora.tokens import straightened, words_of
 from rllib_parse.evaluation.play import PlayerMaker, play_out
 from rllib_parse.evaluation.sentences import items_in
 from rllib_parse.families.chart.baselines import oracle
@@ -28,9 +29,11 @@ def chart_parses(
     file: StrPath | None,
     columns: Sequence[str],
     options: Mapping[str, object],
+    encoding: str | None = None,
 ) -> Parses:
     """A row also has the number of `parses` under the grammar, and the `actions` taken."""
-    return _parse_all(policy.make_env(split="all", **options), policy.player, items + items_in(file, columns))
+    items = items + items_in(file, columns, encoding)
+    return _parse_all(policy.make_env(split="all", **options), policy.player, items)
 
 
 def oracle_parses(grammar: Grammar, items: list[Item], options: Mapping[str, Any]) -> Parses:
@@ -38,7 +41,7 @@ def oracle_parses(grammar: Grammar, items: list[Item], options: Mapping[str, Any
 
 
 def _parse_all(env: PackedChartEnv, make_player: PlayerMaker, items: list[Item]) -> Parses:
-    rows = [_parse_one(env, make_player, sentence) | fields for sentence, fields in items]
+    rows = [_parse_one(env, make_player, sentence) | fields for sentence, fields in tracked(items, "Parsing")]
     return Parses(rows, "".join(map(_shown, rows)))
 
 
@@ -52,10 +55,11 @@ def _shown(row: dict[str, Any]) -> str:
 
 
 def _tokens(sentence: Sentence, grammar: Grammar) -> Sequence[str]:
-    """Text for an open vocabulary is tokenised. Otherwise only quotes that the grammar lacks are changed."""
-    if grammar.is_open and isinstance(sentence, str):
-        return [token for one in sentences_of(sentence.split(), grammar) for token in one.tokens]
-    return [word if word in grammar.word_numbers else straightened(word) for word in as_words(sentence)]
+    """Text is tokenised as `read` does it. In a list of tokens, only quotes that the grammar lacks change."""
+    known = grammar.word_numbers
+    if isinstance(sentence, str):
+        return [token for one in sentences_of(words_of(sentence, known), grammar) for token in one.tokens]
+    return [word if word in known else straightened(word) for word in sentence]
 
 
 def _parse_one(env: PackedChartEnv, make_player: PlayerMaker, sentence: Sentence) -> dict[str, Any]:
@@ -63,7 +67,10 @@ def _parse_one(env: PackedChartEnv, make_player: PlayerMaker, sentence: Sentence
     row: dict[str, Any] = {"words": list(words), "tree": None, "steps": None, "parses": None}
     if not words:
         return row | {"reason": "it has no words"}
-    env.reset_to_sentence(0, words)
+    try:
+        env.reset_to_sentence(0, words)
+    except InputError as limit:
+        return row | {"reason": str(limit)}
     if env.options.target == "forest":
         row["parses"] = env.playing(0).forest.count_parses()
     if row["parses"] == 0:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rllib_parse.core.progress import tracked
 from rllib_parse.core.protocol import Player
 from rllib_parse.families.chart import baselines
 from rllib_parse.families.chart.env.packed import PackedChartEnv
@@ -14,7 +15,7 @@ from rllib_parse.families.chart.env.sentence import ChartSentence
 
 def rung_stats(env: PackedChartEnv) -> dict[str, Any]:
     sentences = [env.prepared(example) for example in env.examples]
-    parses = [prepared.forest.count_parses() for prepared in sentences]
+    parses = [prepared.forest.count_parses() for prepared in tracked(sentences, "Building forests")]
     offered, stream = np.zeros(4), np.random.default_rng(0)
 
     def counting_random(env: PackedChartEnv) -> Player:

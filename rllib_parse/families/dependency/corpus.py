@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from rllib_parse.core.errors import InputError
 from rllib_parse.core.files import read_text
+from rllib_parse.core.progress import tracked
 from rllib_parse.core.splits import CorpusOptions, Split, split_of
 from rllib_parse.corpora import downloads
 from rllib_parse.corpora.sources import files_at
@@ -36,7 +37,7 @@ def read_examples(options: CorpusOptions) -> tuple[list[DependencyExample], str]
     A test file is the test split, and a dev file the validation split, unless nothing else is left to train
     on. Whatever split no file gives takes its share of the sentences to train on.
     """
-    files = [file for entry in dict.fromkeys(options.corpus) for file in _read(entry)]
+    files = [file for entry in dict.fromkeys(options.corpus) for file in _read(entry, options.encoding)]
     roles = {file.role for file in files}
     pool = next(role for role in ("train", "dev", "test") if role in roles)
     own_split: dict[str, Split] = {"dev": "validation", "test": "test"}
@@ -54,7 +55,7 @@ def read_examples(options: CorpusOptions) -> tuple[list[DependencyExample], str]
     return examples, whole + f"The {'other ' * bool(given)}sentences are shared out by --shares."
 
 
-def _read(entry: str) -> list[_File]:
+def _read(entry: str, encoding: str | None) -> list[_File]:
     if entry == "sample":
         return [_File(sample_trees(), "train", entry)]
     named = downloads.catalogue().get(entry)
@@ -66,9 +67,11 @@ def _read(entry: str) -> list[_File]:
         paths = files_at(entry, SUFFIXES)
     return [
         _File(
-            [block.tree() for block in read_conllu(read_text(path), str(path))], _role(path), Path(entry).name
+            [block.tree() for block in read_conllu(read_text(path, encoding), str(path))],
+            _role(path),
+            Path(entry).name,
         )
-        for path in paths
+        for path in tracked(paths, "Reading trees")
     ]
 
 

@@ -67,10 +67,11 @@ class DependencyFamily(Family[DependencyTask, "PackedDependencyEnv"]):
         file: StrPath | None,
         columns: Sequence[str],
         options: Mapping[str, object],
+        encoding: str | None = None,
     ) -> Parses:
         from rllib_parse.families.dependency.parse import dependency_parses
 
-        return dependency_parses(policy, items, file, columns, options)
+        return dependency_parses(policy, items, file, columns, options, encoding)
 
     def remarks(self, results: Results) -> list[str]:
         count = results.get("non_projective")

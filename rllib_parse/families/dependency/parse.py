@@ -1,21 +1,20 @@
 """`parse` for the dependency environment."""
 
 from collections.abc import Mapping, Sequence
-from itertools import compress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from rllib_parse.core.errors import InputError, warn
 from rllib_parse.core.family import Agent
-from rllib_parse.core.files import StrPath, read_text
+from rllib_parse.core.files import OTHER_WORKBOOKS, WORKBOOKS, StrPath, read_text
 from rllib_parse.core.parses import Item, Parses
+from rllib_parse.core.progress import tracked
 from rllib_parse.core.protocol import Sentence
-from rllib_parse.corpora.sheets import OTHER_WORKBOOKS, WORKBOOKS
 from rllib_parse.corpora.tokens import BRACKETS, tokens_of
 from rllib_parse.evaluation.play import BATCH, play_out
 from rllib_parse.evaluation.sentences import items_in
-from rllib_parse.families.dependency.conllu import FORM, Block, looks_like_conllu, read_conllu
+from rllib_parse.families.dependency.conllu import BLANK, FORM, Block, looks_like_conllu, read_conllu
 from rllib_parse.families.dependency.corpus import SUFFIXES
 from rllib_parse.families.dependency.packed import PackedDependencyEnv
 
@@ -29,34 +28,50 @@ def dependency_parses(
     file: StrPath | None,
     columns: Sequence[str],
     options: Mapping[str, object],
+    encoding: str | None = None,
 ) -> Parses:
     """Each sentence's `words`, `heads`, `labels` and `steps`, and its `tree` as CoNLL-U."""
     blocks: list[Block] = []
-    if file and (text := _conllu_text(file)) is not None:
+    if file and (text := _conllu_text(file, encoding)) is not None:
         blocks = read_conllu(text, str(file), needs_trees=False)
     elif file:
-        items = items + items_in(file, columns)
+        items = items + items_in(file, columns, encoding)
     blocks = [*(_block_of(number, *item) for number, item in enumerate(items, 1)), *blocks]
     fields = [own for _, own in items] + [{}] * (len(blocks) - len(items))
-    has_words = [bool(block.column(FORM)) for block in blocks]
-    if empty := [block.place for block, has in zip(blocks, has_words, strict=True) if not has]:
-        warn(f"left out of the CoNLL-U, for having no words: {', '.join(empty)}")
-    parsed = iter(_parsed(policy, list(compress(blocks, has_words)), options))
-    rows = [(next(parsed) if has else NO_WORDS) | own for has, own in zip(has_words, fields, strict=True)]
-    return Parses(rows, "".join(row["tree"] or "" for row in rows), is_format=True)
+    env, playable = policy.make_env(split="all", **options), {}
+    rows: dict[int, dict[str, Any]] = {}
+    for number, block in enumerate(blocks):
+        if reason := _obstacle(env, block):
+            rows[number] = NO_WORDS | {"words": list(block.column(FORM)), "reason": reason}
+            warn(f"{block.place}: not parsed, because {reason}")
+        else:
+            playable[number] = block
+    rows |= zip(playable, _parsed(policy, env, list(playable.values())), strict=True)
+    # A sentence that was not parsed keeps its place in the CoNLL-U, with no heads.
+    texts = [
+        rows[number]["tree"] or block.text(block.unparsed()._replace(heads=blanks, labels=blanks))
+        for number, block in enumerate(blocks)
+        if (blanks := cast(Any, (BLANK,) * len(block.column(FORM))))
+    ]
+    return Parses([rows[number] | own for number, own in enumerate(fields)], "".join(texts), is_format=True)
+
+
+def _obstacle(env: PackedDependencyEnv, block: Block) -> str | None:
+    try:
+        env.options.check_length(words := len(block.column(FORM)))
+    except InputError as limit:
+        return str(limit)
+    return None if words else "it has no words"
 
 
 def _parsed(
-    policy: Agent[PackedDependencyEnv], blocks: list[Block], options: Mapping[str, object]
+    policy: Agent[PackedDependencyEnv], env: PackedDependencyEnv, blocks: list[Block]
 ) -> list[dict[str, Any]]:
-    env, rows, guessed = policy.make_env(split="all", **options), [], 0
-    for first in range(0, len(blocks), BATCH):
+    rows, guessed = [], 0
+    for first in tracked(range(0, len(blocks), BATCH), "Parsing"):
         batch = blocks[first : first + BATCH]
         for slot, block in enumerate(batch):
-            try:
-                env.reset_to_sentence(slot, block.unparsed())
-            except InputError as error:
-                raise InputError(f"{block.place}: {error}") from None
+            env.reset_to_sentence(slot, block.unparsed())
         play_out(env, np.arange(len(batch)), policy.player(env))
         for slot, block in enumerate(batch):
             tree, given = env.tree(slot), block.unparsed()
@@ -69,11 +84,11 @@ def _parsed(
     return rows
 
 
-def _conllu_text(file: StrPath) -> str | None:
+def _conllu_text(file: StrPath, encoding: str | None) -> str | None:
     name = str(file).lower().removesuffix(".gz")
     if name.endswith(WORKBOOKS + OTHER_WORKBOOKS):
         return None
-    text = read_text(file)
+    text = read_text(file, encoding)
     return text if name.endswith(SUFFIXES) or looks_like_conllu(text) else None
 
 

@@ -40,6 +40,13 @@ class DQNLearner(ArrayLearner):
         self._steps_before = steps_sampled
         super().learn(minibatches, steps_sampled)
 
+    def snapshot(self) -> dict[str, Any]:
+        return super().snapshot() | {"steps_before": self._steps_before}
+
+    def resume(self, snapshot: dict[str, Any]) -> None:
+        super().resume(snapshot)
+        self._steps_before = snapshot.get("steps_before")
+
     def loss(self, steps: Steps) -> Tensor:
         action_values = self.score(steps).candidates
         taken = action_values[steps.taken]
@@ -118,10 +125,12 @@ class DQN(ArrayAlgorithm):
             state["replay"] = [
                 (*trajectory, rewards, ended) for trajectory, rewards, ended in self.replay.episodes
             ]
+            state["updates_owed"] = self._updates_owed
         return state
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
         if "replay" in state:
+            self._updates_owed = state.get("updates_owed", 0.0)
             self.replay = Replay(self.config.replay_capacity)
             self.replay.add([Fragment(Trajectory(*stored[:3]), *stored[3:]) for stored in state["replay"]])

@@ -28,7 +28,7 @@ def read_config(config: StrPath, flags: Mapping[str, object] | None = None) -> d
     """
     flags = flags or {}
     path, family = _locate(config, family_named(flags.get("env")))
-    text = read_text(path)
+    text = read_text(path, str(flags.get("encoding") or "") or None)
     values = parse_yaml(text, str(path))
     with placed(text, str(path)):
         cases = values.pop("cases", None)

@@ -1,6 +1,6 @@
 """The one configuration behind `train`'s flags, its YAML files and the saved run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -9,7 +9,7 @@ from pydantic import field_validator, model_validator
 from rllib_parse.core.common_options import ModelOptions
 from rllib_parse.core.family import Family
 from rllib_parse.core.family_options import FamilyOptions, without_foreign
-from rllib_parse.core.options import Options, combined, option
+from rllib_parse.core.options import Options, built_in_name, combined, option
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.core.yaml_files import parse_yaml
@@ -50,6 +50,13 @@ class RunOptions(Options):
             raise ValueError("give only one of steps, episodes and minutes")
         return self
 
+    def idle_options(self) -> Iterator[tuple[str, str]]:
+        yield from super().idle_options()
+        if not self.overlap:
+            yield "max_lag", "without --overlap"
+        if self.address:
+            yield "cpus", "with --address"
+
     @property
     def wants_gpu(self) -> bool | None:
         """None leaves it to what is there. `device` has the last word, so one flag moves a stored run."""
@@ -79,6 +86,8 @@ class AgentOptions(Options):
         [], "Stages to train first, each from the one before: a YAML list of the options that differ."
     )
 
+    _lower_algo = field_validator("algo", mode="before")(built_in_name)
+
     @field_validator("algo_options", mode="before")
     @classmethod
     def _from_flag(cls, value: object) -> object:
@@ -97,6 +106,13 @@ class AgentOptions(Options):
 
 class TrainOptions(RunOptions, LearningOptions, AgentOptions, ModelOptions, CorpusOptions, FamilyOptions):
     """The options that every family has. `train_options` gives a subclass with one family's own."""
+
+    def idle_options(self) -> Iterator[tuple[str, str]]:
+        yield from super().idle_options()
+        if self.algo == "tabular":
+            yield from ((name, "with a look-up table") for name in self.family.model_options.model_fields)
+        if self.algo == "dqn" or (self.algo in ("dagger", "lols") and not self.value_coeff):
+            yield "detach_value", "where no values are learnt"
 
     def __reduce__(self) -> tuple[object, ...]:
         return train_options, (self.model_dump(exclude_unset=True),)

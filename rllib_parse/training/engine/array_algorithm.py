@@ -28,6 +28,7 @@ from rllib_parse.training.engine.learner import Minibatches
 from rllib_parse.training.engine.overlap import RoundQueue
 from rllib_parse.training.engine.runner import Report
 from rllib_parse.training.engine.shipping import Shipment
+from rllib_parse.training.engine.snapshots import resume_from, take_snapshots
 
 
 def _usual_means(episodes: list[dict[str, float]]) -> dict[str, float]:
@@ -208,6 +209,8 @@ class ArrayAlgorithm(ParsingAlgorithm):
             return state
         if self.average:
             state["average"] = self.average.count, numpy_weights(self.average.model)
+        if not self.config.overlap:  # Its runners are ahead of the checkpoint, and its runs do not repeat.
+            state["snapshots"] = take_snapshots(self)
         return state | {"stream": self.stream.bit_generator.state}
 
     def set_state(self, state: dict[str, Any]) -> None:
@@ -216,6 +219,8 @@ class ArrayAlgorithm(ParsingAlgorithm):
         self._weights_are_fetched = False
         if "stream" in state:
             self.stream.bit_generator.state = state["stream"]
+        if "snapshots" in state and not self.config.overlap:
+            resume_from(state["snapshots"], self)
         if "average" in state:
             self.average = AveragedModel(self.current_model())
             self.average.count, weights = state["average"]

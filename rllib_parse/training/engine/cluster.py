@@ -18,6 +18,11 @@ from ray._private import ray_constants
 
 from rllib_parse.core.errors import InputError
 from rllib_parse.core.files import cache_folder
+from rllib_parse.core.interrupts import handling, interrupt, noting_stops
+from rllib_parse.core.progress import waiting
+
+QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
+LONGEST_TMPDIR = 24  # A socket's path holds 103 bytes, and Ray needs the rest.
 
 
 @cache
@@ -80,22 +85,39 @@ def local_ray(num_cpus: int | None = None, address: str | None = None) -> Iterat
     if ray.is_initialized():
         yield
         return
-    quiet = {"log_to_driver": False, "logging_level": logging.ERROR}
     with ExitStack() as stack:
-        if address:
+        stack.enter_context(handling(interrupt))
+        # Ray is let finish starting, so that all of it is there to be shut down. It sets signal handlers of
+        # its own, which dump a C++ stack, and those end with this block.
+        with noting_stops() as stop, waiting("Starting Ray"):
             try:
-                host, _, port = address.rpartition("/")[2].rpartition(":")
-                if port.isdigit():  # Ray would retry a dead address for minutes.
-                    socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-                ray.init(address=address, **quiet)
-            except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
-                raise InputError(f"cannot join the Ray cluster at {address}: {error}") from error
-            stack.callback(ray.shutdown)
-        else:
-            stack.callback(_shut_down)
-            with confined():
-                ray.init(address="local", num_cpus=num_cpus, include_dashboard=False, **quiet)
+                _join(address, stack) if address else _start(num_cpus, stack)
+            except SystemExit:  # Ray's handler of SIGTERM.
+                stop.set()
+        if stop.is_set():
+            raise KeyboardInterrupt
         yield
+
+
+def _join(address: str, stack: ExitStack) -> None:
+    try:
+        host, _, port = address.rpartition("/")[2].rpartition(":")
+        if port.isdigit():  # Ray would retry a dead address for minutes.
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        ray.init(address=address, **QUIET)
+    except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise InputError(f"cannot join the Ray cluster at {address}: {error}") from error
+    stack.callback(ray.shutdown)
+
+
+def _start(num_cpus: int | None, stack: ExitStack) -> None:
+    place = {}
+    if len(os.fsencode(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir())) > LONGEST_TMPDIR:
+        short = tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True)
+        place = {"_temp_dir": stack.enter_context(short)}
+    stack.callback(_shut_down)
+    with confined():
+        ray.init(address="local", num_cpus=num_cpus, include_dashboard=False, **QUIET, **place)
 
 
 def _shut_down() -> None:

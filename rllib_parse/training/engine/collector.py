@@ -1,7 +1,7 @@
 """Plays many episodes at once, and cuts them into fragments. It needs no Ray."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,6 +58,25 @@ class Collector:
         return Fragment(
             trajectory._replace(first=len(trajectory.choices) - len(rewards)), rewards, terminated
         )
+
+    def snapshot(self, whole_episodes: bool) -> dict[str, Any]:
+        """All that later rounds depend on, as plain values. Only whole episodes keep their memory."""
+        return {
+            "episodes": [self.env.trajectory(slot)[:2] for slot in self.slots.tolist()],
+            "rewards": [list(kept) for kept in self._rewards],
+            "stream": self.stream.bit_generator.state,
+            "memory": self.actor.memory.to_arrays() if whole_episodes else None,
+        }
+
+    def resume(self, snapshot: dict[str, Any]) -> None:
+        for slot, (example, choices) in enumerate(snapshot["episodes"]):
+            self.env.reset(slot, example)
+            for choice in choices.tolist():
+                self.env.step_one(slot, choice)
+        self._rewards = [list(kept) for kept in snapshot["rewards"]]
+        self.stream.bit_generator.state = snapshot["stream"]
+        if snapshot["memory"] and self.actor.model.device.type == "cpu":
+            self.actor.memory.load_arrays(snapshot["memory"])
 
     def _restart(self, slots: list[int]) -> None:
         for slot in slots:

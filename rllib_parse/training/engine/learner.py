@@ -47,7 +47,8 @@ class ArrayLearner(TorchLearner):
     def update(self, *, training_data: Any, timesteps: dict[str, float], **_: Any) -> dict[str, float]:
         """Takes this learner's own minibatches whole, since RLlib's cutting by row would break them."""
         for group in self.get_optimizer().param_groups:
-            group["lr"] = timesteps["lr"]
+            # A restored optimiser has its checkpoint's settings, which a sweep may since have changed.
+            group["lr"], group["weight_decay"] = timesteps["lr"], self.config.weight_decay
         self._logged.clear()
         self.learn(training_data.batch, int(timesteps["steps"]))
         self._weights_seq_no += 1
@@ -94,6 +95,13 @@ class ArrayLearner(TorchLearner):
         """Each name's mean goes to the results' `learning`, and to metrics.csv. A GPU is not waited for."""
         for name, value in values.items():
             self._logged[name].append(torch.as_tensor(value).detach().clone())
+
+    def snapshot(self) -> dict[str, Any]:
+        """What learning depends on, besides the weights and the optimiser."""
+        return {"random": torch.get_rng_state().numpy()}
+
+    def resume(self, snapshot: dict[str, Any]) -> None:
+        torch.set_rng_state(torch.tensor(snapshot["random"]))
 
     def numpy_weights(self) -> dict[str, Any]:
         return numpy_weights(self.model)

@@ -39,6 +39,7 @@ class ArrayEnvRunner(EnvRunner):
         self.env = make_packed(config.env, **config.env_config)
         self.model = model_of(config.model_settings)
         self._collector: Collector | None = None
+        self._snapshot: dict[str, Any] | None = None
         self._reporting: ReportingEnv | None = None
         if has_sampling_callbacks(config):
             self._callbacks = [make() for make in force_list(config.callbacks_class)]
@@ -79,17 +80,26 @@ class ArrayEnvRunner(EnvRunner):
         if weights is not None:
             load_weights(self.model, ray.get(weights))
         if self._collector is None:
-            # With the steps in its seed, a resumed or restarted runner does not repeat its episodes.
+            # With the steps in its seed, a restarted runner does not repeat its episodes.
             seed = None if self.config.seed is None else [self.config.seed, self.worker_index, steps]
             self._collector = self.config.collector(
                 cast(PackedEnv, self._reporting or self.env), self.model, np.random.default_rng(seed)
             )
+            if self._snapshot:
+                self._collector.resume(self._snapshot)
         rollout = self._collector.collect(
             length, self.config.explorer(progress), self.config.learns_from_replay
         )
         if self._reporting:
             self._announce("on_sample_end", samples=self._reporting.samples())
         return rollout
+
+    def snapshot(self) -> dict[str, Any] | None:
+        """The episodes that are under way, so that a resumed run goes on as if it had never stopped."""
+        return self._collector.snapshot(self.config.learns_from_replay) if self._collector else self._snapshot
+
+    def resume(self, snapshot: dict[str, Any] | None) -> None:
+        self._collector, self._snapshot = None, snapshot
 
     def get_metrics(self) -> dict[str, Any]:
         return self.metrics.reduce()

@@ -9,8 +9,8 @@ from ray.rllib.algorithms.appo import APPO
 from ray.rllib.algorithms.impala import IMPALA
 
 from rllib_parse.core.common_options import TABLE
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.options import find_class, nearest
+from rllib_parse.core.errors import InputError, warn
+from rllib_parse.core.options import Options, find_class, nearest
 from rllib_parse.core.registry import make_packed
 from rllib_parse.core.task import BaseTask
 from rllib_parse.models.building import model_class
@@ -59,6 +59,7 @@ def algorithm_config(
     if algorithm in (IMPALA, APPO):  # Their iterations of ten seconds would run far past a small budget.
         config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=1024)
     _set_learning(config, options)
+    _warn_of_idle_settings(config, options)
 
     episode = options.part(task.family.episode_options).model_dump()
     config.environment(
@@ -129,7 +130,31 @@ def _set_learning(config: AlgorithmConfig, options: TrainOptions) -> None:
             raise InputError(
                 f"the setting {name!r} takes one value. Search spaces are for `rllib-parse sweep`"
             )
+        if isinstance(getattr(config, name), bool) and isinstance(value, str):  # YAML 1.2's `no` is text.
+            value = _Switch.checked({"algo_options": value}).algo_options
         setattr(config, name, value)
+
+
+class _Switch(Options):
+    algo_options: bool
+
+
+def _warn_of_idle_settings(config: AlgorithmConfig, options: TrainOptions) -> None:
+    """Stored runs list the algorithm's defaults, so only other values are taken to be meant."""
+    usual, known = type(config)(), resolved(options, config)
+    teaches = isinstance(config, DAggerConfig)
+    conditions = {
+        "beta": (known.roll_out != "mixture", f"with --roll-out {known.roll_out}"),
+        "handover_fraction": (known.roll_in == "reference", "with --roll-in reference"),
+        "double_q": (known.target_update == 0, "with no target network"),
+        **dict.fromkeys(("replay_ratio", "learning_starts"), (known.replay_capacity == 0, "with no replay")),
+        **dict.fromkeys(("gamma", "td_lambda"), (teaches and not known.value_coeff, "with --value-coeff 0")),
+        "value_coeff": (options.algo in ("dqn", "tabular"), f"with {options.algo}"),
+        **dict.fromkeys(("td_loss", "grad_clip"), (options.algo == "tabular", "with a look-up table")),
+    }
+    for name, (is_idle, reason) in conditions.items():
+        if is_idle and getattr(options, name) not in (None, getattr(usual, ATTRIBUTES.get(name, name), None)):
+            warn(f"--{name.replace('_', '-')} has no effect {reason}")
 
 
 def resolved(options: TrainOptions, config: AlgorithmConfig) -> TrainOptions:

@@ -2,23 +2,36 @@
 
 import json
 import shutil
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import yaml
 from filelock import FileLock, Timeout
 
 from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import atomically, reading, write_text
-from rllib_parse.core.run_files import CONFIG, FORMAT_VERSION, MARKER, check_run_format
-from rllib_parse.core.task import BaseTask
+from rllib_parse.core.files import SCRATCH, atomically, output_folder, write_text, writing
+from rllib_parse.core.run_files import (
+    CONFIG,
+    FORMAT_VERSION,
+    MARKER,
+    POLICY_FOLDER,
+    SETTINGS,
+    TASK,
+    check_run_format,
+    stored_options,
+)
+from rllib_parse.core.task import BaseTask, read_task
 from rllib_parse.core.version import VERSION
-from rllib_parse.models.policy import POLICY_FOLDER, SETTINGS, TASK, Policy, read_task
+from rllib_parse.core.yaml_files import yaml_text
 from rllib_parse.training.config.files import read_config
 from rllib_parse.training.config.options import TrainOptions
 
+if TYPE_CHECKING:
+    from rllib_parse.models.policy import Policy
+
+REQUEST = "requested.yaml"  # What a run was asked for, until it has started.
 CHECKPOINTS, LOCK = "checkpoints", ".lock"
 FINAL_RUNS = "final"  # In a sweep's folder.
 CHECKPOINTS_KEPT = 2
@@ -43,24 +56,40 @@ class RunFolder:
             raise InputError(
                 f"{self.path} holds a run already. Continue it with --resume, or give another --out"
             )
-        if self.path.is_file() or any(path.name != LOCK for path in self.path.glob("*")):
+        if not (is_empty(self.path) or (self.path / REQUEST).exists()):
             raise InputError(f"{self.path} is in use and holds no run. Give a new or empty folder as --out")
 
-    def record(self, options: TrainOptions, policy: Policy | None = None) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
-        if policy and not self.has_policy():
+    def is_begun(self) -> bool:
+        return self.holds_run() or (self.path / REQUEST).exists()
+
+    def request(self) -> dict[str, Any]:
+        """The options of a run that was stopped while it started."""
+        return read_config(self.path / REQUEST) if (self.path / REQUEST).exists() else {}
+
+    @contextmanager
+    def requesting(self, given: dict[str, Any]) -> Iterator[None]:
+        """Keeps the options through the slow start, unless they prove to be at fault."""
+        write_text(self.path / REQUEST, yaml_text(given))
+        try:
+            yield
+        except InputError as error:
+            if not isinstance(error, OSError):
+                (self.path / REQUEST).unlink(missing_ok=True)
+            raise
+
+    def record(self, options: TrainOptions, policy: "Policy | None" = None) -> None:
+        if policy and not (self.holds_run() and self.has_policy()):
             policy.save(self.path / POLICY_FOLDER)
-        write_text(self.path / CONFIG, yaml.safe_dump(options.model_dump(mode="json"), sort_keys=False))
-        marker = {"format_version": FORMAT_VERSION, "rllib_parse": VERSION}
+        write_text(self.path / CONFIG, yaml_text(values := options.model_dump(mode="json")))
+        marker = {"format_version": FORMAT_VERSION, "rllib_parse": VERSION, "options": len(values)}
         write_text(self.path / MARKER, json.dumps(marker))
-        for leftover in [*self.path.glob(".partial-*"), *self.path.glob("*/.partial-*")]:
+        (self.path / REQUEST).unlink(missing_ok=True)
+        for leftover in [*self.path.glob(f"{SCRATCH}*"), *self.path.glob(f"*/{SCRATCH}*")]:
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
 
     def options(self) -> dict[str, Any]:
         self.check_format()
-        with reading(self.path / CONFIG) as data:
-            if b"algo:" not in data:
-                raise ValueError("it names no algorithm")
+        stored_options(self.path)
         return read_config(self.path / CONFIG)
 
     def task(self) -> BaseTask:
@@ -77,20 +106,31 @@ class RunFolder:
                 scratch.mkdir()
                 save(str(scratch.resolve()))
         for old in self.checkpoints()[:-CHECKPOINTS_KEPT]:
-            shutil.rmtree(old.rename(old.with_name(f".partial-{old.name}")))
+            shutil.rmtree(old.rename(old.with_name(SCRATCH + old.name)))
+
+
+def is_empty(folder: Path) -> bool:
+    """But for what a command that was killed at once leaves."""
+    return not folder.is_file() and all(one.name.startswith((LOCK, SCRATCH)) for one in folder.glob("*"))
+
+
+def new_run_path() -> Path:
+    return Path("runs", time.strftime("%Y%m%d-%H%M%S"))
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(path / LOCK, timeout=0)
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"{path} is in use by another process") from None
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+    """Keeps other commands out of a folder. One that is made here and stays empty is removed again."""
+    is_new, lock = not path.exists(), FileLock(path / LOCK, timeout=0)
+    with writing(path):
+        output_folder(path).mkdir(parents=True, exist_ok=True)
+        with suppress(Timeout):
+            lock.acquire()
+    if not lock.is_locked:
+        raise InputError(f"{path} is in use by another process")
     try:
         yield
     finally:
+        if is_new and is_empty(path):
+            shutil.rmtree(path, ignore_errors=True)
         lock.release()

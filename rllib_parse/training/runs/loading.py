@@ -23,13 +23,14 @@ def evaluate(
     corpus: object = None,
     trust_pickle: bool = False,
     per_sentence: bool = False,
+    encoding: str | None = None,
 ) -> dict[str, Any]:
     """The results of a run, a checkpoint or an export. An export needs its `corpus`."""
     folder = Path(path).expanduser()
     folder = min((folder / FINAL_RUNS).glob("seed*"), default=folder)  # A sweep stands for its winner.
     policy = open_policy(folder, trust_pickle)
     if corpus:
-        policy = with_corpus(policy, folder, corpus)
+        policy = with_corpus(policy, folder, corpus, encoding)
     elif not policy.task.examples:
         raise InputError(f"{folder} holds no trees. Give its corpus ({policy.task.name}) with --corpus")
     return evaluate_policy(policy, split, per_sentence)

@@ -2,11 +2,13 @@
 
 import csv
 import shutil
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rllib_parse.core.files import atomically, naming
+from rllib_parse.core.files import atomically, naming, writing
 from rllib_parse.core.metrics import Metrics
 from rllib_parse.core.run_files import EPISODES
 from rllib_parse.evaluation.summary import NO_SCORES
@@ -60,15 +62,44 @@ def read_rows(path: Path) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
+class _Board:
+    """TensorBoard events, written in this thread. A full disk would kill a `SummaryWriter`'s, and hang it."""
+
+    def __init__(self, folder: Path, resumed_at: int) -> None:
+        from tensorboardX.event_file_writer import EventsWriter
+        from tensorboardX.proto.event_pb2 import SessionLog
+
+        self.folder = folder
+        with writing(folder):
+            folder.mkdir(exist_ok=True)
+            self._writer = EventsWriter(str(folder / "events"))
+        self._write(resumed_at + 1, session_log=SessionLog(status=SessionLog.START))  # It hides lost steps.
+
+    def add(self, values: dict[str, float], step: int) -> None:
+        from tensorboardX.summary import scalar
+
+        for name, value in values.items():
+            self._write(step, summary=scalar(name, value))
+
+    def _write(self, step: int, **contents: object) -> None:
+        from tensorboardX.proto.event_pb2 import Event
+
+        with writing(self.folder):
+            self._writer.write_event(Event(wall_time=time.time(), step=step, **contents))
+            self._writer.flush()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._writer.close()
+
+
 class RunLogs:
     def __init__(self, folder: Path, resumed_at: int, measures: Metrics = NO_SCORES) -> None:
-        from tensorboardX import SummaryWriter
-
         self.folder, self.objective = folder, measures.objective
         self.columns = (*METRIC_COLUMNS, *(f"validation_{name}" for name in measures.score_names))
         self.metrics = CsvLog(folder / METRICS, self.columns, resumed_at)
         self.episodes = CsvLog(folder / EPISODES, EPISODE_COLUMNS, resumed_at)
-        self.board = SummaryWriter(str(folder / "tensorboard"), purge_step=resumed_at + 1, flush_secs=5)
+        self.board = _Board(folder / "tensorboard", resumed_at)
 
     def add(self, result: dict[str, Any], episodes: Iterable[dict[str, float]]) -> None:
         values = result | result.get("learning", {})
@@ -79,8 +110,7 @@ class RunLogs:
             if values.get(name) is not None
         }
         self.metrics.pending.append(row)
-        for name, value in row.items():
-            self.board.add_scalar(name, value, result["steps"])
+        self.board.add(row, result["steps"])
         for episode in episodes:
             own = {name: episode.get(name.removeprefix("episode_")) for name in EPISODE_COLUMNS}
             self.episodes.pending.append(own | {"steps": result["steps"]})
@@ -88,7 +118,9 @@ class RunLogs:
     def flush(self) -> None:
         self.metrics.flush()
         self.episodes.flush()
-        self.board.flush()
+
+    def close(self) -> None:
+        self.board.close()
 
     def draw_curve(self, title: str, baselines: dict[str, float]) -> None:
         from matplotlib.figure import Figure

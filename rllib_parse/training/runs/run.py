@@ -1,35 +1,25 @@
 """Trains one run from start to finish, or on from its last checkpoint."""
 
-import pickle
-import signal
-import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import StrPath, json_text, naming, reading, write_text
+from rllib_parse.core.errors import InputError, warn
+from rllib_parse.core.files import StrPath
+from rllib_parse.core.interrupts import Interrupted
+from rllib_parse.core.progress import waiting
 from rllib_parse.core.registry import built_in_names
 from rllib_parse.core.run_files import RESULTS
-from rllib_parse.evaluation.agents import evaluate_policy
-from rllib_parse.models.policy import POLICY_FOLDER, Policy, load_policy
 from rllib_parse.training.config.files import read_config
 from rllib_parse.training.config.options import RunOptions, TrainOptions, overridden, train_options
-from rllib_parse.training.runs.curriculum import stage_folder, stage_settings, with_inherited_shape
-from rllib_parse.training.runs.data import RunData, read_run_data, wanted_splits
-from rllib_parse.training.runs.folder import RunFolder, locked
-from rllib_parse.training.runs.logs import RunLogs
+from rllib_parse.training.runs.folder import RunFolder, locked, new_run_path
 
+# Torch and Ray take seconds to import, so that waits until the folder is locked.
 if TYPE_CHECKING:
-    from rllib_parse.training.engine.algorithm import ParsingAlgorithm
+    from rllib_parse.models.policy import Policy
+    from rllib_parse.training.runs.data import RunData
 
 Watcher = Callable[[dict[str, Any]], None]
-
-
-class Interrupted(KeyboardInterrupt):
-    """Training was stopped by a signal, and has been saved."""
 
 
 def train(
@@ -38,7 +28,7 @@ def train(
     out: StrPath | None = None,
     resume: bool = False,
     watcher: Watcher | None = None,
-    materials: RunData | None = None,
+    materials: "RunData | None" = None,
     **flags: object,
 ) -> dict[str, Any]:
     """Trains an agent, saves the run in `out`, and returns its results beside the baselines'.
@@ -48,49 +38,87 @@ def train(
     """
     if resume and not out:
         raise InputError("--resume needs the run's folder as --out")
-    folder = RunFolder(Path(out or f"runs/{time.strftime('%Y%m%d-%H%M%S')}").expanduser())
-    if is_resumed := resume and folder.holds_run():  # The family decides what the other options mean.
-        flags = {"env": folder.options().get("env", built_in_names()[0])} | flags
-    given = overridden(read_config(config, flags) if config else {}, flags)
-    options = train_options(given)
-    if is_resumed:
-        options = resumed_options(folder, options, given)
-        # A checkpoint's weights hold its word vectors, so their file is not needed again.
-        if folder.checkpoints():
-            materials = RunData(folder.task())
-        else:
-            materials = read_run_data(options, folder.task() if folder.has_policy() else None)
-    else:
+    folder = RunFolder(Path(out or new_run_path()).expanduser())
+    if not (resume and folder.holds_run()):
+        folder.check_free()  # Someone's own folder gets no lock file.
+    with locked(folder.path):
+        if resume and folder.holds_run():
+            # The family decides what the other options mean.
+            given = _given(config, {"env": folder.options().get("env", built_in_names()[0])} | flags)
+            return _go_on(folder, resumed_options(folder, train_options(given), given), watcher)
         folder.check_free()
-        options = train_options(with_inherited_shape(given))
-        materials = materials or read_run_data(options)
+        earlier = folder.request() if resume else {}
+        given = overridden(
+            earlier, _given(config, {name: earlier[name] for name in earlier.keys() & {"env"}} | flags)
+        )
+        options = train_options(given)
+        if resume and not folder.is_begun():
+            warn(f"{folder.path} holds no run to resume, so a new one starts")
+        with folder.requesting(options.model_dump(mode="json", include={"algo", *given})):
+            return _begin(folder, given, materials, watcher)
+
+
+def _given(config: StrPath | None, flags: dict[str, object]) -> dict[str, Any]:
+    return overridden(read_config(config, flags) if config else {}, flags)
+
+
+def _begin(
+    folder: RunFolder, given: dict[str, Any], materials: "RunData | None", watcher: Watcher | None
+) -> dict[str, Any]:
+    with waiting("Loading torch"):
+        from rllib_parse.training.runs.curriculum import with_inherited_shape
+        from rllib_parse.training.runs.data import read_run_data
+
+    options = train_options(with_inherited_shape(given))
+    options.warn_of_idle_options(options.family.defaults)
+    return _train(folder, options, materials or read_run_data(options), watcher)
+
+
+def _go_on(folder: RunFolder, options: TrainOptions, watcher: Watcher | None) -> dict[str, Any]:
+    with waiting("Loading torch"):
+        from rllib_parse.training.runs.data import RunData, read_run_data
+
+    # A checkpoint's weights hold its word vectors, so their file is not needed again.
+    if folder.checkpoints():
+        return _train(folder, options, RunData(folder.task()), watcher)
+    return _train(
+        folder, options, read_run_data(options, folder.task() if folder.has_policy() else None), watcher
+    )
+
+
+def _train(
+    folder: RunFolder, options: TrainOptions, materials: "RunData", watcher: Watcher | None
+) -> dict[str, Any]:
+    with waiting("Loading RLlib"):
+        from rllib_parse.training.runs.loop import learn_and_test
+
     if options.curriculum and not folder.checkpoints():
         materials = materials._replace(start=_train_stages(folder, options, materials, watcher))
-
-    with _started(folder, options, materials) as (algorithm, logs):
-        _learn(algorithm, folder, logs, options.checkpoint_seconds, watcher)
-        return _test_and_record(algorithm, folder, logs, wanted_splits(options)[-1], options)
+    return learn_and_test(folder, options, materials, watcher)
 
 
 def _train_stages(
-    folder: RunFolder, options: TrainOptions, materials: RunData, watcher: Watcher | None
-) -> Policy:
+    folder: RunFolder, options: TrainOptions, materials: "RunData", watcher: Watcher | None
+) -> "Policy":
     """Trains the stages that are not finished, and returns the last one's policy."""
+    from rllib_parse.models.policy import load_policy
     from rllib_parse.training.engine.cluster import local_ray, quiet_logs
     from rllib_parse.training.runs.build import algorithm_config
+    from rllib_parse.training.runs.curriculum import stage_folder, stage_settings
+    from rllib_parse.training.runs.data import read_run_data
 
     stages = stage_settings(options, folder.path)
     with quiet_logs():
         algorithm_config(options, *materials)  # Any fault shows now, and not hours later.
         for own in (train_options(settings | {"init_from": None}) for settings in stages):
             algorithm_config(own, *read_run_data(own))
-        with local_ray(options.cpus, options.address), locked(folder.path):
+        with local_ray(options.cpus, options.address):
             folder.record(options)
             for number, settings in enumerate(stages, 1):
                 stage = stage_folder(folder.path, number)
                 if not (stage / RESULTS).exists():
                     try:
-                        train(out=stage, resume=True, watcher=watcher, **settings)
+                        train(out=stage, resume=RunFolder(stage).is_begun(), watcher=watcher, **settings)
                     except Interrupted:
                         raise Interrupted(
                             f"Saved in stage {number}. Continue with --out {folder.path} --resume"
@@ -111,110 +139,3 @@ def resumed_options(folder: RunFolder, options: TrainOptions, given: dict[str, A
     changes = {name: given[name] for name in given.keys() & free}
     # The cluster that a run began on is seldom there to go back to.
     return train_options(overridden(stored.model_dump() | {"address": None}, changes))
-
-
-@contextmanager
-def _started(
-    folder: RunFolder, options: TrainOptions, materials: RunData
-) -> Iterator[tuple["ParsingAlgorithm", RunLogs]]:
-    """The algorithm, built on a running Ray and restored from any checkpoint, and its logs."""
-    from rllib_parse.training.engine.cluster import local_ray, quiet_logs
-    from rllib_parse.training.runs.build import algorithm_config, resolved
-    from rllib_parse.training.runs.resources import claim_resources
-
-    with ExitStack() as stack:
-        stack.enter_context(quiet_logs())
-        checkpoints = folder.checkpoints()
-        config = algorithm_config(options, *materials)
-        stack.enter_context(local_ray(options.cpus, options.address))
-        claim_resources(config, options)
-        stack.enter_context(locked(folder.path))
-        algorithm = config.build_algo()
-        stack.callback(algorithm.stop)
-        if checkpoints:
-            _restore(algorithm, checkpoints[-1])
-        folder.record(resolved(options, config), algorithm.policy())
-        logs = RunLogs(folder.path, algorithm.counters.steps, options.family.metrics)
-        stack.callback(logs.board.close)
-        yield algorithm, logs
-
-
-def _restore(algorithm: "ParsingAlgorithm", checkpoint: Path) -> None:
-    with naming(checkpoint):
-        try:
-            algorithm.load_checkpoint(str(checkpoint.resolve()))
-        except Exception:
-            for path in sorted(checkpoint.rglob("*state.pkl")):  # RLlib does not say which file failed.
-                with reading(path) as data:
-                    pickle.loads(data)
-            raise
-
-
-def _learn(
-    algorithm: "ParsingAlgorithm",
-    folder: RunFolder,
-    logs: RunLogs,
-    checkpoint_seconds: float,
-    watcher: Watcher | None,
-) -> None:
-    def save() -> None:
-        logs.flush()
-        folder.save_checkpoint(algorithm.counters.steps, algorithm.save_checkpoint)
-        algorithm.policy().save(folder.path / POLICY_FOLDER)
-
-    if algorithm.progress < 1:
-        (folder.path / RESULTS).unlink(missing_ok=True)
-    saved_at = -float("inf")
-    with _catching_signals() as stop:
-        algorithm.should_stop = stop.is_set
-        while algorithm.progress < 1 and not stop.is_set():
-            result = algorithm.train()
-            logs.add(result, algorithm.ended_episodes)
-            if time.monotonic() - saved_at >= checkpoint_seconds:
-                save()
-                saved_at = time.monotonic()
-            if watcher:
-                watcher(result)
-        save()
-    if stop.is_set():
-        raise Interrupted(
-            f"Saved at step {algorithm.counters.steps:,}. Continue with --out {folder.path} --resume"
-        )
-
-
-@contextmanager
-def _catching_signals() -> Iterator[threading.Event]:
-    """The first Ctrl-C or SIGTERM lets the round end and be saved. A second stops at once."""
-    stop = threading.Event()
-
-    def handle(*_: object) -> None:
-        if stop.is_set():
-            raise KeyboardInterrupt
-        stop.set()
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, handle) for number in numbers}
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def _test_and_record(
-    algorithm: "ParsingAlgorithm", folder: RunFolder, logs: RunLogs, split: str, options: TrainOptions
-) -> dict[str, Any]:
-    counters, results = algorithm.counters, evaluate_policy(algorithm.policy(), split)
-    results["training"] = {
-        "steps": counters.steps,
-        "episodes": counters.episodes,
-        "seconds": counters.seconds,
-    }
-    write_text(folder.path / RESULTS, json_text(results))
-    baselines = reversed(results["baselines"].items())
-    levels = {name: own.get(logs.objective) for name, own in baselines if name != "oracle"}
-    logs.draw_curve(
-        f"{options.algo} with {results['agent']} on {results['name']}",
-        {f"{name} ({split})": level for name, level in levels.items() if level is not None},
-    )
-    return results | {"run": str(folder.path)}

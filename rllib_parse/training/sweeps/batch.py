@@ -16,6 +16,7 @@ def train_all(folder: Path, plan: dict[str, dict[str, Any]], cpus: int | str | N
     pending, materials = {}, {}
     for name, settings in plan.items():
         options, run = train_options(settings), RunFolder(folder / name)
+        options.warn_of_idle_options(options.family.defaults)
         is_same = (
             run.holds_run()
             and resumed_options(run, options, settings).budget == train_options(run.options()).budget
@@ -32,8 +33,9 @@ def _train_one(
 ) -> dict[str, Any]:
     settings, materials = pending[config["run"]]
     latest: dict[str, Any] = {}
+    run = RunFolder(folder / config["run"])
     results = train(
-        out=folder / config["run"], resume=True, materials=materials, watcher=latest.update, **settings
+        out=run.path, resume=run.is_begun(), materials=materials, watcher=latest.update, **settings
     )
     return {"regret": results["regret"], "device": latest.get("device")}
 
@@ -46,6 +48,7 @@ def _run_all(
     from ray import tune
 
     from rllib_parse.training.engine.cluster import check_resources, local_ray, quiet_logs
+    from rllib_parse.training.sweeps.stopping import fit
     from rllib_parse.training.sweeps.trials import Progress, last_line
 
     with quiet_logs(), local_ray(int(cpus) if cpus else None), tempfile.TemporaryDirectory() as storage:
@@ -57,14 +60,15 @@ def _run_all(
         trainable = tune.with_resources(
             tune.with_parameters(_train_one, folder=folder, pending=pending), share
         )
-        results = tune.Tuner(
+        tuner = tune.Tuner(
             trainable,
             param_space={"run": tune.grid_search(list(pending))},
             tune_config=tune.TuneConfig(
                 reuse_actors=True, trial_name_creator=lambda trial: trial.config["run"].replace("/", " ")
             ),
             run_config=tune.RunConfig(storage_path=storage, verbose=0, callbacks=[Progress("regret")]),
-        ).fit()
+        )
+        results = fit(tuner, folder)
         errors = {one.config["run"]: last_line(one.error) for one in results if one.error}
     return {
         name: errors.get(name, "finished" if (folder / name / RESULTS).exists() else "stopped")

@@ -95,8 +95,8 @@ class SweepPlan:
         }
 
 
-def read_plan(path: StrPath) -> SweepPlan:
-    text = read_text(path)
+def read_plan(path: StrPath, encoding: str | None = None) -> SweepPlan:
+    text = read_text(path, encoding)
     values = parse_yaml(text, str(path))
     with placed(text, str(path)):
         section = values.pop("sweep", None) or {}

@@ -1,17 +1,20 @@
 """Runs a sweep's search on Ray Tune."""
 
 import os
+import pickle
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pyarrow.fs import FileSystem
-from ray import tune
-from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
+from pyarrow.fs import FileSelector, FileSystem
+from ray import cloudpickle, tune
 from ray.tune.search import BasicVariantGenerator
 
+from rllib_parse.core.errors import warn
 from rllib_parse.training.engine.cluster import has_other_nodes, variables
 from rllib_parse.training.runs.data import RunData
 from rllib_parse.training.sweeps.search_space import RANGES, Space, SweepPlan
+from rllib_parse.training.sweeps.stopping import Breeding, Halving, Plain, fit
 from rllib_parse.training.sweeps.trials import Progress, Trial, last_line, trial_bundles
 
 DOMAINS: dict[str, Callable[[list], Any]] = {
@@ -39,6 +42,24 @@ class Storage(NamedTuple):
     def holds_search(self) -> bool:
         return tune.Tuner.can_restore(self.path, self.filesystem)
 
+    def check_records(self) -> None:
+        """Tune overwrites its records in place, so a kill or a full disk can leave one cut short."""
+        for file in self.filesystem.get_file_info(FileSelector(self.path)):
+            if file.is_file and file.base_name.startswith(
+                ("basic-variant-state", "search", "callback-states")
+            ):
+                with self.filesystem.open_input_stream(file.path) as stream:
+                    cloudpickle.loads(stream.readall())
+
+    def set_aside(self) -> None:
+        """Makes way for the same search from its start, and keeps any trials."""
+        if all(one.is_file for one in self.filesystem.get_file_info(FileSelector(self.path))):
+            self.filesystem.delete_dir(self.path)
+            return
+        aside = f"{self.path}-damaged-{time.strftime('%Y%m%d-%H%M%S')}"
+        warn(f"Tune's record of the search is damaged, so it starts again. The old trials are in {aside}")
+        self.filesystem.move(self.path, aside)
+
 
 class Outcome(NamedTuple):
     trial: str
@@ -47,7 +68,10 @@ class Outcome(NamedTuple):
     history: list[dict[str, float]]  # The steps, seconds and validation measures at each stage.
 
 
-def search(plan: SweepPlan, materials: dict[str, RunData], storage: Storage) -> list[Outcome]:
+def search(
+    plan: SweepPlan, materials: dict[str, RunData], storage: Storage, retry: bool = False
+) -> list[Outcome]:
+    """With `retry`, failed trials go on too: whatever stopped the search may be what they failed of."""
     trainable = tune.with_resources(
         tune.with_parameters(Trial, plan=plan, materials=materials),
         lambda settings: tune.PlacementGroupFactory(trial_bundles(plan, settings)),
@@ -56,9 +80,7 @@ def search(plan: SweepPlan, materials: dict[str, RunData], storage: Storage) -> 
     # A searcher learns more if few trials wait, but a cluster grows only for those that do.
     waiting = (options.concurrent or 16) if has_other_nodes() else 1
     with variables(TUNE_VARIABLES | {"TUNE_MAX_PENDING_TRIALS_PG": str(waiting)}):
-        if storage.holds_search():
-            tuner = tune.Tuner.restore(storage.path, trainable, storage_filesystem=storage.filesystem)
-        else:
+        if not (tuner := _restored(plan, storage, trainable, retry)):
             tuner = tune.Tuner(
                 trainable,
                 param_space={name: _domain(space) for name, space in plan.spaces.items()},
@@ -86,11 +108,33 @@ def search(plan: SweepPlan, materials: dict[str, RunData], storage: Storage) -> 
                     verbose=0,
                 ),
             )
-        results = tuner.fit()
-    # Tune takes Ctrl-C to mean "return what there is", which must not pass for a finished search.
-    if results.num_terminated + results.num_errors < len(results):
-        raise KeyboardInterrupt("Continue with --resume")
+        results = fit(tuner, storage.path)
     return [_outcome(result, plan.measures) for result in results]
+
+
+def _restored(plan: SweepPlan, storage: Storage, trainable: Any, retry: bool) -> tune.Tuner | None:
+    """None if there is no search to go on with."""
+    if not storage.holds_search():
+        return None
+    try:
+        storage.check_records()
+        tuner = tune.Tuner.restore(
+            storage.path, trainable, resume_errored=retry, storage_filesystem=storage.filesystem
+        )
+        results = list(tuner.get_results())
+        if not results:
+            raise RuntimeError("no trial had begun")
+    except (RuntimeError, EOFError, ValueError, pickle.UnpicklingError):
+        storage.set_aside()
+        return None
+    scheduler = tuner._local_tuner._tune_config.scheduler = _scheduler(plan)
+    if isinstance(scheduler, Halving):
+        scheduler.set_search_properties(plan.measures[0], "max" if plan.metrics.higher_is_better else "min")
+        for result in results:
+            saved = max((metrics["stage"] for _, metrics in result.best_checkpoints or ()), default=0)
+            rows = [] if result.metrics_dataframe is None else result.metrics_dataframe.to_dict("records")
+            scheduler.recall(os.path.basename(result.path), [row for row in rows if row["stage"] <= saved])
+    return tuner
 
 
 def _domain(space: Space) -> Any:
@@ -110,14 +154,12 @@ def _searcher(plan: SweepPlan) -> Any:
 
 def _scheduler(plan: SweepPlan) -> Any:
     if plan.options.scheduler == "asha":
-        return ASHAScheduler(
-            time_attr="stage", max_t=plan.options.stages + 1, grace_period=1, reduction_factor=2
-        )
+        return Halving(time_attr="stage", max_t=plan.options.stages + 1, grace_period=1, reduction_factor=2)
     if plan.options.scheduler == "none":
-        return None
+        return Plain()
     mutable = plan.mutable()
     ranges = {name: space.values for name, space in mutable.items() if space.kind in RANGES}
-    return PopulationBasedTraining(
+    return Breeding(
         time_attr="training_iteration",
         perturbation_interval=1,
         hyperparam_mutations={

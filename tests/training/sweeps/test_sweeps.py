@@ -1,5 +1,6 @@
 import contextlib
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -9,14 +10,14 @@ import psutil
 import pytest
 
 import rllib_parse
-from rllib_parse import InputError
+from rllib_parse import InputError, InputWarning
 from rllib_parse.corpora.sources import SAMPLE
 from rllib_parse.training.config.files import read_config
 from rllib_parse.training.config.options import train_options
 from rllib_parse.training.runs.build import algorithm_config
 from rllib_parse.training.runs.data import RunData, run_data_key
 from rllib_parse.training.sweeps.search_space import read_plan
-from rllib_parse.training.sweeps.trials import Trial
+from rllib_parse.training.sweeps.trials import Progress, Trial
 from tests.paths import ROOT
 
 TUNE_CONFIGS = ROOT / "tune_configs"
@@ -56,11 +57,12 @@ def test_every_sweep_file_loads(path):
         ("sweep: {trails: 3}", "nearest valid one is 'trials'"),
         ("lr: {grid: [1, 2]}\nsweep: {searcher: optuna}", "cannot search a grid"),
         ("hidden_size: {choice: [1, 2]}\nsweep: {scheduler: pbt}", "a learning option to vary"),
+        ("api_stack: modelv2\nlr: {uniform: [0.1, 1]}\nsweep: {scheduler: pbt}", "bring the old ones back"),
         ("shares: 90/0/10", "validation split"),
     ],
 )
 def test_a_bad_file_is_refused_before_ray_starts(tmp_path, monkeypatch, text, message):
-    monkeypatch.setattr("rllib_parse.training.sweeps.sweep.local_ray", None)
+    monkeypatch.setattr("rllib_parse.training.sweeps.procedure.local_ray", None)
     with pytest.raises(InputError, match=message):
         rllib_parse.sweep(plan_file(tmp_path, text), tmp_path / "out")
     assert not (tmp_path / "out").exists()
@@ -111,17 +113,50 @@ def test_a_sweep_with_a_diverging_trial_ranks_the_rest_and_can_be_moved(
     )
 
 
-def test_an_unfinished_search_that_was_moved_is_refused(ray_session, tmp_path, monkeypatch):
-    def interrupted(*_):
-        raise KeyboardInterrupt
+def test_a_mutated_setting_outlasts_the_donors_checkpoint(ray_session, task, tmp_path):
+    plan = read_plan(plan_file(tmp_path, SMALL + "sweep: {stages: 2}"))
 
-    monkeypatch.setattr("rllib_parse.training.sweeps.sweep.search", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        rllib_parse.sweep(plan_file(tmp_path, SMALL), tmp_path / "first")
-    with pytest.raises(InputError, match=r"unfinished.*first/tune"):
-        rllib_parse.sweep(
-            tmp_path / "plan.yaml", (tmp_path / "first").rename(tmp_path / "moved"), resume=True
-        )
+    def trial(**settings):
+        made = object.__new__(Trial)
+        made.setup(settings, plan, {run_data_key(train_options()): RunData(task)})
+        return made
+
+    donor, ends = trial(), []
+    donor.step()
+    donor.save_checkpoint(str(tmp_path))
+    for mutation in ({}, {}, {"weight_decay": 0.5}, {"lr": 0.1}, {"gamma": 0.9}, {"envs_per_runner": 8}):
+        (heir := trial(**mutation)).load_checkpoint(str(tmp_path))
+        heir.step()
+        ends.append(sum(one.abs().sum().item() for one in heir.algorithms[0].current_model().parameters()))
+    assert ends[0] == ends[1] and len(set(ends)) == 5
+
+
+def test_an_interrupted_sweep_is_moved_and_resumed_to_the_same_result(ray_session, tmp_path, monkeypatch):
+    text = "algo: a2c\nhidden_size: 8\nsteps: 2048\nlr: {grid: [1e-2, 1e-7, 1e-6, 2e-2]}\n"
+    plan = plan_file(tmp_path, text + "sweep: {scheduler: asha, stages: 2, final_seeds: 1, concurrent: 1}")
+
+    def essence(results):
+        rows = [(row["lr"], row["status"], row["validation_regret"]) for row in results["trials"]]
+        return rows, results["best"], results["regret"]
+
+    whole = essence(rllib_parse.sweep(plan, tmp_path / "whole"))
+    assert [status for _, status, _ in whole[0]].count("stopped") >= 2
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Progress, "on_trial_complete", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+        rllib_parse.sweep(plan, tmp_path / "first")
+    moved = (tmp_path / "first").rename(tmp_path / "moved")
+    assert not (moved / "best.yaml").exists()
+
+    # A winner that was named too early leaves a run, whose result is not the true winner's.
+    rllib_parse.train(algo="a2c", hidden_size=8, steps=2048, lr=1e-7, seed=1, out=moved / "final/seed1")
+    with pytest.warns(InputWarning, match="an earlier winner's settings"):
+        assert essence(rllib_parse.sweep(plan, moved, resume=True)) == whole
+    assert not (tmp_path / "first").exists()
+
+    record = max((moved / "tune").glob("experiment_state*"))
+    record.write_bytes(record.read_bytes()[:500])
+    with pytest.warns(InputWarning, match="damaged, so it starts again"):
+        assert essence(rllib_parse.sweep(plan, moved, resume=True)) == whole
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """The options of a task, and the rules of an episode."""
 
 import os
+from collections.abc import Iterator
 from typing import Literal
 
 from pydantic import field_validator
@@ -16,6 +17,11 @@ class TaskOptions(RungOptions):
         "all", "The trees that the grammar is induced from. With 'train', unknown words go by their shape."
     )
     factored: bool = option(False, "Left-factor the grammar, so that no rule guesses at unread children.")
+
+    def idle_options(self) -> Iterator[tuple[str, str]]:
+        yield from super().idle_options()
+        if self.grammar:
+            yield from ((name, "with --grammar") for name in ("grammar_from", "factored"))
 
     @field_validator("grammar", mode="before")
     @classmethod
@@ -34,6 +40,11 @@ class EpisodeOptions(SharedEpisodeOptions):
     reward_useful: float = option(-0.25, "The reward for an edge that some parse uses.")
     reward_useless: float = option(-0.75, "The reward for any other edge.")
     max_forest: int = option(5_000_000, "Refuse a sentence whose forest has more links.", ge=1, le=10**9)
+
+    def idle_options(self) -> Iterator[tuple[str, str]]:
+        yield from super().idle_options()
+        if self.reading == "free":
+            yield "word_budget", "without --reading self-paced"
 
     def optimal_return(self, steps: int) -> float:
         """The return of a shortest finish of `steps` actions."""

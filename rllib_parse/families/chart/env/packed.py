@@ -178,7 +178,7 @@ def _own_task(
     options: ChartEnvOptions, grammar: Grammar | None, sentences: Sequence[Sentence] | None
 ) -> Task:
     if grammar is None and options.grammar:
-        grammar = Grammar.from_file(options.grammar)
+        grammar = Grammar.from_file(options.grammar, options.encoding)
     if grammar and (sentences is not None or "corpus" not in options.model_fields_set):
         return Task.from_sentences(grammar, sentences or ())
     task = build_task(options.model_copy(update={"grammar": None}))

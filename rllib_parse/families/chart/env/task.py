@@ -11,6 +11,7 @@ from typing import Any
 from rllib_parse.core.digests import code_digest
 from rllib_parse.core.errors import InputError, InputWarning, warn
 from rllib_parse.core.files import cache_folder, write_text
+from rllib_parse.core.progress import waiting
 from rllib_parse.core.protocol import Sentence
 from rllib_parse.core.task import BaseTask, as_words
 from rllib_parse.corpora.tree import Tree
@@ -52,7 +53,7 @@ class Task(BaseTask):
 
 
 def build_task(options: TaskOptions) -> Task:
-    own_grammar = Grammar.from_file(options.grammar) if options.grammar else None
+    own_grammar = Grammar.from_file(options.grammar, options.encoding) if options.grammar else None
     task = _cached_task(find_documents(options.corpus), options.part(TaskOptions))
     return replace(task, grammar=own_grammar) if own_grammar else task
 
@@ -95,5 +96,6 @@ def _select(documents: list[Document], options: TaskOptions, messages: list[str]
         trees = [factored(collapsed(tree)) for tree in trees]
     if not trees:
         raise InputError(f"the train split of {name} is empty, so it gives no grammar. {selection}")
-    grammar = Grammar.induce(trees, open_vocabulary=from_train)
+    with waiting("Inducing the grammar"):
+        grammar = Grammar.induce(trees, open_vocabulary=from_train)
     return Task(grammar, tuple(examples), name, selection, options.part(RungOptions).model_dump(mode="json"))

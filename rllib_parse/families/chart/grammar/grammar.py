@@ -1,5 +1,6 @@
 """Context-free grammars, induced from trees or read from NLTK's text format."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,17 +13,14 @@ from rllib_parse.core.files import StrPath, read_text
 from rllib_parse.corpora.shapes import ANY_SHAPE, shape_of
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.families.chart.grammar.lexicon import open_lexicon
+from rllib_parse.families.chart.grammar.notation import Production, Symbol, read_notation
 from rllib_parse.families.chart.treebank.factoring import REST
 
 if TYPE_CHECKING:
     from rllib_parse.core.compiled import Record
 
+MAX_CATEGORIES = 5000
 ADDED_ROOT = "(root)"  # Joins several root labels. No treebank or grammar file can spell it.
-
-
-class Symbol(NamedTuple):
-    is_word: bool
-    name: str
 
 
 class Rule(NamedTuple):
@@ -30,15 +28,12 @@ class Rule(NamedTuple):
     rhs: tuple[int, ...]
 
 
-Production = tuple[str, tuple[Symbol, ...]]
-
-
 def closure(relation: np.ndarray) -> np.ndarray:
     """The transitive closure of a reflexive relation [categories, symbols], given and returned as 0 and 1."""
-    size = len(relation)
-    for _ in range(size.bit_length()):  # Each squaring doubles the depth that is reached.
-        relation = np.sign(relation[:, :size] @ relation)
-    return relation
+    bits = np.packbits(relation > 0, axis=1, bitorder="little")
+    for middle in range(len(bits)):  # Warshall's algorithm, eight symbols to a byte.
+        bits[np.flatnonzero(bits[:, middle // 8] & (1 << middle % 8))] |= bits[middle]
+    return np.unpackbits(bits, axis=1, count=relation.shape[1], bitorder="little").astype(relation.dtype)
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,39 +87,23 @@ class Grammar:
 
     @classmethod
     def from_text(cls, text: str, name: str = "the grammar") -> "Grammar":
-        from nltk.grammar import read_grammar, standard_nonterm_parser
-
-        try:
-            start, read = read_grammar(text, standard_nonterm_parser)
-        except ValueError as error:
-            raise InputError(
-                f"{name}: not a grammar in NLTK's CFG format: {error}".replace("\n", ": ")
-            ) from None
-        productions = [
-            (str(rule.lhs()), tuple(Symbol(isinstance(part, str), str(part)) for part in rule.rhs()))
-            for rule in read
-        ]
-        if empty := [lhs for lhs, rhs in productions if not rhs]:
-            raise InputError(
-                f"{name}: {empty[0]} has an empty rule, which a left-corner chart cannot predict. "
-                f"Rewrite the rules that use {empty[0]} with and without it"
-            )
+        productions, start = read_notation(text, name)
         defined = {lhs for lhs, _ in productions}
-        if str(start) not in defined:
+        if start not in defined:
             raise InputError(f"{name}: the start symbol {start} has no rule")
-        grammar = cls.from_productions(productions, str(start))
+        grammar = cls.from_productions(productions, start)
         if undefined := sorted(set(grammar.categories) - defined):
-            warn(f"{name}: no rule for {', '.join(undefined)}. Words need quotes")
+            warn(f"{name}: no rule for {textwrap.shorten(', '.join(undefined), 200)}. Words need quotes")
         return grammar
 
     @classmethod
-    def from_file(cls, path: StrPath) -> "Grammar":
-        return cls.from_text(read_text(path), str(path))
+    def from_file(cls, path: StrPath, encoding: str | None = None) -> "Grammar":
+        return cls.from_text(read_text(path, encoding), str(path))
 
     @classmethod
-    def of(cls, given: object) -> "Grammar":
+    def of(cls, given: object, encoding: str | None = None) -> "Grammar":
         """A grammar, or the path of one."""
-        return given if isinstance(given, Grammar) else cls.from_file(str(given))
+        return given if isinstance(given, Grammar) else cls.from_file(str(given), encoding)
 
     def to_json(self) -> dict[str, Any]:
         return {"categories": self.categories, "words": self.words, "rules": self.rules, "start": self.start}
@@ -185,11 +164,13 @@ class Grammar:
     def corners(self) -> np.ndarray:
         """[categories, categories]: whether the second is the first, or a left corner of it at any depth."""
         size = len(self.categories)
-        corners = np.eye(size, dtype=np.float32)
+        if size > MAX_CATEGORIES:
+            raise InputError(f"a grammar of {size:,} categories is past the limit of {MAX_CATEGORIES:,}")
+        corners = np.eye(size, dtype=bool)
         for lhs, rhs in self.rules:
             if rhs[0] < size:
                 corners[lhs, rhs[0]] = 1
-        return closure(corners) > 0
+        return closure(corners)
 
     @cached_property
     def tables(self) -> "Record":

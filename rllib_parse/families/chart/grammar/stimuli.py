@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rllib_parse.corpora.tokens import BRACKETS, tokens_of
+from rllib_parse.corpora.tokens import is_punctuation, tokens_of
 from rllib_parse.families.chart.grammar.grammar import Grammar
 
 
@@ -20,11 +20,10 @@ def sentences_of(words: list[str], grammar: Grammar) -> list[Stimulus]:
         tokens, ends_sentence = tokens_of(word, known)
         sentence = sentences[-1]
         for token in tokens:
-            is_sign = token in BRACKETS.values() or not any(map(str.isalnum, token))
-            if is_sign and token not in known and not keeps_signs:
+            if is_punctuation(token) and token not in known and not keeps_signs:
                 continue
             # Inside a sentence, a capital is an open vocabulary's best hint of a name.
-            may_lower = not (grammar.is_open and any(map(str.isalnum, "".join(sentence.tokens))))
+            may_lower = not (grammar.is_open and any(map(str.isalnum, "".join(sentence.tokens[:20]))))
             lowers = may_lower and token not in known and token.lower() in known
             sentence.tokens.append(token.lower() if lowers else token)
             sentence.owners.append(place)

@@ -1,5 +1,6 @@
 """The options that shape a chart model."""
 
+from collections.abc import Iterator
 from typing import ClassVar, Literal, Self
 
 from pydantic import model_validator
@@ -18,6 +19,15 @@ class ChartModelOptions(ModelOptions):
     without_cues: tuple[Literal["wanted", "lookahead", "known"], ...] = option(
         (), "Boundary encoder: a group of cues to leave out: wanted, lookahead or known. Repeat for several."
     )
+
+    def idle_options(self) -> Iterator[tuple[str, str]]:
+        yield from super().idle_options()
+        if ":" not in self.encoder:
+            users = {"dropout": ("boundary", "reader"), "without_cues": ("boundary",)}
+            idle = [name for name, own in users.items() if self.encoder not in own]
+            for name in [*idle, *["inputs", "vectors"] * (self.encoder == "reader")]:
+                if name in type(self).model_fields:
+                    yield name, f"with the encoder {self.encoder}"
 
     def describe(self, has_given_vectors: bool) -> str:
         vectors = "given" if has_given_vectors else "seeded stand-in"

@@ -10,6 +10,7 @@ import numpy as np
 from rllib_parse.core.errors import InputError, UntrainedError
 from rllib_parse.core.files import StrPath, cache_folder
 from rllib_parse.core.packed import Packed
+from rllib_parse.core.progress import tracked
 from rllib_parse.core.protocol import Status
 from rllib_parse.core.run_files import RESULTS
 from rllib_parse.corpora.tree import Tree
@@ -20,6 +21,7 @@ from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.kernels import stepping
 from rllib_parse.families.chart.kernels.anchoring import wanted_categories
 from rllib_parse.families.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
+from rllib_parse.families.chart.kernels.forest import Forest
 from rllib_parse.families.chart.reader.least_effort import LeastEffort
 
 if TYPE_CHECKING:
@@ -80,13 +82,14 @@ def open_reader(
     run: StrPath | None = None,
     grammar: Grammar | StrPath | None = None,
     must_be_paced: bool = True,
+    encoding: str | None = None,
     **options: Any,
 ) -> Reader:
     """A run's agent, or the least-effort policy under a grammar. The keywords are `EpisodeOptions`."""
     if grammar is not None:
         if run is not None:
             raise InputError("give a run (--run) or a grammar (--grammar), but not both")
-        task = Task(Grammar.of(grammar))
+        task = Task(Grammar.of(grammar, encoding))
         env = PackedChartEnv(task, **(options | {"reading": "self-paced", "target": "gold", "end": "marked"}))
         return Reader(env, lambda: _least_effort_judge(env))
     from rllib_parse.models.policy import load_policy
@@ -137,13 +140,25 @@ def _least_effort_judge(env: PackedChartEnv) -> Judge:
     return judge
 
 
+def obstacle(reader: Reader, tokens: Sequence[str]) -> str | None:
+    """The limit that a sentence is past, if any. The least-effort policy searches the whole forest."""
+    grammar, options = reader.env.grammar, reader.env.options
+    try:
+        options.check_length(len(tokens))
+        if not reader.is_stochastic:
+            Forest(grammar, grammar.encode(tokens), options.max_forest)
+    except InputError as limit:
+        return str(limit)
+    return None
+
+
 def read_all(
     reader: Reader, sentences: Sequence[Sequence[str]], seed: Sequence[int] | None = None
 ) -> list[Reading]:
     """Greedy, or with a seed stochastic. Every sentence gets the same draws, so none sways another."""
     return [
         reading
-        for first in range(0, len(sentences), BATCH)
+        for first in tracked(range(0, len(sentences), BATCH), "Reading sentences")
         for reading in _read_batch(reader, sentences[first : first + BATCH], seed)
     ]
 

@@ -7,13 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rllib_parse.core import tables
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import StrPath, write_output
+from rllib_parse.core.errors import InputError, warn
+from rllib_parse.core.files import StrPath, output_file
+from rllib_parse.core.progress import tracked
 from rllib_parse.corpora.sheets import kept_apart, stimulus_sheet
+from rllib_parse.corpora.tokens import words_of
 from rllib_parse.families.chart.grammar.grammar import ADDED_ROOT, Grammar
 from rllib_parse.families.chart.grammar.stimuli import Stimulus, sentences_of
 from rllib_parse.families.chart.kernels.edges import DOT, END, SYMBOL
-from rllib_parse.families.chart.reader.effort import Reader, Reading, current_analysis, open_reader, read_all
+from rllib_parse.families.chart.reader.effort import (
+    Reader,
+    Reading,
+    current_analysis,
+    obstacle,
+    open_reader,
+    read_all,
+)
 from rllib_parse.families.chart.treebank.factoring import REST
 
 MEASURES = ("steps", "predicts", "completes", "reopens", "entropy", "value_change", "open_constituents")
@@ -36,16 +45,23 @@ def read(
     samples: int = 0,
     seed: int = 0,
     out: StrPath | None = None,
+    encoding: str | None = None,
     **options: Any,
 ) -> list[dict[str, Any]]:
     """One row for each word of a file's items, or of a list of texts. docs/reading.md defines the columns.
 
     With neither `run` nor `grammar`, the standard reader reads. The keywords are `EpisodeOptions`.
     """
-    sheet = stimulus_sheet(stimuli, columns)
+    target = output_file(out, stimuli, grammar) if out else None
+    sheet = stimulus_sheet(stimuli, columns, encoding)
+    if seed and not samples:
+        warn("--seed has no effect without --samples")
     items = [(row, name) for row in sheet.rows for name in sheet.chosen]
     readings = read_items(
-        open_reader(run, grammar, **options), [row[name] for row, name in items], samples, seed
+        open_reader(run, grammar, encoding=encoding, **options),
+        [row[name] for row, name in items],
+        samples,
+        seed,
     )
     has_several = len(sheet.chosen) > 1
     renamed = kept_apart(list(sheet.rows[0]), (*OUR_COLUMNS, *[WHICH_COLUMN] * has_several))
@@ -56,8 +72,8 @@ def read(
         for (row, name), reading in zip(items, readings, strict=True)
         for word in reading.rows or [dict.fromkeys(OUR_COLUMNS) | {"note": "the cell is empty"}]
     ]
-    if out:
-        write_output(out, tables.csv_text(table), stimuli, grammar)
+    if target:
+        tables.write_table(target, table)
     return table
 
 
@@ -67,25 +83,26 @@ def read_items(reader: Reader, texts: Sequence[str], samples: int = 0, seed: int
         raise InputError("the number of samples and the seed must not be negative")
     if samples and not reader.is_stochastic:
         raise InputError("the least-effort policy always reads the same way: leave out --samples")
-    grammar, limit = reader.env.grammar, reader.env.options.max_sentence
-    items = [sentences_of(text.split(), grammar) for text in texts]
-    distinct = list(
-        dict.fromkeys(tuple(one.tokens) for item in items for one in item if len(one.tokens) <= limit)
-    )
+    grammar = reader.env.grammar
+    words = [words_of(text, grammar.word_numbers) for text in texts]
+    items = [sentences_of(own, grammar) for own in words]
+    sentences = dict.fromkeys(tuple(one.tokens) for item in items for one in item)
+    obstacles = {tokens: obstacle(reader, tokens) for tokens in sentences}
+    distinct = [tokens for tokens in sentences if not obstacles[tokens]]
     seeds = [[seed, sample] for sample in range(samples)] or [None]  # type: ignore[list-item]
     totals: list[Any] = [0] * len(items)
-    for own_seed in seeds:
+    for own_seed in tracked(seeds, "Reading"):
         readings = dict(zip(distinct, read_all(reader, distinct, own_seed), strict=True))
         done = [
             [(one, readings[key]) for one in item if (key := tuple(one.tokens)) in readings] for item in items
         ]
         totals = [
-            total + _measures(reader, len(text.split()), own)
-            for total, text, own in zip(totals, texts, done, strict=True)
+            totals[item] + _measures(reader, len(words[item]), done[item])
+            for item in tracked(range(len(items)), "Measuring")
         ]
     return [
-        ItemReading(_rows(reader, text.split(), item, total / len(seeds)), own)
-        for text, item, total, own in zip(texts, items, totals, done, strict=True)
+        ItemReading(_rows(reader, text, item, total / len(seeds), obstacles), own)
+        for text, item, total, own in zip(words, items, totals, done, strict=True)
     ]
 
 
@@ -119,7 +136,11 @@ def _measures(reader: Reader, word_count: int, sentences: list[tuple[Stimulus, R
 
 
 def _rows(
-    reader: Reader, words: list[str], sentences: list[Stimulus], measures: np.ndarray
+    reader: Reader,
+    words: list[str],
+    sentences: list[Stimulus],
+    measures: np.ndarray,
+    obstacles: dict[tuple[str, ...], str | None],
 ) -> list[dict[str, Any]]:
     grammar, options = reader.env.grammar, reader.env.options
     rows: list[dict[str, Any]] = []
@@ -133,12 +154,12 @@ def _rows(
             {"position": position, "word": word, **own, "unknown": 0, "gave_up": gave_up, "note": note}
         )
     for sentence in sentences:
+        limit = obstacles[tuple(sentence.tokens)]
         for token, owner in zip(*sentence, strict=True):
             if token not in grammar.word_numbers:
                 rows[owner]["unknown"] = 1
                 if not grammar.is_open:
                     rows[owner]["note"] = f"the grammar lacks {token!r}"
-            if len(sentence.tokens) > options.max_sentence:
-                note = f"not read: its sentence is past the limit of {options.max_sentence} (--max-sentence)"
-                rows[owner] |= dict.fromkeys(MEASURES) | {"gave_up": 1, "note": note}
+            if limit:
+                rows[owner] |= dict.fromkeys(MEASURES) | {"gave_up": 1, "note": f"not read: {limit}"}
     return rows

@@ -9,24 +9,32 @@ import numpy as np
 from rllib_parse.core.errors import InputError
 from rllib_parse.core.files import StrPath, write_output
 from rllib_parse.core.protocol import Status
+from rllib_parse.corpora.tokens import words_of
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.families.chart.grammar.stimuli import sentences_of
 from rllib_parse.families.chart.kernels import stepping
 from rllib_parse.families.chart.kernels.edges import END, START, Action, Edge
 from rllib_parse.families.chart.kernels.readout import read_edge
-from rllib_parse.families.chart.reader.effort import Reader, current_analysis, open_reader
+from rllib_parse.families.chart.reader.effort import Reader, current_analysis, obstacle, open_reader
 from rllib_parse.families.chart.treebank.factoring import REST
 
 TEMPLATE = Path(__file__).parent / "viewer.html"
 CANDIDATES_SHOWN = 6
 
 
-def view(run: StrPath, sentence: str, out: StrPath) -> Path:
+def view(run: StrPath, sentence: str, out: StrPath, encoding: str | None = None) -> Path:
     """`run` may also be a grammar file, for the least-effort policy."""
-    reader = open_reader(grammar=run) if Path(run).is_file() else open_reader(run, must_be_paced=False)
-    sentences = sentences_of(sentence.split(), reader.env.grammar)
+    reader = (
+        open_reader(grammar=run, encoding=encoding)
+        if Path(run).is_file()
+        else open_reader(run, must_be_paced=False)
+    )
+    grammar = reader.env.grammar
+    sentences = sentences_of(words_of(sentence, grammar.word_numbers), grammar)
     if len(sentences) != 1:
         raise InputError(f"give one sentence to view; found {len(sentences)}")
+    if limit := obstacle(reader, sentences[0].tokens):
+        raise InputError(limit)
     # No word can end the script that holds the episode.
     data = json.dumps(episode(reader, sentences[0].tokens)).replace("<", "\\u003c")
     write_output(out, TEMPLATE.read_text(encoding="utf-8").replace("EPISODE_JSON", data), run)

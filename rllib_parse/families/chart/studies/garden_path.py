@@ -7,7 +7,7 @@ import numpy as np
 
 from rllib_parse.core import tables
 from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import StrPath, atomically, json_text, write_output
+from rllib_parse.core.files import StrPath, atomically, json_text, output_folder, write_output
 from rllib_parse.corpora.downloads import fetch_corpus
 from rllib_parse.corpora.sheets import numbers_in, read_sheet
 from rllib_parse.corpora.tree import Tree
@@ -36,10 +36,15 @@ class Pair(NamedTuple):
 
 
 def garden_path(
-    run: StrPath | None = None, *, out: StrPath | None = None, human: StrPath | None = None
+    run: StrPath | None = None,
+    *,
+    out: StrPath | None = None,
+    human: StrPath | None = None,
+    encoding: str | None = None,
 ) -> dict[str, Any]:
     """The `effects`, the `outcomes` and, with the `human` effects by item, the `correlations`."""
-    human_effects = _human_effects(human) if human else None
+    out = out and output_folder(out)
+    human_effects = _human_effects(human, encoding) if human else None
     pairs = read_pairs(open_reader(run))
     results: dict[str, Any] = {"effects": [], "outcomes": []}
     for name in CONSTRUCTIONS.values():
@@ -124,8 +129,8 @@ def is_main_verb(tree: Tree, token: int, of_root: bool) -> bool:
     return (clause, phrase) == ("S", "VP") and "NP" in before and tag in FINITE
 
 
-def _human_effects(path: StrPath) -> dict[tuple[int, str, int], float]:
-    sheet = read_sheet(path, ["item", "ROI", "mean", "coef"])
+def _human_effects(path: StrPath, encoding: str | None) -> dict[tuple[int, str, int], float]:
+    sheet = read_sheet(path, ["item", "ROI", "mean", "coef"], encoding)
     items, regions, means = (numbers_in(sheet, name, path) for name in sheet.chosen[:3])
     names = [CONSTRUCTIONS.get(row[sheet.chosen[3]].removeprefix("GPE_"), "") for row in sheet.rows]
     if not any(names):

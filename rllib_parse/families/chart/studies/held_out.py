@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import StrPath, json_text, write_output
+from rllib_parse.core.files import StrPath, json_text, output_folder, write_output
+from rllib_parse.core.progress import tracked
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.evaluation.intervals import ratio_resamples, sum_resamples
 from rllib_parse.families.chart.env.sentence import ChartSentence
@@ -22,6 +23,7 @@ def held_out(
     run: StrPath | None = None, *, split: str = "test", out: StrPath | None = None
 ) -> dict[str, Any]:
     """The `accuracy` of the reader and of a PCFG, and the `effort` after right and wrong analyses."""
+    out = out and output_folder(out)
     reader = open_reader(run)
     task = reader.env.task
     if not any(example.tree for example in task.examples):
@@ -39,7 +41,10 @@ def held_out(
         | _accuracy([(prepared, reading.tree, not reading.given_up) for prepared, reading in own])
         for tokens, own in (("any", everything), (f"up to {SHORT}", short))
     ]
-    parses = [(prepared, tree := pcfg.best_parse(prepared.words), bool(tree)) for prepared, _ in short]
+    parses = [
+        (prepared, tree := pcfg.best_parse(prepared.words), bool(tree))
+        for prepared, _ in tracked(short, "Parsing with the PCFG")
+    ]
     results = {
         "accuracy": [*accuracy, {"parser": "PCFG", "tokens": f"up to {SHORT}"} | _accuracy(parses)],
         "effort": _effort(short),

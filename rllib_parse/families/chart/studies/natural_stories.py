@@ -7,7 +7,7 @@ import numpy as np
 
 from rllib_parse.core import tables
 from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import StrPath, json_text, write_output
+from rllib_parse.core.files import StrPath, json_text, output_folder, write_output
 from rllib_parse.corpora.downloads import fetch_corpus
 from rllib_parse.corpora.sheets import numbers_in, read_sheet
 from rllib_parse.evaluation.intervals import mean_interval
@@ -28,12 +28,14 @@ def natural_stories(
     out: StrPath | None = None,
     surprisal: StrPath | None = None,
     column: str = "surprisal",
+    encoding: str | None = None,
 ) -> dict[str, Any]:
     """The `fit` and the `slopes`, and if their sum is clear of zero, the garden paths in `milliseconds`.
 
     `surprisal` is a table with `item`, `zone` and `column`, in place of the trigram model's.
     """
-    own_surprisal = _by_place(surprisal, column) if surprisal else None
+    out = out and output_folder(out)
+    own_surprisal = _by_place(surprisal, column, encoding) if surprisal else None
     reader = open_reader(run)
     words = _measured_words(reader)
     for word in words if own_surprisal else ():
@@ -48,8 +50,8 @@ def natural_stories(
     return results
 
 
-def _by_place(path: StrPath, column: str) -> dict[tuple[int, int], float]:
-    sheet = read_sheet(path, ["item", "zone", column])
+def _by_place(path: StrPath, column: str, encoding: str | None = None) -> dict[tuple[int, int], float]:
+    sheet = read_sheet(path, ["item", "zone", column], encoding)
     items, zones, values = (
         numbers_in(sheet, name, path, allow_gaps=name == sheet.chosen[-1]) for name in sheet.chosen
     )

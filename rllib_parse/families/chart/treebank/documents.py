@@ -10,7 +10,7 @@ from rllib_parse.core.files import read_bytes
 from rllib_parse.corpora import downloads
 from rllib_parse.corpora.sources import SAMPLE, files_at
 
-TREEBANK_SUFFIXES = (".mrg", ".ptb", ".penn", ".tree", ".trees", ".txt")
+TREEBANK_SUFFIXES = (".mrg", ".ptb", ".penn", ".psd", ".tree", ".trees", ".txt")
 
 
 class Document(NamedTuple):

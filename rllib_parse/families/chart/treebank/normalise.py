@@ -7,6 +7,7 @@ from rllib_parse.corpora.brackets import WRAPPERS
 from rllib_parse.corpora.tree import Tree
 
 NOT_SPOKEN = frozenset({"-NONE-", "CODE", "SU"})
+BOOKKEEPING = frozenset({"ID", "METADATA"})  # Beside the sentence, in the Penn historical corpora.
 PUNCTUATION = frozenset(
     {".", ",", ":", "-LRB-", "-RRB-", "-LSB-", "-RSB-", "-LCB-", "-RCB-", "HYPH", "NFP", "``", "''"}
 )
@@ -16,14 +17,26 @@ ADJUNCT_TAGS = frozenset({"ADV", "TMP", "LOC", "MNR", "PRP", "DIR", "BNF", "EXT"
 
 def normalise(tree: Tree, keep_punctuation: bool = False) -> Tree | None:
     """The pruned and unwrapped tree, or None if its wrapper is left with several children or none."""
-    root: Tree | str | None = _prune(tree, NOT_SPOKEN if keep_punctuation else _BOTH)
+    root: Tree | str | None = _pruned(tree, keep_punctuation)
     while isinstance(root, Tree) and root.label in WRAPPERS:
         root = root.children[0] if len(root.children) == 1 else None
     return root if isinstance(root, Tree) else None
 
 
+def has_words(tree: Tree, keep_punctuation: bool) -> bool:
+    return _pruned(tree, keep_punctuation) is not None
+
+
+def _pruned(tree: Tree, keep_punctuation: bool) -> Tree | None:
+    if tree.label in WRAPPERS:
+        kept = (one for one in tree.children if isinstance(one, str) or one.label not in BOOKKEEPING)
+        tree = Tree(tree.label, tuple(kept))
+    return _prune(tree, NOT_SPOKEN if keep_punctuation else _BOTH)
+
+
 def _prune(tree: Tree, removed: frozenset[str]) -> Tree | None:
-    if tree.label in removed:
+    # A phrase that has a sign's label still has words.
+    if tree.label in NOT_SPOKEN or (tree.label in removed and all(isinstance(c, str) for c in tree.children)):
         return None
     children = []
     for child in tree.children:

@@ -21,7 +21,7 @@ class RungOptions(CorpusOptions):
     adjuncts: bool = option(True, "Keep trees that have adjuncts.")
     keep_punctuation: bool = option(False, "Keep punctuation.")
     strip_function_tags: bool = option(False, "Turn NP-SBJ into NP, after selecting.")
-    strict: bool = option(False, "Make an unbalanced tree an error, not a warning.")
+    strict: bool = option(False, "Make a broken tree an error, not a warning.")
     max_depth: int = option(200, "Refuse a treebank with a deeper tree.", ge=1, le=300)
 
     _several_roots = field_validator("roots", mode="before")(one_or_many)

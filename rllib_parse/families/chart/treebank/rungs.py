@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from rllib_parse.core.errors import InputError, warn
 from rllib_parse.core.files import decode
+from rllib_parse.core.progress import tracked
 from rllib_parse.core.splits import Split, split_of
 from rllib_parse.corpora.brackets import read_treebank
 from rllib_parse.corpora.tree import Tree
@@ -13,6 +14,7 @@ from rllib_parse.families.chart.treebank.documents import Document
 from rllib_parse.families.chart.treebank.normalise import (
     bare_category,
     has_adjunct,
+    has_words,
     normalise,
     strip_function_tags,
 )
@@ -56,7 +58,8 @@ def select_rung(documents: Sequence[Document], options: RungOptions) -> Rung:
         + "."
     )
     if not selected:
-        raise InputError(f"no tree is left. {selection} See --height, --roots and --first-child.")
+        hint = " See --height, --roots and --first-child." * any(removed[name] for name in filters)
+        raise InputError(f"no tree is left. {selection}{hint}")
     return Rung(list(selected.values()), selection)
 
 
@@ -81,12 +84,14 @@ def _filters(options: RungOptions) -> dict[str, Callable[[Tree], bool]]:
 def _normalised_trees(
     documents: Sequence[Document], options: RungOptions, removed: Counter[str]
 ) -> Iterator[tuple[Tree, str]]:
-    treeless = []
-    for document in documents:
-        text = decode(document.data, document.name)
+    treeless, several_roots = [], 0
+    for document in tracked(documents, "Reading trees"):
+        text = decode(document.data, document.name, options.encoding)
         treebank = read_treebank(text, document.name, strict=options.strict, max_depth=options.max_depth)
         removed["unbalanced"] += treebank.unbalanced
-        if not treebank.trees:
+        if not treebank.trees and treebank.unbalanced:
+            treeless.append(f"{document.name}: no tree could be read")
+        elif not treebank.trees:
             first_line = text.strip().partition("\n")[0][:60]
             found = f"text that starts {first_line!r}" if first_line else "an empty file"
             treeless.append(f"{document.name}: no bracketed trees; found {found}")
@@ -95,9 +100,12 @@ def _normalised_trees(
                 yield tree, document.source
             else:
                 removed["empty or several roots"] += 1
+                several_roots += has_words(raw, options.keep_punctuation)
     if len(treeless) == len(documents):
         raise InputError("; ".join(treeless[:3]))
     for message in treeless:
         warn(message)
+    if several_roots:
+        warn(f"trees skipped for having several roots under one wrapper: {several_roots}")
     if removed["unbalanced"]:
-        warn(f"unbalanced trees skipped: {removed['unbalanced']} (--strict makes that an error)")
+        warn(f"broken trees skipped: {removed['unbalanced']} (--strict makes that an error)")

@@ -10,6 +10,10 @@ from tests.families.chart.grammars import started, take
     [
         ("S -> A 'b'\nA -> 'a' |", "A has an empty rule"),
         ("S -> 'a'\nS => 'b'", "line 2"),
+        ("S -> D 'b'\nD -> 'the' | ''", "line 2: D has an empty rule"),
+        ("S -> D 'b'\nD -> 'the' | ε", "line 2: D has an empty rule"),
+        ("S -> 'a' [1.0]", "line 1: .* no probabilities"),
+        ("S -> 'a", "line 1: .* a pair of quotes"),
         ("", "not a grammar"),
         ("%start X\nS -> 'a'", "start symbol X has no rule"),
     ],
@@ -17,6 +21,31 @@ from tests.families.chart.grammars import started, take
 def test_a_bad_grammar_is_refused(text, message):
     with pytest.raises(InputError, match=message):
         Grammar.from_text(text)
+
+
+CLEAN = "S -> NP VP\nNP -> 'the' 'horse' | \"it's\"\nVP -> '#'"
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        CLEAN.replace("VP\n", "VP  # the 'main' rule\n"),
+        CLEAN.replace(" -> ", "->"),
+        CLEAN.replace("->", "→"),
+        CLEAN.replace("->", "-->"),
+        CLEAN.replace("'the'", "\u2018the\u2019").replace('"it\'s"', "\u201cit's\u201d"),
+        CLEAN.replace(" | ", "\n   | "),
+        CLEAN.replace(" | ", " | \\\n  "),
+        CLEAN.replace(" ", "\u00a0"),
+    ],
+)
+def test_a_grammar_is_read_as_people_type_it(typed):
+    assert Grammar.from_text(typed) == Grammar.from_text(CLEAN)
+
+
+def test_treebank_tags_and_bar_levels_are_categories():
+    grammar = Grammar.from_text("S -> PRP$ N' -LRB- .\nPRP$ -> 'a'\nN' -> 'b'\n-LRB- -> '('\n. -> '.'")
+    assert set(grammar.categories) == {"S", "PRP$", "N'", "-LRB-", "."}
 
 
 def test_an_unquoted_word_is_pointed_out():

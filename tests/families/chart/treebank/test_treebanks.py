@@ -1,4 +1,5 @@
 import gzip
+import re
 
 import nltk
 import pytest
@@ -46,6 +47,13 @@ SAME = {
         f"wrapped in {w}": "\n".join(w % tree for tree in TREES)
         for w in ("( %s )", "(%s)", "(ROOT %s)", "(TOP\n%s)")
     },
+    **{
+        f"numbered as {form!r}": "\n".join(
+            form % number + spread(tree) for number, tree in enumerate(TREES, 9)
+        )
+        for form in ("%d ", "%d. ", "%6d\t", "%d) ", "wsj_0001:%d ", "%d\n")
+    },
+    "with ID nodes": "\n".join(f"( {tree}\n  (ID story,{number}))" for number, tree in enumerate(TREES)),
     "banner": "*x*x*x*\n*x*  Copyright (C) 1995  *x*\n*x*x*x*\n\n" + CLEAN,
     "comments and titles": "My trees (draft 2)\n"
     + "".join(f"# 1) was (S (X y))\nNext :(\n{t} # a) ok\n" for t in TREES),
@@ -61,7 +69,7 @@ def test_a_file_as_people_save_it_gives_the_same_trees(tmp_path, form):
 @pytest.mark.parametrize("encoding", ["latin-1", "cp1252"])
 def test_a_legacy_encoding_is_read_with_a_warning_even_from_the_cache(tmp_path, encoding):
     for _ in range(2):
-        with pytest.warns(InputWarning, match="line 2: not UTF-8; reading the file as Windows-1252"):
+        with pytest.warns(InputWarning, match="trees.mrg: not UTF-8; reading the file as Windows-1252"):
             assert read(tmp_path, CLEAN.encode(encoding)) == TREES
 
 
@@ -132,9 +140,53 @@ def test_a_balanced_tree_may_stray_to_the_margin(tmp_path):
     assert read(tmp_path, "(ROOT\n  (S (NP-SBJ (PRP He))\n(VP (VBD sighed))))") == TREES[:1]
 
 
-def test_a_tree_behind_other_text_is_not_dropped_in_silence(tmp_path):
-    with pytest.warns(InputWarning, match="line 4: text stands before the brackets"):
-        read(tmp_path, CLEAN + "4. " + TREES[0])
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("Compare " + TREES[0], "line 4: text stands before the brackets"),
+        (TREES[0] + " loudly", "line 4: 'loudly' stands outside"),
+        ("(S (NP-SBJ (NN (Kucing))) (VP (VB (makan))))", r"line 4: the node \(Kucing\) has no word"),
+        ("(S (NP-SBJ (NN cat)) (VP (VB)))", r"line 4: the node \(VB\) has no word"),
+    ],
+)
+def test_no_word_is_dropped_in_silence(tmp_path, line, message):
+    with pytest.warns(InputWarning) as caught:
+        assert read(tmp_path, CLEAN + line) == TREES
+    assert re.search(message, str(caught[0].message))
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, CLEAN + line, strict=True)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("phrase", "words"),
+    [
+        ("(PRN (-LRB- () (NN boss) (-RRB- )))", "( boss )"),
+        ("(PRN (NN boss) (-RRB- )))", "boss )"),
+        ("(PRN (-LRB- () (NN boss))", "( boss"),
+        ("(: (NN boss))", "boss"),
+    ],
+)
+def test_words_among_bare_brackets_and_under_signs_are_kept(tmp_path, phrase, words):
+    (tmp_path / "a.mrg").write_text(f"(S (NP-SBJ (NNP Ada) {phrase}) (VP (VBD left)))")
+    for keeps, expected in ((True, words), (False, "boss")):
+        [example] = load_task(tmp_path / "a.mrg", height=5, keep_punctuation=keeps).examples
+        assert " ".join(example.words) == f"Ada {expected} left"
+
+
+def test_a_wrapper_with_two_sentences_is_counted(tmp_path):
+    with pytest.warns(InputWarning, match="several roots under one wrapper: 1"):
+        assert read(tmp_path, CLEAN + f"( {TREES[0]} {TREES[1]})") == TREES
+
+
+def test_a_named_encoding(tmp_path):
+    tree = TREES[0].replace("He", "Лошадь")
+    for saved, named in (("cp1251",) * 2, ("utf-16-le",) * 2, ("utf-8", "cp1251"), ("utf-16", "cp1251")):
+        assert read(tmp_path, tree.encode(saved), encoding=named) == [tree]
+    with pytest.raises(InputError, match="this is not ascii text"):
+        read(tmp_path, tree.encode("cp1251"), encoding="ascii")
+    with pytest.raises(InputError, match="unknown --encoding 'russian'"):
+        read(tmp_path, tree, encoding="russian")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,97 @@
+"""Reads a grammar in NLTK's CFG notation, and in the forms of it that people type.
+
+NLTK's own reader refuses a comment after a rule, a category such as PRP$, and a word processor's arrows and
+quotes. It also takes `''` for a word.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rllib_parse.core.errors import InputError
+
+_ARROW = r"(?:--?|[\u2013\u2014])>|[\u2192\u27f6]"
+_ENDS = r"(?=[\s|#]|$)"
+_TOKEN = re.compile(
+    rf"""\s*(?:
+        (?P<comment>\#.*) | (?P<arrow>{_ARROW}) | (?P<bar>\|)
+        | (?P<word>'[^']*' | "[^"]*" | [\u2018\u2019]\S*?\u2019{_ENDS}
+            | [\u201c\u201d\u201e]\S*?[\u201c\u201d]{_ENDS})
+        | (?P<category>(?:(?!{_ARROW})[^\s'"|\#()\[\]\\\u2018\u2019\u201c\u201d\u201e\x00-\x1f\x7f-\x9f])+
+            (?:['\u2019]+(?={_ENDS}|{_ARROW}))?)
+        | (?P<continued>\\(?=\s*$)) | (?P<fault>\S+)
+    )""",
+    re.VERBOSE,
+)
+EMPTY = ("''", '""', "\u2018\u2019", "\u201c\u201d", "ε")
+
+
+class Symbol(NamedTuple):
+    is_word: bool
+    name: str
+
+
+Production = tuple[str, tuple[Symbol, ...]]
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+    line: int
+
+
+def read_notation(text: str, name: str) -> tuple[list[Production], str]:
+    """The rules in their order, and the start symbol: that of `%start`, or else the first rule's."""
+    productions: list[Production] = []
+    start = None
+    for tokens in _statements(text, name):
+        kinds = [token.kind for token in tokens]
+        if tokens[0].text == "%start" and kinds == ["category"] * 2:
+            start = tokens[1].text
+        elif kinds[:2] == ["category", "arrow"] and kinds.count("arrow") == 1:
+            productions += _alternatives(tokens[0].text, tokens[1:], name)
+        else:
+            raise InputError(
+                f"{name}, line {tokens[0].line}: expected one rule, such as NP -> D N | 'it', and found "
+                f"{' '.join(token.text for token in tokens)[:60]!r}"
+            )
+    if not productions:
+        raise InputError(f"{name}: not a grammar: it has no rule, such as S -> NP VP")
+    return productions, start or productions[0][0]
+
+
+def _statements(text: str, name: str) -> list[list[_Token]]:
+    """A rule goes on after a backslash, or on a line that starts with a bar."""
+    statements: list[list[_Token]] = []
+    goes_on = False
+    for number, line in enumerate(text.split("\n"), 1):
+        matches = _TOKEN.finditer(line.rstrip())
+        tokens = [
+            _Token(kind, one[kind], number) for one in matches if (kind := one.lastgroup or "") != "comment"
+        ]
+        if fault := next((token.text for token in tokens if token.kind == "fault"), None):
+            hint = "Rules have no probabilities" if fault.startswith("[") else "A word needs a pair of quotes"
+            raise InputError(f"{name}, line {number}: cannot read {fault[:40]!r}. {hint}")
+        kept = [token for token in tokens if token.kind != "continued"]
+        if kept and statements and (goes_on or kept[0].kind == "bar"):
+            statements[-1] += kept
+        elif kept:
+            statements.append(kept)
+        goes_on = len(kept) < len(tokens)
+    return statements
+
+
+def _alternatives(lhs: str, tokens: list[_Token], name: str) -> Iterator[Production]:
+    """`tokens` begin with the arrow."""
+    marks = [place for place, token in enumerate(tokens) if token.kind in ("arrow", "bar")]
+    for mark, stop in zip(marks, [*marks[1:], len(tokens)], strict=True):
+        own = tokens[mark + 1 : stop]
+        if not own or any(token.text in EMPTY for token in own):
+            raise InputError(
+                f"{name}, line {tokens[mark].line}: {lhs} has an empty rule, which a left-corner chart "
+                f"cannot predict. Rewrite the rules that use {lhs} with and without it"
+            )
+        yield (
+            lhs,
+            tuple(Symbol(kind == "word", text[1:-1] if kind == "word" else text) for kind, text, _ in own),
+        )

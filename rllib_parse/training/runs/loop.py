@@ -1,0 +1,113 @@
+"""Builds a run's algorithm on Ray, trains it with checkpoints, and tests it."""
+
+import pickle
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from rllib_parse.core.files import json_text, naming, reading, write_text
+from rllib_parse.core.interrupts import Interrupted, noting_stops
+from rllib_parse.core.run_files import POLICY_FOLDER, RESULTS
+from rllib_parse.evaluation.agents import evaluate_policy
+from rllib_parse.training.config.options import TrainOptions
+from rllib_parse.training.engine import cluster
+from rllib_parse.training.engine.algorithm import ParsingAlgorithm
+from rllib_parse.training.runs.build import algorithm_config, resolved
+from rllib_parse.training.runs.data import RunData, wanted_splits
+from rllib_parse.training.runs.folder import RunFolder
+from rllib_parse.training.runs.logs import RunLogs
+from rllib_parse.training.runs.resources import claim_resources
+
+
+def learn_and_test(
+    folder: RunFolder, options: TrainOptions, materials: RunData, watcher: Callable[..., None] | None
+) -> dict[str, Any]:
+    with _started(folder, options, materials) as (algorithm, logs):
+        _learn(algorithm, folder, logs, options.checkpoint_seconds, watcher)
+        return _test_and_record(algorithm, folder, logs, wanted_splits(options)[-1], options)
+
+
+@contextmanager
+def _started(
+    folder: RunFolder, options: TrainOptions, materials: RunData
+) -> Iterator[tuple[ParsingAlgorithm, RunLogs]]:
+    """The algorithm, built on a running Ray and restored from any checkpoint, and its logs."""
+    with ExitStack() as stack:
+        stack.enter_context(cluster.quiet_logs())
+        checkpoints = folder.checkpoints()
+        config = algorithm_config(options, *materials)
+        stack.enter_context(cluster.local_ray(options.cpus, options.address))
+        claim_resources(config, options)
+        algorithm = config.build_algo()
+        stack.callback(algorithm.stop)
+        if checkpoints:
+            _restore(algorithm, checkpoints[-1])
+        folder.record(resolved(options, config), algorithm.policy())
+        logs = RunLogs(folder.path, algorithm.counters.steps, options.family.metrics)
+        stack.callback(logs.close)
+        yield algorithm, logs
+
+
+def _restore(algorithm: ParsingAlgorithm, checkpoint: Path) -> None:
+    with naming(checkpoint):
+        try:
+            algorithm.load_checkpoint(str(checkpoint.resolve()))
+        except Exception:
+            for path in sorted(checkpoint.rglob("*state.pkl")):  # RLlib does not say which file failed.
+                with reading(path) as data:
+                    pickle.loads(data)
+            raise
+
+
+def _learn(
+    algorithm: ParsingAlgorithm,
+    folder: RunFolder,
+    logs: RunLogs,
+    checkpoint_seconds: float,
+    watcher: Callable[..., None] | None,
+) -> None:
+    def save() -> None:
+        logs.flush()
+        folder.save_checkpoint(algorithm.counters.steps, algorithm.save_checkpoint)
+        algorithm.policy().save(folder.path / POLICY_FOLDER)
+
+    if algorithm.progress < 1:
+        (folder.path / RESULTS).unlink(missing_ok=True)
+    saved_at = -float("inf")
+    with noting_stops() as stop:
+        # A first signal lets the round end and be saved.
+        algorithm.should_stop = stop.is_set
+        while algorithm.progress < 1 and not stop.is_set():
+            result = algorithm.train()
+            logs.add(result, algorithm.ended_episodes)
+            if time.monotonic() - saved_at >= checkpoint_seconds:
+                save()
+                saved_at = time.monotonic()
+            if watcher:
+                watcher(result)
+        save()
+    if stop.is_set():
+        raise Interrupted(
+            f"Saved at step {algorithm.counters.steps:,}. Continue with --out {folder.path} --resume"
+        )
+
+
+def _test_and_record(
+    algorithm: ParsingAlgorithm, folder: RunFolder, logs: RunLogs, split: str, options: TrainOptions
+) -> dict[str, Any]:
+    counters, results = algorithm.counters, evaluate_policy(algorithm.policy(), split)
+    results["training"] = {
+        "steps": counters.steps,
+        "episodes": counters.episodes,
+        "seconds": counters.seconds,
+    }
+    write_text(folder.path / RESULTS, json_text(results))
+    baselines = reversed(results["baselines"].items())
+    levels = {name: own.get(logs.objective) for name, own in baselines if name != "oracle"}
+    logs.draw_curve(
+        f"{options.algo} with {results['agent']} on {results['name']}",
+        {f"{name} ({split})": level for name, level in levels.items() if level is not None},
+    )
+    return results | {"run": str(folder.path)}
