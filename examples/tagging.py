@@ -14,7 +14,7 @@ from rllib_parse.core.common_options import ModelOptions, SharedEpisodeOptions
 from rllib_parse.core.files import read_text
 from rllib_parse.core.metrics import Metrics, Score, percentage
 from rllib_parse.core.options import option
-from rllib_parse.core.splits import CorpusOptions, split_of
+from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.core.task import BaseTask
 from rllib_parse.corpora.brackets import read_treebank
 from rllib_parse.corpora.sources import SAMPLE, files_at
@@ -117,7 +117,7 @@ class Tagging(PlainFamily):
                         for one in node.children
                         if isinstance(one, str)
                     ]
-                    split = split_of(tree.words(), options.shares, options.split_seed)
+                    split = options.split_of(tree.words())
                     examples.append(Tagged(tree.words(), tuple(tags), split, path.stem))
         name = f"{' + '.join(options.corpus)}, tags"
         return TaggingTask(None, tuple(examples), name, options=options.model_dump(mode="json"))

@@ -1,9 +1,11 @@
+from .analysis.compare import compare as compare
 from .analysis.report import report as report
 from .core.errors import InputError as InputError
 from .core.errors import InputWarning as InputWarning
 from .core.family import Family as Family
 from .core.registry import make_packed as make_packed
 from .core.task import load_task as load_task
+from .evaluation.result_files import write_result as write_result
 from .evaluation.sentences import parse as parse
 from .evaluation.stats import stats as stats
 from .families.chart.env.task import Task as Task
@@ -19,8 +21,9 @@ from .paper import reproduce as reproduce
 from .toolkit.check import check_family as check_family
 from .training.engine.cluster import local_ray as local_ray
 from .training.engine.module import module_spec as module_spec
+from .training.entry import train as train
 from .training.runs.loading import evaluate as evaluate
-from .training.runs.run import train as train
+from .training.sweeps.benchmark import benchmark as benchmark
 from .training.sweeps.sweep import sweep as sweep
 
 __version__: str

@@ -32,6 +32,7 @@ from rllib_parse.models.policy import load_policy
 INCIDENTAL = {
     "seed",
     "split_seed",
+    "fold",
     "corpus",
     "encoding",
     "address",

@@ -25,6 +25,8 @@ COMMANDS = {
     "study": "Test a reader against people's reading.",
     "export": "Write a policy fit to publish.",
     "sweep": "Search settings on Ray Tune, and test the winner.",
+    "benchmark": "Train every seed and fold of a track, and write one result file.",
+    "compare": "Give the paired difference between two agents.",
     "reproduce": "Train the paper's 15 agents.",
     "report": "Write the paper's tables and figure for any runs.",
 }

@@ -1,17 +1,22 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from rllib_parse.cli.flags import Encoding, Json
+from rllib_parse.cli.flags import Groups, Json, Track, fields_of
 from rllib_parse.cli.output import print_json, print_results, stdout_to_stderr
+from rllib_parse.core.family import Family
+
+
+def flag_groups(family: Family) -> Groups:
+    return {"Another task (by default, as the run's own)": fields_of(family.task_options, without=["corpus"])}
 
 
 def evaluate(
     run: Annotated[Path, typer.Argument(help="A run, an export, or an RLlib checkpoint.")],
     split: Annotated[str, typer.Option(help="train, validation, test or all.")] = "test",
     corpus: Annotated[
-        list[str] | None, typer.Option(help="For an export: the corpus with its trees.")
+        list[str] | None, typer.Option(help="Another corpus to play, or for an export its own.")
     ] = None,
     trust_pickle: Annotated[
         bool, typer.Option("--trust-pickle", help="Read a plain RLlib checkpoint.")
@@ -20,16 +25,24 @@ def evaluate(
         bool, typer.Option("--per-sentence", help="Add each sentence to the JSON.")
     ] = False,
     as_json: Json = False,
-    encoding: Encoding = None,
+    track: Track = None,
+    **options: Any,
 ) -> None:
     """Play a saved agent greedily over a split, beside the baselines.
 
     Example: rllib-parse evaluate runs/first --split validation
+    Example: rllib-parse evaluate runs/first --corpus craft --height 6 --split all
     """
     from rllib_parse.training.runs import loading
 
     with stdout_to_stderr():
         results = loading.evaluate(
-            run, split, corpus=corpus, trust_pickle=trust_pickle, per_sentence=per_sentence, encoding=encoding
+            run,
+            split,
+            corpus=corpus or None,
+            trust_pickle=trust_pickle,
+            per_sentence=per_sentence,
+            track=track,
+            **options,
         )
     (print_json if as_json else print_results)(results)

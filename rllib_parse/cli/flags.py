@@ -10,6 +10,7 @@ import typer
 from pydantic.fields import FieldInfo
 
 from rllib_parse.core.family import Family
+from rllib_parse.core.family_options import FamilyOptions
 from rllib_parse.core.options import Options
 from rllib_parse.core.registry import built_in_families, family_named
 from rllib_parse.core.splits import ENCODING_HELP
@@ -17,6 +18,7 @@ from rllib_parse.core.splits import ENCODING_HELP
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 Column = Annotated[list[str] | None, typer.Option(help="The column of sentences. Repeat for several.")]
 Encoding = Annotated[str | None, typer.Option(help=ENCODING_HELP)]
+Track = Annotated[str | None, typer.Option(help=FamilyOptions.model_fields["track"].description)]
 Device = Annotated[
     Literal["auto", "cpu", "cuda"] | None, typer.Option(help="Where to learn, if anything is trained.")
 ]

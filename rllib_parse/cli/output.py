@@ -40,7 +40,10 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
                 for cell in row
             )
         )
-    Console(markup=False, emoji=False, highlight=False).print(table)
+    console = Console(markup=False, emoji=False, highlight=False)
+    # In a pipe, a figure is never cut short to fit a width.
+    console.width = console.width if console.is_terminal else 10_000
+    console.print(table)
 
 
 def print_policies(title: str, policies: dict[str, dict[str, Any]], env: str | None = None) -> None:
@@ -51,10 +54,49 @@ def print_policies(title: str, policies: dict[str, dict[str, Any]], env: str | N
 
 
 def print_results(results: dict[str, Any]) -> None:
+    if "objective" in results:
+        print_pooled(results)
+        return
+    for part in results.get("by_task", {}).values():
+        print_results(part)
     title = "{name}: {episodes} {split} sentences. The agent: {agent}".format_map(results)
     print_policies(title, {"agent": results, **results["baselines"]}, results.get("env"))
     for remark in family_named(results.get("env")).remarks(results):
         print_text(remark)
+    if "grammar" in results and "by_task" not in results:
+        print_text(f"It was played under {results['grammar']} grammar or vocabulary.")
+    print_verdict(results.get("track"))
+
+
+def print_verdict(track: dict[str, Any] | None) -> None:
+    if track:
+        name, reasons = (
+            "the track {name}, version {version}".format_map(track),
+            "; ".join(track["departures"]),
+        )
+        print_text(f"This keeps to {name}." if track["listed"] else f"Not listed under {name}: {reasons}.")
+
+
+def print_pooled(results: dict[str, Any]) -> None:
+    """Several runs, with the interval of the measure that ranks them."""
+    objective = results["objective"]
+    scores = [name for name in family_named(results["env"]).metrics.score_names if name != objective]
+    others = ["regret_median", "regret_p95"] if objective == "regret" else ["steps_per_word"]
+    for name, task in results["by_task"].items():
+        columns = [
+            objective,
+            "low",
+            "high",
+            *others,
+            *(one for one in scores if task[one] is not None),
+            "unfinished",
+        ]
+        print_table(
+            f"{name}: {task['runs']} runs, {task['sentences']:,} {results['split']} sentences",
+            ["policy", *(column.removeprefix("regret_") for column in columns)],
+            [[label, *map(own.get, columns)] for label, own in {"agent": task, **task["baselines"]}.items()],
+        )
+    print_verdict(results["track"])
 
 
 @contextmanager

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from rllib_parse.cli.flags import Device, Encoding, Json
+from rllib_parse.cli.flags import Device, Encoding, Json, Track
 from rllib_parse.cli.output import print_json, print_policies, print_table, print_text, stdout_to_stderr
 from rllib_parse.cli.stopping import resumable
 
@@ -20,6 +20,7 @@ def sweep(
     as_json: Json = False,
     device: Device = None,
     encoding: Encoding = None,
+    track: Track = None,
 ) -> None:
     """Search settings on validation, then train the winner afresh and test it once.
 
@@ -37,6 +38,7 @@ def sweep(
             cpus=cpus,
             device=device,
             encoding=encoding,
+            track=track,
         )
     if as_json:
         print_json(results)

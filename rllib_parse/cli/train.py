@@ -38,6 +38,7 @@ def train(
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the run's last checkpoint.")] = False,
     as_json: Json = False,
+    folds: Annotated[int | None, typer.Option(min=2, help="Train and pool a run for each fold.")] = None,
     **options: object,
 ) -> None:
     """Train an agent, and save the run. Flags override the configuration.
@@ -45,7 +46,7 @@ def train(
     For another family's flags: rllib-parse train --env NAME --help
     Example: rllib-parse train --corpus open --height 4 --algo ppo --steps 50000 --out runs/first
     """
-    results = train_with_progress(config, out=out, resume=resume, **options)
+    results = train_with_progress(config, out=out, resume=resume, folds=folds, **options)
     if as_json:
         print_json(results)
     else:
@@ -54,12 +55,13 @@ def train(
 
 
 def train_with_progress(config: str | None, **keywords: Any) -> dict[str, Any]:
-    from rllib_parse.training.runs import folder, run
+    from rllib_parse.training import entry
+    from rllib_parse.training.runs import folder
 
     if not (keywords["out"] or keywords["resume"]):
         keywords["out"] = folder.new_run_path()
     with resumable(keywords["out"]), stdout_to_stderr(), _progress_bar() as watcher:
-        return run.train(config, watcher=watcher, **keywords)
+        return entry.train(config, watcher=watcher, **keywords)
 
 
 @contextmanager

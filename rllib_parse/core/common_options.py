@@ -1,5 +1,6 @@
 """The options that every environment and every model has. A family extends them."""
 
+from collections.abc import Mapping
 from typing import ClassVar
 
 from pydantic import field_validator
@@ -14,6 +15,8 @@ class PlayOptions(Options):
 
 
 class SharedEpisodeOptions(Options):
+    for_scoring: ClassVar[Mapping[str, object]] = {}  # What an evaluation has, whatever training had.
+
     reward_invalid: float = option(-2.0, "The reward for a failed scan, a masked action or a dead end.")
     max_sentence: int = option(500, "Refuse a sentence with more words.", ge=1, le=4095)
 
@@ -38,6 +41,11 @@ class ModelOptions(Options):
     )
 
     _lower_encoder = field_validator("encoder", mode="before")(built_in_name)
+
+    @property
+    def uses_cues(self) -> bool | None:
+        """Whether the model is given hand-made cues, if that is known."""
+        return None
 
     def describe(self, has_given_vectors: bool) -> str:
         """The agent's name in results."""

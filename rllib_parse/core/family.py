@@ -16,6 +16,7 @@ from rllib_parse.core.packed import Packed
 from rllib_parse.core.parses import Item, Parses
 from rllib_parse.core.protocol import Dataset, PackedEnv, Player
 from rllib_parse.core.splits import CorpusOptions
+from rllib_parse.core.tracks import Track
 
 TaskT = TypeVar("TaskT", bound=Dataset)
 EnvT = TypeVar("EnvT", bound=PackedEnv)
@@ -51,6 +52,7 @@ class Family(ABC, Generic[TaskT, EnvT]):
     implied_options: ClassVar[Mapping[str, object]] = {}  # The values of those that older runs lack.
     presets: Path | None = None  # A folder of named configurations.
     metrics: Metrics = Metrics()
+    tracks: Mapping[str, Track] = {}  # By name.
     has_oracle = True  # Whether `reference_costs` works. DAgger and LOLS need it.
 
     def __init__(self) -> None:
@@ -59,6 +61,18 @@ class Family(ABC, Generic[TaskT, EnvT]):
     @property
     def option_groups(self) -> tuple[type[Options], ...]:
         return self.episode_options, self.vector_options, self.model_options, self.task_options
+
+    def track_named(self, name: object) -> Track | None:
+        if name is not None and name not in self.tracks:
+            offered = f"give {', '.join(self.tracks)}" if self.tracks else f"--env {self.name} has none"
+            raise InputError(f"bad value {name!r} for 'track': {offered}")
+        return self.tracks.get(str(name))
+
+    def metrics_on(self, track: object) -> Metrics:
+        """A track ranks agents by its own headline."""
+        if not (found := self.track_named(track)):
+            return self.metrics
+        return self.metrics._replace(objective=found.headline, higher_is_better=found.higher_is_better)
 
     @abstractmethod
     def build_task(self, options: CorpusOptions) -> TaskT:
@@ -109,6 +123,10 @@ class Family(ABC, Generic[TaskT, EnvT]):
     def stand_in_vectors(self, task: TaskT) -> np.ndarray | None:
         """What those buffers hold if none were read."""
         return None
+
+    def replaced_by(self, changes: Mapping[str, object]) -> dict[str, object]:
+        """The task options that go back to their defaults, when `evaluate` is given these changes."""
+        return {}
 
     def remarks(self, results: Results) -> list[str]:
         """Lines to print under an agent's results."""

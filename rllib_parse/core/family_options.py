@@ -16,6 +16,8 @@ class FamilyOptions(Options):
         built_in_names()[0], f"The family: {', '.join(built_in_names())}, an installed one, or module:object."
     )
 
+    track: str | None = option(None, "A benchmark track, which sets the task, the rules and the budget.")
+
     @field_validator("env", mode="before")
     @classmethod
     def _by_reference(cls, value: object) -> object:

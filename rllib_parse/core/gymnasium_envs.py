@@ -52,6 +52,10 @@ class ParsingEnv(gym.Env[Observation, int]):
         terminated = status < STEP_LIMIT
         return self._observe(), reward, terminated, not terminated, last_info(self.packed, 0)
 
+    def choice_of(self, action: int) -> int:
+        """The action's place among the present candidates, as the packed environment takes it."""
+        return action - self._first_action
+
     def render(self) -> Any:
         """The episode so far as a table. In `human` mode it is printed, as it is when an episode ends."""
         table = as_table(self._padding.steps(0))

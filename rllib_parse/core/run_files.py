@@ -14,10 +14,18 @@ MARKER, CONFIG, RESULTS, EPISODES = "run.json", "config.yaml", "results.json", "
 POLICY_FOLDER, SETTINGS, TASK, WEIGHTS = "policy", "policy.json", "task.json", "weights.safetensors"
 ALWAYS_STORED = {"algo", "corpus", "address"}  # Where the marker does not count the options.
 PLAN, BEST, ORIGIN = "sweep.yaml", "best.yaml", "trials_path.txt"  # A sweep's.
+METRICS, SENTENCES = "metrics.csv", "sentences.json"
+POOLED = "benchmark.json"  # The result file, in the folder of a benchmark's runs.
 STAGES = "stages"  # The runs of a curriculum, in the folder of the run that they lead to.
 # Options that a stored configuration may lack, with the value that it then ran under. None needs no entry.
 # Each family lists its own.
-SHARED_IMPLIED_OPTIONS = {"dropout": 0.0, "curriculum": [], "overlap": False, "device": "auto"}
+SHARED_IMPLIED_OPTIONS = {
+    "dropout": 0.0,
+    "curriculum": [],
+    "overlap": False,
+    "device": "auto",
+    "fold_count": 5,
+}
 
 
 def check_version(version: int) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, Self, get_args
 
 from pydantic import field_validator, model_validator
@@ -12,6 +12,7 @@ from rllib_parse.core.files import check_encoding
 from rllib_parse.core.options import Options, option
 
 ENCODING_HELP = "The encoding of files that are not Unicode, such as cp1251. By default, Windows-1252."
+FOLDS_VALIDATION = 0.2
 Split = Literal["train", "validation", "test", "all"]
 SPLITS: tuple[Split, ...] = get_args(Split)[:3]
 
@@ -28,6 +29,10 @@ class CorpusOptions(Options):
     corpus: tuple[str, ...] = option(("sample",), "A corpus name, file or folder. Repeat for several.")
     shares: tuple[float, float, float] = option((80, 10, 10), "Train/validation/test shares: 80/10/10.")
     split_seed: int = option(0, "The seed of the split, apart from the training seed.", ge=0)
+    fold: int | None = option(
+        None, "Test on this fold, from 0, in place of --shares. A fifth validates.", ge=0
+    )
+    fold_count: int = option(5, "The number of folds.", ge=2, le=100)
     encoding: str | None = option(None, ENCODING_HELP)
 
     _known_encoding = field_validator("encoding")(check_encoding)
@@ -45,12 +50,29 @@ class CorpusOptions(Options):
     def _check_shares(self) -> Self:
         if min(self.shares) < 0 or sum(self.shares) == 0:
             raise ValueError("shares must not be negative, nor all zero")
+        if self.fold is not None and self.fold >= self.fold_count:
+            raise ValueError(f"the folds are numbered from 0 to {self.fold_count - 1}")
         return self
+
+    def idle_options(self) -> Iterator[tuple[str, str]]:
+        yield from super().idle_options()
+        yield ("fold_count", "without --fold") if self.fold is None else ("shares", "with folds")
+
+    def split_of(self, words: Sequence[str], shares: Sequence[float] | None = None) -> Split:
+        """With folds, the validation split is the same fifth in each, and is never tested."""
+        if self.fold is None:
+            return split_of(words, shares or self.shares, self.split_seed)
+        point = (_point_of(words, self.split_seed) - FOLDS_VALIDATION) / (1 - FOLDS_VALIDATION)
+        return "validation" if point < 0 else "test" if int(point * self.fold_count) == self.fold else "train"
+
+
+def _point_of(words: Sequence[str], seed: int) -> float:
+    """From 0 to 1."""
+    return int.from_bytes(hashlib.sha256("\n".join([str(seed), *words]).encode()).digest()[:6]) / 2**48
 
 
 def split_of(words: Sequence[str], shares: Sequence[float], seed: int) -> Split:
     """Test comes first on the unit line, so that changing the validation share keeps the test set."""
-    digest = hashlib.sha256("\n".join([str(seed), *words]).encode()).digest()
-    point = int.from_bytes(digest[:6]) / 2**48 * sum(shares)
+    point = _point_of(words, seed) * sum(shares)
     _, validation, test = shares
     return "test" if point < test else "validation" if point < test + validation else "train"

@@ -24,6 +24,7 @@ class Source(NamedTuple):
     url: str  # The folder that the files' paths start from.
     files: dict[str, list[str]]  # By local name: the path under `url`, and the SHA-256.
     treebank: str = ""  # A pattern for the files that hold constituency trees.
+    splits: dict[str, str] | None = None  # By official split, the file that lists its documents.
 
 
 @cache

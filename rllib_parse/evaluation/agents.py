@@ -1,41 +1,22 @@
 """A trained agent's results on a split, beside the baselines'."""
 
 from itertools import pairwise
-from typing import Any
 
 import torch
 
 from rllib_parse.core.progress import tracked
 from rllib_parse.core.protocol import PackedEnv
-from rllib_parse.core.registry import reference_to
 from rllib_parse.evaluation.play import BATCH, play
-from rllib_parse.evaluation.summary import summarise
+from rllib_parse.evaluation.records import Evaluation, evaluation_of
 from rllib_parse.models.interface import RewardModel
 from rllib_parse.models.policy import Policy
 from rllib_parse.models.transfer import download, upload
 
 
-def evaluate_policy(policy: Policy, split: str = "test", per_sentence: bool = False) -> dict[str, Any]:
+def evaluate_policy(policy: Policy, split: str = "test", per_sentence: bool = False) -> Evaluation:
     """Greedy play of each sentence, once, to its end."""
-    env, family = policy.make_env(split=split), policy.task.family
-    episodes = play_policy(policy, env)
-    examples = [policy.task.examples[index] for index in env.examples]
-    by_source: dict[str, list[dict[str, float]]] = {}
-    for example, episode in zip(examples, episodes, strict=True):
-        by_source.setdefault(example.source, []).append(episode)
-    results = {
-        "name": policy.task.name,
-        "env": reference_to(family),
-        "split": split,
-        "agent": policy.description,
-        **summarise(episodes, family.metrics),
-        "by_source": {source: summarise(own, family.metrics) for source, own in by_source.items()},
-        "baselines": family.baselines(env),
-    }
-    if per_sentence:
-        pairs = zip(examples, episodes, strict=True)
-        results["sentences"] = [{"words": example.words, **episode} for example, episode in pairs]
-    return results
+    env = policy.make_env(split=split)
+    return evaluation_of(policy.task, env, split, policy.description, play_policy(policy, env), per_sentence)
 
 
 def play_policy(policy: Policy, env: PackedEnv) -> list[dict[str, float]]:

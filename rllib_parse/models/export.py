@@ -12,6 +12,10 @@ from rllib_parse.models.policy import Policy, load_policy
 CHECKSUMS = "trees.json"
 
 
+class OtherCorpusError(InputError):
+    """A corpus is not the one that a policy was made from."""
+
+
 def export(run: StrPath, out: StrPath) -> Path:
     """The grammar stays, with the corpus's words in it. The corpus's paths do not."""
     policy, folder = load_policy(run), output_folder(out)
@@ -41,7 +45,7 @@ def with_corpus(policy: Policy, folder: Path, corpus: object, encoding: str | No
     offered = load_task(corpus, env=policy.task.family, **chosen_by)
     by_checksum = dict(zip(offered.checksums(), offered.examples, strict=True))
     if lacking := sum(checksum not in by_checksum for checksum in checksums):
-        raise InputError(
+        raise OtherCorpusError(
             f"this corpus lacks {lacking} of the {len(checksums)} trees that {folder} was made from "
             f"({policy.task.name})"
         )

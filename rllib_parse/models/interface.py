@@ -47,6 +47,7 @@ class Encoder(nn.Module):
     """Maps a packed batch to vectors for its states and its candidates."""
 
     reads: type = object  # The class of `grammar` that it can be built over.
+    is_portable = False  # Whether no weights belong to a word or a rule, so that it can play any grammar.
     state_flags: tuple[str, ...] = ()  # Columns of the states, which the scorer sees beside their vectors.
 
     def __init__(self, grammar: object, options: ModelOptions) -> None:
@@ -72,7 +73,8 @@ class Scores(NamedTuple):
 class Model(nn.Module):
     """Maps a packed batch to a score for each candidate and, if asked, a value for each state."""
 
-    reads: type = object  # As for `Encoder`.
+    reads: type = object  # These two are as for `Encoder`.
+    is_portable = False
 
     @property
     def device(self) -> torch.device:

@@ -64,9 +64,9 @@ class Policy:
 
     def make_env(self, **keywords: object) -> PackedEnv:
         """A packed environment with the task and the rewards that the policy was trained on."""
-        return self.task.family.make_packed(
-            **{"task": self.task, **self.episode_options.model_dump(), **keywords}
-        )
+        family = self.task.family
+        rules = {**self.episode_options.model_dump(), **family.episode_options.for_scoring}
+        return family.make_packed(**{"task": self.task, **rules, **keywords})
 
     def player(self, env: PackedEnv) -> Callable[[np.ndarray], np.ndarray]:
         """Greedy play of one batch of episodes, as `evaluation.play` wants it."""

@@ -18,7 +18,7 @@ class CandidateScorer(Model):
     def __init__(self, encoder: Encoder, options: ModelOptions) -> None:
         super().__init__()
         size, self.detach_value = options.hidden_size, options.detach_value
-        self.encoder = encoder
+        self.encoder, self.is_portable = encoder, encoder.is_portable
         state_size = encoder.state_size + len(encoder.state_flags)
         self.state_layer = nn.Linear(state_size, size)
         self.output = nn.Linear(size, 1)

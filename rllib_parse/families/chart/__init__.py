@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import gymnasium as gym
 
 from rllib_parse.core import registry
+from rllib_parse.families.chart.tracks import TRACKS
 
 if TYPE_CHECKING:
     from rllib_parse.core.family import Family
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 IDS = {
     **{f"rllib_parse/Height{height}-v0": {"height": height} for height in range(4, 9)},
     "rllib_parse/Chart-v0": {},
+    **{track.env_id: dict(track.settings) for track in TRACKS.values()},
 }
 
 

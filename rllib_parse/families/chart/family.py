@@ -17,6 +17,7 @@ from rllib_parse.families.chart.env.options import EpisodeOptions, TaskOptions
 from rllib_parse.families.chart.env.task import Task, build_task
 from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.models.options import ChartModelOptions, VectorOptions
+from rllib_parse.families.chart.tracks import TRACKS
 from rllib_parse.families.chart.treebank.scores import METRICS
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
     task_options, episode_options = TaskOptions, EpisodeOptions
     model_options, vector_options = ChartModelOptions, VectorOptions
     presets, metrics = Path(__file__).parent / "presets", METRICS
+    tracks = TRACKS
     implied_options: ClassVar = {
         "grammar_from": "all",
         "factored": False,
@@ -35,6 +37,7 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
         "target": "forest",
         "reading": "free",
         "word_budget": 100,
+        "oracle": True,
     }
 
     def build_task(self, options: CorpusOptions) -> Task:
@@ -94,6 +97,9 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
         from rllib_parse.families.chart.models.paper_inputs import stand_in_vectors
 
         return stand_in_vectors(task.grammar).numpy()
+
+    def replaced_by(self, changes: Mapping[str, object]) -> dict[str, object]:
+        return {"max_height": None} if "height" in changes else {}
 
     def remarks(self, results: Results) -> list[str]:
         count = results["no_parse"]

@@ -41,6 +41,7 @@ def oracle_parses(grammar: Grammar, items: list[Item], options: Mapping[str, Any
 
 
 def _parse_all(env: PackedChartEnv, make_player: PlayerMaker, items: list[Item]) -> Parses:
+    _ = env.grammar.tables  # A grammar that is past a limit is no fault of one sentence.
     rows = [_parse_one(env, make_player, sentence) | fields for sentence, fields in tracked(items, "Parsing")]
     return Parses(rows, "".join(map(_shown, rows)))
 

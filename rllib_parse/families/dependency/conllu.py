@@ -26,6 +26,8 @@ class DependencyTree(NamedTuple):
     xpos: tuple[str, ...]
     heads: tuple[int, ...] = ()
     labels: tuple[str, ...] = ()
+    lemmas: tuple[str, ...] = ()  # These two are kept only for a task with `morphology`.
+    features: tuple[str, ...] = ()
 
     @classmethod
     def untagged(cls, words: Sequence[str]) -> "DependencyTree":
@@ -72,6 +74,9 @@ class Block(NamedTuple):
 
     def unparsed(self) -> DependencyTree:
         return DependencyTree(self.column(FORM), self.column(UPOS), self.column(XPOS))
+
+    def with_morphology(self, tree: DependencyTree) -> DependencyTree:
+        return tree._replace(lemmas=self.column(LEMMA), features=self.column(FEATS))
 
     def tree(self) -> DependencyTree:
         return self.unparsed()._replace(heads=tuple(map(int, self.column(HEAD))), labels=self.column(DEPREL))

@@ -14,7 +14,7 @@ from rllib_parse.core.rendering import Step
 from rllib_parse.families.dependency.kernels import stepping
 from rllib_parse.families.dependency.kernels.arc_hybrid import FIRST_LABEL, SHIFT
 from rllib_parse.families.dependency.packed import PackedDependencyEnv
-from rllib_parse.families.dependency.vocabulary import WORD_COLUMNS
+from rllib_parse.families.dependency.vocabulary import MORPHOLOGY_COLUMNS, WORD_COLUMNS
 
 MOVES = ("shift", "left", "right")
 LEAST_CAPACITY = 64
@@ -36,7 +36,7 @@ class DependencyPadding(BasePadding):
             "action_mask": spaces.Box(0, 1, (len(self.names),), np.int8),
             "arcs": box(self.capacity, len(stepping.ARC_COLUMNS)),
             "state": box(len(stepping.STATE_COLUMNS)),
-            "words": box(self.capacity, len(WORD_COLUMNS)),
+            "words": box(self.capacity, len(env.vocabulary.columns)),
         }
         super().__init__(env, boxes)
 
@@ -118,8 +118,9 @@ def pack(padded: Mapping[str, np.ndarray]) -> tuple[Packed[np.ndarray], np.ndarr
     (mask, _), values = mask_of(padded), padded["state"].astype(np.int32)
     states: Rows[np.ndarray] = Rows(values, np.arange(len(values) + 1), stepping.STATE_COLUMNS)
     places = np.arange(padded["words"].shape[1])
+    word_columns = (*WORD_COLUMNS, *MORPHOLOGY_COLUMNS)[: padded["words"].shape[2]]
     sequences = {
         name: kept_rows(padded[name], places < states[name][:, None], columns)
-        for name, columns in (("words", WORD_COLUMNS), ("arcs", stepping.ARC_COLUMNS))
+        for name, columns in (("words", word_columns), ("arcs", stepping.ARC_COLUMNS))
     }
     return Packed(sequences, states, kept_rows(np.indices(mask.shape)[1], mask, ("action",))), mask

@@ -12,7 +12,7 @@ from rllib_parse.core.metrics import Metrics, Score, percentage
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.parses import Item, Parses
 from rllib_parse.core.splits import CorpusOptions
-from rllib_parse.families.dependency.options import DependencyOptions
+from rllib_parse.families.dependency.options import DependencyOptions, DependencyTaskOptions
 from rllib_parse.families.dependency.task import DependencyTask, build_task
 
 if TYPE_CHECKING:
@@ -22,15 +22,22 @@ SCORES = (
     Score("f1", ("brackets",), float),  # Always None. Released results have the key.
     Score("uas", ("right_heads", "tokens"), percentage),
     Score("las", ("right_arcs", "tokens"), percentage),
+    Score("conll_uas", ("right_heads", "tokens"), percentage),
+    Score("conll_las", ("right_relations", "tokens"), percentage),
 )
 
 
 class DependencyFamily(Family[DependencyTask, "PackedDependencyEnv"]):
     name, env_id, task_class = "dependency", "rllib_parse/Dependency-v0", DependencyTask
-    episode_options = DependencyOptions
-    presets, metrics = Path(__file__).parent / "presets", Metrics(SCORES, counts=("non_projective",))
+    task_options, episode_options = DependencyTaskOptions, DependencyOptions
+    presets, metrics = (
+        Path(__file__).parent / "presets",
+        Metrics(SCORES, counts=("non_projective", "unknown_labels")),
+    )
     # Its episodes always end, so none needs cutting short.
     defaults: ClassVar = {"encoder": "window", "train_step_limit": 0}
+
+    implied_options: ClassVar = {"morphology": False}
 
     def build_task(self, options: CorpusOptions) -> DependencyTask:
         return build_task(options)
@@ -46,9 +53,9 @@ class DependencyFamily(Family[DependencyTask, "PackedDependencyEnv"]):
         return pack(padded)
 
     def encoders(self) -> Mapping[str, type]:
-        from rllib_parse.families.dependency.model import WindowModel
+        from rllib_parse.families.dependency.model import WideWindowModel, WindowModel
 
-        return {"window": WindowModel}
+        return {"window": WindowModel, "wide": WideWindowModel}
 
     def baselines(self, env: "PackedDependencyEnv") -> dict[str, Results]:
         from rllib_parse.evaluation.references import reference_results
@@ -74,8 +81,11 @@ class DependencyFamily(Family[DependencyTask, "PackedDependencyEnv"]):
         return dependency_parses(policy, items, file, columns, options, encoding)
 
     def remarks(self, results: Results) -> list[str]:
-        count = results.get("non_projective")
-        return [f"{count} trees are non-projective. They are scored like the rest."] if count else []
+        remarks = {
+            "non_projective": "trees are non-projective. They are scored like the rest.",
+            "unknown_labels": "arcs have a label that the parser was not trained with, and count as wrong.",
+        }
+        return [f"{results[name]} {remark}" for name, remark in remarks.items() if results.get(name)]
 
 
 DEPENDENCY = DependencyFamily()

@@ -13,16 +13,15 @@ from rllib_parse.core.errors import InputError
 from rllib_parse.core.metrics import episode_metrics
 from rllib_parse.core.packed import Packed, Rows, offsets_of
 from rllib_parse.core.protocol import OWN_SENTENCE, Sentence, Status, Trajectory, check_trajectories
-from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.core.task import as_words
 from rllib_parse.families.dependency.conllu import DependencyTree
 from rllib_parse.families.dependency.kernels import stepping
-from rllib_parse.families.dependency.options import DependencyOptions
+from rllib_parse.families.dependency.options import DependencyOptions, DependencyTaskOptions
 from rllib_parse.families.dependency.task import DependencyTask, build_task
-from rllib_parse.families.dependency.vocabulary import UNLABELLED, WORD_COLUMNS
+from rllib_parse.families.dependency.vocabulary import UNKNOWN_LABEL, UNLABELLED
 
 
-class DependencyEnvOptions(CorpusOptions, DependencyOptions, PlayOptions):
+class DependencyEnvOptions(DependencyTaskOptions, DependencyOptions, PlayOptions):
     pass
 
 
@@ -30,7 +29,7 @@ class DependencySentence(NamedTuple):
     """A sentence made ready to play."""
 
     tree: DependencyTree
-    symbols: np.ndarray  # [1 + words, `WORD_COLUMNS`]
+    symbols: np.ndarray  # [1 + words, the vocabulary's columns]
     gold: np.ndarray  # [1 + words, 2]: the head and the label, or -1 with no gold tree.
     is_projective: bool
 
@@ -53,7 +52,7 @@ class PackedDependencyEnv(BasePackedEnv[DependencyTask, DependencySentence]):
         )
         self.longest = max((len(example.words) for example in self.task.examples), default=0)
         options.check_length(self.longest)
-        self.pool = stepping.new_pool(0, self.longest + 1, len(WORD_COLUMNS))
+        self.pool = stepping.new_pool(0, self.longest + 1, len(self.vocabulary.columns))
         self._replayer: PackedDependencyEnv | None = None
 
     def _prepare(self, example: int) -> DependencySentence:
@@ -88,7 +87,9 @@ class PackedDependencyEnv(BasePackedEnv[DependencyTask, DependencySentence]):
         slots, capacity = self.pool.words.shape
         if slot >= slots or len(prepared.symbols) > capacity:
             more = slots if slot < slots else 2 * slot + 1
-            larger = stepping.new_pool(more, max(capacity, len(prepared.symbols)), len(WORD_COLUMNS))
+            larger = stepping.new_pool(
+                more, max(capacity, len(prepared.symbols)), len(self.vocabulary.columns)
+            )
             for old, new in zip(self.pool, larger, strict=True):
                 new[tuple(map(slice, old.shape))] = old
             larger.episodes["status"][slots:] = Status.STUCK  # So that a step in an empty slot does nothing.
@@ -114,7 +115,10 @@ class PackedDependencyEnv(BasePackedEnv[DependencyTask, DependencySentence]):
         self, slots: np.ndarray, states: np.ndarray, runs: np.ndarray, state_offsets: np.ndarray
     ) -> Packed[np.ndarray]:
         latest, sequences = states[state_offsets[1:] - 1], {}
-        tables = {"words": (self.pool.symbols, WORD_COLUMNS), "arcs": (self.pool.arcs, stepping.ARC_COLUMNS)}
+        tables = {
+            "words": (self.pool.symbols, self.vocabulary.columns),
+            "arcs": (self.pool.arcs, stepping.ARC_COLUMNS),
+        }
         for name, (table, columns) in tables.items():
             counts = latest[:, stepping.STATE_COLUMNS.index(name)]
             sequences[name] = Rows(stepping.leading_rows(table, slots, counts), offsets_of(counts), columns)
@@ -156,6 +160,8 @@ class PackedDependencyEnv(BasePackedEnv[DependencyTask, DependencySentence]):
             found["non_projective"] = int(not prepared.is_projective)
             if self.options.labels:
                 found["right_arcs"] = int((is_right & (words["label"] == words["gold_label"])).sum())
+                found["right_relations"] = _right_relations(prepared.tree, self.vocabulary.labels, words)
+                found["unknown_labels"] = int((words["gold_label"] == UNKNOWN_LABEL).sum())
         return found
 
     def tree(self, slot: int) -> DependencyTree | None:
@@ -172,3 +178,12 @@ class PackedDependencyEnv(BasePackedEnv[DependencyTask, DependencySentence]):
     def why_unfinished(self, slot: int) -> str | None:
         is_cut = self.pool.episodes["status"][slot] == Status.STEP_LIMIT
         return f"step_limit={self.options.step_limit} was reached" if is_cut else None
+
+
+def _right_relations(gold: DependencyTree, labels: Sequence[str], words: np.ndarray) -> int:
+    """As the CoNLL 2018 script counts them: a label is right if it is so up to any colon."""
+    arcs = zip(words[["head", "label"]].tolist(), gold.heads, gold.labels, strict=True)
+    return sum(
+        head == gold_head and labels[label].partition(":")[0] == gold_label.partition(":")[0]
+        for (head, label), gold_head, gold_label in arcs
+    )

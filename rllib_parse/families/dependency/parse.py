@@ -71,7 +71,7 @@ def _parsed(
     for first in tracked(range(0, len(blocks), BATCH), "Parsing"):
         batch = blocks[first : first + BATCH]
         for slot, block in enumerate(batch):
-            env.reset_to_sentence(slot, block.unparsed())
+            env.reset_to_sentence(slot, block.with_morphology(block.unparsed()))
         play_out(env, np.arange(len(batch)), policy.player(env))
         for slot, block in enumerate(batch):
             tree, given = env.tree(slot), block.unparsed()

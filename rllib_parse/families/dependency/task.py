@@ -37,11 +37,16 @@ class DependencyTask(BaseTask):
 
 
 def build_task(options: CorpusOptions) -> DependencyTask:
+    morphology = getattr(options, "morphology", False)
     examples, selection = read_examples(options)
     name = f"{' + '.join(dict.fromkeys(options.corpus))}, dependencies"
     train = [example.tree for example in examples if example.split == "train"]
     if not train:
         raise InputError(f"the train split of {name} is empty, so it gives no vocabulary. {selection}")
-    vocabulary = Vocabulary.induce(train, [example.tree for example in examples])
-    chosen_by = {"env": "dependency", **options.part(CorpusOptions).model_dump(mode="json")}
+    vocabulary = Vocabulary.induce(train, [example.tree for example in examples], morphology)
+    chosen_by = {
+        "env": "dependency",
+        **options.part(CorpusOptions).model_dump(mode="json"),
+        "morphology": morphology,
+    }
     return DependencyTask(vocabulary, tuple(examples), name, selection, chosen_by)

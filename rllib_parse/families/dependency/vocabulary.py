@@ -9,36 +9,59 @@ from typing import Any
 import numpy as np
 
 from rllib_parse.corpora.shapes import shape_of
-from rllib_parse.families.dependency.conllu import DependencyTree
+from rllib_parse.families.dependency.conllu import BLANK, DependencyTree
 from rllib_parse.families.dependency.tagger import Tagger
 
 WORD_COLUMNS = ("form", "shape", "upos", "xpos")
+FEATURES = ("Case", "Number", "Gender", "VerbForm")
+MORPHOLOGY_COLUMNS = ("lemma", "ending", "features", *FEATURES)
+OPEN_COLUMNS = ("form ", "lemma ", "ending ")
+UNKNOWN_LABEL = -2  # Of another treebank. No action has it.
 UNKNOWN, ROOT = 0, 1  # The first two symbols.
 UNLABELLED = ("root", "dep")  # What a parser with no labels writes, as Universal Dependencies would.
 
 
-def _symbols_of(tree: DependencyTree) -> list[tuple[str, ...]]:
-    return [
+def _symbols_of(tree: DependencyTree, morphology: bool = False) -> list[tuple[str, ...]]:
+    words: list[tuple[str, ...]] = [
         (f"form {word.lower()}", f"shape {shape_of(word)}", f"upos {upos}", f"xpos {xpos}")
         for word, upos, xpos in zip(tree.words, tree.upos, tree.xpos, strict=True)
     ]
+    if not morphology:
+        return words
+    blanks = (BLANK,) * len(words)
+    rest = zip(tree.words, tree.lemmas or blanks, tree.features or blanks, strict=True)
+    return [(*own, *_morphology(*more)) for own, more in zip(words, rest, strict=True)]
+
+
+def _morphology(word: str, lemma: str, features: str) -> tuple[str, ...]:
+    """The features that words agree in, or that choose a construction, also stand alone."""
+    by_name = dict(feature.partition("=")[::2] for feature in features.split("|"))
+    values = lemma.lower(), word[-2:].lower(), features, *(by_name.get(name, BLANK) for name in FEATURES)
+    return tuple(f"{column} {value}" for column, value in zip(MORPHOLOGY_COLUMNS, values, strict=True))
 
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    symbols: Sequence[str]  # One numbering for the values of all `WORD_COLUMNS`.
+    symbols: Sequence[str]  # One numbering for the values of all `columns`.
     labels: Sequence[str]  # Those of arcs from the root, and then those of other arcs.
     root_labels: int
     tagger: Tagger
+    morphology: bool = False
 
     @classmethod
-    def induce(cls, train: Sequence[DependencyTree], every: Sequence[DependencyTree]) -> "Vocabulary":
+    def induce(
+        cls, train: Sequence[DependencyTree], every: Sequence[DependencyTree], morphology: bool = False
+    ) -> "Vocabulary":
         """Words come from `train`, and those seen once are left unknown, so that a model meets some.
 
         Labels come from `every` tree, since they are actions, and the oracle must be able to take them.
         """
-        counts = Counter(symbol for tree in train for word in _symbols_of(tree) for symbol in word)
-        kept = [symbol for symbol, count in counts.items() if count > 1 or not symbol.startswith("form ")]
+        counts = Counter(
+            symbol for tree in train for word in _symbols_of(tree, morphology) for symbol in word
+        )
+        kept = [
+            symbol for symbol, count in counts.items() if count > 1 or not symbol.startswith(OPEN_COLUMNS)
+        ]
         arcs = {
             (head > 0, label) for tree in every for head, label in zip(tree.heads, tree.labels, strict=True)
         }
@@ -48,7 +71,12 @@ class Vocabulary:
             [*of_root, *(of_words or UNLABELLED[1:])],
             len(of_root),
             Tagger.train(train),
+            morphology,
         )
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return WORD_COLUMNS + MORPHOLOGY_COLUMNS * self.morphology
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
@@ -59,13 +87,17 @@ class Vocabulary:
         return {(number < self.root_labels, label): number for number, label in enumerate(self.labels)}
 
     def encode(self, tree: DependencyTree) -> np.ndarray:
-        """[1 + words, `WORD_COLUMNS`]. Row 0 stands for the root, so that a word's row is its number."""
-        rows = [[self._numbers.get(symbol, UNKNOWN) for symbol in word] for word in _symbols_of(tree)]
-        return np.array([[ROOT] * len(WORD_COLUMNS), *rows], np.int32)
+        """[1 + words, `columns`]. Row 0 stands for the root, so that a word's row is its number."""
+        rows = [
+            [self._numbers.get(symbol, UNKNOWN) for symbol in word]
+            for word in _symbols_of(tree, self.morphology)
+        ]
+        return np.array([[ROOT] * len(self.columns), *rows], np.int32)
 
     def encode_labels(self, tree: DependencyTree) -> list[int]:
         return [
-            self._label_numbers[head == 0, label] for head, label in zip(tree.heads, tree.labels, strict=True)
+            self._label_numbers.get((head == 0, label), UNKNOWN_LABEL)
+            for head, label in zip(tree.heads, tree.labels, strict=True)
         ]
 
     def to_json(self) -> dict[str, Any]:
@@ -73,4 +105,10 @@ class Vocabulary:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Vocabulary":
-        return cls(data["symbols"], data["labels"], data["root_labels"], Tagger(**data["tagger"]))
+        return cls(
+            data["symbols"],
+            data["labels"],
+            data["root_labels"],
+            Tagger(**data["tagger"]),
+            data.get("morphology", False),
+        )

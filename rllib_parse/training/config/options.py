@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import field_validator, model_validator
 
 from rllib_parse.core.common_options import ModelOptions
+from rllib_parse.core.errors import warn
 from rllib_parse.core.family import Family
 from rllib_parse.core.family_options import FamilyOptions, without_foreign
 from rllib_parse.core.options import Options, built_in_name, combined, option
@@ -114,6 +115,16 @@ class TrainOptions(RunOptions, LearningOptions, AgentOptions, ModelOptions, Corp
         if self.algo == "dqn" or (self.algo in ("dagger", "lols") and not self.value_coeff):
             yield "detach_value", "where no values are learnt"
 
+    @property
+    def verdict(self) -> dict[str, Any] | None:
+        """Whether the run is listed under its track, and if not, why."""
+        track = self.family.track_named(self.track)
+        return track.verdict(track.departures(self.family, self.model_dump())) if track else None
+
+    def warn_of_departures(self) -> None:
+        if (verdict := self.verdict) and not verdict["listed"]:
+            warn(f"this is not listed under the {self.track} track: {'; '.join(verdict['departures'])}")
+
     def __reduce__(self) -> tuple[object, ...]:
         return train_options, (self.model_dump(exclude_unset=True),)
 
@@ -127,7 +138,9 @@ def train_options(values: Mapping[str, object] | None = None, /, **more: object)
     given = {**(values or {}), **more}
     family = family_named(given.get("env"))
     group = options_class(family)
-    return group.checked({**family.defaults, **without_foreign(family, given, group.model_fields)})
+    track = family.track_named(given.get("track"))
+    defaults = {**family.defaults, **(track.defaults if track else {})}
+    return group.checked(overridden(defaults, without_foreign(family, given, group.model_fields)))
 
 
 def overridden(values: Mapping[str, object], changes: Mapping[str, object]) -> dict[str, Any]:

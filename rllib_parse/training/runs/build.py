@@ -53,6 +53,10 @@ def algorithm_config(
     config = algorithm.get_default_config()
     if isinstance(config, DAggerConfig) and not task.family.has_oracle:
         raise InputError(f"{options.algo} needs an oracle, and the {task.family.name} environment has none")
+    if isinstance(config, DAggerConfig) and not getattr(options, "oracle", True):
+        raise InputError(
+            f"{options.algo} needs an oracle, and with --no-oracle or on this track there is none"
+        )
     if issubclass(model_kind, RewardModel) and not isinstance(config, ArrayConfig):
         raise InputError(f"RLlib's own learners cannot train {options.encoder!r}, which learns its reward")
     config.algo_class = algorithm if isinstance(config, ArrayConfig) else on_stock_runner(algorithm)

@@ -33,7 +33,7 @@ def stage_settings(options: TrainOptions, run: Path) -> list[dict[str, Any]]:
         if fixed := {"curriculum", "init_from", *options.shaping} & changes.keys():
             raise InputError(f"stage {number} of the curriculum sets {fixed.pop()!r}, which only the run may")
         dropped = {*LearningOptions.model_fields, "algo_options"} if "algo" in changes else set()
-        settings = overridden(options.model_dump(exclude={"curriculum", *dropped}), changes)
+        settings = overridden(options.model_dump(exclude={"curriculum", "track", *dropped}), changes)
         stages.append(settings | {"init_from": start})
         try:
             train_options(stages[-1])

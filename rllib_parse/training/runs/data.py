@@ -30,6 +30,8 @@ def run_data_key(options: TrainOptions) -> str:
 
 
 def wanted_splits(options: TrainOptions) -> list[Split]:
+    if options.fold is not None:
+        return list(SPLITS)
     return [split for split, share in zip(SPLITS, options.shares, strict=True) if share or split == "train"]
 
 

@@ -1,13 +1,23 @@
 """Opens and evaluates whatever training has saved. Nothing here starts Ray, and only a pickle imports it."""
 
 import pickle
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rllib_parse.core.errors import InputError
 from rllib_parse.core.files import StrPath, naming, reading
+from rllib_parse.core.registry import family_named
+from rllib_parse.core.run_files import POOLED, stored_options
+from rllib_parse.core.task import BaseTask, load_task
+from rllib_parse.core.tracks import Track
 from rllib_parse.evaluation.agents import evaluate_policy
-from rllib_parse.models.export import with_corpus
+from rllib_parse.evaluation.elsewhere import evaluate_elsewhere, evaluate_on_tests, task_like
+from rllib_parse.evaluation.functions import evaluate_function
+from rllib_parse.evaluation.records import Evaluation
+from rllib_parse.evaluation.result_files import pooled_figures, read_result
+from rllib_parse.models.export import OtherCorpusError, with_corpus
 from rllib_parse.models.policy import Policy, find_policy, load_policy
 from rllib_parse.models.weights import load_weights
 from rllib_parse.training.runs.folder import FINAL_RUNS, RunFolder
@@ -17,23 +27,92 @@ OLD_STACK_STATE, OLD_STACK_POLICY = "algorithm_state.pkl", "policies/default_pol
 
 
 def evaluate(
-    path: StrPath,
+    path: StrPath | Callable[[Any], Any],
     split: str = "test",
     *,
     corpus: object = None,
     trust_pickle: bool = False,
     per_sentence: bool = False,
-    encoding: str | None = None,
+    track: str | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
-    """The results of a run, a checkpoint or an export. An export needs its `corpus`."""
+    """The results of a run, a checkpoint, an export, or a function from observations to actions.
+
+    `corpus`, a `track` or any of the family's task options choose other sentences than the run's own. An
+    export needs one of those. For a function, the keywords are the environment's, with `env` for its family,
+    and `observations="packed"` if it takes packed batches.
+    """
+    options |= {} if corpus is None else {"corpus": corpus}
+    if callable(path):
+        family, form = family_named(options.pop("env", None)), options.pop("observations", "padded")
+        return evaluate_function(path, family, family.track_named(track), split, form, per_sentence, options)
     folder = Path(path).expanduser()
+    if (folder / POOLED).exists():
+        if options or split != "test" or per_sentence:
+            raise InputError(f"{folder} holds several runs. For other sentences, give one of them")
+        return pooled_figures(read_result(folder / POOLED))
     folder = min((folder / FINAL_RUNS).glob("seed*"), default=folder)  # A sweep stands for its winner.
-    policy = open_policy(folder, trust_pickle)
-    if corpus:
-        policy = with_corpus(policy, folder, corpus, encoding)
-    elif not policy.task.examples:
+    policy, run = open_policy(folder, trust_pickle), RunFolder(folder)
+    stored = stored_options(folder) if run.holds_run() else {}
+    usual = stored.get("track") if split == "test" and not options else None
+    if chosen := policy.task.family.track_named(track or usual):
+        return _on_track(policy, chosen, stored, split, per_sentence, options)
+    if options:
+        if not (own := _with_own_trees(policy, folder, options)):
+            return evaluate_elsewhere(policy, _other_task(policy, options), split, per_sentence)
+        policy = own
+    if not policy.task.examples:
         raise InputError(f"{folder} holds no trees. Give its corpus ({policy.task.name}) with --corpus")
     return evaluate_policy(policy, split, per_sentence)
+
+
+def _with_own_trees(policy: Policy, folder: Path, options: dict[str, Any]) -> Policy | None:
+    """If the corpus is the one that the run was made from."""
+    if "corpus" not in options or options.keys() - {"corpus", "encoding"}:
+        return None
+    try:
+        return with_corpus(policy, folder, options.get("corpus"), options.get("encoding"))
+    except OtherCorpusError:
+        return None
+
+
+def _other_task(policy: Policy, options: dict[str, Any]) -> BaseTask:
+    if not (policy.task.examples or "corpus" in options):
+        raise InputError(f"an export holds no trees. Give a corpus, such as its own ({policy.task.name})")
+    return task_like(policy.task, options)
+
+
+def _on_track(
+    policy: Policy,
+    track: Track,
+    stored: dict[str, Any],
+    split: str,
+    per_sentence: bool,
+    changes: dict[str, Any],
+) -> Evaluation:
+    """Any run is played on the track's sentences, under its rules. It is listed if it was trained so too."""
+    family = policy.task.family
+    departures = track.departures(family, stored) if stored else ["its training is not on record"]
+    departures += ["it was played on other sentences"] * bool(changes or split != "test")
+    rules = {name: one for name, one in track.settings.items() if name in family.episode_options.model_fields}
+    is_own = stored.get("track") == track.name and not changes
+    if not is_own:
+        policy = replace(policy, episode_options=family.episode_options.checked(rules))
+    if track.tests and split == "test" and not changes:
+        results = evaluate_on_tests(policy, track, per_sentence)
+    elif is_own:
+        results = evaluate_policy(policy, split, per_sentence)
+    else:
+        own = family.task_options.checked(
+            {name: one for name, one in policy.task.options.items() if name != "env"}
+        )
+        kept = {name: one for name, one in own if one in track.choices.get(name, ())}
+        settings = {
+            name: one for name, one in {**track.settings, **kept, **changes}.items() if name not in rules
+        }
+        results = evaluate_elsewhere(policy, load_task(env=family, **settings), split, per_sentence)
+    results["track"] = track.verdict(departures)
+    return results
 
 
 def open_policy(folder: Path, trust_pickle: bool = False) -> Policy:

@@ -10,10 +10,10 @@ from typing import Any
 
 from rllib_parse.core.files import atomically, naming, writing
 from rllib_parse.core.metrics import Metrics
-from rllib_parse.core.run_files import EPISODES
+from rllib_parse.core.run_files import EPISODES, METRICS
 from rllib_parse.evaluation.summary import NO_SCORES
 
-METRICS, CURVE = "metrics.csv", "learning_curve.png"
+CURVE = "learning_curve.png"
 METRIC_COLUMNS = (
     *("steps", "episodes", "seconds"),
     *("train_return", "train_steps", "train_regret", "train_masked_actions"),

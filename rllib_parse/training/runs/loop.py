@@ -1,5 +1,6 @@
 """Builds a run's algorithm on Ray, trains it with checkpoints, and tests it."""
 
+import json
 import pickle
 import time
 from collections.abc import Callable, Iterator
@@ -9,8 +10,9 @@ from typing import Any
 
 from rllib_parse.core.files import json_text, naming, reading, write_text
 from rllib_parse.core.interrupts import Interrupted, noting_stops
-from rllib_parse.core.run_files import POLICY_FOLDER, RESULTS
+from rllib_parse.core.run_files import POLICY_FOLDER, RESULTS, SENTENCES
 from rllib_parse.evaluation.agents import evaluate_policy
+from rllib_parse.evaluation.elsewhere import evaluate_on_tests
 from rllib_parse.training.config.options import TrainOptions
 from rllib_parse.training.engine import cluster
 from rllib_parse.training.engine.algorithm import ParsingAlgorithm
@@ -45,7 +47,7 @@ def _started(
         if checkpoints:
             _restore(algorithm, checkpoints[-1])
         folder.record(resolved(options, config), algorithm.policy())
-        logs = RunLogs(folder.path, algorithm.counters.steps, options.family.metrics)
+        logs = RunLogs(folder.path, algorithm.counters.steps, options.family.metrics_on(options.track))
         stack.callback(logs.close)
         yield algorithm, logs
 
@@ -97,12 +99,19 @@ def _learn(
 def _test_and_record(
     algorithm: ParsingAlgorithm, folder: RunFolder, logs: RunLogs, split: str, options: TrainOptions
 ) -> dict[str, Any]:
-    counters, results = algorithm.counters, evaluate_policy(algorithm.policy(), split)
+    counters, policy, track = (
+        algorithm.counters,
+        algorithm.policy(),
+        options.family.track_named(options.track),
+    )
+    results = evaluate_on_tests(policy, track) if track and track.tests else evaluate_policy(policy, split)
+    results.update({"track": options.verdict} if track else {})
     results["training"] = {
         "steps": counters.steps,
         "episodes": counters.episodes,
         "seconds": counters.seconds,
     }
+    write_text(folder.path / SENTENCES, json.dumps(results.records))
     write_text(folder.path / RESULTS, json_text(results))
     baselines = reversed(results["baselines"].items())
     levels = {name: own.get(logs.objective) for name, own in baselines if name != "oracle"}
@@ -110,4 +119,5 @@ def _test_and_record(
         f"{options.algo} with {results['agent']} on {results['name']}",
         {f"{name} ({split})": level for name, level in levels.items() if level is not None},
     )
-    return results | {"run": str(folder.path)}
+    results["run"] = str(folder.path)
+    return results

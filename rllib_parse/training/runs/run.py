@@ -31,11 +31,7 @@ def train(
     materials: "RunData | None" = None,
     **flags: object,
 ) -> dict[str, Any]:
-    """Trains an agent, saves the run in `out`, and returns its results beside the baselines'.
-
-    `config` is a YAML file or a named configuration, and the keywords (the options of the command)
-    override it. `watcher` is given each iteration's result. With `materials`, no corpus is read.
-    """
+    """One run. The arguments are those of `rllib_parse.train`."""
     if resume and not out:
         raise InputError("--resume needs the run's folder as --out")
     folder = RunFolder(Path(out or new_run_path()).expanduser())
@@ -71,6 +67,7 @@ def _begin(
 
     options = train_options(with_inherited_shape(given))
     options.warn_of_idle_options(options.family.defaults)
+    options.warn_of_departures()
     return _train(folder, options, materials or read_run_data(options), watcher)
 
 

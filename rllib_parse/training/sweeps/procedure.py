@@ -12,7 +12,7 @@ from pyarrow import ArrowException, fs
 from rllib_parse.core.errors import InputError, warn
 from rllib_parse.core.files import StrPath, json_text, read_text, reading, write_text
 from rllib_parse.core.run_files import BEST, ORIGIN, PLAN, RESULTS
-from rllib_parse.core.yaml_files import yaml_text
+from rllib_parse.core.yaml_files import parse_yaml, yaml_text
 from rllib_parse.training.config.options import RunOptions, train_options
 from rllib_parse.training.engine.array_config import ArrayConfig
 from rllib_parse.training.engine.cluster import check_resources, has_other_nodes, local_ray, quiet_logs
@@ -37,9 +37,11 @@ def conduct(
 ) -> dict[str, Any]:
     """The arguments are those of `sweep`, whose folder is locked by now."""
     encoding = overrides.get("encoding")
-    plan = read_plan(config, encoding)
+    plan = read_plan(config, encoding, track := overrides.get("track"))
     if (folder / PLAN).exists() and read_plan(folder / PLAN) != plan:
-        raise InputError(f"the sweep's file has changed since it began. Resume with {folder / PLAN}")
+        raise InputError(
+            f"the sweep's file or its track has changed since it began. Resume with {folder / PLAN}"
+        )
     plan = replace(plan, fixed=plan.fixed | overrides)
     readings = map(train_options, plan.readings())
     materials = {run_data_key(options): read_run_data(options) for options in readings}
@@ -57,7 +59,10 @@ def conduct(
             warn(f"{folder} holds no sweep to resume, so a new one starts")
         with local_ray(cpus, address):
             _check_cluster(plan, storage)
-            write_text(folder / PLAN, read_text(config, encoding))
+            text = read_text(config, encoding)
+            write_text(
+                folder / PLAN, yaml_text(parse_yaml(text, str(config)) | {"track": track}) if track else text
+            )
             write_text(folder / ORIGIN, place.path)
             results = _search_and_test(plan, materials, place, folder)
     if storage:

@@ -65,7 +65,7 @@ class SweepPlan:
 
     @property
     def metrics(self) -> Metrics:
-        return self.families[0].metrics
+        return self.families[0].metrics_on(self.fixed.get("track"))
 
     @property
     def measures(self) -> list[str]:
@@ -95,13 +95,16 @@ class SweepPlan:
         }
 
 
-def read_plan(path: StrPath, encoding: str | None = None) -> SweepPlan:
+def read_plan(path: StrPath, encoding: str | None = None, track: str | None = None) -> SweepPlan:
     text = read_text(path, encoding)
     values = parse_yaml(text, str(path))
+    values.update({"track": track} if track else {})
     with placed(text, str(path)):
         section = values.pop("sweep", None) or {}
         if not isinstance(section, dict):
             raise InputError("expected lines of `key: value` for 'sweep'")
+        if isinstance(values.get("track"), dict):
+            raise InputError("a sweep keeps to one track, so the value for 'track' cannot be a space")
         if dotted := [name for name in values if "." in str(name)]:
             raise InputError(f"unknown option {dotted[0]!r}; indent a setting under algo_options instead")
         spaces = {name: _space(name, value) for name, value in values.items() if _is_space(name, value)}
@@ -166,7 +169,7 @@ def _check(plan: SweepPlan) -> None:
         raise InputError("the values for 'env' rank their agents by different measures: sweep each apart")
     for settings in plan.probes():
         options = train_options(settings)
-        if not options.shares[1]:
+        if not options.shares[1] and options.fold is None:
             raise InputError(
                 "trials are ranked on the validation split, so the value for 'shares' must have one"
             )

@@ -3,6 +3,7 @@
 import errno
 import os
 import signal
+from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -72,9 +73,14 @@ class Breeding(_Movable, PopulationBasedTraining):
 
 
 class Halving(_Movable, ASHAScheduler):
-    def recall(self, trial_id: str, results: list[dict[str, float]]) -> None:
-        """Tune does not store a scheduler, so a resumed one would judge trials against no others."""
-        trial = SimpleNamespace(trial_id=trial_id)
-        self.on_trial_add(None, trial)
-        for result in results:
-            self.on_trial_result(None, trial, result)
+    """Tune does not store a scheduler, so a resumed one would judge trials against no others."""
+
+    earlier: Mapping[str, list[dict[str, float]]] = {}  # By trial, the results before the search was resumed.
+
+    def set_search_properties(self, *arguments: Any, **keywords: Any) -> bool:
+        is_set = super().set_search_properties(*arguments, **keywords)
+        for trial_id, results in self.earlier.items():
+            self.on_trial_add(None, trial := SimpleNamespace(trial_id=trial_id))
+            for result in results:
+                self.on_trial_result(None, trial, result)
+        return is_set

@@ -22,16 +22,21 @@ def sweep(
     cpus: int | None = None,
     device: str | None = None,
     encoding: str | None = None,
+    track: str | None = None,
 ) -> dict[str, Any]:
     """Returns the ranked `trials`, the `best` settings, and the `final` runs' test results.
 
     The mean of those stands under the name of the family's objective, such as `regret`.
 
     `storage` is a shared folder or a bucket's address for the trials; the results are copied there too.
-    `device` and `encoding` override the file's, for the trials and the winner.
+    `device`, `encoding` and `track` override the file's, for the trials and the winner.
     """
     folder = Path(out).expanduser().resolve()
-    overrides = {name: value for name, value in {"device": device, "encoding": encoding}.items() if value}
+    overrides = {
+        name: value
+        for name, value in {"device": device, "encoding": encoding, "track": track}.items()
+        if value
+    }
     _check_folder(folder, resume)  # Someone's own folder gets no lock file.
     with locked(folder):
         _check_folder(folder, resume)

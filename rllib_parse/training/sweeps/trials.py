@@ -92,14 +92,20 @@ def _own_gpus(options: TrainOptions) -> float:
     return 1.0
 
 
+def worker_bundles(options: TrainOptions) -> list[dict[str, float]]:
+    learner = {"GPU": _learner_gpus(options)} if _learner_gpus(options) else {"CPU": float(options.threads)}
+    return [{"CPU": 1.0}] * options.env_runners + [learner] * options.learners
+
+
 def trial_bundles(plan: SweepPlan, settings: dict[str, Any]) -> list[dict[str, float]]:
     """The trial's own resources, and then its runners' and its learners', in the order that RLlib expects."""
     sweep, options = plan.options, train_options(plan.settings(settings))
-    learner = {"GPU": _learner_gpus(options)} if _learner_gpus(options) else {"CPU": options.threads}
-    workers = [{"CPU": 1.0}] * options.env_runners + [learner] * options.learners
     gpus = sweep.gpus_per_trial or float(options.device == "cuda" and not options.learners)
     own = {"CPU": sweep.cpus_per_trial, "GPU": 0 if options.device == "cpu" else gpus}
-    return [own, *({name: amount * sweep.seeds for name, amount in one.items()} for one in workers)]
+    return [
+        own,
+        *({name: amount * sweep.seeds for name, amount in one.items()} for one in worker_bundles(options)),
+    ]
 
 
 def last_line(error: BaseException) -> str:

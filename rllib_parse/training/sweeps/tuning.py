@@ -129,12 +129,15 @@ def _restored(plan: SweepPlan, storage: Storage, trainable: Any, retry: bool) ->
         return None
     scheduler = tuner._local_tuner._tune_config.scheduler = _scheduler(plan)
     if isinstance(scheduler, Halving):
-        scheduler.set_search_properties(plan.measures[0], "max" if plan.metrics.higher_is_better else "min")
-        for result in results:
-            saved = max((metrics["stage"] for _, metrics in result.best_checkpoints or ()), default=0)
-            rows = [] if result.metrics_dataframe is None else result.metrics_dataframe.to_dict("records")
-            scheduler.recall(os.path.basename(result.path), [row for row in rows if row["stage"] <= saved])
+        scheduler.earlier = {os.path.basename(result.path): _saved_stages(result) for result in results}
     return tuner
+
+
+def _saved_stages(result: tune.Result) -> list[dict[str, float]]:
+    """Those after the last checkpoint will be repeated, and judged then."""
+    saved = max((metrics["stage"] for _, metrics in result.best_checkpoints or ()), default=0)
+    rows = [] if result.metrics_dataframe is None else result.metrics_dataframe.to_dict("records")
+    return [row for row in rows if row["stage"] <= saved]
 
 
 def _domain(space: Space) -> Any:

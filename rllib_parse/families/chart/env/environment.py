@@ -25,8 +25,9 @@ class ChartEnv(ParsingEnv):
     **Variants:** `target="gold"` rewards only the treebank's tree, and `reading="self-paced"` licenses
     scan only once the last word is attached.
 
-    **Ids:** `rllib_parse/Height4-v0` to `rllib_parse/Height8-v0`, and `rllib_parse/Chart-v0`. The
-    keywords are those of `PackedChartEnv`.
+    **Ids:** `rllib_parse/Height4-v0` to `rllib_parse/Height8-v0`, `rllib_parse/Chart-v0`, and the
+    tracks' `Paper-v0`, `Sparse-v0`, `Treebank-v0` and `Transfer-v0`. The keywords are
+    those of `PackedChartEnv`.
     """
 
     padding_class = Padding

@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from typing import Literal
+from typing import ClassVar, Literal, Self
 
-from pydantic import field_validator
+from pydantic import field_validator, model_validator
 
 from rllib_parse.core.common_options import SharedEpisodeOptions
 from rllib_parse.core.options import option
@@ -30,6 +30,8 @@ class TaskOptions(RungOptions):
 
 
 class EpisodeOptions(SharedEpisodeOptions):
+    for_scoring: ClassVar = {"oracle": True}
+
     end: Literal["hidden", "marked"] = option("hidden", "Whether the last word reveals the end.")
     target: Literal["forest", "gold"] = option("forest", "What is rewarded: any parse, or the treebank's.")
     reading: Literal["free", "self-paced"] = option(
@@ -40,6 +42,15 @@ class EpisodeOptions(SharedEpisodeOptions):
     reward_useful: float = option(-0.25, "The reward for an edge that some parse uses.")
     reward_useless: float = option(-0.75, "The reward for any other edge.")
     max_forest: int = option(5_000_000, "Refuse a sentence whose forest has more links.", ge=1, le=10**9)
+    oracle: bool = option(True, "Without it, training has no oracle and no forest. Evaluation always has.")
+
+    @model_validator(mode="after")
+    def _check_rewards(self) -> Self:
+        if not self.oracle and (self.reward_useless != self.reward_useful or self.target == "gold"):
+            raise ValueError(
+                "with no oracle, the target is any parse, and reward_useless equals reward_useful"
+            )
+        return self
 
     def idle_options(self) -> Iterator[tuple[str, str]]:
         yield from super().idle_options()

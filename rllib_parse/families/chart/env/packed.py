@@ -24,6 +24,7 @@ from rllib_parse.families.chart.kernels import packing, stepping
 from rllib_parse.families.chart.kernels.edges import Action
 from rllib_parse.families.chart.kernels.forest import Forest
 from rllib_parse.families.chart.kernels.readout import read_tree
+from rllib_parse.families.chart.treebank.evalb import EVALB_TALLIES, evalb_tallies
 from rllib_parse.families.chart.treebank.scores import BRACKET_TALLIES, bracket_tallies
 
 NO_CHOICES = np.empty(0, np.int32)
@@ -105,6 +106,8 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
         return packing.as_packed(arrays)
 
     def reference_costs(self, slots: np.ndarray) -> np.ndarray:
+        for slot in () if self.options.oracle else slots.tolist():
+            self.playing(slot).require_oracle()
         return stepping.reference_costs(self.pool, slots)
 
     def metrics(self, slot: int, detailed: bool = False) -> dict[str, float]:
@@ -115,9 +118,10 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
         found = episode_metrics(total, len(choices), optimal, status, masked)
         if self.options.reading == "self-paced":
             found["gave_up"] = int(len(self.words_given_up(slot)) > 0)
-        if detailed and prepared.tree:
+        if detailed and prepared.tree and self.options.oracle:
             gold = prepared.gold.brackets if self.options.target == "gold" else prepared.tree.brackets()
-            found |= zip(BRACKET_TALLIES, bracket_tallies(gold, self.tree(slot)), strict=True)
+            found |= zip(BRACKET_TALLIES, bracket_tallies(gold, tree := self.tree(slot)), strict=True)
+            found |= zip(EVALB_TALLIES, evalb_tallies(prepared.tree, tree), strict=True)
         return found
 
     def words_given_up(self, slot: int) -> list[int]:

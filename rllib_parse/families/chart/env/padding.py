@@ -29,7 +29,8 @@ def sized_env(**keywords: Any) -> PackedChartEnv:
     env = PackedChartEnv(**keywords)
     if env.options.capacity:
         return env
-    if env.options.target == "gold":  # Its grammars are too wide for a forest to measure the chart.
+    # A gold target's grammars are too wide for a forest to measure the chart.
+    if env.options.target == "gold" or not env.options.oracle:
         return env.variant(capacity=CAPACITY_WITHOUT_FORESTS)
     sizes = [env.prepared(example).forest.edge_count for example in range(len(env.task.examples))]
     capacity = (max(sizes) // 64 + 2) * 64 if sizes else CAPACITY_WITHOUT_SENTENCES

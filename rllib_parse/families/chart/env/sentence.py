@@ -37,25 +37,35 @@ class ChartSentence:
         self.grammar, self.options, self.words, self.tree = grammar, options, tuple(words), tree
         self.symbols = grammar.encode(words)
 
+    def require_oracle(self) -> None:
+        if not self.options.oracle:
+            raise InputError("this environment has no oracle, forest or gold tree (--no-oracle)")
+
     @cached_property
     def forest(self) -> Forest:
+        self.require_oracle()
         return Forest(self.grammar, self.symbols, self.options.max_forest)
 
     @cached_property
     def gold(self) -> Gold:
+        self.require_oracle()
         return Gold(self.grammar, self.symbols, self.tree)
 
     @cached_property
     def targets(self) -> tuple[Record, Record]:
         """The compiled forest and gold tree, of which the one that is not the target is empty."""
         no_forest, no_gold = _empty_targets(self.grammar)
+        if not self.options.oracle:
+            return no_forest, no_gold
         if self.options.target == "gold":
             return no_forest, self.gold.compiled
         return self.forest.compiled, no_gold
 
     @cached_property
     def optimal_steps(self) -> int | None:
-        """None if the sentence has no parse, or the grammar cannot derive its gold tree."""
+        """None with no oracle, no parse, or a gold tree that the grammar cannot derive."""
+        if not self.options.oracle:
+            return None
         if self.options.target == "gold":
             return len(self.words) + len(self.gold.edges) if self.gold.is_derivable else None
         steps = stepping.least_steps(self.grammar.tables, self.symbols, self.forest.compiled)

@@ -19,7 +19,6 @@ from rllib_parse.families.chart.env.options import TaskOptions
 from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.treebank.documents import Document, find_documents
 from rllib_parse.families.chart.treebank.factoring import collapsed, factored
-from rllib_parse.families.chart.treebank.options import RungOptions
 from rllib_parse.families.chart.treebank.rungs import Example, select_rung
 
 
@@ -63,7 +62,7 @@ def _cached_task(documents: list[Document], options: TaskOptions) -> Task:
     digest = hashlib.sha256(options.model_dump_json().encode())
     digest.update(code_digest(__file__).encode())
     for document in documents:
-        digest.update(f"{document.name!r} {len(document.data)}".encode() + document.data)
+        digest.update(f"{document.name!r} {document.split} {len(document.data)}".encode() + document.data)
     path = cache_folder() / "tasks" / f"{digest.hexdigest()[:32]}.json"
     messages: list[str] = []
     try:
@@ -98,4 +97,6 @@ def _select(documents: list[Document], options: TaskOptions, messages: list[str]
         raise InputError(f"the train split of {name} is empty, so it gives no grammar. {selection}")
     with waiting("Inducing the grammar"):
         grammar = Grammar.induce(trees, open_vocabulary=from_train)
-    return Task(grammar, tuple(examples), name, selection, options.part(RungOptions).model_dump(mode="json"))
+    return Task(
+        grammar, tuple(examples), name, selection, options.model_dump(mode="json", exclude={"grammar"})
+    )

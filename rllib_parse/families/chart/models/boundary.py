@@ -74,6 +74,8 @@ class BoundaryEncoder(GrammarEncoder, Preparing):
     or a rule that training never saw from one that it did.
     """
 
+    is_portable = True
+
     def __init__(self, grammar: Grammar, options: ChartModelOptions) -> None:
         super().__init__(grammar, options)
         if options.inputs != "cues":

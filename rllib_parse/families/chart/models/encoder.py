@@ -24,6 +24,7 @@ class ChartEncoder(GrammarEncoder):
 
     def __init__(self, grammar: Grammar, options: ChartModelOptions) -> None:
         super().__init__(grammar, options)
+        self.is_portable = options.inputs == "cues"
         self.inputs = INPUTS[options.inputs](
             grammar, self.edge_size_factor * options.hidden_size, options.hidden_size
         )

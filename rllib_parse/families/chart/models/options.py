@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import model_validator
 
-from rllib_parse.core.common_options import ModelOptions
+from rllib_parse.core.common_options import TABLE, ModelOptions
 from rllib_parse.core.options import option
 
 
@@ -28,6 +28,13 @@ class ChartModelOptions(ModelOptions):
             for name in [*idle, *["inputs", "vectors"] * (self.encoder == "reader")]:
                 if name in type(self).model_fields:
                     yield name, f"with the encoder {self.encoder}"
+
+    @property
+    def uses_cues(self) -> bool | None:
+        if self.encoder == "boundary":
+            return len(set(self.without_cues)) < 3
+        has_cues = self.encoder == "reader" or (self.inputs == "cues" and self.encoder != TABLE)
+        return None if ":" in self.encoder else has_cues
 
     def describe(self, has_given_vectors: bool) -> str:
         vectors = "given" if has_given_vectors else "seeded stand-in"

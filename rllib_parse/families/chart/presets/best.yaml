@@ -1,9 +1,28 @@
-# The leaderboard's winner at each height. The oracle teaches it.
+# The best agent on each track, and with no track at each height. The oracle teaches it, where one may.
 algo: dagger
 encoder: boundary
 hidden_size: 48
 average_fraction: 0.3
 cases:
+  - {when: {track: paper, height: 5}, dropout: 0.2, cost_loss: logistic, validations: 5}
+  - {when: {track: paper, height: 6}, dropout: 0.4, weight_decay: 0.3, validations: 5}
+  - {when: {track: paper}, dropout: 0.1, validations: 5}
+  - {when: {track: transfer}, dropout: 0.1, validations: 5}
+  - {when: {track: sparse}, algo: ppo, lr: 0.005, gamma: 0.99, td_lambda: 0.95, validations: 5}
+  - when: {track: treebank}
+    encoder: reader
+    hidden_size: 192
+    dropout: 0.15
+    cost_loss: logistic
+    lr: 0.004
+    final_lr_fraction: 0.05
+    average_fraction: 0.2
+    envs_per_runner: 64
+    rollout_length: 32
+    batch_size: 512
+    train_step_limit: 400
+    validations: 2
+    checkpoint_seconds: 180
   - {when: {height: 4}, dropout: 0.1, steps: 20000}
   - {when: {height: 5}, dropout: 0.2, cost_loss: logistic, steps: 100000}
   - {when: {height: 6}, dropout: 0.4, weight_decay: 0.3, steps: 100000}

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import read_bytes
+from rllib_parse.core.files import read_bytes, read_text
+from rllib_parse.core.splits import SPLITS, Split
 from rllib_parse.corpora import downloads
 from rllib_parse.corpora.sources import SAMPLE, files_at
 
@@ -17,6 +18,7 @@ class Document(NamedTuple):
     name: str
     data: bytes
     source: str
+    split: Split | None = None  # Where its corpus has an official one.
 
 
 def find_documents(corpus: Iterable[str]) -> list[Document]:
@@ -28,8 +30,23 @@ def find_documents(corpus: Iterable[str]) -> list[Document]:
         elif entry == "wsj-sample":
             documents += [Document(name, data, entry) for name, data in downloads.wsj_sample()]
         else:
-            documents += [Document(str(path), read_bytes(path), Path(entry).name) for path in _files(entry)]
+            splits = _official_splits(entry)
+            documents += [
+                Document(str(path), read_bytes(path), Path(entry).name, splits.get(path.stem))
+                for path in _files(entry)
+            ]
     return documents
+
+
+def _official_splits(entry: str) -> dict[str, Split]:
+    """By a document's name."""
+    lists = (source := downloads.catalogue().get(entry)) and source.splits
+    return {
+        name: split
+        for split in SPLITS
+        if lists
+        for name in read_text(downloads.fetch_corpus(entry) / lists[split]).split()
+    }
 
 
 def _files(entry: str) -> list[Path]:

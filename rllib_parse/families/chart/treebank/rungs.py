@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rllib_parse.core.errors import InputError, warn
 from rllib_parse.core.files import decode
 from rllib_parse.core.progress import tracked
-from rllib_parse.core.splits import Split, split_of
+from rllib_parse.core.splits import Split
 from rllib_parse.corpora.brackets import read_treebank
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.families.chart.treebank.documents import Document
@@ -38,7 +38,7 @@ def select_rung(documents: Sequence[Document], options: RungOptions) -> Rung:
     removed = Counter(dict.fromkeys(["unbalanced", "empty or several roots", *filters, "repeats"], 0))
     heights: Counter[int] = Counter()
     selected: dict[Tree, Example] = {}
-    for tree, source in _normalised_trees(documents, options, removed):
+    for tree, document in _normalised_trees(documents, options, removed):
         failed = next((name for name, keeps in filters.items() if not keeps(tree)), None)
         if failed in (None, "height"):
             heights[tree.height()] += 1
@@ -48,7 +48,8 @@ def select_rung(documents: Sequence[Document], options: RungOptions) -> Rung:
             removed[failed or "repeats"] += 1
             continue
         words = tree.words()
-        selected[tree] = Example(words, tree, split_of(words, options.shares, options.split_seed), source)
+        official = document.split if options.fold is None else None
+        selected[tree] = Example(words, tree, official or options.split_of(words), document.source)
 
     selection = (
         f"Of {removed.total() + len(selected)} trees, removed: "
@@ -56,6 +57,7 @@ def select_rung(documents: Sequence[Document], options: RungOptions) -> Rung:
         + ". Heights among the trees that pass the other filters: "
         + (", ".join(f"{height} ({count})" for height, count in sorted(heights.items())) or "none")
         + "."
+        + " The split is the corpus's own." * (options.fold is None and any(one.split for one in documents))
     )
     if not selected:
         hint = " See --height, --roots and --first-child." * any(removed[name] for name in filters)
@@ -83,7 +85,7 @@ def _filters(options: RungOptions) -> dict[str, Callable[[Tree], bool]]:
 
 def _normalised_trees(
     documents: Sequence[Document], options: RungOptions, removed: Counter[str]
-) -> Iterator[tuple[Tree, str]]:
+) -> Iterator[tuple[Tree, Document]]:
     treeless, several_roots = [], 0
     for document in tracked(documents, "Reading trees"):
         text = decode(document.data, document.name, options.encoding)
@@ -97,7 +99,7 @@ def _normalised_trees(
             treeless.append(f"{document.name}: no bracketed trees; found {found}")
         for raw in treebank.trees:
             if tree := normalise(raw, options.keep_punctuation):
-                yield tree, document.source
+                yield tree, document
             else:
                 removed["empty or several roots"] += 1
                 several_roots += has_words(raw, options.keep_punctuation)

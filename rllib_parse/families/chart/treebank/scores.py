@@ -7,6 +7,7 @@ import numpy as np
 
 from rllib_parse.core.metrics import Metrics, Score
 from rllib_parse.corpora.tree import Tree
+from rllib_parse.families.chart.treebank.evalb import EVALB_TALLIES
 
 Number = TypeVar("Number", float, np.ndarray)
 BRACKET_TALLIES = ("matched", "built", "gold")
@@ -22,4 +23,6 @@ def f1(matched: Number, built: Number, gold: Number) -> Number:
     return 2 * matched / (built + gold)
 
 
-METRICS = Metrics((Score("f1", BRACKET_TALLIES, f1),), counts=("gave_up",))
+METRICS = Metrics(
+    (Score("f1", BRACKET_TALLIES, f1), Score("evalb_f1", EVALB_TALLIES, f1)), counts=("gave_up",)
+)

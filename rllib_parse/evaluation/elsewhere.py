@@ -1,0 +1,62 @@
+"""Plays a trained agent on a task other than its own."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import torch
+
+from rllib_parse.core.errors import warn
+from rllib_parse.core.task import BaseTask, load_task
+from rllib_parse.core.tracks import Track
+from rllib_parse.evaluation.agents import evaluate_policy
+from rllib_parse.evaluation.records import Evaluation, joined
+from rllib_parse.models.building import build_model
+from rllib_parse.models.policy import Policy
+from rllib_parse.models.warm_start import carried_weights
+
+
+def task_like(own: BaseTask, changes: Mapping[str, object]) -> BaseTask:
+    """A task chosen as `own` was, but for the changes."""
+    options = {name: value for name, value in own.options.items() if name != "env"}
+    return load_task(env=own.family, **{**options, **own.family.replaced_by(changes), **changes})
+
+
+def evaluate_elsewhere(policy: Policy, task: BaseTask, split: str, per_sentence: bool = False) -> Evaluation:
+    """Under the task's own grammar if no weights belong to words or rules, and otherwise under the run's.
+
+    `grammar` in the results says which, and `trained_on` counts the sentences that the agent had seen.
+    """
+    is_portable = policy.model.is_portable
+    moved = (
+        _under_grammar_of(task, policy)
+        if is_portable
+        else replace(policy, task=replace(task, grammar=policy.task.grammar))
+    )
+    trained = {example.words for example in policy.task.examples if example.split == "train"}
+    played = [task.examples[index].words for index in task.indices(split)]
+    if seen := sum(words in trained for words in played):
+        warn(f"{seen} of the {len(played)} {split} sentences of {task.name} were trained on")
+    if not policy.task.examples:
+        warn("an export keeps no sentences, so any that it was trained on cannot be pointed out")
+    results = evaluate_policy(moved, split, per_sentence)
+    results.update(grammar="the corpus's" if is_portable else "the run's", trained_on=seen)
+    return results
+
+
+def evaluate_on_tests(policy: Policy, track: Track, per_sentence: bool = False) -> Evaluation:
+    """The whole of each task that a track tests on."""
+    family = policy.task.family
+    fixed = {name: one for name, one in track.settings.items() if name in family.task_options.model_fields}
+    tasks = (load_task(env=family, **{**fixed, **test}) for test in track.tests)
+    results = joined([evaluate_elsewhere(policy, task, "all", per_sentence) for task in tasks], family)
+    results.update(split="test", trained_on=sum(part["trained_on"] for part in results["by_task"].values()))
+    return results
+
+
+def _under_grammar_of(task: BaseTask, policy: Policy) -> Policy:
+    """A category that the run never met has the weights of its bare label, or untrained ones."""
+    weights = carried_weights(policy, task.grammar, policy.model_options, seed=0)
+    with torch.random.fork_rng(devices=[]):
+        model = build_model(task, policy.model_options)
+    model.load_state_dict({name: torch.tensor(array) for name, array in weights.items()}, strict=False)
+    return replace(policy, model=model.eval(), task=task)
