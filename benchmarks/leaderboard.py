@@ -1,152 +1,74 @@
-"""Trains the rows of docs/leaderboard.md on seeds 0 to 2, prints their tables, and draws the plot.
+"""Writes the tables and plots of docs/leaderboard.md from the result files in results/. It trains nothing.
 
-python -m benchmarks.leaderboard runs/leaderboard [TABLE ...]
+python -m benchmarks.leaderboard
 """
 
-import argparse
-import json
+import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from matplotlib.figure import Figure
-
-import rllib_parse
+from rllib_parse.analysis.curves import draw_curves
 from rllib_parse.core import tables
-from rllib_parse.core.run_files import RESULTS
-from rllib_parse.evaluation.intervals import bootstrap_interval
-from rllib_parse.evaluation.play import play
-from rllib_parse.evaluation.summary import summarise
-from rllib_parse.families.chart.treebank.scores import METRICS
-from rllib_parse.training.config.files import read_config
-from rllib_parse.training.config.options import train_options
+from rllib_parse.evaluation.result_files import Result, pooled_figures, read_result
+from rllib_parse.families.chart.tracks import TRACKS
 
-Row = tuple[str, dict[str, Any]]  # A named configuration, and its flags.
-SEEDS = (0, 1, 2)
-GROUPS = ("wanted", "lookahead", "known")
-BRIEF = {"height": 5, "steps": 40_000}
-TABLES: dict[str, list[Row]] = {
-    "ladder": [
-        *(("best", {"height": height}) for height in range(4, 9)),
-        *(("best-rewards", {"height": height}) for height in range(4, 7)),
-    ],
-    "cues": [
-        ("best", BRIEF),
-        *(("best", BRIEF | {"without_cues": [group]}) for group in GROUPS),
-        ("best", BRIEF | {"without_cues": list(GROUPS)}),
-    ],
-    "variations": [
-        ("best", BRIEF | {"grammar_from": "train"}),
-        ("best", BRIEF | {"first_child": "any"}),
-        ("best", {"height": 5, "steps": 10_000, "lr": 0.001}),
-        ("best", {"height": 5, "steps": 10_000, "lr": 0.001, "hidden_size": 512}),
-        ("best", {"height": 5, "steps": 6000, "algo": "lols", "cost_loss": "softmax"}),
-        ("fine-tuned", {}),
-    ],
-}
+ROOT = Path(__file__).parents[1]
+PAGE = ROOT / "docs/leaderboard.md"
+ANSWERS = {True: "yes", False: "no", None: "unknown"}
 
 
-def command(row: Row) -> str:
-    flags = [
-        f"--{name.replace('_', '-')} {one}"
-        for name, value in row[1].items()
-        for one in (value if isinstance(value, list) else [value])
+def listed_results(track: str) -> list[Result]:
+    """Those that the oracle taught come first."""
+    results = map(read_result, sorted((ROOT / "results").glob("*.json")))
+    listed = [
+        one for one in results if one["track"] and one["track"]["name"] == track and one["track"]["listed"]
     ]
-    return " ".join([row[0], *flags])
+    return sorted(listed, key=lambda result: (not result["taught"], result["label"]))
 
 
-def measure(row: Row, out: Path) -> dict[str, Any]:
-    """Trains what is not trained yet. The median, the percentile and F1 pool the seeds' episodes."""
-    config, flags = row
-    runs = [out / command(row).replace(" --", ",").replace(" ", "=") / f"seed{seed}" for seed in SEEDS]
-    played, masc = [], []
-    for seed, run in zip(SEEDS, runs, strict=True):
-        if not (run / RESULTS).exists():
-            rllib_parse.train(config, corpus="open", seed=seed, validations=0, out=run, resume=True, **flags)
-        policy = rllib_parse.load_policy(run)
-        env = policy.make_env(split="test")
-        played.append(play(env, policy.player))
-        masc += [
-            one
-            for one, index in zip(played[-1], env.examples, strict=True)
-            if env.task.examples[index].source == "masc"
-        ]
-    results = [json.loads(path.read_text()) for run in runs for path in run.rglob(RESULTS)]
-    options, pooled = (
-        train_options(read_config(config, flags) | flags),
-        summarise([e for own in played for e in own], METRICS),
-    )
-    algorithms = {options.algo, *(stage.get("algo") for stage in options.curriculum)}
-    regrets = [np.array([one["regret"] for one in own]) for own in played]
-    low, high = bootstrap_interval([own[~np.isnan(own)] for own in regrets], same_sentences=True)
-    return pooled | {
-        "row": row,
-        "taught": bool(algorithms & {"lols", "dagger"}),
-        "grammar_from": options.grammar_from,
-        "interval": (low, high),
-        "masc_f1": summarise(masc, METRICS)["f1"],
-        "seconds": sum(one["training"]["seconds"] for one in results) / len(SEEDS),
-        "baselines": json.loads((runs[0] / RESULTS).read_text())["baselines"],
-    }
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.2f}"
 
 
-def shown(found: dict[str, Any]) -> dict[str, Any]:
-    sentences, parsed = found["episodes"] // len(SEEDS), (found["episodes"] - found["no_parse"]) // len(SEEDS)
-    return {
-        "Command": command(found["row"]),
-        "Taught": "yes" if found["taught"] else "no",
-        "Grammar": found["grammar_from"],
-        "Sentences": sentences if parsed == sentences else f"{parsed} of {sentences}",
-        "Regret": "{:.2f} ({:.2f} to {:.2f})".format(found["regret"], *found["interval"]),
-        "Median": f"{found['regret_median']:.2f}",
-        "95th": f"{found['regret_p95']:.2f}",
-        "F1": f"{found['f1']:.2f}",
-        "masc F1": found["masc_f1"] and f"{found['masc_f1']:.2f}",
-        "Seconds": round(found["seconds"]),
-    }
+def _measures(figures: dict[str, Any], objective: str) -> dict[str, str]:
+    shown = _number if objective == "regret" else "{:.3f}".format
+    headline = "{} ({} to {})".format(*(shown(figures[name]) for name in (objective, "low", "high")))
+    if objective != "regret":
+        found = {"EVALB F1": headline, "Steps a word": f"{figures['steps_per_word']:.1f}"}
+    else:
+        found = {"Regret": headline, "Median": _number(figures["regret_median"])}
+        found |= {"95th": _number(figures["regret_p95"]), "EVALB F1": f"{figures['evalb_f1']:.3f}"}
+    return found | {"Unfinished": f"{figures['unfinished']:,} of {figures['episodes']:,}"}
 
 
-def baseline_rows(ladder: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [
-        {"Height": one["row"][1]["height"]}
-        | {name: f"{own['regret']:.2f} (F1 {own['f1']:.2f})" for name, own in one["baselines"].items()}
-        for one in ladder
-        if one["taught"]
-    ]
+def table(results: list[Result]) -> str:
+    pooled, rows = list(map(pooled_figures, results)), []
+    for name in dict.fromkeys(name for one in pooled for name in one["by_task"]):
+        agents = [(one, one["by_task"][name]) for one in pooled if name in one["by_task"]]
+        objective, first = agents[0][0]["objective"], len(rows)
+        for about, task in agents:
+            cost = {unit.title(): f"{task['training'][unit]:,.0f}" for unit in ("steps", "seconds")}
+            helps = {"Taught": ANSWERS[about["taught"]], "Cues": ANSWERS[about["cues"]]}
+            rows.append({"Task": "", "Agent": about["label"], **_measures(task, objective), **helps, **cost})
+        baselines = agents[0][1]["baselines"].items()
+        rows += [{"Agent": label, **_measures(own, objective)} for label, own in baselines]
+        rows[first]["Task"] = name.replace(", heights 3-200", "")
+    return tables.markdown(rows)
 
 
-def draw(ladder: list[dict[str, Any]], path: Path) -> None:
-    figure = Figure(figsize=(7, 3.6), layout="constrained")
-    axes, taught = figure.subplots(), [one for one in ladder if one["taught"]]
-    heights = [one["row"][1]["height"] for one in taught]
-    for name, style in (("random", "--"), ("prober", "-."), ("planner", ":")):
-        axes.plot(
-            heights, [one["baselines"][name]["regret"] for one in taught], style, color="grey", label=name
-        )
-    for label, own in (("from rewards alone", ladder[len(taught) :]), ("taught by the oracle", taught)):
-        mean, (low, high) = (
-            np.array([one["regret"] for one in own]),
-            np.array([one["interval"] for one in own]).T,
-        )
-        axes.errorbar(heights[: len(own)], mean, [mean - low, high - mean], fmt="o-", capsize=3, label=label)
-    axes.set_yscale("symlog", linthresh=1, linscale=0.5)
-    axes.set(xlabel="tree height", ylabel="test regret", xticks=heights, ylim=(0, None))
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
-    figure.savefig(path, dpi=110)
+def page() -> str:
+    """The page as it stands, with each track's table made anew."""
+    text = PAGE.read_text(encoding="utf-8")
+    for track in TRACKS:
+        results = listed_results(track)
+        body = f"\n{table(results)}\n" if results else "\nNo result is listed yet.\n\n"
+        text = re.sub(rf"(?s)(?<=<!-- {track} -->\n).*?(?=<!-- end -->)", lambda _, body=body: body, text)
+    return text
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("tables", nargs="*", help=f"By default {', '.join(TABLES)}.")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.tables) - set(TABLES):
-        parser.error(f"unknown table {unknown.pop()!r}")
-    with rllib_parse.local_ray():
-        for name in arguments.tables or TABLES:
-            measured = [measure(row, arguments.out) for row in TABLES[name]]
-            print(tables.markdown(list(map(shown, measured))), flush=True)
-            if name == "ladder":
-                print(tables.markdown(baseline_rows(measured)), flush=True)
-                draw(measured, arguments.out / "leaderboard.png")
+    PAGE.write_text(page(), encoding="utf-8")
+    for name, track in TRACKS.items():
+        agents = {one["label"]: one for one in listed_results(name) if "command" in one}
+        if agents and not track.tests:  # Otherwise its curves are of one task, and its results of others.
+            draw_curves(agents, track.headline, ROOT / f"docs/images/{name}-curves.png")

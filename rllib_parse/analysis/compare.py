@@ -73,19 +73,20 @@ def paired(
     is_clear = difference.low > 0 or difference.high < 0
     return {
         "sentences": len(common),
-        "a": _side(first),
-        "b": _side(second),
+        "a": _side(first, measure),
+        "b": _side(second, measure),
         **dict(zip(("difference", "low", "high"), difference, strict=True)),
         "probability_of_improvement": float(np.nanmean((1 + np.sign(gains)) / 2)),
         "better": None if not is_clear else "a" if sign * difference.value > 0 else "b",
     }
 
 
-def _side(runs: Resampled) -> dict[str, float]:
+def _side(runs: Resampled, measure: str) -> dict[str, float]:
     from scipy.stats import trim_mean
 
     values = runs.by_run[:, 0]
     figures = dict(zip(("mean", "low", "high"), runs.estimate(), strict=True))
+    figures["low"] = max(figures["low"], 0.0) if measure == "regret" else figures["low"]
     return figures | {
         "runs": len(values),
         "interquartile_mean": float(trim_mean(values[~np.isnan(values)], 0.25)),

@@ -23,7 +23,7 @@ class Track:
     settings: Settings  # Task and episode options. Those that it leaves out are fixed at their defaults.
     budgets: Mapping[str, int]  # In steps, by name. The first is the default.
     choices: Mapping[str, Collection[object]] = field(default_factory=dict)  # What a run may change.
-    tasks: tuple[Settings, ...] = ({},)  # `benchmark` trains on each.
+    tasks: tuple[dict[str, Any], ...] = ({},)  # `benchmark` trains on each.
     tests: tuple[Settings, ...] = ()  # Other tasks, played whole, in place of a run's own test split.
     headline: str = "regret"
     higher_is_better: bool = False

@@ -1,8 +1,8 @@
 """Intervals over runs and sentences, for one agent or for the difference between two.
 
 Sentences are resampled, with the same draw in every run and for both agents. Five runs are too few to
-resample: a bootstrap of them covers about 85%. So the spread between runs, less the part of it that their
-sentences explain, is added as draws from Student's t.
+resample in the same way. So each resample also draws a variance between runs, as Student's t does, and takes
+noise from the part of it that the runs' sentences do not explain.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -44,8 +44,9 @@ class Resampled(NamedTuple):
             return np.zeros(RESAMPLES)
         moved = runs[:, 1:] - runs[:, :1]
         explained = np.nanmean(moved.var(0, ddof=1))
-        scale = np.sqrt(max(0.0, runs[:, 0].var(ddof=1) - explained) / len(runs))
-        return scale * np.random.default_rng(seed).standard_t(len(runs) - 1, RESAMPLES)
+        stream, freedom = np.random.default_rng(seed), len(runs) - 1
+        variances = runs[:, 0].var(ddof=1) * freedom / stream.chisquare(freedom, RESAMPLES)
+        return np.sqrt((variances - explained).clip(min=0) / len(runs)) * stream.normal(size=RESAMPLES)
 
     def estimate(self) -> Estimate:
         return interval(self.pooled, self.run_noise())

@@ -63,12 +63,20 @@ def _plan(
     """Each run's options, by its folder."""
     if (runs is not None and runs < 1) or (folds and flags.get("fold") is not None):
         raise InputError("give at least one run, and either --folds or one --fold")
-    own = overridden(read_config(config, flags) if config else {}, flags)
-    track, plan = family_named(own.get("env")).track_named(own.get("track")), {}
-    tasks = [task for task in track.tasks if own.keys().isdisjoint(task)] if track and every_task else []
+
+    def chosen(**assumed: Any) -> dict[str, Any]:
+        """What the file and the flags say, where the file's cases are matched with more `assumed`."""
+        return overridden(read_config(config, assumed | flags) if config else {}, flags)
+
+    own, plan = chosen(), {}
+    track = family_named(own.get("env")).track_named(own.get("track"))
+    tasks = [
+        task
+        for task in (track.tasks if track and every_task else ())
+        if all(getattr(train_options(task | chosen(**task)), name) == one for name, one in task.items())
+    ]
     for task in tasks or [{}]:
-        given = {**flags, **task} | ({"fold": 0, "fold_count": folds} if folds else {})
-        settings = overridden(read_config(config, given) if config else {}, given)
+        settings = task | chosen(**task) | ({"fold": 0, "fold_count": folds} if folds else {})
         first = train_options(settings)
         first.warn_of_departures()
         has_folds = first.fold is not None and (folds or "fold" not in own)

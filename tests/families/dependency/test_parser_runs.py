@@ -190,3 +190,42 @@ def test_options_that_a_stored_run_lacks_are_implied_at_their_defaults():
         **SHARED_IMPLIED_OPTIONS,
         **CHART.implied_options,
     }
+
+
+def test_a_ud_folder_keeps_its_split_and_the_wide_model_reads_morphology(ray_session, tmp_path):
+    # Only a word's case tells which of the two is the head.
+    def sentence(number):
+        rows = [("Nom", 2), ("Acc", 0)] if number % 2 else [("Acc", 0), ("Nom", 1)]
+        lines = (
+            f"{word}\tw\tw\tX\tX\tCase={case}\t{head}\t{'dep' if head else 'root'}\t_\t_\n"
+            for word, (case, head) in enumerate(rows, 1)
+        )
+        return "".join(lines) + "\n"
+
+    (tmp_path / "ud/not-to-release").mkdir(parents=True)
+    for name, count in (
+        ("xx-ud-train", 40),
+        ("xx-ud-dev", 6),
+        ("xx-ud-test", 10),
+        ("not-to-release/all", 56),
+    ):
+        (tmp_path / f"ud/{name}.conllu").write_text("".join(map(sentence, range(count))))
+    settings = {
+        "env": "dependency",
+        "corpus": tmp_path / "ud",
+        "algo": "dagger",
+        "encoder": "wide",
+        "hidden_size": 16,
+    }
+    scores = [
+        rllib_parse.train(**settings, morphology=sees, steps=4096, out=tmp_path / str(sees))["conll_uas"]
+        for sees in (False, True)
+    ]
+    assert scores == [50, 100]
+    assert rllib_parse.load_policy(tmp_path / "True").task.split_sizes() == {
+        "train": 40,
+        "validation": 6,
+        "test": 10,
+    }
+    rows = rllib_parse.parse(run=tmp_path / "True", file=tmp_path / "ud/xx-ud-dev.conllu")
+    assert [row["heads"] for row in rows[:2]] == [[0, 1], [2, 0]]

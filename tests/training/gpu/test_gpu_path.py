@@ -67,10 +67,13 @@ def test_the_fake_device_sees_known_faults(on_fake_gpu):
 
 
 @pytest.mark.parametrize(
-    ("encoder", "inputs"), [*((name, "cues") for name in [*NEURAL, "window"]), ("bigru", "paper")]
+    ("encoder", "inputs"), [*((name, "cues") for name in [*NEURAL, "window", "wide"]), ("bigru", "paper")]
 )
 def test_every_model_computes_there_what_it_does_on_a_cpu(on_fake_gpu, encoder, inputs):
-    env_id, options = DEPENDENCY if encoder == "window" else CHART, {"encoder": encoder, "inputs": inputs}
+    env_id, options = (
+        DEPENDENCY if encoder in ("window", "wide") else CHART,
+        {"encoder": encoder, "inputs": inputs},
+    )
     on_cpu, on_gpu, cost = on_fake_gpu("on_both_devices", env_id, {}, options)
     for ours, theirs in zip(on_gpu, on_cpu, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4, rtol=1e-3)

@@ -49,9 +49,11 @@ def _best_completion(parser: Parser, words: Words, top: int, front: int) -> int:
             if _in_buffer(word, front) or (word <= top and words[word].head == NONE)
         ]
     )
-    size = len(left_over)
-    if not size:
+    before = len(left_over)
+    if not before:
         return 0
+    left_over = _without_sure_arcs(words, left_over, top)
+    size = len(left_over)
 
     def gain(head: int, dependent: int) -> int:
         is_allowed = head == dependent - 1 or left_over[max(head, dependent)] > top
@@ -74,4 +76,27 @@ def _best_completion(parser: Parser, words: Words, top: int, front: int) -> int:
     for root in range(size):
         is_gold = words[left_over[root]].gold_head == ROOT
         best = max(best, complete[root, 0] + complete[root, size - 1] + is_gold)
-    return best
+    return best + before - size
+
+
+@compiled
+def _without_sure_arcs(words: Words, left_over: np.ndarray, top: int) -> np.ndarray:
+    """Drops each buffer word that has no gold dependent left, and stands next to its head in the buffer.
+
+    Its arc can be added to any parse of the rest, and no other gold arc needs it. Little but the stack and
+    the crossing arcs remains, so the cubic search is short.
+    """
+    dependents, kept, size = np.zeros(len(words), np.int32), np.empty_like(left_over), 0
+    for word in left_over:
+        dependents[words[word].gold_head] += 1
+    for word in left_over:
+        kept[size], size = word, size + 1
+        while size > 1 and kept[size - 2] > top:
+            left, right = kept[size - 2], kept[size - 1]
+            if words[left].gold_head == right and not dependents[left]:
+                kept[size - 2] = right
+            elif words[right].gold_head != left or dependents[right]:
+                break
+            size -= 1
+            dependents[kept[size - 1]] -= 1
+    return kept[:size]
