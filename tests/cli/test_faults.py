@@ -16,7 +16,8 @@ import pytest
 
 pytestmark = pytest.mark.skipif(not os.environ.get("RLLIB_PARSE_TEST_FAULTS"), reason="it is opt-in")
 
-PLAN = "algo: a2c\nhidden_size: 8\nsteps: 12288\nlr: {grid: [0.001, 0.002, 0.004]}\nsweep: {stages: 12, final_seeds: 1}"
+PLAN = "algo: a2c\nhidden_size: 8\nsteps: 12288\nlr: {grid: [0.001, 0.002, 0.004]}\n"
+PLAN += "sweep: {stages: 12, final_seeds: 1}"
 SAVING = "--hidden-size 8 --checkpoint-seconds 0"
 COMMANDS = {
     "train": f"train {SAVING} --steps 49152 --validations 1",

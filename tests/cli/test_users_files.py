@@ -73,6 +73,11 @@ def test_a_sentence_past_a_limit_gets_a_row_and_the_others_go_on(cli):
     assert not notes[0] and "--max-sentence" in notes[1] and "--max-forest" in notes[2]
 
 
+def test_a_very_ambiguous_sentence_is_parsed_by_a_shortest_way():
+    [row] = rllib_parse.parse("a " * 60, grammar=saved("g.cfg", "S -> S S | S S S | 'a'"))
+    assert (row["regret"], row["steps"]) == (0, 60 + 60 + 29 * 3 + 2)
+
+
 def test_a_deep_grammar_parses_and_a_huge_one_is_refused(cli):
     def chain(size):
         return saved("g.cfg", "".join(f"C{n} -> C{n + 1}\n" for n in range(size)) + f"C{size} -> 'a'")

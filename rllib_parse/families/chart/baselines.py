@@ -10,6 +10,7 @@ from rllib_parse.evaluation.play import PlayerMaker, play
 from rllib_parse.evaluation.summary import summarise
 from rllib_parse.families.chart.env.packed import PackedChartEnv
 from rllib_parse.families.chart.kernels import stepping
+from rllib_parse.families.chart.kernels.derivation import thinned
 from rllib_parse.families.chart.kernels.forest import Forest
 from rllib_parse.families.chart.treebank.scores import METRICS
 
@@ -25,6 +26,18 @@ def _first_shortest(env: PackedChartEnv, slot: int, forest: Forest | None = None
 def oracle(env: PackedChartEnv) -> Player:
     """Knows the whole sentence, and takes a shortest way."""
     return lambda slots: np.array([_first_shortest(env, slot) for slot in slots])
+
+
+def quick_oracle(env: PackedChartEnv) -> Player:
+    """As good as `oracle`. On a very ambiguous sentence, it keeps to one way from the start."""
+    if env.options.target == "gold":
+        return oracle(env)
+
+    @cache
+    def forest(slot: int) -> Forest:
+        return thinned(env.playing(slot).forest, env.grammar, env.playing(slot).symbols)
+
+    return lambda slots: np.array([_first_shortest(env, slot, forest(slot)) for slot in slots])
 
 
 def planner(env: PackedChartEnv) -> Player:

@@ -15,7 +15,7 @@ from rllib_parse.core.rendering import Step, as_table
 from rllib_parse.corpora.tokens import straightened, words_of
 from rllib_parse.evaluation.play import PlayerMaker, play_out
 from rllib_parse.evaluation.sentences import items_in
-from rllib_parse.families.chart.baselines import oracle
+from rllib_parse.families.chart.baselines import quick_oracle
 from rllib_parse.families.chart.env.packed import PackedChartEnv
 from rllib_parse.families.chart.env.rendering import episode_steps
 from rllib_parse.families.chart.env.task import Task
@@ -37,7 +37,7 @@ def chart_parses(
 
 
 def oracle_parses(grammar: Grammar, items: list[Item], options: Mapping[str, Any]) -> Parses:
-    return _parse_all(PackedChartEnv(Task(grammar), **options), oracle, items)
+    return _parse_all(PackedChartEnv(Task(grammar), **options), quick_oracle, items)
 
 
 def _parse_all(env: PackedChartEnv, make_player: PlayerMaker, items: list[Item]) -> Parses:

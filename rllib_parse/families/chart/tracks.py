@@ -33,7 +33,7 @@ TREEBANK = Track(
         **{"grammar_from": "train", "factored": True},
         **{"target": "gold", "reading": "self-paced", "end": "marked"},
     },
-    {"small": 200_000, "large": 3_600_000},
+    {"small": 100_000, "large": 3_600_000},
     choices={"corpus": [("open",), ("craft",)]},
     headline="evalb_f1",
     higher_is_better=True,

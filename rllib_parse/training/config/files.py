@@ -62,7 +62,7 @@ def _matching_case(
         is_own = "env" not in when and when.keys() <= type(asked).model_fields.keys()
         wanted = train_options(overridden(values, {"env": asked.env} | when if is_own else when))
         if all(getattr(asked, name, None) == getattr(wanted, name, None) for name in when):
-            return case.pop("when") | case
+            return case["when"] | {name: value for name, value in case.items() if name != "when"}
     others = [one for one in built_in_families() if one is not asked.family and str(config) in presets(one)]
     offered = [*({"env": one.name} for one in others), *(case["when"] for case in cases)]
     listed = "; ".join(", ".join(f"{name}={value}" for name, value in when.items()) for when in offered)

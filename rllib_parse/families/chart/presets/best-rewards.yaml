@@ -15,7 +15,7 @@ cases:
     envs_per_runner: 32
     rollout_length: 16
     train_step_limit: 400
-    validations: 2
+    validations: 0  # An untrained reader takes longer to play them than the small budget takes.
     checkpoint_seconds: 180
   - {when: {height: 4}, steps: 20000}
   - {when: {height: 5}, algo: ppo, steps: 80000}

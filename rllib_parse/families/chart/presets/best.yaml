@@ -21,7 +21,7 @@ cases:
     rollout_length: 32
     batch_size: 512
     train_step_limit: 400
-    validations: 2
+    validations: 0  # An untrained reader takes longer to play them than the small budget takes.
     checkpoint_seconds: 180
   - {when: {height: 4}, dropout: 0.1, steps: 20000}
   - {when: {height: 5}, dropout: 0.2, cost_loss: logistic, steps: 100000}
