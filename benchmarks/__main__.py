@@ -5,7 +5,7 @@ import os
 import platform
 import warnings
 
-from benchmarks import environments, memory, scaling, simulation, startup, training
+from benchmarks import environments, inputs, memory, scaling, simulation, startup, training
 from benchmarks.common import HEADER
 
 GROUPS = {
@@ -14,6 +14,7 @@ GROUPS = {
     "replay": memory.replay,
     "startup": startup.commands,
     "corpus": startup.reading,
+    "inputs": inputs.growth,
     "paper": training.against_the_paper,
     "plain": training.against_plain_torch,
     "stock": training.against_stock_rllib,

@@ -1,10 +1,14 @@
 """How a command that trains ends when it is stopped: with one line, which says how to go on."""
 
 import os
+import signal
+import socket
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
+import psutil
 import typer
 
 from rllib_parse.core import progress
@@ -12,6 +16,7 @@ from rllib_parse.core.errors import OutputError, escaped
 from rllib_parse.core.interrupts import Interrupted, handling
 
 STOPPED = 130
+GRACE = 20  # Seconds from SIGTERM. Slurm kills after 30.
 
 
 @contextmanager
@@ -25,10 +30,13 @@ def resumable(out: object) -> Iterator[None]:
     def leave(*_: object) -> None:
         """Until Ray starts there is nothing to save, and an import would mangle or swallow an exception."""
         say(hint)
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                child.kill()
         os._exit(STOPPED)
 
     try:
-        with handling(leave):
+        with handling(leave), _deadline(leave):
             yield
     except KeyboardInterrupt as stop:
         # A sweep's last runs have folders of their own, which are not what to resume.
@@ -36,3 +44,31 @@ def resumable(out: object) -> Iterator[None]:
         raise typer.Exit(STOPPED) from None
     except OutputError as error:
         raise OutputError(f"{error}. Once that is mended, add --resume") from error
+
+
+@contextmanager
+def _deadline(leave: Callable[[], None]) -> Iterator[None]:
+    """A scheduler's SIGTERM ends Ray's services too, and a call to those then blocks until Ray aborts.
+
+    No handler runs meanwhile, so a thread hears of the signal through a socket.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    (heard, told), has_ended = socket.socketpair(), threading.Event()
+
+    def watch() -> None:
+        with heard:
+            while number := heard.recv(1):
+                if number[0] == signal.SIGTERM and not has_ended.wait(GRACE):
+                    leave()
+
+    told.setblocking(False)
+    before = signal.set_wakeup_fd(told.fileno())
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+        signal.set_wakeup_fd(before)
+        told.close()
