@@ -16,11 +16,11 @@ from rllib_parse.core.errors import OutputError, escaped
 from rllib_parse.core.interrupts import Interrupted, handling
 
 STOPPED = 130
-GRACE = 20  # Seconds from SIGTERM. Slurm kills after 30.
 
 
 @contextmanager
-def resumable(out: object) -> Iterator[None]:
+def resumable(out: object, grace: float = 0) -> Iterator[None]:
+    """`grace` is the seconds from SIGTERM in which to save. Tune has recorded its state already."""
     hint = f"Continue with --out {out} --resume"
 
     def say(message: object) -> None:
@@ -36,7 +36,7 @@ def resumable(out: object) -> Iterator[None]:
         os._exit(STOPPED)
 
     try:
-        with handling(leave), _deadline(leave):
+        with handling(leave), _deadline(leave, grace):
             yield
     except KeyboardInterrupt as stop:
         # A sweep's last runs have folders of their own, which are not what to resume.
@@ -47,7 +47,7 @@ def resumable(out: object) -> Iterator[None]:
 
 
 @contextmanager
-def _deadline(leave: Callable[[], None]) -> Iterator[None]:
+def _deadline(leave: Callable[[], None], grace: float) -> Iterator[None]:
     """A scheduler's SIGTERM ends Ray's services too, and a call to those then blocks until Ray aborts.
 
     No handler runs meanwhile, so a thread hears of the signal through a socket.
@@ -60,7 +60,7 @@ def _deadline(leave: Callable[[], None]) -> Iterator[None]:
     def watch() -> None:
         with heard:
             while number := heard.recv(1):
-                if number[0] == signal.SIGTERM and not has_ended.wait(GRACE):
+                if number[0] == signal.SIGTERM and not has_ended.wait(grace):
                     leave()
 
     told.setblocking(False)

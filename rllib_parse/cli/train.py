@@ -16,6 +16,8 @@ from rllib_parse.core.registry import family_named
 from rllib_parse.training.config import learning
 from rllib_parse.training.config.options import AgentOptions, RunOptions
 
+SAVING_SECONDS = 20  # From SIGTERM. Slurm kills after 30.
+
 
 def flag_groups(family: Family) -> Groups:
     return {
@@ -60,7 +62,11 @@ def train_with_progress(config: str | None, **keywords: Any) -> dict[str, Any]:
 
     if not (keywords["out"] or keywords["resume"]):
         keywords["out"] = folder.new_run_path()
-    with resumable(keywords["out"]), stdout_to_stderr(), _progress_bar() as watcher:
+    with (
+        resumable(keywords["out"], 0 if keywords.get("folds") else SAVING_SECONDS),
+        stdout_to_stderr(),
+        _progress_bar() as watcher,
+    ):
         return entry.train(config, watcher=watcher, **keywords)
 
 

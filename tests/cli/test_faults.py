@@ -22,7 +22,7 @@ SAVING = "--hidden-size 8 --checkpoint-seconds 0"
 COMMANDS = {
     "train": f"train {SAVING} --steps 49152 --validations 1",
     "sweep": "sweep plan.yaml --cpus 1",
-    "reproduce": f"reproduce {SAVING} --agents dqn-rnn --heights 4 --seeds 0,1 --steps 20480 --cpus 1",
+    "reproduce": f"reproduce {SAVING} --agents dqn-rnn --heights 4 --seeds 0 --steps 81920 --cpus 1",
 }
 
 

@@ -14,7 +14,9 @@ import openpyxl
 import pytest
 
 import rllib_parse
+from rllib_parse.core.registry import built_in_families
 from rllib_parse.core.yaml_files import parse_yaml, yaml_text
+from rllib_parse.training.config.files import presets, read_config
 from rllib_parse.training.config.options import train_options
 from rllib_parse.training.runs.build import algorithm_config
 from tests.paths import ROOT
@@ -157,6 +159,15 @@ def test_an_option_with_no_effect_draws_a_warning(task, recwarn, settings, idle)
     algorithm_config(options, task)
     messages = {str(one.message) for one in recwarn if "has no effect" in str(one.message)}
     assert sorted(message.split()[0][2:] for message in messages) == idle.split()
+
+
+@pytest.mark.filterwarnings("error::rllib_parse.InputWarning")
+@pytest.mark.parametrize("family", built_in_families(), ids=lambda family: family.name)
+def test_no_named_configuration_has_such_an_option(family):
+    for name in presets(family):
+        options = train_options(read_config(name, {"env": family.name}), env=family.name)
+        options.warn_of_idle_options(family.defaults)
+        algorithm_config(options, rllib_parse.load_task(env=family.name))
 
 
 def test_an_out_of_the_wrong_kind(cli, trained_run):

@@ -150,7 +150,6 @@ def _warn_of_idle_settings(config: AlgorithmConfig, options: TrainOptions) -> No
     conditions = {
         "beta": (known.roll_out != "mixture", f"with --roll-out {known.roll_out}"),
         "handover_fraction": (known.roll_in == "reference", "with --roll-in reference"),
-        "double_q": (known.target_update == 0, "with no target network"),
         **dict.fromkeys(("replay_ratio", "learning_starts"), (known.replay_capacity == 0, "with no replay")),
         **dict.fromkeys(("gamma", "td_lambda"), (teaches and not known.value_coeff, "with --value-coeff 0")),
         "value_coeff": (options.algo in ("dqn", "tabular"), f"with {options.algo}"),
