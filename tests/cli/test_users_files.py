@@ -162,7 +162,7 @@ def test_an_option_with_no_effect_draws_a_warning(task, recwarn, settings, idle)
 
 
 @pytest.mark.filterwarnings("error::rllib_parse.InputWarning")
-@pytest.mark.parametrize("family", built_in_families(), ids=lambda family: family.name)
+@pytest.mark.parametrize("family", list(built_in_families()), ids=lambda family: family.name)
 def test_no_named_configuration_has_such_an_option(family):
     for name in presets(family):
         options = train_options(read_config(name, {"env": family.name}), env=family.name)

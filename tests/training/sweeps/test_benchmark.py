@@ -149,7 +149,7 @@ def test_folds_are_trained_pooled_resumed_and_compared(ray_session, tmp_path, mo
     assert "3 runs" in cli("benchmark", *flags, "--seed", 3, "--out", "b").out
     [task] = cli("compare", "a", "b/benchmark.json", "--json").json()["tasks"].values()
     assert task["better"] is None and task["low"] < 0 < task["high"] and Path("compare/curves.png").exists()
-    assert "A is better" in cli("compare", "a", "random").out
+    assert "B is better" in cli("compare", "a", "oracle").out
     assert "no test sentence in common" in cli("compare", "a/seed0", "b/seed4").err
 
 
