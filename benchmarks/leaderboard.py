@@ -62,7 +62,9 @@ def page() -> str:
     for track in TRACKS:
         results = listed_results(track)
         body = f"\n{table(results)}\n" if results else "\nNo result is listed yet.\n\n"
-        text = re.sub(rf"(?s)(?<=<!-- {track} -->\n).*?(?=<!-- end -->)", lambda _, body=body: body, text)
+        text = re.sub(
+            rf"(?s)(?<=<!-- {track} -->\n).*?(?=<!-- end -->)", lambda _, body=body: body, text, count=1
+        )
     return text
 
 

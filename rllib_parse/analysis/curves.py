@@ -29,7 +29,7 @@ def draw_curves(agents: Mapping[str, Result], objective: str, path: Path) -> Non
                 axes.fill_between(places, values.min(0), values.max(0), color=f"C{colour}", alpha=0.15, lw=0)
         if objective == "regret":
             row[0].set_yscale("symlog", linthresh=1, linscale=0.5)
-            row[0].set_ylim(bottom=0)
+            row[0].set_ylim(0, max(1, row[0].get_ylim()[1]))
             row[0].yaxis.set_major_formatter("{x:g}")
         row[0].set(xlabel="steps", ylabel=f"validation {objective}")
         row[0].set_title(name, parse_math=False, loc="left", fontsize="medium")

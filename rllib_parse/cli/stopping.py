@@ -22,10 +22,14 @@ STOPPED = 130
 def resumable(out: object, grace: float = 0) -> Iterator[None]:
     """`grace` is the seconds from SIGTERM in which to save. Tune has recorded its state already."""
     hint = f"Continue with --out {out} --resume"
+    saying, has_said = threading.RLock(), threading.Event()  # Two threads may hear of one signal.
 
     def say(message: object) -> None:
-        progress.clear()
-        print(escaped(f"Stopped. {message}"), file=sys.stderr, flush=True)
+        with saying:
+            if not has_said.is_set():
+                has_said.set()
+                progress.clear()
+                print(escaped(f"Stopped. {message}"), file=sys.stderr, flush=True)
 
     def leave(*_: object) -> None:
         """Until Ray starts there is nothing to save, and an import would mangle or swallow an exception."""

@@ -114,7 +114,7 @@ def test_it_says_so_in_one_line_and_resumes_to_the_same_result(command, tmp_path
             with contextlib.suppress(OSError):
                 ballast.write(bytes(1 << 26))
             time.sleep(0.05)
-    lines = last_words(process)
+    lines = [line for line in last_words(process) if not line.endswith(": failed")]  # A trial's progress.
     assert process.returncode == 1 and "No space left" in lines[-1] and len(lines) == 1, lines
     (disk / "ballast").unlink()
 
