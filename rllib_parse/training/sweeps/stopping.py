@@ -3,6 +3,7 @@
 import errno
 import os
 import signal
+import tempfile
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -11,6 +12,7 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler, FIFOScheduler, PopulationBasedTraining
 
 from rllib_parse.core.errors import OutputError
+from rllib_parse.core.files import writing
 from rllib_parse.core.interrupts import handling, interrupt, noting_stops
 from rllib_parse.training.engine.cluster import variables
 
@@ -37,12 +39,20 @@ def fit(tuner: tune.Tuner, place: object) -> tune.ResultGrid:
         except Exception as error:
             if not stop.is_set():
                 _check_disk(error, place)
+                _check_room(place)
                 raise
     if stop.is_set():
         raise KeyboardInterrupt
     for failure in results.errors:
         _check_disk(failure, place)
     return results
+
+
+def _check_room(place: object) -> None:
+    """A full disk may show only in that Tune cannot read back what it has just written."""
+    if os.path.isdir(str(place)):
+        with writing(str(place)), tempfile.TemporaryFile(dir=str(place), buffering=0) as probe:
+            probe.write(b"?")
 
 
 def _check_disk(error: BaseException | None, place: object) -> None:

@@ -44,8 +44,10 @@ class Storage(NamedTuple):
 
     def check_records(self) -> None:
         """Tune overwrites its records in place, so a kill or a full disk can leave one cut short."""
-        for file in self.filesystem.get_file_info(FileSelector(self.path)):
-            if file.is_file and file.base_name.startswith(
+        for file in self.filesystem.get_file_info(FileSelector(self.path, recursive=True)):
+            if file.base_name == "error.pkl" and not file.size:  # Only why a trial failed is lost.
+                self.filesystem.delete_file(file.path)
+            elif file.is_file and file.base_name.startswith(
                 ("basic-variant-state", "search", "callback-states")
             ):
                 with self.filesystem.open_input_stream(file.path) as stream:
