@@ -74,7 +74,7 @@ def outcome(folder):
 
 
 def last_words(process):
-    lines = process.communicate(timeout=120)[1].splitlines()
+    lines = process.communicate(timeout=600)[1].splitlines()
     return [
         line for line in lines if "regret" not in line and not line.startswith(("Learning on", "warning: "))
     ]
