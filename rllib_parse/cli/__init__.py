@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs only when it runs, so that --help is quick."""
 
 import io
+import logging
 import sys
 import warnings
 from collections.abc import Callable
@@ -89,6 +90,7 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):  # Users' words may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
+    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # It takes an empty file for a fault.
     with warnings.catch_warnings():
         warnings.showwarning = _warning_printer()
         try:

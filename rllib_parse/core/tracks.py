@@ -2,15 +2,25 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
-    from rllib_parse.core.family import Family
+    from rllib_parse.core.options import Options
 
 Settings = Mapping[str, Any]
 RUNS = 5  # Behind a listed result.
 # Options that change what is refused or how a file is read, and never an episode.
 HARMLESS = frozenset({"encoding", "strict", "max_depth", "max_sentence", "max_forest"})
+
+
+class Groups(Protocol):
+    """A family's options."""
+
+    @property
+    def task_options(self) -> "type[Options]": ...
+
+    @property
+    def episode_options(self) -> "type[Options]": ...
 
 
 @dataclass(frozen=True)
@@ -34,7 +44,7 @@ class Track:
         """For `train`."""
         return {**self.settings, "steps": next(iter(self.budgets.values()))}
 
-    def departures(self, family: "Family", options: Settings) -> list[str]:
+    def departures(self, family: Groups, options: Settings) -> list[str]:
         """Why a run with these options, some or all of `train`'s, is not listed under the track."""
         found = []
         for group in (family.task_options, family.episode_options):

@@ -10,7 +10,8 @@ from rllib_parse.core.gymnasium_envs import ParsingVectorEnv
 from rllib_parse.core.protocol import Trajectory
 from rllib_parse.core.registry import IDS
 
-every_id = pytest.mark.parametrize("env_id", IDS)
+# The tracks' ids need a download, and have tests of their own.
+every_id = pytest.mark.parametrize("env_id", [name for name in IDS if "corpus" not in IDS[name]])
 
 
 def random_play(env, observation, steps, seed=0):

@@ -66,7 +66,7 @@ def test_every_id_works_by_name_on_a_remote_worker(task):
     config.rl_module(rl_module_spec=rllib_parse.module_spec(task, hidden_size=8))
     algorithm = config.training(train_batch_size_per_learner=128, num_epochs=1).build_algo()
     assert algorithm.train()["env_runners"]["num_episodes"] > 0
-    names = [*IDS, "rllib_parse:rllib_parse/Chart-v0"]
+    names = [*(name for name in IDS if "corpus" not in IDS[name]), "rllib_parse:rllib_parse/Chart-v0"]
     [made] = algorithm.env_runner_group.foreach_env_runner(
         lambda _: [gym.make(name).unwrapped.task.name for name in names], local_env_runner=False
     )

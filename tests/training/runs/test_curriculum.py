@@ -100,7 +100,7 @@ def test_a_configuration_has_a_case_for_each_height(tmp_path):
         found = [train_options(read_config(name, {"height": str(height)})) for height in heights]
         assert [options.height for options in found] == list(heights)
         assert {options.algo in ("lols", "dagger") for options in found} == {name == "best"}
-    with pytest.raises(InputError, match="cases for env=dependency; height=4; height=5"):
+    with pytest.raises(InputError, match=r"cases for env=dependency; .*height=4; height=5"):
         read_config("best", {"height": 9})
     (tmp_path / "bad.yaml").write_text("cases: [{steps: 3}]")
     with pytest.raises(InputError, match="under 'when'"):

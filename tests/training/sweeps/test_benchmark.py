@@ -8,6 +8,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.utils.env_checker import check_env
 
 import rllib_parse
 from benchmarks import leaderboard
@@ -63,6 +64,7 @@ def test_a_run_that_changes_what_a_track_fixes_is_not_listed(change, reason):
 @pytest.mark.parametrize("track", TRACKS)
 def test_each_track_has_a_gymnasium_id(track):
     env = gym.make(f"rllib_parse/{track.title()}-v0", corpus="sample", height=5)
+    check_env(env.unwrapped)
     observation, _ = env.reset(seed=0)
     assert observation in env.observation_space and env.step(0)[1] == -0.25
 
