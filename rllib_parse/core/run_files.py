@@ -52,7 +52,10 @@ def stored_folder_around(path: Path) -> Path | None:
 def stored_options(run: Path) -> dict[str, Any]:
     """A stored configuration lists every option, so one that was cut short would pass for other settings."""
     with reading(run / CONFIG) as data:
-        options = parse_yaml(data.decode(), str(run / CONFIG))
+        try:
+            options = parse_yaml(data.decode(), "as YAML")
+        except InputError as error:
+            raise InputError(f"missing or damaged: {error}") from None
         length = json.loads((run / MARKER).read_bytes()).get("options", 0)
         if len(options) < length or not (options.keys() >= ALWAYS_STORED and data.endswith(b"\n")):
             raise InputError("missing or damaged: it is cut short")

@@ -23,6 +23,9 @@ def start(tmp_path):
     (tmp_path / "home").mkdir()
     plain = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "GLOO_"))}
     plain |= {"HOME": str(tmp_path / "home"), "RLLIB_PARSE_CACHE": str(cache_folder())}
+    # As long as a cluster's scheduler makes it, which is too long for the paths of Ray's sockets.
+    (scratch := tmp_path / ("job" * 20)).mkdir()
+    plain["TMPDIR"] = str(scratch)
 
     def run(*flags):
         command = [sys.executable, "-m", "rllib_parse", "train", "--out", "run", *map(str, flags)]

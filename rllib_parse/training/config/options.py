@@ -138,9 +138,8 @@ def train_options(values: Mapping[str, object] | None = None, /, **more: object)
     given = {**(values or {}), **more}
     family = family_named(given.get("env"))
     group = options_class(family)
-    track = family.track_named(given.get("track"))
-    defaults = {**family.defaults, **(track.defaults if track else {})}
-    return group.checked(overridden(defaults, without_foreign(family, given, group.model_fields)))
+    own, track = without_foreign(family, given, group.model_fields), family.track_named(given.get("track"))
+    return group.checked({**family.defaults, **(overridden(track.defaults, own) if track else own)})
 
 
 def overridden(values: Mapping[str, object], changes: Mapping[str, object]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rllib_parse.core.errors import InputError
+from rllib_parse.core.errors import InputError, warn
 from rllib_parse.core.files import StrPath, naming, reading
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.run_files import POOLED, stored_options
@@ -72,7 +72,9 @@ def _with_own_trees(policy: Policy, folder: Path, options: dict[str, Any]) -> Po
         return None
     try:
         return with_corpus(policy, folder, options.get("corpus"), options.get("encoding"))
-    except OtherCorpusError:
+    except OtherCorpusError as difference:
+        if not policy.task.examples:  # Its recipient may mean to check a published figure.
+            warn(f"{difference}, so it is played as another corpus")
         return None
 
 

@@ -87,8 +87,10 @@ def test_parse_tags_plain_text_and_keeps_a_tables_columns(cli, parser_run, tmp_p
     ]
     assert (second.metadata["item"], second.metadata["text"]) == ("7", "the old horse saw a zorb.")
     assert second[-2]["misc"] == {"SpaceAfter": "No"} and "2 of 2 sentences lack tags" in done.err
-    assert "for having no words: sentence 2" in done.err
-    assert "sentence 1: a sentence of 501 words" in cli("parse", "--run", parser_run, "a " * 501).err
+    assert "sentence 2: not parsed, because it has no words" in done.err
+    done = cli("parse", "--run", parser_run, "a " * 501, "the horse fell")
+    assert "sentence 1: not parsed, because a sentence of 501 words" in done.err
+    assert [{word["head"] for word in one} for one in conllu.parse(done.out)] == [{None}, {0, 2, 3}]
 
 
 def test_a_policy_plays_the_gymnasium_environment_as_it_plays_a_batch(parser_run):

@@ -9,7 +9,7 @@ import torch
 from filelock import FileLock
 
 import rllib_parse
-from rllib_parse import InputError
+from rllib_parse import InputError, InputWarning
 from rllib_parse.core.registry import built_in_families
 from rllib_parse.corpora.sources import SAMPLE
 from rllib_parse.training.config.files import presets, read_config
@@ -157,7 +157,7 @@ def test_an_export_has_no_trees_and_evaluates_against_the_recipients_corpus(trai
     results = rllib_parse.evaluate(export, corpus=tmp_path / "mine.mrg")
     assert [results[key] for key in KEYS] == [trained_run.results[key] for key in KEYS]
     (tmp_path / "mine.mrg").write_text("\n".join(lines[5:]))
-    with pytest.raises(InputError, match="lacks 3 of the 300 trees"):
+    with pytest.warns(InputWarning, match="lacks 3 of the 300 trees.*as another corpus"):
         rllib_parse.evaluate(export, corpus=tmp_path / "mine.mrg")
     assert rllib_parse.parse("the horse fell", run=export)[0]["tree"]
 

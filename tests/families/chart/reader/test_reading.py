@@ -8,7 +8,7 @@ import torch
 from torch.testing import assert_close
 
 import rllib_parse
-from rllib_parse import Grammar, InputError, InputWarning
+from rllib_parse import Grammar, InputError
 from rllib_parse.families.chart.models.site_layer import score_sites, score_sites_in_torch
 from tests.paths import ROOT
 
@@ -105,7 +105,7 @@ def test_the_users_columns_come_first_and_stay_text(cli, tmp_path):
         "7",
     ]
     assert "written as 'own_position'" in done.err
-    with pytest.warns(InputWarning), pytest.raises(InputError, match="would be lost"):
+    with pytest.raises(InputError, match="would be lost"):
         rllib_parse.read(tmp_path / "a.csv", grammar=HORSE, columns="a", out=tmp_path / "a.csv")
 
 
