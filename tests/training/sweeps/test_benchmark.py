@@ -148,8 +148,11 @@ def test_folds_are_trained_pooled_resumed_and_compared(ray_session, tmp_path, mo
     again = cli(*shlex.split(stored["command"])[1:], "--out", "a", "--resume", "--json").json()
     assert again["regret"] == pooled["regret"] and Path("a/seed0/results.json").stat().st_mtime_ns == before
 
-    assert "3 runs" in cli("benchmark", *flags, "--seed", 3, "--out", "b").out
-    [task] = cli("compare", "a", "b/benchmark.json", "--json").json()["tasks"].values()
+    assert "3 runs" in cli("benchmark", *flags, "--out", "a", "--resume").out
+    for fold in range(3):
+        other = {"fold": fold, "fold_count": 3, "seed": 3 + fold, "out": f"b/seed{3 + fold}"}
+        rllib_parse.train(algo="a2c", hidden_size=8, steps=1024, **other)
+    [task] = cli("compare", "a/benchmark.json", "b", "--json").json()["tasks"].values()
     assert task["better"] is None and task["low"] < 0 < task["high"] and Path("compare/curves.png").exists()
     assert "B is better" in cli("compare", "a", "oracle").out
     assert "no test sentence in common" in cli("compare", "a/seed0", "b/seed4").err
