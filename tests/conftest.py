@@ -25,8 +25,11 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*OUTSIDE, os.environ.ge
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("slow") and not os.environ.get("RLLIB_PARSE_TEST_SLOW"):
-        pytest.skip("set RLLIB_PARSE_TEST_SLOW=1 to run it")
+    for marker in ("slow", "thorough"):
+        if item.get_closest_marker(marker) and not os.environ.get(
+            name := f"RLLIB_PARSE_TEST_{marker.upper()}"
+        ):
+            pytest.skip(f"set {name}=1 to run it")
 
 
 @pytest.fixture(scope="session")

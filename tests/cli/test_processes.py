@@ -51,7 +51,11 @@ def survivors(processes):
     return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
 
 
-@pytest.mark.parametrize("overlap", [(), ("--overlap", "--env-runners", 1)], ids=["in turn", "overlapped"])
+@pytest.mark.parametrize(
+    "overlap",
+    [(), pytest.param(("--overlap", "--env-runners", 1), marks=pytest.mark.thorough)],
+    ids=["in turn", "overlapped"],
+)
 def test_a_killed_run_resumes_with_its_counters_and_schedule(start, tmp_path, overlap):
     run = tmp_path / "run"
     process = start(

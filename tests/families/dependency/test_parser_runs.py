@@ -143,7 +143,7 @@ def test_the_slides_table_is_one_sweep(ray_session, tmp_path):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_rllibs_own_runners_take_it_on_both_stacks(ray_session, tmp_path):
     results = rllib_parse.train(out=tmp_path, api_stack="modelv2", algo="ppo", steps=10_000, **SMALL)
     assert results["uas"] > 55

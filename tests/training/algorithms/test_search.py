@@ -93,7 +93,7 @@ def test_the_averaged_policy_is_the_mean_and_is_restored(ray_session, task, tmp_
     assert_close(restored.current_model().output.weight, seen[-1])
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_lols_runs_on_remote_runners_and_learners(ray_session, task):
     options = SMALL | {"algo": "lols", "steps": 512, "env_runners": 1, "learners": 2, "roll_out_horizon": 4}
     algorithm = algorithm_config(train_options(options), task).build_algo()

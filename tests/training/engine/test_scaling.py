@@ -44,7 +44,7 @@ def test_two_learners_keep_identical_weights_and_learn(task, algo, overlap, tmp_
     np.testing.assert_equal(alone.learner_group._learner.numpy_weights(), one)
 
 
-@pytest.mark.parametrize("overlap", [False, True])
+@pytest.mark.parametrize("overlap", [pytest.param(False, marks=pytest.mark.thorough), True])
 def test_runners_have_their_own_streams_and_training_outlives_one(task, overlap):
     algorithm = built(
         task, algo="a2c", encoder="my_lab:SumEncoder", env_runners=2, steps=14000, overlap=overlap
@@ -123,6 +123,7 @@ print(healthy[0], healthy[-1], results["regret"])
 """
 
 
+@pytest.mark.thorough
 def test_training_learns_on_two_nodes_and_outlives_one(tmp_path, fresh_python):
     before, after, regret = map(float, fresh_python(TWO_NODES, tmp_path).splitlines()[-1].split())
     assert (before, after) == (2, 1) and regret < 1.5

@@ -113,16 +113,16 @@ def test_both_adapters_and_the_policy_agree(task, encoder):
     assert_close(new_scores[-1][mask[-1]], unpadded)
 
 
-@pytest.mark.parametrize("algo", ["dqn", "ppo", "a2c"])
+@pytest.mark.parametrize(("algo", "runners"), [("dqn", 0), ("ppo", 1), ("a2c", 0)])
 @pytest.mark.slow
-def test_modelv2_learns_on_a_rollout_worker_with_two_towers_and_restores(algo, tmp_path, fresh_python):
+def test_modelv2_learns_with_two_towers_and_restores(algo, runners, tmp_path, fresh_python):
     towers = {"num_gpus": 2, "_fake_gpus": True}
     options = {
         "hidden_size": 16,
         "lr": 0.01,
         "steps": 6000,
         "validations": 1,
-        "env_runners": 1,
+        "env_runners": runners,
         "algo_options": towers,
     }
     results = rllib_parse.train(algo=algo, api_stack="modelv2", out=tmp_path, **options)

@@ -168,7 +168,7 @@ def test_optuna_and_asha_sweep_a_modelv2_agent(ray_session, tmp_path):
     assert rllib_parse.evaluate(tmp_path / "out")["regret"] == results["regret"]
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_sweep_takes_an_outside_encoder_to_remote_workers(ray_session, tmp_path):
     text = (
         SMALL
@@ -189,7 +189,7 @@ def test_population_based_training_replaces_a_poor_trial(ray_session, tmp_path):
     assert all(0.4 <= row["gamma"] <= 0.6 for row in rows)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_killed_sweep_resumes_from_a_bucket_without_repeating_finished_trials(bucket, tmp_path):
     from pyarrow import fs
 
