@@ -47,6 +47,11 @@ class BaseTask:
     def family(self) -> Family:
         return family_of(type(self))
 
+    @property
+    def chosen_by(self) -> dict[str, Any]:
+        """The keywords of `load_task`, but for the family."""
+        return {name: value for name, value in self.options.items() if name != "env"}
+
     def indices(self, split: str) -> list[int]:
         if split not in (*SPLITS, "all"):
             raise InputError(f"unknown split {split!r}: give {', '.join(SPLITS)} or all")

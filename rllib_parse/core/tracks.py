@@ -23,6 +23,10 @@ class Groups(Protocol):
     def episode_options(self) -> "type[Options]": ...
 
 
+def _within(group: "type[Options]", settings: Settings) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name in group.model_fields}
+
+
 @dataclass(frozen=True)
 class Track:
     """Once released, a track never changes. A change gets a new version."""
@@ -44,14 +48,15 @@ class Track:
         """For `train`."""
         return {**self.settings, "steps": next(iter(self.budgets.values()))}
 
+    def settings_in(self, group: "type[Options]") -> dict[str, Any]:
+        return _within(group, self.settings)
+
     def departures(self, family: Groups, options: Settings) -> list[str]:
         """Why a run with these options, some or all of `train`'s, is not listed under the track."""
         found = []
         for group in (family.task_options, family.episode_options):
-            fixed, given = (
-                group.checked({name: own[name] for name in own.keys() & group.model_fields.keys()})
-                for own in (self.settings, {**self.settings, **options})
-            )
+            fixed = group.checked(self.settings_in(group))
+            given = group.checked(_within(group, {**self.settings, **options}))
             for name, value in given:
                 if name not in HARMLESS and value not in self.choices.get(name, [getattr(fixed, name)]):
                     found.append(f"it has {name}={value!r}")

@@ -17,8 +17,7 @@ from rllib_parse.models.warm_start import carried_weights
 
 def task_like(own: BaseTask, changes: Mapping[str, object]) -> BaseTask:
     """A task chosen as `own` was, but for the changes."""
-    options = {name: value for name, value in own.options.items() if name != "env"}
-    return load_task(env=own.family, **{**options, **own.family.replaced_by(changes), **changes})
+    return load_task(env=own.family, **{**own.chosen_by, **own.family.replaced_by(changes), **changes})
 
 
 def evaluate_elsewhere(policy: Policy, task: BaseTask, split: str, per_sentence: bool = False) -> Evaluation:
@@ -46,10 +45,39 @@ def evaluate_elsewhere(policy: Policy, task: BaseTask, split: str, per_sentence:
 def evaluate_on_tests(policy: Policy, track: Track, per_sentence: bool = False) -> Evaluation:
     """The whole of each task that a track tests on."""
     family = policy.task.family
-    fixed = {name: one for name, one in track.settings.items() if name in family.task_options.model_fields}
+    fixed = track.settings_in(family.task_options)
     tasks = (load_task(env=family, **{**fixed, **test}) for test in track.tests)
     results = joined([evaluate_elsewhere(policy, task, "all", per_sentence) for task in tasks], family)
     results.update(split="test", trained_on=sum(part["trained_on"] for part in results["by_task"].values()))
+    return results
+
+
+def evaluate_on_track(
+    policy: Policy,
+    track: Track,
+    stored: Mapping[str, object],
+    split: str,
+    per_sentence: bool,
+    changes: Mapping[str, object],
+) -> Evaluation:
+    """Any run is played on the track's sentences, under its rules. It is listed if it was trained so too."""
+    family = policy.task.family
+    departures = track.departures(family, stored) if stored else ["its training is not on record"]
+    departures += ["it was played on other sentences"] * bool(changes or split != "test")
+    is_own = stored.get("track") == track.name and not changes
+    if not is_own:
+        rules = family.episode_options.checked(track.settings_in(family.episode_options))
+        policy = replace(policy, episode_options=rules)
+    if track.tests and split == "test" and not changes:
+        results = evaluate_on_tests(policy, track, per_sentence)
+    elif is_own:
+        results = evaluate_policy(policy, split, per_sentence)
+    else:
+        own = family.task_options.checked(policy.task.chosen_by)
+        kept = {name: one for name, one in own if one in track.choices.get(name, ())}
+        task = load_task(env=family, **{**track.settings_in(family.task_options), **kept, **changes})
+        results = evaluate_elsewhere(policy, task, split, per_sentence)
+    results["track"] = track.verdict(departures)
     return results
 
 

@@ -40,7 +40,7 @@ def with_corpus(policy: Policy, folder: Path, corpus: object, encoding: str | No
     else:
         with reading(folder / CHECKSUMS) as data:
             checksums = json.loads(data)
-    chosen_by = {name: one for name, one in policy.task.options.items() if name not in ("corpus", "env")}
+    chosen_by = {name: one for name, one in policy.task.chosen_by.items() if name != "corpus"}
     chosen_by |= {"encoding": encoding} if encoding else {}
     offered = load_task(corpus, env=policy.task.family, **chosen_by)
     by_checksum = dict(zip(offered.checksums(), offered.examples, strict=True))

@@ -2,7 +2,6 @@
 
 import pickle
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +9,10 @@ from rllib_parse.core.errors import InputError, warn
 from rllib_parse.core.files import StrPath, naming, reading
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.run_files import POOLED, stored_options
-from rllib_parse.core.task import BaseTask, load_task
-from rllib_parse.core.tracks import Track
+from rllib_parse.core.task import BaseTask
 from rllib_parse.evaluation.agents import evaluate_policy
-from rllib_parse.evaluation.elsewhere import evaluate_elsewhere, evaluate_on_tests, task_like
+from rllib_parse.evaluation.elsewhere import evaluate_elsewhere, evaluate_on_track, task_like
 from rllib_parse.evaluation.functions import evaluate_function
-from rllib_parse.evaluation.records import Evaluation
 from rllib_parse.evaluation.result_files import pooled_figures, read_result
 from rllib_parse.models.export import OtherCorpusError, with_corpus
 from rllib_parse.models.policy import Policy, find_policy, load_policy
@@ -56,7 +53,7 @@ def evaluate(
     stored = stored_options(folder) if run.holds_run() else {}
     usual = stored.get("track") if split == "test" and not options else None
     if chosen := policy.task.family.track_named(track or usual):
-        return _on_track(policy, chosen, stored, split, per_sentence, options)
+        return evaluate_on_track(policy, chosen, stored, split, per_sentence, options)
     if options:
         if not (own := _with_own_trees(policy, folder, options)):
             return evaluate_elsewhere(policy, _other_task(policy, options), split, per_sentence)
@@ -82,39 +79,6 @@ def _other_task(policy: Policy, options: dict[str, Any]) -> BaseTask:
     if not (policy.task.examples or "corpus" in options):
         raise InputError(f"an export holds no trees. Give a corpus, such as its own ({policy.task.name})")
     return task_like(policy.task, options)
-
-
-def _on_track(
-    policy: Policy,
-    track: Track,
-    stored: dict[str, Any],
-    split: str,
-    per_sentence: bool,
-    changes: dict[str, Any],
-) -> Evaluation:
-    """Any run is played on the track's sentences, under its rules. It is listed if it was trained so too."""
-    family = policy.task.family
-    departures = track.departures(family, stored) if stored else ["its training is not on record"]
-    departures += ["it was played on other sentences"] * bool(changes or split != "test")
-    rules = {name: one for name, one in track.settings.items() if name in family.episode_options.model_fields}
-    is_own = stored.get("track") == track.name and not changes
-    if not is_own:
-        policy = replace(policy, episode_options=family.episode_options.checked(rules))
-    if track.tests and split == "test" and not changes:
-        results = evaluate_on_tests(policy, track, per_sentence)
-    elif is_own:
-        results = evaluate_policy(policy, split, per_sentence)
-    else:
-        own = family.task_options.checked(
-            {name: one for name, one in policy.task.options.items() if name != "env"}
-        )
-        kept = {name: one for name, one in own if one in track.choices.get(name, ())}
-        settings = {
-            name: one for name, one in {**track.settings, **kept, **changes}.items() if name not in rules
-        }
-        results = evaluate_elsewhere(policy, load_task(env=family, **settings), split, per_sentence)
-    results["track"] = track.verdict(departures)
-    return results
 
 
 def open_policy(folder: Path, trust_pickle: bool = False) -> Policy:
