@@ -8,12 +8,14 @@ from pydantic import model_validator
 from rllib_parse.core.common_options import TABLE, ModelOptions
 from rllib_parse.core.options import option
 
+CUE_GROUPS = ("wanted", "lookahead", "known")
+
 
 class ChartModelOptions(ModelOptions):
     shaping: ClassVar[tuple[str, ...]] = (*ModelOptions.shaping, "inputs")
 
     encoder: str = option(
-        "gru", "rnn, gru, lstm, birnn, bigru, bilstm, attention, boundary, reader, or module:Class."
+        "gru", "rnn, gru, lstm, birnn, bigru, bilstm, attention, boundary, messages, reader, or module:Class."
     )
     inputs: Literal["cues", "paper"] = option("cues", "How edges and actions become vectors.")
     without_cues: tuple[Literal["wanted", "lookahead", "known"], ...] = option(
@@ -23,7 +25,7 @@ class ChartModelOptions(ModelOptions):
     def idle_options(self) -> Iterator[tuple[str, str]]:
         yield from super().idle_options()
         if ":" not in self.encoder:
-            users = {"dropout": ("boundary", "reader"), "without_cues": ("boundary",)}
+            users = {"dropout": ("boundary", "messages", "reader"), "without_cues": ("boundary",)}
             idle = [name for name, own in users.items() if self.encoder not in own]
             for name in [*idle, *["inputs", "vectors"] * (self.encoder == "reader")]:
                 if name in type(self).model_fields:
@@ -31,14 +33,15 @@ class ChartModelOptions(ModelOptions):
 
     @property
     def uses_cues(self) -> bool | None:
-        if self.encoder == "boundary":
-            return len(set(self.without_cues)) < 3
+        if self.encoder in ("boundary", "messages"):
+            return self.encoder == "boundary" and set(self.without_cues) != set(CUE_GROUPS)
         has_cues = self.encoder == "reader" or (self.inputs == "cues" and self.encoder != TABLE)
         return None if ":" in self.encoder else has_cues
 
     def describe(self, has_given_vectors: bool) -> str:
         vectors = "given" if has_given_vectors else "seeded stand-in"
-        inputs = f"the paper's inputs, {vectors} word vectors" if self.inputs == "paper" else "cues"
+        cues = "no cues" if self.uses_cues is False else "cues"
+        inputs = f"the paper's inputs, {vectors} word vectors" if self.inputs == "paper" else cues
         return f"{self.encoder} ({self.hidden_size} units, {inputs})"
 
 
