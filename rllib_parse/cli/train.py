@@ -29,6 +29,9 @@ def flag_groups(family: Family) -> Groups:
         "PPO and A2C": fields_of(learning.PolicyGradientOptions),
         "DQN": fields_of(learning.QLearningOptions),
         "LOLS and DAgger": fields_of(learning.SearchOptions),
+        "Hindsight, which also takes --cost-loss, --free-weight and the replay's size and ratio": fields_of(
+            learning.HindsightOptions
+        ),
         "Budget and resources (these may change on --resume)": fields_of(RunOptions),
     }
 

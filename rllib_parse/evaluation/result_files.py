@@ -33,7 +33,9 @@ from rllib_parse.evaluation.summary import summarise
 
 Result = dict[str, Any]
 Run = dict[str, Any]  # Its `figures` and `records`, as an `Evaluation` has them, and its `training`.
-TEACHERS = {"dagger": True, "lols": True, "dqn": False, "ppo": False, "a2c": False, "tabular": False}
+TEACHERS = {"dagger": True, "lols": True} | dict.fromkeys(
+    ("dqn", "ppo", "a2c", "tabular", "hindsight"), False
+)
 
 
 def write_result(

@@ -2,6 +2,7 @@
 
 from rllib_parse.training.algorithms.a2c import A2C
 from rllib_parse.training.algorithms.dqn import DQN
+from rllib_parse.training.algorithms.hindsight import Hindsight
 from rllib_parse.training.algorithms.lols import LOLS, DAgger
 from rllib_parse.training.algorithms.ppo import PPO
 from rllib_parse.training.algorithms.tabular import Tabular
@@ -13,4 +14,5 @@ ALGORITHMS: dict[str, type] = {
     "tabular": Tabular,
     "lols": LOLS,
     "dagger": DAgger,
+    "hindsight": Hindsight,
 }

@@ -54,5 +54,16 @@ class SearchOptions(Options):
     roll_out_horizon: int | None = option(None, "LOLS: the most steps of a roll-out; 0 for no limit.", ge=0)
 
 
-class LearningOptions(SearchOptions, QLearningOptions, PolicyGradientOptions, CommonLearningOptions):
+class HindsightOptions(Options):
+    ppo_fraction: float | None = option(
+        None, "The last share of the budget, which PPO takes over.", ge=0, le=1
+    )
+    temperature: float | None = option(None, "Divides the scores that it samples from, at first.", gt=0)
+    max_cost: float | None = option(None, "The most that one mistake counts. A wasted edge is 0.25.", gt=0)
+    lessons_per_episode: int | None = option(None, "The most states that are kept of one episode.", ge=1)
+
+
+class LearningOptions(
+    HindsightOptions, SearchOptions, QLearningOptions, PolicyGradientOptions, CommonLearningOptions
+):
     pass

@@ -25,6 +25,7 @@ class RunOptions(Options):
     episodes: int | None = option(None, "A budget of episodes.", ge=1)
     minutes: float | None = option(None, "A budget of training time, which no seed makes repeatable.", gt=0)
     validations: int = option(10, "How many times to play the validation split.", ge=0)
+    test: bool = option(True, "Play the test split at the end. Without it, the results are on validation.")
     checkpoint_seconds: float = option(20, "The time between checkpoints.", ge=0)
     env_runners: int = option(0, "Remote runners; 0 samples in this process.", ge=0)
     learners: int = option(0, "Remote learners; 0 learns in this process.", ge=0)
@@ -77,7 +78,9 @@ class RunOptions(Options):
 
 
 class AgentOptions(Options):
-    algo: str = option("dqn", "The algorithm: dqn, ppo, a2c, tabular, lols, dagger, or module:Class.")
+    algo: str = option(
+        "dqn", "The algorithm: dqn, ppo, a2c, tabular, lols, dagger, hindsight, or module:Class."
+    )
     api_stack: Literal["rlmodule", "modelv2"] = option("rlmodule", "RLlib's current stack, or its older one.")
     seed: int = option(0, "The training seed.", ge=0, lt=2**31)
     train_step_limit: int = option(128, "Cut training episodes short here; 0 for never.", ge=0)
@@ -119,7 +122,10 @@ class TrainOptions(RunOptions, LearningOptions, AgentOptions, ModelOptions, Corp
     def verdict(self) -> dict[str, Any] | None:
         """Whether the run is listed under its track, and if not, why."""
         track = self.family.track_named(self.track)
-        return track.verdict(track.departures(self.family, self.model_dump())) if track else None
+        if not track:
+            return None
+        untested = [] if self.test else ["it is not tested"]
+        return track.verdict(track.departures(self.family, self.model_dump()) + untested)
 
     def warn_of_departures(self) -> None:
         if (verdict := self.verdict) and not verdict["listed"]:

@@ -74,6 +74,10 @@ class ArrayConfig(AlgorithmConfig):
         """Whether runners hand over whole episodes, rather than each round's steps."""
         return False
 
+    @property
+    def sampling_env_config(self) -> dict[str, Any]:
+        return self.env_config
+
     def collector(self, env: PackedEnv, model: Model, stream: np.random.Generator) -> Collector:
         return (OffPolicyCollector if self.overlap and self.is_on_policy else Collector)(
             env, model, self.num_envs_per_env_runner, stream

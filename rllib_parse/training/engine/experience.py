@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
+from rllib_parse.core.hindsight import Lesson
 from rllib_parse.core.protocol import PackedEnv, Trajectory
 from rllib_parse.models.interface import Model, RewardModel
 from rllib_parse.models.transfer import upload
@@ -46,6 +47,15 @@ def split_evenly(fragments: Sequence[Fragment], hands: int) -> list[list[Fragmen
 
 def weighted_mean(values: Tensor, importance: Tensor | None) -> Tensor:
     return (values if importance is None else values * importance).mean()
+
+
+class States:
+    """A minibatch of lessons, with their observations rebuilt. `costs` is [candidates]."""
+
+    def __init__(self, lessons: Sequence[Lesson], env: PackedEnv, model: Model) -> None:
+        self.batch = model.tensors(env.replay([lesson.trajectory for lesson in lessons]))
+        costs = np.concatenate([lesson.costs for lesson in lessons])
+        self.costs: Tensor = upload({"costs": costs}, model.device)["costs"]
 
 
 class Steps:

@@ -16,7 +16,7 @@ from rllib_parse.core.registry import make_packed
 from rllib_parse.models.interface import Model, Scores
 from rllib_parse.models.transfer import download
 from rllib_parse.models.weights import numpy_weights
-from rllib_parse.training.engine.experience import Fragment, Steps
+from rllib_parse.training.engine.experience import Fragment, States, Steps
 from rllib_parse.training.engine.module import PACKED
 
 Minibatches = Sequence[Sequence[Fragment]]
@@ -69,12 +69,12 @@ class ArrayLearner(TorchLearner):
     def compute_loss_for_module(self, *, batch: Any, **_: Any) -> Tensor:
         return self.loss(batch)
 
-    def score(self, steps: Steps, values: bool = False) -> Scores:
+    def score(self, steps: Steps | States, values: bool = False) -> Scores:
         """The forward pass to learn from. Going through the module shares gradients among learners."""
         self.model.train()
-        given = {PACKED: steps.batch, "values": values, "reward_inputs": steps.reward_inputs}
+        given = {PACKED: steps.batch, "values": values, "reward_inputs": getattr(steps, "reward_inputs", {})}
         outputs = self.module[DEFAULT_MODULE_ID].forward_train(given)
-        if appraisal := outputs.pop("appraisal", None):
+        if (appraisal := outputs.pop("appraisal", None)) and isinstance(steps, Steps):
             steps.learned_rewards, self._reward_loss = appraisal.rewards, appraisal.loss
             self.log(reward_loss=appraisal.loss, learned_reward=appraisal.rewards[steps.state + 1].mean())
         return Scores(**outputs)

@@ -36,7 +36,7 @@ class ArrayEnvRunner(EnvRunner):
         super().__init__(config=config, **keywords)
         if self.worker_index:
             torch.set_num_threads(max(1, int(config.num_cpus_per_env_runner)))
-        self.env = make_packed(config.env, **config.env_config)
+        self.env = make_packed(config.env, **config.sampling_env_config)
         self.model = model_of(config.model_settings)
         self._collector: Collector | None = None
         self._snapshot: dict[str, Any] | None = None

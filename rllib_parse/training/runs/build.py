@@ -10,7 +10,9 @@ from ray.rllib.algorithms.impala import IMPALA
 
 from rllib_parse.core.common_options import TABLE
 from rllib_parse.core.errors import InputError, warn
+from rllib_parse.core.hindsight import LooksBack
 from rllib_parse.core.options import Options, find_class, nearest
+from rllib_parse.core.protocol import PackedEnv
 from rllib_parse.core.registry import make_packed
 from rllib_parse.core.task import BaseTask
 from rllib_parse.models.building import model_class
@@ -18,8 +20,9 @@ from rllib_parse.models.interface import RewardModel
 from rllib_parse.models.policy import Policy
 from rllib_parse.models.warm_start import carried_weights
 from rllib_parse.training.algorithms.catalogue import ALGORITHMS
+from rllib_parse.training.algorithms.hindsight import HindsightConfig
 from rllib_parse.training.algorithms.lols import DAggerConfig
-from rllib_parse.training.config.learning import LearningOptions
+from rllib_parse.training.config.learning import LearningOptions, PolicyGradientOptions
 from rllib_parse.training.config.options import TrainOptions
 from rllib_parse.training.engine.array_config import ArrayConfig
 from rllib_parse.training.engine.devices import check_unshared
@@ -70,7 +73,9 @@ def algorithm_config(
         task.family.env_id,
         env_config={"task": task, "step_limit": options.train_step_limit or None, **episode},
     )
-    make_packed(config.env, **config.env_config)  # Whatever it refuses, it refuses before Ray starts.
+    env = make_packed(config.env, **config.env_config)  # Whatever it refuses, it refuses before Ray starts.
+    if isinstance(config, HindsightConfig):
+        _check_hindsight(config, env, model_kind)
     model_options = options.part(task.family.model_options)
     model = model_options.model_dump(exclude={"encoder"} if options.algo == "tabular" else None)
     if start:
@@ -104,6 +109,15 @@ def algorithm_config(
     except ValueError as error:
         raise InputError(str(error).partition("\n")[0]) from error
     return config
+
+
+def _check_hindsight(config: HindsightConfig, env: PackedEnv, model_kind: type) -> None:
+    if not isinstance(env, LooksBack) or issubclass(model_kind, RewardModel):
+        raise InputError("hindsight needs an environment that can look back on an episode, such as the chart")
+    if config.env_config.get("target") == "gold":
+        raise InputError("hindsight learns to find any parse, and the target here is the gold tree")
+    if not config.replay_capacity:
+        raise InputError("hindsight learns from the states that it keeps: give a --replay-capacity above 0")
 
 
 def _algorithms(is_modelv2: bool) -> dict[str, type]:
@@ -155,6 +169,9 @@ def _warn_of_idle_settings(config: AlgorithmConfig, options: TrainOptions) -> No
         "value_coeff": (options.algo in ("dqn", "tabular"), f"with {options.algo}"),
         **dict.fromkeys(("td_loss", "grad_clip"), (options.algo == "tabular", "with a look-up table")),
     }
+    if known.ppo_fraction == 0:
+        ppo_only = "gamma", "td_lambda", "value_coeff", *PolicyGradientOptions.model_fields
+        conditions |= dict.fromkeys(ppo_only, (True, "without --ppo-fraction"))
     for name, (is_idle, reason) in conditions.items():
         if is_idle and getattr(options, name) not in (None, getattr(usual, ATTRIBUTES.get(name, name), None)):
             warn(f"--{name.replace('_', '-')} has no effect {reason}")

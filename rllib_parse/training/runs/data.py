@@ -30,9 +30,10 @@ def run_data_key(options: TrainOptions) -> str:
 
 
 def wanted_splits(options: TrainOptions) -> list[Split]:
-    if options.fold is not None:
-        return list(SPLITS)
-    return [split for split, share in zip(SPLITS, options.shares, strict=True) if share or split == "train"]
+    """The run's results are on the last of them."""
+    shares = dict(zip(SPLITS, options.shares, strict=True)) | {"train": 1}
+    present = [split for split in SPLITS if shares[split] or options.fold is not None]
+    return [split for split in present if options.test or split != "test"]
 
 
 def read_run_data(options: TrainOptions, task: BaseTask | None = None) -> RunData:

@@ -104,7 +104,10 @@ def _test_and_record(
         algorithm.policy(),
         options.family.track_named(options.track),
     )
-    results = evaluate_on_tests(policy, track) if track and track.tests else evaluate_policy(policy, split)
+    if track and track.tests and options.test:
+        results = evaluate_on_tests(policy, track)
+    else:
+        results = evaluate_policy(policy, split)
     results.update({"track": options.verdict} if track else {})
     results["training"] = {
         "steps": counters.steps,

@@ -7,7 +7,7 @@ from typing import Any
 from rllib_parse.core.errors import InputError
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.run_files import RESULTS
-from rllib_parse.training.config.options import train_options
+from rllib_parse.training.config.options import TrainOptions, train_options
 from rllib_parse.training.runs.data import RunData, read_run_data, run_data_key
 from rllib_parse.training.runs.folder import RunFolder
 from rllib_parse.training.runs.run import resumed_options, train
@@ -21,15 +21,18 @@ def train_all(
     for name, settings in plan.items():
         options, run = train_options(settings), RunFolder(folder / name)
         options.warn_of_idle_options(options.family.defaults)
-        is_same = (
-            run.holds_run()
-            and resumed_options(run, options, settings).budget == train_options(run.options()).budget
-        )
-        if not (is_same and (run.path / RESULTS).exists()):
+        if not _is_finished(run, options, settings):
             if (key := run_data_key(options)) not in materials:
                 materials[key] = read_run_data(options)
             pending[name] = settings, materials[key]
     return dict.fromkeys(plan, "finished") | (_run_all(folder, pending, cpus, address) if pending else {})
+
+
+def _is_finished(run: RunFolder, options: TrainOptions, settings: dict[str, Any]) -> bool:
+    if not run.holds_run():
+        return False
+    wanted, stored = resumed_options(run, options, settings), train_options(run.options())
+    return (wanted.budget, wanted.test) == (stored.budget, stored.test) and (run.path / RESULTS).exists()
 
 
 def _train_one(

@@ -23,7 +23,7 @@ class Trial(tune.Trainable):
         self.plan, self.materials, self.algorithms = plan, materials, []
         options = train_options(plan.settings(config))
         for seed in range(options.seed, options.seed + plan.options.seeds):
-            own = options.model_copy(update={"seed": seed, "validations": 0})
+            own = options.model_copy(update={"seed": seed, "validations": 0, "test": False})
             built = algorithm_config(own, *materials[run_data_key(options)])
             use_gpus(built, own, _learner_gpus(own) if own.learners else _own_gpus(own))
             if own.budget.steps:

@@ -87,8 +87,9 @@ def test_the_corrected_returns_give_v_traces_targets(drawn, lambda_):
     [
         ("dqn", {"steps": 12000, "lr": 0.01}),
         ("a2c", {"steps": 12000, "lr": 0.01, "max_lag": 1}),
-        ("dagger", {"steps": 12000, "lr": 0.01, "max_lag": 5}),
-        ("lols", {"steps": 4096}),
+        ("hindsight", {"steps": 6000, "lr": 0.01, "max_lag": 5}),
+        pytest.param("dagger", {"steps": 12000, "lr": 0.01, "max_lag": 5}, marks=pytest.mark.thorough),
+        pytest.param("lols", {"steps": 4096}, marks=pytest.mark.thorough),
     ],
 )
 def test_each_algorithm_learns_within_its_lag_and_its_budget(ray_session, task, algo, options):
@@ -134,7 +135,7 @@ def test_training_goes_on_while_a_validation_is_stuck(ray_session, task):
     algorithm = configured(task, algo="dagger", validations=10_000, steps=10**7).build_algo()
     assert not algorithm.train()["validated"]
     while not (result := algorithm.train())["validated"]:
-        time.sleep(0.2)
+        time.sleep(1)
     assert 0 < result["validation_at"] < result["steps"] and result["validation_regret"] >= 0
 
     validator = ray.get(algorithm._background._actor.__ray_call__.remote(lambda _: os.getpid()))
@@ -145,7 +146,7 @@ def test_training_goes_on_while_a_validation_is_stuck(ray_session, task):
         os.kill(validator, signal.SIGKILL)
     assert not any(one["validated"] for one in results[1:]) and results[-1]["steps"] > result["steps"]
     while not (later := algorithm.train())["validated"]:
-        time.sleep(0.2)
+        time.sleep(1)
     assert later["validation_at"] > results[-1]["steps"]
     algorithm.stop()
 

@@ -23,10 +23,11 @@ OWN_RUNNERS = {
     ),
     "ppo": (None, {"algo": "ppo", "batch_size": 8, "epochs": 2}),
     "lols": (None, {"algo": "lols", "train_step_limit": 6, "steps": 16, "rollout_length": 2}),
+    "hindsight": (None, {"algo": "hindsight", "encoder": "messages", "batch_size": 8, "steps": 96}),
     "dependency": ("best", {"env": "dependency"}),
     "reader": ("reader", {}),
     "paper": ("paper-ac", {"encoder": "bilstm", "train_step_limit": 8}),
-    **{name: (None, {"algo": "a2c", "encoder": name}) for name in set(NEURAL) - {"reader", "boundary"}},
+    **{name: (None, {"algo": "a2c", "encoder": name}) for name in ("gru", "bilstm", "attention")},
 }
 AT_ONCE = {"min_sample_timesteps_per_iteration": 32, "min_time_s_per_iteration": 0}
 MODELV2 = {"api_stack": "modelv2", "batch_size": 16, "algo_options": AT_ONCE | {"train_batch_size": 16}}

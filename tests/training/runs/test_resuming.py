@@ -23,7 +23,8 @@ def weights(run):
         {"algo": "dqn", "replay_ratio": 0.7},
         {"algo": "dagger", "encoder": "boundary", "dropout": 0.2},
         {"algo": "ppo", "env": "dependency", "dropout": 0.2},
-        pytest.param({"algo": "a2c", "env_runners": 1, "learners": 1}, marks=pytest.mark.slow),
+        {"algo": "hindsight", "encoder": "boundary", "ppo_fraction": 0.2, "rollout_length": 32},
+        pytest.param({"algo": "a2c", "env_runners": 1, "learners": 1}, marks=pytest.mark.thorough),
     ],
     ids=lambda settings: settings["algo"],
 )

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -15,6 +16,7 @@ from benchmarks import leaderboard
 from rllib_parse import InputError, InputWarning
 from rllib_parse.evaluation.result_files import read_result
 from rllib_parse.families.chart.env import sentence
+from rllib_parse.families.chart.env.packed import PackedChartEnv
 from rllib_parse.families.chart.tracks import TRACKS
 from rllib_parse.training.config.files import read_config
 from rllib_parse.training.config.options import train_options
@@ -95,6 +97,52 @@ def test_an_agent_on_sparse_cannot_reach_the_oracle_the_forest_or_usefulness(
     trained = {tuple(task.grammar.encode(task.examples[one].words)) for one in task.indices("train")}
     assert any(built) and trained.isdisjoint(built)
     assert results["regret"] > 0 and results["baselines"]["planner"]["regret"] == 2
+
+
+def test_transfer_plays_every_rung_of_another_corpus_unless_the_run_is_untested(
+    ray_session, tmp_path, monkeypatch, cli
+):
+    tests = tuple({"corpus": "sample", "height": height, "max_height": None} for height in (4, 5))
+    small = replace(
+        TRACKS["transfer"],
+        settings={"corpus": "sample", "shares": (80, 20, 0), "height": 4},
+        tests=tests,
+        budgets={"small": 1024},
+    )
+    monkeypatch.setitem(TRACKS, "transfer", small)
+    flags = "--track", "transfer", "--algo", "dagger", "--hidden-size", 8, "--out", tmp_path, "--json"
+    untested = cli("train", *flags, "--no-test").json()
+    assert untested["split"] == "validation" and untested["track"]["departures"] == ["it is not tested"]
+    found = cli("train", *flags, "--resume", "--test").json()
+    again = cli("evaluate", tmp_path, "--track", "transfer", "--json").json()
+    parts = found["by_task"]
+    assert list(parts) == ["sample, height 4", "sample, height 5"] and found["track"]["listed"]
+    regrets, counts = ([part[name] for part in parts.values()] for name in ("regret", "episodes"))
+    assert again["regret"] == found["regret"] == pytest.approx(np.average(regrets, weights=counts))
+    assert counts[1] == 300 and found["trained_on"] >= counts[0] - untested["episodes"]
+
+
+def test_any_run_is_played_on_a_track_and_says_why_it_is_not_listed(trained_run):
+    with pytest.warns(InputWarning, match="were trained on"):
+        found = rllib_parse.evaluate(trained_run.path, track="sparse", corpus="sample", height=4)
+    assert found["episodes"] == len(rllib_parse.load_task(height=4, fold=0).indices("test"))
+    assert found["baselines"]["random"]["regret"] < trained_run.results["baselines"]["random"]["regret"]
+    assert "it has oracle=True" in found["track"]["departures"]
+
+
+def test_an_untested_run_never_plays_a_test_sentence(ray_session, tmp_path, monkeypatch, cli):
+    played, prepare = set(), PackedChartEnv._prepare
+    monkeypatch.setenv("RLLIB_PARSE_CACHE", str(tmp_path / "cache"))  # So that the baselines are played too.
+    monkeypatch.setattr(
+        PackedChartEnv,
+        "_prepare",
+        lambda env, one: (played.add(env.task.examples[one].split), prepare(env, one))[1],
+    )
+    done = cli(
+        "train", "--algo", "a2c", "--hidden-size", 8, "--steps", 512, "--no-test", "--out", tmp_path / "run"
+    )
+    assert played == {"train", "validation"} and "validation sentences" in done.out
+    assert json.loads((tmp_path / "run/results.json").read_text())["split"] == "validation"
 
 
 def test_the_treebank_track_builds_no_forest(ray_session, tmp_path, monkeypatch, cli):

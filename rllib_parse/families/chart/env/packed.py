@@ -10,6 +10,7 @@ import numpy as np
 
 from rllib_parse.core.base_env import BasePackedEnv, check_choices
 from rllib_parse.core.common_options import PlayOptions
+from rllib_parse.core.hindsight import Lesson
 from rllib_parse.core.metrics import episode_metrics
 from rllib_parse.core.options import option
 from rllib_parse.core.packed import Packed
@@ -23,6 +24,7 @@ from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.kernels import packing, stepping
 from rllib_parse.families.chart.kernels.edges import Action
 from rllib_parse.families.chart.kernels.forest import Forest
+from rllib_parse.families.chart.kernels.hindsight import hindsight_costs
 from rllib_parse.families.chart.kernels.readout import read_tree
 from rllib_parse.families.chart.treebank.evalb import EVALB_TALLIES, evalb_tallies
 from rllib_parse.families.chart.treebank.scores import BRACKET_TALLIES, bracket_tallies
@@ -109,6 +111,17 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
         for slot in () if self.options.oracle else slots.tolist():
             self.playing(slot).require_oracle()
         return stepping.reference_costs(self.pool, slots)
+
+    def lessons(self, trajectory: Trajectory, steps: np.ndarray) -> list[Lesson]:
+        check_trajectories([trajectory])
+        example, choices = trajectory.example, trajectory.choices.astype(np.int32, copy=False)
+        found = hindsight_costs(
+            self.pool, self.grammar.tables, self.prepared(example).symbols, choices, steps
+        )
+        return [
+            Lesson(Trajectory(example, choices[:step], step), costs)
+            for step, costs in zip(steps.tolist(), found, strict=False)
+        ]
 
     def metrics(self, slot: int, detailed: bool = False) -> dict[str, float]:
         """A sentence with no parse has no optimal return, and so no regret: both are NaN."""

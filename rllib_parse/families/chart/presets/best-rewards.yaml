@@ -5,10 +5,13 @@ hidden_size: 48
 lr: 0.005
 average_fraction: 0.3
 cases:
-  - {when: {track: paper, height: 5}, algo: ppo, validations: 5}
-  - {when: {track: paper}, validations: 5}
-  - {when: {track: transfer}, validations: 5}
-  - {when: {track: sparse}, algo: ppo, gamma: 0.99, td_lambda: 0.95, validations: 5}
+  - &low {when: {track: sparse, height: 5}, algo: hindsight, dropout: 0.25, weight_decay: 0.1, validations: 5}
+  - &high {when: {track: sparse}, algo: hindsight, dropout: 0.1, temperature: 2.5, validations: 5}
+  # A wasted edge costs three times as much on these, so a failed scan must count for less beside it.
+  - {<<: *low, when: {track: paper, height: 4}, max_cost: 0.67}
+  - {<<: *low, when: {track: paper, height: 5}, max_cost: 0.67}
+  - {<<: *high, when: {track: paper}, max_cost: 0.67}
+  - {<<: *high, when: {track: transfer}, max_cost: 0.67, height: 4, max_height: 8, envs_per_runner: 4, rollout_length: 48, validations: 2}
   - when: {track: treebank}
     encoder: reader
     hidden_size: 192

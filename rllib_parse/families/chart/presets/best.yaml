@@ -7,8 +7,9 @@ cases:
   - {when: {track: paper, height: 5}, dropout: 0.2, cost_loss: logistic, validations: 5}
   - {when: {track: paper, height: 6}, dropout: 0.4, weight_decay: 0.3, validations: 5}
   - {when: {track: paper}, dropout: 0.1, validations: 5}
-  - {when: {track: transfer}, dropout: 0.1, validations: 5}
-  - {when: {track: sparse}, algo: ppo, lr: 0.005, gamma: 0.99, td_lambda: 0.95, validations: 5}
+  - {when: {track: transfer}, height: 4, max_height: 8, dropout: 0.1, validations: 2}
+  - {when: {track: sparse, height: 5}, algo: hindsight, dropout: 0.25, weight_decay: 0.1, validations: 5}
+  - {when: {track: sparse}, algo: hindsight, dropout: 0.1, temperature: 2.5, validations: 5}
   - when: {track: treebank}
     encoder: reader
     hidden_size: 192
