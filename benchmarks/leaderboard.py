@@ -71,6 +71,9 @@ def page() -> str:
 if __name__ == "__main__":
     PAGE.write_text(page(), encoding="utf-8")
     for name, track in TRACKS.items():
-        agents = {one["label"]: one for one in listed_results(name) if "command" in one}
+        agents: dict[str, Result] = {}
+        for one in listed_results(name):  # An agent may have a file for each height.
+            if any(run.get("curve") for task in one["tasks"].values() for run in task["runs"]):
+                agents.setdefault(one["label"], {"tasks": {}})["tasks"] |= one["tasks"]
         if agents and not track.tests:  # Otherwise its curves are of one task, and its results of others.
             draw_curves(agents, track.headline, ROOT / f"docs/images/{name}-curves.png")

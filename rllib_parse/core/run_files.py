@@ -25,6 +25,7 @@ SHARED_IMPLIED_OPTIONS = {
     "overlap": False,
     "device": "auto",
     "fold_count": 5,
+    "test": True,
 }
 
 
