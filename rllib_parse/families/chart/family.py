@@ -34,6 +34,7 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
         "grammar_from": "all",
         "factored": False,
         "without_cues": [],
+        "rule_dropout": 0.0,
         "target": "forest",
         "reading": "free",
         "word_budget": 100,

@@ -81,7 +81,7 @@ class BoundaryEncoder(GrammarEncoder, Preparing):
         if options.inputs != "cues":
             raise InputError("the boundary encoder has inputs of its own: leave out --inputs")
         size, self.grammar, self.dropout = options.hidden_size, grammar, options.dropout
-        self.state_size = 2 * size
+        self.state_size, self.rule_dropout = 2 * size, options.rule_dropout
         self.corners, self.roles = corner_tables(grammar)[0], word_roles(grammar)
         self.kept = np.array([group not in options.without_cues for group, _ in BOUNDARY_CUES.values()])
         self.looks_ahead = "lookahead" not in options.without_cues
@@ -143,6 +143,8 @@ class BoundaryEncoder(GrammarEncoder, Preparing):
         at_start, at_end = (dense_product(dropped, half.T) for half in self.ends.weight.chunk(2))
         cues = sparse_product(inputs["cues"], self.cue_hidden, inputs["cue_count"])
         forms = sparse_product(inputs["forms"], self.symbols().flatten(0, 1), inputs["form_count"])
+        if self.rule_dropout:  # A rare rule is only ever seen as a mistake, so the cues must do without it.
+            forms = forms * dropout(forms.new_ones(len(forms), 1), self.rule_dropout, self.training)
         terms = [
             Term(dense_product(cues.relu_(), self.cue_output), inputs["cue_index"]),
             Term(self._dropped(forms), inputs["form_index"]),

@@ -21,11 +21,15 @@ class ChartModelOptions(ModelOptions):
     without_cues: tuple[Literal["wanted", "lookahead", "known"], ...] = option(
         (), "Boundary encoder: a group of cues to leave out: wanted, lookahead or known. Repeat for several."
     )
+    rule_dropout: float = option(
+        0.0, "Boundary encoder: the share of rules whose symbols are hidden while learning.", ge=0, lt=1
+    )
 
     def idle_options(self) -> Iterator[tuple[str, str]]:
         yield from super().idle_options()
         if ":" not in self.encoder:
             users = {"dropout": ("boundary", "messages", "reader"), "without_cues": ("boundary",)}
+            users["rule_dropout"] = ("boundary",)
             idle = [name for name, own in users.items() if self.encoder not in own]
             for name in [*idle, *["inputs", "vectors"] * (self.encoder == "reader")]:
                 if name in type(self).model_fields:

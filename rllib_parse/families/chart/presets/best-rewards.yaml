@@ -5,8 +5,16 @@ hidden_size: 48
 lr: 0.005
 average_fraction: 0.3
 cases:
-  - &low {when: {track: sparse, height: 5}, algo: hindsight, dropout: 0.25, weight_decay: 0.1, validations: 5}
-  - &high {when: {track: sparse}, algo: hindsight, dropout: 0.1, temperature: 2.5, validations: 5}
+  - &low
+    when: {track: sparse, height: 5}
+    algo: hindsight
+    lr: 0.006
+    dropout: 0.2
+    weight_decay: 0.03
+    temperature: 2.1
+    max_cost: 1.8
+    validations: 5
+  - &high {when: {track: sparse}, algo: hindsight, dropout: 0.1, rule_dropout: 0.3, temperature: 2.5, validations: 3}
   # A wasted edge costs three times as much on these, so a failed scan must count for less beside it.
   - {<<: *low, when: {track: paper, height: 4}, max_cost: 0.67}
   - {<<: *low, when: {track: paper, height: 5}, max_cost: 0.67}

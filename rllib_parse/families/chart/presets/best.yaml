@@ -4,12 +4,25 @@ encoder: boundary
 hidden_size: 48
 average_fraction: 0.3
 cases:
-  - {when: {track: paper, height: 5}, dropout: 0.2, cost_loss: logistic, validations: 5}
+  - when: {track: paper, height: 5}  # The winner of tune_configs/paper-dagger.yaml.
+    lr: 0.009
+    dropout: 0.2
+    rule_dropout: 0.54
+    weight_decay: 0.09
+    free_weight: 0.42
+    validations: 5
   - {when: {track: paper, height: 6}, dropout: 0.4, weight_decay: 0.3, validations: 5}
   - {when: {track: paper}, dropout: 0.1, validations: 5}
-  - {when: {track: transfer}, height: 4, max_height: 8, dropout: 0.1, validations: 2}
-  - {when: {track: sparse, height: 5}, algo: hindsight, dropout: 0.25, weight_decay: 0.1, validations: 5}
-  - {when: {track: sparse}, algo: hindsight, dropout: 0.1, temperature: 2.5, validations: 5}
+  - {when: {track: transfer}, height: 4, max_height: 8, dropout: 0.1, rule_dropout: 0.5, validations: 2}
+  - when: {track: sparse, height: 5}  # The winner of tune_configs/sparse-hindsight.yaml.
+    algo: hindsight
+    lr: 0.006
+    dropout: 0.2
+    weight_decay: 0.03
+    temperature: 2.1
+    max_cost: 1.8
+    validations: 5
+  - {when: {track: sparse}, algo: hindsight, dropout: 0.1, rule_dropout: 0.3, temperature: 2.5, validations: 3}
   - when: {track: treebank}
     encoder: reader
     hidden_size: 192

@@ -12,10 +12,11 @@ cases:
     average_fraction: 0.3
     steps: 1500000
   - {<<: *small, when: {corpus: ewt}}
-  - when: {}
+  - &latin
+    when: {corpus: latin-perseus}
     morphology: true
     encoder: wide
-    dropout: 0.2
+    dropout: 0.45
     final_lr_fraction: 0.03
     envs_per_runner: 64
     rollout_length: 48
@@ -23,4 +24,5 @@ cases:
     average_fraction: 0.2
     validations: 4
     checkpoint_seconds: 120
-    steps: 2500000
+    steps: 800000
+  - {<<: *latin, when: {}, dropout: 0.2, steps: 2500000}
