@@ -40,6 +40,9 @@ def compare(
             played(own), played(theirs, str(b) if is_baseline else None), measure, higher, metrics
         )
     results = {"a": str(a), "b": str(b), "measure": measure, "higher_is_better": higher, "tasks": tasks}
+    runs = [find_runs([Path(one).expanduser()]) if Path(one).expanduser().is_dir() else [] for one in (a, b)]
+    if runs[0] and len(tasks) == 1 and (agreement := family_named(first["env"]).agreement(*runs)):
+        results["agreement"] = agreement
     if folder:
         write_text(folder / "compare.json", json_text(results))
         agents = {f"A: {first['label']}": first} | ({} if is_baseline else {f"B: {second['label']}": second})

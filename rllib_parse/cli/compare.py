@@ -34,4 +34,7 @@ def compare(
         finding = f"{task['better'].upper()} is better" if task["better"] else "No difference is shown"
         chance = task["probability_of_improvement"]
         print_text(f"{finding}. A run of A beats one of B with probability {chance:.2f}.\n")
+    if "agreement" in results:
+        rows = [[name.replace("_", " "), value] for name, value in results["agreement"].items()]
+        print_table("Agreement of two runs' trees, as mean F1", ["", ""], rows)
     print_text(f"The curves are in {out}")

@@ -29,6 +29,9 @@ def parse(
     out: Annotated[Path | None, typer.Option(help="The file to write. By default, standard output.")] = None,
     as_json: Json = False,
     encoding: Encoding = None,
+    picture: Annotated[
+        bool, typer.Option("--picture", help="Draw each tree, in place of its brackets.")
+    ] = False,
     **options: object,
 ) -> None:
     """Show the tree and the steps for your own sentences. A dependency run writes CoNLL-U.
@@ -47,6 +50,7 @@ def parse(
             file=file,
             columns=column or (),
             encoding=encoding,
+            picture=picture,
             **options,
         )
     if out:

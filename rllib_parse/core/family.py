@@ -116,6 +116,10 @@ class Family(ABC, Generic[TaskT, EnvT]):
         """As `parse`, with the oracle in place of an agent."""
         raise InputError(f"the {self.name} environment takes no grammar")
 
+    def agreement(self, a: Sequence[Path], b: Sequence[Path]) -> dict[str, float]:
+        """For `compare`: how alike the runs' structures are, `within_a`, `within_b` and `between`."""
+        return {}
+
     def read_word_vectors(self, task: TaskT, options: Options) -> np.ndarray | None:
         """What `vector_options` ask for. It fills the model's buffers that are named `word_vectors`."""
         return None

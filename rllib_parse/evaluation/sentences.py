@@ -11,6 +11,8 @@ from rllib_parse.core.registry import family_named
 from rllib_parse.core.task import Symbols
 from rllib_parse.corpora.sheets import stimulus_sheet
 
+MOST_DRAWN_WORDS = 100
+
 
 def parse(
     sentences: str | Iterable[Sentence] = (),
@@ -20,12 +22,13 @@ def parse(
     file: StrPath | None = None,
     columns: Sequence[str] = (),
     encoding: str | None = None,
+    picture: bool = False,
     **options: object,
 ) -> Parses:
     """Each sentence's `words`, `tree` and `steps`, with what its family adds; or with no tree, the `reason`.
 
     A row of a `file` that is a table also has its `fields`. `grammar` is for the default family. The keywords
-    are the family's episode options.
+    are the family's episode options. With `picture`, the `text` has each tree drawn in place of its brackets.
     """
     if (run is None) == (grammar is None):
         raise InputError("give either a run (--run) or a grammar (--grammar)")
@@ -36,11 +39,29 @@ def parse(
         warn("--column has no effect without --file")
     if grammar is not None:
         items += items_in(file, columns, encoding)
-        return family_named().parse_with_grammar(grammar, items, options, encoding)
-    from rllib_parse.models.policy import load_policy
+        parses = family_named().parse_with_grammar(grammar, items, options, encoding)
+    else:
+        from rllib_parse.models.policy import load_policy
 
-    policy = load_policy(str(run))
-    return policy.task.family.parse(policy, items, file, columns, options, encoding)
+        policy = load_policy(str(run))
+        parses = policy.task.family.parse(policy, items, file, columns, options, encoding)
+    return _with_pictures(parses) if picture else parses
+
+
+def _with_pictures(parses: Parses) -> Parses:
+    from nltk import Tree
+    from nltk.tree.prettyprinter import TreePrettyPrinter
+
+    if parses.is_format:
+        raise InputError("only trees in brackets can be drawn: leave out --picture")
+    text = parses.text
+    for row in parses:
+        if row["tree"] and len(row["words"]) > MOST_DRAWN_WORDS:
+            warn(f"a tree of more than {MOST_DRAWN_WORDS} words is not drawn, and stays in brackets")
+        elif row["tree"]:
+            drawn = TreePrettyPrinter(Tree.fromstring(row["tree"])).text(unicodelines=True, maxwidth=0)
+            text = text.replace(f"\n{row['tree']}\n", f"\n{drawn}", 1)
+    return Parses(parses, text)
 
 
 def items_in(file: StrPath | None, columns: Sequence[str], encoding: str | None = None) -> list[Item]:

@@ -25,13 +25,14 @@ def summarise(episodes: Sequence[Mapping[str, float]], metrics: Metrics = NO_SCO
     def over(name: str, statistic: Callable[[list[float]], np.floating] = np.mean) -> float | None:
         return float(statistic(values)) if (values := measured(episodes, name)) else None
 
+    with_optimum = len(measured(episodes, "optimal_return"))  # A family may know none.
     figures = {
         "episodes": len(episodes),
         **{name: over(name) for name in ("return", "steps", "optimal_return", "regret")},
         "regret_median": over("regret", np.median),
         "regret_p95": over("regret", lambda values: np.percentile(values, 95)),
         "unfinished": int(sum(measured(episodes, "unfinished"))),
-        "no_parse": len(episodes) - len(measured(episodes, "optimal_return")),
+        "no_parse": len(episodes) - with_optimum if with_optimum or metrics.objective == "regret" else 0,
         "masked_actions": int(sum(measured(episodes, "masked_actions"))),
         **{score.name: score.over(episodes) for score in metrics.scores},
         **{name: int(sum(values)) for name in metrics.counts if (values := measured(episodes, name))},

@@ -110,6 +110,8 @@ class Appraisal(NamedTuple):
 class RewardModel(Model):
     """A policy together with a model that computes its reward, such as a classifier, and learns beside it."""
 
+    policy_weights: tuple[str, ...] = ()  # How the names of the weights that act begin. A search keeps those.
+
     def appraise(self, batch: Batch, inputs: Mapping[str, Tensor]) -> Appraisal:
         """`inputs` are the environment's `reward_inputs` for the batch's episodes, ended or not."""
         raise NotImplementedError

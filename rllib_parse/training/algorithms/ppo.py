@@ -9,9 +9,9 @@ from torch import Tensor
 from rllib_parse.models.groups import log_softmax
 from rllib_parse.models.interface import RewardModel
 from rllib_parse.training.algorithms.a2c import A2CConfig, A2CLearner
-from rllib_parse.training.engine.array_algorithm import ArrayAlgorithm
+from rllib_parse.training.algorithms.searches import SearchesAlgorithm
 from rllib_parse.training.engine.array_config import ArrayConfig
-from rllib_parse.training.engine.experience import Steps, weighted_mean
+from rllib_parse.training.engine.experience import Steps, standardised, weighted_mean
 from rllib_parse.training.engine.learner import ArrayLearner, Minibatches
 
 
@@ -29,6 +29,9 @@ class OldPolicy(NamedTuple):
 
 class PPOLearner(A2CLearner):
     def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
+        if self.phase.plan.is_greedy:
+            super().learn(minibatches, steps_sampled)
+            return
         batches = [Steps(fragments, self.env, self.model) for fragments in minibatches]
         old_policies = [self._old_policy(steps) for steps in batches]
         stream = np.random.default_rng(steps_sampled)
@@ -44,8 +47,8 @@ class PPOLearner(A2CLearner):
             steps.learned_rewards = self.model.appraise(steps.batch, steps.reward_inputs).rewards
         importance = steps.importance(taken)
         returns = steps.returns(values, self.config.gamma, self.config.lambda_, importance)
-        advantages = returns - values[steps.state]
-        advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-6)
+        samples = self.config.samples
+        advantages = steps.over_peers(samples) if samples > 1 else standardised(returns - values[steps.state])
         return OldPolicy(taken, returns, advantages, importance)
 
     def clipped_loss(self, steps: Steps, before: OldPolicy) -> Tensor:
@@ -70,7 +73,7 @@ class PPOConfig(A2CConfig):
         return PPOLearner
 
 
-class PPO(ArrayAlgorithm):
+class PPO(SearchesAlgorithm):
     @classmethod
     def get_default_config(cls) -> ArrayConfig:
         return PPOConfig(cls)

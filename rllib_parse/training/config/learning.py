@@ -27,6 +27,21 @@ class PolicyGradientOptions(Options):
     entropy_coeff: float | None = option(None, "The weight of the entropy bonus.", ge=0)
 
 
+class WholeEpisodeOptions(Options):
+    samples: int | None = option(
+        None, "A2C and PPO: play this many whole episodes of an example, as each other's baseline.", ge=0
+    )
+    searches: int | None = option(
+        None, "Begin this many times, and keep the policy whose learned reward had the least loss.", ge=0
+    )
+    search_fraction: float | None = option(None, "The budget's share for all the searches.", gt=0, lt=1)
+    search_length: int | None = option(None, "The longest example at a search's end; 0 for any.", ge=0)
+    search_entropy: float | None = option(None, "The least entropy of a choice at a search's start.", ge=0)
+    settle_fraction: float | None = option(
+        None, "The last share of the budget, in which only the learned reward's model learns.", ge=0, le=1
+    )
+
+
 class QLearningOptions(Options):
     replay_capacity: int | None = option(None, "The steps kept for replay; 0 for none.", ge=0)
     replay_ratio: float | None = option(None, "Steps replayed for each step taken.", gt=0)
@@ -64,6 +79,11 @@ class HindsightOptions(Options):
 
 
 class LearningOptions(
-    HindsightOptions, SearchOptions, QLearningOptions, PolicyGradientOptions, CommonLearningOptions
+    HindsightOptions,
+    SearchOptions,
+    QLearningOptions,
+    WholeEpisodeOptions,
+    PolicyGradientOptions,
+    CommonLearningOptions,
 ):
     pass

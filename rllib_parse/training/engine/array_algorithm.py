@@ -143,9 +143,8 @@ class ArrayAlgorithm(ParsingAlgorithm):
         data: dict[str, Any] = {"batch": shares[0]}
         if self.config.num_learners:
             data = {"batches": [list(map(Shipment, share)) for share in shares]}
-        self._losses += self.learner_group.update(
-            **data, timesteps={"steps": self.counters.steps, "lr": self._lr}
-        )
+        timesteps = {"steps": self.counters.steps, "lr": self._lr, "progress": self.counters.explored}
+        self._losses += self.learner_group.update(**data, timesteps=timesteps)
         self._weights_are_fetched, self._version = False, self._version + 1
 
     def current_model(self) -> Model:
@@ -172,6 +171,12 @@ class ArrayAlgorithm(ParsingAlgorithm):
     def set_weights(self, weights: dict[str, Any]) -> None:
         self._queue.discard()
         self.learner_group.set_weights(weights)
+        self._weights_are_fetched, self.average = False, None
+
+    def begin_again(self, weights: dict[str, np.ndarray]) -> None:
+        """Gives the model other weights, and the optimiser a fresh start."""
+        self._queue.discard()
+        self.learner_group.foreach_learner(lambda learner: learner.begin_again(weights))
         self._weights_are_fetched, self.average = False, None
 
     @classmethod

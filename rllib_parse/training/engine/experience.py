@@ -49,6 +49,10 @@ def weighted_mean(values: Tensor, importance: Tensor | None) -> Tensor:
     return (values if importance is None else values * importance).mean()
 
 
+def standardised(values: Tensor) -> Tensor:
+    return (values - values.mean()) / (values.std(correction=0) + 1e-6)
+
+
 class States:
     """A minibatch of lessons, with their observations rebuilt. `costs` is [candidates]."""
 
@@ -110,6 +114,21 @@ class Steps:
             return None
         return (log_probabilities.detach() - self.behaviour_log_probabilities).clamp(max=0).exp()
 
+    def over_peers(self, samples: int) -> Tensor:
+        """[steps]: how far each step's episode beat the others of its example, standardised.
+
+        The fragments must be whole episodes, with the `samples` of one example together.
+        """
+        episode = self.batch.states.group[self.state]
+        totals = self._outcomes.new_zeros(len(self.batch.states.sizes)).index_add_(0, episode, self._earned)
+        by_example = totals.view(-1, samples)
+        return standardised((by_example - by_example.mean(1, keepdim=True)).flatten())[episode]
+
+    @property
+    def _earned(self) -> Tensor:
+        learned = self.learned_rewards
+        return self._outcomes[0] if learned is None else self._outcomes[0] + learned.detach()[self.state + 1]
+
     def returns(
         self, state_values: Tensor, gamma: float, lambda_: float, importance: Tensor | None = None
     ) -> Tensor:
@@ -117,9 +136,7 @@ class Steps:
 
         With `importance`, it is V-trace's: what follows a step is trusted by the weight of the next one.
         """
-        rewards, goes_on, has_next = self._outcomes
-        if self.learned_rewards is not None:
-            rewards = rewards + self.learned_rewards.detach()[self.state + 1]
+        rewards, (_, goes_on, has_next) = self._earned, self._outcomes
         trust = lambda_ * (has_next if importance is None else has_next * importance.roll(-1))
         returns = rewards + gamma * (1 - trust) * goes_on * state_values.detach()[self.state + 1]
         # Each return still lacks `carried` times the one `reach` steps on. Doubling avoids a loop by step.

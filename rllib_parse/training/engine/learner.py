@@ -15,7 +15,7 @@ from rllib_parse.core.errors import DivergedError
 from rllib_parse.core.registry import make_packed
 from rllib_parse.models.interface import Model, Scores
 from rllib_parse.models.transfer import download
-from rllib_parse.models.weights import numpy_weights
+from rllib_parse.models.weights import load_weights, numpy_weights
 from rllib_parse.training.engine.experience import Fragment, States, Steps
 from rllib_parse.training.engine.module import PACKED
 
@@ -24,6 +24,7 @@ Minibatches = Sequence[Sequence[Fragment]]
 
 class ArrayLearner(TorchLearner):
     _reward_loss: Tensor | None = None  # A `RewardModel`'s own, from the last forward pass.
+    progress = 0.0  # The share of the budget that had been used when the round began.
 
     def build(self) -> None:
         if self.config.num_learners:
@@ -50,6 +51,7 @@ class ArrayLearner(TorchLearner):
             # A restored optimiser has its checkpoint's settings, which a sweep may since have changed.
             group["lr"], group["weight_decay"] = timesteps["lr"], self.config.weight_decay
         self._logged.clear()
+        self.progress = timesteps.get("progress", 0.0)
         self.learn(training_data.batch, int(timesteps["steps"]))
         self._weights_seq_no += 1
         found = iter(download([value for values in self._logged.values() for value in values]))
@@ -102,6 +104,10 @@ class ArrayLearner(TorchLearner):
 
     def resume(self, snapshot: dict[str, Any]) -> None:
         torch.set_rng_state(torch.tensor(snapshot["random"]))
+
+    def begin_again(self, weights: dict[str, Any]) -> None:
+        load_weights(self.model, weights)
+        self.get_optimizer().state.clear()
 
     def numpy_weights(self) -> dict[str, Any]:
         return numpy_weights(self.model)

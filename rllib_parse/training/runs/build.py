@@ -22,7 +22,8 @@ from rllib_parse.models.warm_start import carried_weights
 from rllib_parse.training.algorithms.catalogue import ALGORITHMS
 from rllib_parse.training.algorithms.hindsight import HindsightConfig
 from rllib_parse.training.algorithms.lols import DAggerConfig
-from rllib_parse.training.config.learning import LearningOptions, PolicyGradientOptions
+from rllib_parse.training.algorithms.searches import SearchesConfig
+from rllib_parse.training.config.learning import LearningOptions, PolicyGradientOptions, WholeEpisodeOptions
 from rllib_parse.training.config.options import TrainOptions
 from rllib_parse.training.engine.array_config import ArrayConfig
 from rllib_parse.training.engine.devices import check_unshared
@@ -43,6 +44,7 @@ ATTRIBUTES = {
     "target_update": "target_network_update_freq",
     "td_loss": "td_error_loss_fn",
 }
+SEARCH_SETTINGS = "search_fraction", "search_length", "search_entropy"
 
 
 def algorithm_config(
@@ -67,6 +69,12 @@ def algorithm_config(
         config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=1024)
     _set_learning(config, options)
     _warn_of_idle_settings(config, options)
+    if (
+        isinstance(config, SearchesConfig)
+        and (config.searches or config.settle_fraction)
+        and not issubclass(model_kind, RewardModel)
+    ):
+        raise InputError("--searches and --settle-fraction are for a model that learns its reward")
 
     episode = options.part(task.family.episode_options).model_dump()
     config.environment(
@@ -116,6 +124,8 @@ def _check_hindsight(config: HindsightConfig, env: PackedEnv, model_kind: type) 
         raise InputError("hindsight needs an environment that can look back on an episode, such as the chart")
     if config.env_config.get("target") == "gold":
         raise InputError("hindsight learns to find any parse, and the target here is the gold tree")
+    if config.samples:
+        raise InputError("the option 'samples' does not apply to hindsight")
     if not config.replay_capacity:
         raise InputError("hindsight learns from the states that it keeps: give a --replay-capacity above 0")
 
@@ -166,6 +176,8 @@ def _warn_of_idle_settings(config: AlgorithmConfig, options: TrainOptions) -> No
         "handover_fraction": (known.roll_in == "reference", "with --roll-in reference"),
         **dict.fromkeys(("replay_ratio", "learning_starts"), (known.replay_capacity == 0, "with no replay")),
         **dict.fromkeys(("gamma", "td_lambda"), (teaches and not known.value_coeff, "with --value-coeff 0")),
+        **dict.fromkeys(SEARCH_SETTINGS, (not known.searches, "without --searches")),
+        "rollout_length": (bool(known.samples), "with --samples"),
         "value_coeff": (options.algo in ("dqn", "tabular"), f"with {options.algo}"),
         **dict.fromkeys(("td_loss", "grad_clip"), (options.algo == "tabular", "with a look-up table")),
     }
@@ -189,4 +201,6 @@ def resolved(options: TrainOptions, config: AlgorithmConfig) -> TrainOptions:
             found[name] = value
     if not hasattr(config, "clip_param"):
         found.pop("epochs", None)
+    if not found.get("samples"):  # They had no part in the run, which must match those stored without them.
+        found = {name: value for name, value in found.items() if name not in WholeEpisodeOptions.model_fields}
     return options.model_copy(update=found)

@@ -6,14 +6,20 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
+from torch.utils import backend_registration
 
 from rllib_parse.families.chart.models.catalogue import ENCODERS
 
+pytestmark = pytest.mark.skipif(
+    not hasattr(backend_registration, "_setup_privateuseone_for_python_backend"),
+    reason="the fake device needs a newer torch",
+)
 CHART, DEPENDENCY = "rllib_parse/Height5-v0", "rllib_parse/Dependency-v0"
 NEURAL = [name for name in ENCODERS if name != "table"]
 RECURRENT = [name for name in ENCODERS if name.endswith(("rnn", "gru", "lstm"))]
 TREES = "(S (NP-SBJ (PRP He)) (VP (VBD sighed))) (S (NP-SBJ (DT The) (NN dog)) (VP (VBD barked)))"
 WORDS = "1\tHe\t_\tPRON\tPRP\t_\t2\tnsubj\t_\t_\n2\tsighed\t_\tVERB\tVBD\t_\t0\troot\t_\t_\n\n"
+CORPORA = {"dependency": ("one.conllu", WORDS), "latent": ("two.csv", "text,label\na b a,yes\nb a b b,no\n")}
 SMALL = {"hidden_size": 8, "shares": "1/0/0", "envs_per_runner": 4, "rollout_length": 4, "steps": 32}
 OWN_RUNNERS = {
     "best": ("best", {}),
@@ -25,6 +31,7 @@ OWN_RUNNERS = {
     "lols": (None, {"algo": "lols", "train_step_limit": 6, "steps": 16, "rollout_length": 2}),
     "hindsight": (None, {"algo": "hindsight", "encoder": "messages", "batch_size": 8, "steps": 96}),
     "dependency": ("best", {"env": "dependency"}),
+    "latent": (None, {"env": "latent", "algo": "a2c", "samples": 2, "steps": 96}),
     "reader": ("reader", {}),
     "paper": ("paper-ac", {"encoder": "bilstm", "train_step_limit": 8}),
     **{name: (None, {"algo": "a2c", "encoder": name}) for name in ("gru", "bilstm", "attention")},
@@ -84,7 +91,7 @@ def test_every_model_computes_there_what_it_does_on_a_cpu(on_fake_gpu, encoder, 
 
 
 def trained(on_fake_gpu, preset, flags, folder):
-    name, text = ("one.conllu", WORDS) if flags.get("env") == "dependency" else ("two.mrg", TREES)
+    name, text = CORPORA.get(flags.get("env"), ("two.mrg", TREES))
     (folder / name).write_text(text)
     found = on_fake_gpu("train", preset, SMALL | {"corpus": folder / name} | flags, folder / "run")
     assert found["devices"] == ["fake:0", "fake:0", "cpu"]

@@ -1,0 +1,1 @@
+"""Reads and generates labelled texts."""

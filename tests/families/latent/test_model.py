@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+import torch
+
+import rllib_parse
+from rllib_parse.evaluation.play import play
+from rllib_parse.evaluation.references import random_player
+from rllib_parse.evaluation.summary import summarise
+from rllib_parse.families.latent.composer import TreeLSTM, plan_of
+from rllib_parse.families.latent.options import LatentModelOptions, LatentOptions, Trees
+from rllib_parse.models.building import build_model
+from rllib_parse.models.policy import Policy
+
+
+@pytest.fixture(scope="module")
+def env():
+    return rllib_parse.make_packed("rllib_parse/Latent-v0", split="test")
+
+
+def at_random(env, count):
+    play(env, lambda own: random_player(own, np.random.default_rng(0)), env.examples[:count])
+    return [env.trajectory(slot) for slot in range(count)]
+
+
+def recursively(composer, hidden, cells, leaves, joins, start, stop):
+    if stop - start == 1:
+        return hidden[leaves[start]], cells[leaves[start]]
+    (left, left_cell), (right, right_cell) = (
+        recursively(composer, hidden, cells, leaves, joins, *span)
+        for span in ((start, joins[start, stop]), (joins[start, stop], stop))
+    )
+    *gates, update = composer.gates(torch.cat([left, right])).chunk(5)
+    output, enter, keep_left, keep_right = (gate.sigmoid() for gate in gates)
+    cell = enter * update.tanh() + keep_left * left_cell + keep_right * right_cell
+    return output * cell.tanh(), cell
+
+
+def test_batched_composing_equals_a_recursive_tree_lstm_in_values_and_gradients(env):
+    torch.manual_seed(0)
+    played = at_random(env, 8)
+    words, joins = env.replay([*played, played[0]]).sequences.values()
+    rows, leaves = joins.values + words.offsets[joins.group, None], words["word"].astype(np.int64)
+    composer = TreeLSTM(5).double()
+    hidden, cells = (torch.randn(20, 5, dtype=torch.double, requires_grad=True) for _ in range(2))
+    plan = plan_of(leaves, 20, rows[:, :2].copy(), words.offsets[:-1])
+    assert plan.levels[-1] < len(rows)  # The repeated tree is composed once.
+    plan = plan._replace(children=torch.from_numpy(plan.children), roots=torch.from_numpy(plan.roots))
+    middles = {(start, stop): middle for start, middle, stop in rows.tolist()}
+    spans = zip(words.offsets[:-1], words.offsets[1:], strict=True)
+    plain = torch.stack([recursively(composer, hidden, cells, leaves, middles, *one)[0] for one in spans])
+    batched, weights = composer(hidden, cells, plan), torch.randn_like(plain)
+    torch.testing.assert_close(batched, plain)
+    inputs = [hidden, cells, *composer.parameters()]
+    torch.testing.assert_close(*(torch.autograd.grad(one, inputs, weights) for one in (batched, plain)))
+
+
+@pytest.mark.parametrize(
+    ("encoder", "trees"), [("linear", "latent"), *(("mlp", one) for one in Trees.__args__)]
+)
+def test_acting_agrees_with_learning_and_only_an_end_is_rewarded(env, encoder, trees):
+    model = build_model(env.task, LatentModelOptions(encoder=encoder, trees=trees, hidden_size=6))
+    for weights in model.parser.parameters():
+        torch.nn.init.normal_(weights)
+    first, second, third = at_random(env, 3)
+    observations = env.replay([first, second._replace(choices=second.choices[:2]), third])
+    batch = model.tensors(observations)
+    np.testing.assert_allclose(model.judge(observations)[0], model(batch).candidates.detach(), atol=1e-3)
+
+    def rewards(batch, *played):
+        inputs = env.reward_inputs([one.example for one in played])
+        return model.appraise(batch, {name: torch.tensor(one) for name, one in inputs.items()}).rewards
+
+    together = rewards(batch, first, second, third)
+    assert together.nonzero().flatten().tolist() == [len(first.choices), len(together) - 1]
+    torch.testing.assert_close(together[-1], rewards(model.tensors(env.replay([third])), third)[-1])
+
+
+def test_fixed_trees_have_their_shapes(env):
+    def scores(trees):
+        options = LatentModelOptions(trees=trees, hidden_size=2)
+        policy = Policy(build_model(env.task, options), env.task, options, LatentOptions())
+        return summarise(play(env, policy.player), env.task.family.metrics)
+
+    left, right, balanced, random = map(scores, ("left-to-right", "right to left", "balanced", "random"))
+    assert (left["left_f1"], left["right_f1"], right["left_f1"], right["right_f1"]) == (1, 0, 0, 1)
+    assert balanced["depth"] < random["depth"] < left["depth"] == pytest.approx(right["depth"])
+    assert 0.1 < random["left_f1"] < 0.6 and 0.1 < random["right_f1"] < 0.6
