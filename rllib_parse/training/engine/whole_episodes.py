@@ -1,7 +1,8 @@
 """Rounds of whole episodes, for rewards that come only at the end."""
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from rllib_parse.training.engine.experience import Fragment, OffPolicyFragment
 FEWEST_EXAMPLES = 100  # However low a round's `longest` is, it draws from this many of the shortest.
 
 
-class Round(NamedTuple):
+@dataclass(frozen=True)
+class Round:
     """What a round plays. It is an `Explore`, which is how a schedule reaches the runners."""
 
     samples: int  # The episodes of each example.

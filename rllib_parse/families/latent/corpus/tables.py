@@ -1,7 +1,7 @@
 """A user's own table of texts, or of pairs, with labels."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from rllib_parse.core.errors import InputError
@@ -38,7 +38,7 @@ def read_table(path: Path, options: LatentTaskOptions) -> Iterator[LabelledText]
         yield LabelledText(texts[0], row[label], split, path.name, "".join(texts[1:]), place=place)
 
 
-def _usual_columns(path: Path, names: dict[str, str]) -> Sequence[str]:
+def _usual_columns(path: Path, names: dict[str, str]) -> list[str]:
     for wanted in (*PAIR_NAMES, *((name,) for name in USUAL_NAMES)):
         if names.keys() >= set(wanted):
             return [names[name] for name in wanted]
