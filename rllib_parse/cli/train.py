@@ -27,6 +27,7 @@ def flag_groups(family: Family) -> Groups:
         "The agent": fields_of(AgentOptions),
         "Learning (unset options take the algorithm's default)": fields_of(learning.CommonLearningOptions),
         "PPO and A2C": fields_of(learning.PolicyGradientOptions),
+        "Whole episodes, for PPO and A2C": fields_of(learning.WholeEpisodeOptions),
         "DQN": fields_of(learning.QLearningOptions),
         "LOLS and DAgger": fields_of(learning.SearchOptions),
         "Hindsight, which also takes --cost-loss, --free-weight and the replay's size and ratio": fields_of(

@@ -23,8 +23,8 @@ class Classifier(Preparing):
         super().__init__()
         size, self.trees, self.dropout = options.hidden_size, options.trees, options.dropout
         self.has_pairs = vocabulary.has_pairs
-        # Rare words must start small, or their noise would outlast training.
-        scale = min(1.0, max(0.1, 4 / len(vocabulary.words) ** 0.5))
+        # Words start small: a rare one's noise would outlast training, and searches fail more with large ones.
+        scale = min(0.3, max(0.1, 4 / len(vocabulary.words) ** 0.5))
         self.words = nn.Parameter(scale * torch.randn(len(vocabulary.words), size))
         self.symbol_axes = {"words": (0, tuple(vocabulary.words))}
         self.leaves = nn.Linear(size, 2 * size)

@@ -16,28 +16,31 @@ from rllib_parse.families.latent.vocabulary import Vocabulary
 from rllib_parse.models.fused import array_of
 
 FIRST_BIAS = 2.0  # Towards reduce. Shallow stacks give the first search something to improve on.
-SURE, PLACES = 20.0, np.arange(len(WINDOW_COLUMNS))
+SURE = 20.0
 READ, TOP_SIZE, NEXT_SIZE = map(STATE_COLUMNS.index, ("read", "s0_size", "s1_size"))
 
 
 class LinearParser(nn.Module):
-    """A weight for each word at each place of the window."""
+    """A weight for each word as the top item's right child, and one for it as the item's first word.
+    With more of the window, a search fits its composer's noise, and mostly fails."""
+
+    SEEN = slice(STATE_COLUMNS.index("s0_child"), STATE_COLUMNS.index("s0_first") + 1)
+    PACE = 6.0  # Under Adam, this is a higher rate: the parser must move before the composer settles.
 
     def __init__(self, vocabulary: Vocabulary, size: int) -> None:
         super().__init__()
-        self.weights = nn.Parameter(torch.zeros(len(vocabulary.words), len(WINDOW_COLUMNS), 2))
-        self.bias = nn.Parameter(torch.tensor([FIRST_BIAS, 0]))
-        self.register_buffer("places", torch.arange(len(WINDOW_COLUMNS)), persistent=False)
+        self.weights = nn.Parameter(torch.zeros(len(vocabulary.words), 2, 2))  # Word, place, output.
+        self.bias = nn.Parameter(torch.tensor([FIRST_BIAS / self.PACE, 0]))
         self.symbol_axes = {"weights": (0, tuple(vocabulary.words))}
 
     def forward(self, states: Tensor, word_vectors: Tensor) -> Tensor:
-        rows = torch.add(self.get_buffer("places"), states[:, WINDOW:], alpha=len(WINDOW_COLUMNS))
-        found = self.weights.view(-1, 2).T.gather(1, rows.T.reshape(1, -1).expand(2, -1))
-        return found.view(2, len(WINDOW_COLUMNS), -1).sum(1).T + self.bias
+        places = zip(self.weights.unbind(1), states[:, self.SEEN].unbind(1), strict=True)
+        child, first = (weights.index_select(0, words) for weights, words in places)
+        return self.PACE * (child + first + self.bias)
 
     def logits(self, states: np.ndarray, word_vectors: Tensor) -> np.ndarray:
-        found = array_of(self.weights)[states[:, WINDOW:].T, PLACES[:, None], 0]
-        return found.sum(0) + array_of(self.bias)[0]
+        weights, (child, first) = array_of(self.weights), states[:, self.SEEN].T
+        return self.PACE * (weights[child, 0, 0] + weights[first, 1, 0] + array_of(self.bias)[0])
 
 
 class VectorParser(nn.Module):

@@ -14,7 +14,8 @@ LENGTH, FIRST_LENGTH, READ, DEPTH, MASKED, HEAD_WIDTH = range(6)
 # Row i has word i, item i of the stack (where it and its right child start), and join i.
 WORD, START, MIDDLE, JOIN, ROW_WIDTH = 0, 1, 2, 3, 6
 JOIN_COLUMNS = ("start", "middle", "stop")
-# Of the stack's top two items: the word, or PHRASE; and a phrase's right child, first word and last word.
+# Of the stack's top two items: the word or PHRASE, the right child, the first word and the last word.
+# A word is its own child, so that what is learned of a word carries over to phrases.
 WINDOW_COLUMNS = (
     *(f"{item}_{part}" for item in ("s0", "s1") for part in ("word", "child", "first", "last")),
     "next",
@@ -108,9 +109,8 @@ def _write_state(head: np.ndarray, rows: np.ndarray, state: np.ndarray, actions:
         begin, middle = rows[head[DEPTH] - 1 - item, START], rows[head[DEPTH] - 1 - item, MIDDLE]
         column, state[4 + item] = WINDOW + 4 * item, end - begin
         state[column] = rows[begin, WORD] if end - begin == 1 else PHRASE
-        if end - begin > 1:
-            state[column + 1] = rows[middle, WORD] if end - middle == 1 else PHRASE
-            state[column + 2], state[column + 3] = rows[begin, WORD], rows[end - 1, WORD]
+        state[column + 1] = rows[middle, WORD] if end - middle == 1 else PHRASE
+        state[column + 2], state[column + 3] = rows[begin, WORD], rows[end - 1, WORD]
         end = begin
     actions[at, 0], actions[at + 1, 0] = first, REDUCE
     return at + max(count, 1)

@@ -26,7 +26,7 @@ from rllib_parse.training.engine.module import model_of
 from rllib_parse.training.engine.whole_episodes import Round, WholeCollector
 
 JUDGED_SHARE = 0.25  # A search is judged by the reward model's loss over this last share of it.
-GROWTH = 4  # Over a search, the longest example grows by this factor.
+GROWTH = 2.5  # Over a search, the longest example grows by this factor.
 
 
 class Phase(NamedTuple):
