@@ -23,7 +23,7 @@ class Classifier(Preparing):
         super().__init__()
         size, self.trees, self.dropout = options.hidden_size, options.trees, options.dropout
         self.has_pairs = vocabulary.has_pairs
-        # Words start small: a rare one's noise would outlast training, and searches fail more with large ones.
+        # Words start small: a rare one's noise would outlast training, and large ones spoil searches.
         scale = min(0.3, max(0.1, 4 / len(vocabulary.words) ** 0.5))
         self.words = nn.Parameter(scale * torch.randn(len(vocabulary.words), size))
         self.symbol_axes = {"words": (0, tuple(vocabulary.words))}

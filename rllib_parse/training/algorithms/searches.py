@@ -26,7 +26,7 @@ from rllib_parse.training.engine.module import model_of
 from rllib_parse.training.engine.whole_episodes import Round, WholeCollector
 
 JUDGED_SHARE = 0.25  # A search is judged by the reward model's loss over this last share of it.
-GROWTH = 2.5  # Over a search, the longest example grows by this factor.
+SEARCH_GROWTH, SETTLE_GROWTH = 2.5, 10  # Over each, the longest example grows by this factor.
 
 
 class Phase(NamedTuple):
@@ -39,17 +39,21 @@ class Phase(NamedTuple):
 class SearchesConfig(ArrayConfig):
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class)
-        self.samples, self.settle_fraction = 0, 0.0
+        self.samples, self.settle_fraction, self.settle_length = 0, 0.0, 0
         self.searches, self.search_fraction, self.search_length, self.search_entropy = 0, 0.25, 0, 0.3
 
     def phase(self, progress: float) -> Phase:
         if self.searches and progress < self.search_fraction:
             search, within = divmod(progress / self.search_fraction * self.searches, 1)
-            longest = (self.search_length or math.inf) * GROWTH ** (within - 1)
+            longest = (self.search_length or math.inf) * SEARCH_GROWTH ** (within - 1)
             entropy = self.search_entropy * (1 - within * 2 / 3)
             return Phase(int(search), within, Round(self.samples, longest), entropy)
-        is_settled = self.settle_fraction > 0 and progress >= 1 - self.settle_fraction
-        return Phase(self.searches, 0, Round(1, is_greedy=True) if is_settled else Round(self.samples))
+        if self.settle_fraction and progress >= 1 - self.settle_fraction:
+            longest = (self.settle_length or math.inf) * SETTLE_GROWTH ** (
+                (progress - 1) / self.settle_fraction
+            )
+            return Phase(self.searches, 0, Round(1, longest, is_greedy=True))
+        return Phase(self.searches, 0, Round(self.samples))
 
     def validate(self) -> None:
         if (self.searches or self.settle_fraction) and not self.samples:

@@ -40,6 +40,7 @@ class WholeEpisodeOptions(Options):
     settle_fraction: float | None = option(
         None, "The last share of the budget, in which only the learned reward's model learns.", ge=0, le=1
     )
+    settle_length: int | None = option(None, "The longest example at the end of settling; 0 for any.", ge=0)
 
 
 class QLearningOptions(Options):

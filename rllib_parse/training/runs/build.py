@@ -177,6 +177,7 @@ def _warn_of_idle_settings(config: AlgorithmConfig, options: TrainOptions) -> No
         **dict.fromkeys(("replay_ratio", "learning_starts"), (known.replay_capacity == 0, "with no replay")),
         **dict.fromkeys(("gamma", "td_lambda"), (teaches and not known.value_coeff, "with --value-coeff 0")),
         **dict.fromkeys(SEARCH_SETTINGS, (not known.searches, "without --searches")),
+        "settle_length": (not known.settle_fraction, "without --settle-fraction"),
         "rollout_length": (bool(known.samples), "with --samples"),
         "value_coeff": (options.algo in ("dqn", "tabular"), f"with {options.algo}"),
         **dict.fromkeys(("td_loss", "grad_clip"), (options.algo == "tabular", "with a look-up table")),
