@@ -101,6 +101,14 @@ class Model(nn.Module):
         return arrays[0], None if found is None else arrays[1]
 
 
+class GoalModel(Model):
+    """A policy that pursues one goal at a time."""
+
+    def goal_costs(self, batch: Batch, costs: Tensor) -> Tensor:
+        """Hindsight's `costs` [candidates], with a charge for leaving a goal that is still worth reaching."""
+        raise NotImplementedError
+
+
 class Appraisal(NamedTuple):
     rewards: Tensor  # [states]: added to the environment's reward for the step that reaches each.
     loss: Tensor  # A scalar, which is added to the algorithm's loss.

@@ -2,12 +2,12 @@
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from rllib_parse.core.common_options import ModelOptions
 from rllib_parse.core.packed import Packed
 from rllib_parse.models.fused import array_of, score_arrays, score_terms
-from rllib_parse.models.interface import Batch, Encoder, Model, Scores, Term
+from rllib_parse.models.interface import Batch, Encoder, Encoding, Model, Scores, Term
 from rllib_parse.models.layers import dense_arrays
 from rllib_parse.models.memory import Memory
 
@@ -25,13 +25,18 @@ class CandidateScorer(Model):
         self.value_head = nn.Sequential(nn.Linear(state_size, size), nn.ReLU(), nn.Linear(size, 1))
 
     def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
+        states, terms = self.encode(batch, memory)
+        scores = score_terms(terms, self.output.weight[0]) + self.output.bias
+        return Scores(scores, self.value_of(states) if values else None)
+
+    def encode(self, batch: Batch, memory: Memory | None) -> Encoding:
+        """The encoder's vectors, with the states' flags, and with each state as a term of its candidates."""
         states, terms = self.encoder(batch, memory)
         states = torch.cat([states, *(batch.states[name][:, None] for name in self.encoder.state_flags)], 1)
-        terms = [Term(self.state_layer(states), batch.candidates.group), *terms]
-        scores = score_terms(terms, self.output.weight[0]) + self.output.bias
-        if not values:
-            return Scores(scores, None)
-        return Scores(scores, self.value_head(states.detach() if self.detach_value else states)[:, 0])
+        return Encoding(states, [Term(self.state_layer(states), batch.candidates.group), *terms])
+
+    def value_of(self, states: Tensor) -> Tensor:
+        return self.value_head(states.detach() if self.detach_value else states)[:, 0]
 
     def judge(
         self, observations: Packed[np.ndarray], memory: Memory | None = None, values: bool = False

@@ -12,6 +12,7 @@ from torch import Tensor
 from rllib_parse.core.hindsight import Lesson, LooksBack
 from rllib_parse.core.protocol import Trajectory
 from rllib_parse.models.groups import best_rows, sampled_choices
+from rllib_parse.models.interface import GoalModel
 from rllib_parse.models.policy import Policy
 from rllib_parse.training.algorithms.lols import COST_LOSSES
 from rllib_parse.training.algorithms.ppo import PPOConfig, PPOLearner
@@ -40,6 +41,8 @@ class HindsightLearner(PPOLearner):
         scores, candidates = self.score(states).candidates, states.batch.candidates
         self.log(chosen_cost=states.costs[best_rows(scores, candidates)].mean())
         costs = states.costs.clamp(max=self.config.max_cost)
+        if isinstance(self.model, GoalModel):
+            costs = self.model.goal_costs(states.batch, costs)
         total = COST_LOSSES[self.config.cost_loss](scores, costs, candidates, self.config.free_weight)
         return total / len(states.batch.states)
 

@@ -4,6 +4,7 @@ from rllib_parse.core.common_options import TABLE
 from rllib_parse.families.chart.models import recurrent
 from rllib_parse.families.chart.models.attention import AttentionEncoder
 from rllib_parse.families.chart.models.boundary import BoundaryEncoder
+from rllib_parse.families.chart.models.hierarchy import Hierarchy
 from rllib_parse.families.chart.models.messages import MessageEncoder
 from rllib_parse.families.chart.models.reader import ReaderModel
 from rllib_parse.families.chart.models.table import LookupTable
@@ -18,6 +19,7 @@ ENCODERS: dict[str, type] = {
     "attention": AttentionEncoder,
     "boundary": BoundaryEncoder,
     "messages": MessageEncoder,
+    "hierarchy": Hierarchy,
     "reader": ReaderModel,
     TABLE: LookupTable,
 }

@@ -9,13 +9,16 @@ from rllib_parse.core.common_options import TABLE, ModelOptions
 from rllib_parse.core.options import option
 
 CUE_GROUPS = ("wanted", "lookahead", "known")
+WITH_CUE_GROUPS = ("boundary", "hierarchy")
 
 
 class ChartModelOptions(ModelOptions):
     shaping: ClassVar[tuple[str, ...]] = (*ModelOptions.shaping, "inputs")
 
     encoder: str = option(
-        "gru", "rnn, gru, lstm, birnn, bigru, bilstm, attention, boundary, messages, reader, or module:Class."
+        "gru",
+        "rnn, gru, lstm, birnn, bigru, bilstm, attention, boundary, messages, hierarchy, reader, "
+        "or module:Class.",
     )
     inputs: Literal["cues", "paper"] = option("cues", "How edges and actions become vectors.")
     without_cues: tuple[Literal["wanted", "lookahead", "known"], ...] = option(
@@ -28,8 +31,11 @@ class ChartModelOptions(ModelOptions):
     def idle_options(self) -> Iterator[tuple[str, str]]:
         yield from super().idle_options()
         if ":" not in self.encoder:
-            users = {"dropout": ("boundary", "messages", "reader"), "without_cues": ("boundary",)}
-            users["rule_dropout"] = ("boundary",)
+            users = {
+                "dropout": (*WITH_CUE_GROUPS, "messages", "reader"),
+                "without_cues": WITH_CUE_GROUPS,
+                "rule_dropout": WITH_CUE_GROUPS,
+            }
             idle = [name for name, own in users.items() if self.encoder not in own]
             for name in [*idle, *["inputs", "vectors"] * (self.encoder == "reader")]:
                 if name in type(self).model_fields:
@@ -37,8 +43,8 @@ class ChartModelOptions(ModelOptions):
 
     @property
     def uses_cues(self) -> bool | None:
-        if self.encoder in ("boundary", "messages"):
-            return self.encoder == "boundary" and set(self.without_cues) != set(CUE_GROUPS)
+        if self.encoder in (*WITH_CUE_GROUPS, "messages"):
+            return self.encoder != "messages" and set(self.without_cues) != set(CUE_GROUPS)
         has_cues = self.encoder == "reader" or (self.inputs == "cues" and self.encoder != TABLE)
         return None if ":" in self.encoder else has_cues
 

@@ -47,6 +47,7 @@ class Reader(NamedTuple):
     new_judge: Callable[[], Judge]  # For one batch of episodes.
     is_stochastic: bool = False
     has_values: bool = False
+    has_goals: bool = False
 
 
 @dataclass
@@ -92,6 +93,7 @@ def open_reader(
         task = Task(Grammar.of(grammar, encoding))
         env = PackedChartEnv(task, **(options | {"reading": "self-paced", "target": "gold", "end": "marked"}))
         return Reader(env, lambda: _least_effort_judge(env))
+    from rllib_parse.models.interface import GoalModel
     from rllib_parse.models.policy import load_policy
 
     run = None if run == STANDARD else run
@@ -112,7 +114,8 @@ def open_reader(
         )
     # A user's sentences have no trees, and a gold target is the one that needs no forest.
     env = cast(PackedChartEnv, policy.make_env(**(options | {"target": "gold", "split": "all"})))
-    return Reader(env, lambda: _policy_judge(policy, env), is_stochastic=True, has_values=policy.has_values)
+    offers = {"has_values": policy.has_values, "has_goals": isinstance(policy.model, GoalModel)}
+    return Reader(env, lambda: _policy_judge(policy, env), is_stochastic=True, **offers)
 
 
 def _policy_judge(policy: "Policy", env: PackedChartEnv) -> Judge:

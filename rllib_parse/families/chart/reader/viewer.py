@@ -14,6 +14,7 @@ from rllib_parse.corpora.tree import Tree
 from rllib_parse.families.chart.grammar.stimuli import sentences_of
 from rllib_parse.families.chart.kernels import stepping
 from rllib_parse.families.chart.kernels.edges import END, START, Action, Edge
+from rllib_parse.families.chart.kernels.goals import goal_stack
 from rllib_parse.families.chart.kernels.readout import read_edge
 from rllib_parse.families.chart.reader.effort import Reader, current_analysis, obstacle, open_reader
 from rllib_parse.families.chart.treebank.factoring import REST
@@ -62,6 +63,8 @@ def episode(reader: Reader, tokens: list[str]) -> dict[str, Any]:
                 {"text": _shown(str(edge)), "tree": _nested(tree), "wants": wants, "word": len(words) - 1}
             )
         state: dict[str, Any] = {"read": len(words), "edges": len(chart), "action": action, "candidates": []}
+        if reader.has_goals:
+            state["goals"] = goal_stack(env.grammar.tables, chart).tolist()
         states.append(state | {"analysis": _latest_analysis(reader, chart)})
         if env.status(0) != Status.RUNNING:
             break
