@@ -64,7 +64,7 @@ def goal_inputs(
     tables: Record, all_edges: np.ndarray, views: np.ndarray, candidates: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """By state [2, states]: the top goal's category, and the one that it waits for.
-    By candidate: its role, the goals that it gives up, and one number below `RELATIONS` for all that it is."""
+    By candidate: its role, how many goals it gives up, and its kind among the `RELATIONS`."""
     goals = np.full((2, len(views)), tables.start, np.int64)
     found = np.zeros((3, len(candidates)), np.int64)
     for state, view in enumerate(views):

@@ -59,3 +59,18 @@ def test_a_users_words_stay_text(browser, reader_run, tmp_path):
         and f"[1:2] {word}" in texts(browser, "#chart li")
         and not texts(browser, "b")
     )
+
+
+@pytest.mark.usefixtures("ray_session")
+def test_a_hierarchy_learns_and_its_goals_are_shown(browser, task, tmp_path):
+    options = {"algo": "hindsight", "encoder": "hierarchy", "hidden_size": 16, "lr": 0.01, "batch_size": 32}
+    results = rllib_parse.train(out=tmp_path / "run", steps=4096, validations=0, **options)
+    assert results["regret"] < results["baselines"]["random"]["regret"] / 3
+    words = max((example.words for example in task.examples), key=len)
+    browser.get(rllib_parse.view(tmp_path / "run", " ".join(words), tmp_path / "page.html").as_uri())
+    assert texts(browser, "#goals li") == ["The sentence"]
+    while not (action := texts(browser, "#status")[0]).partition("* ")[2]:
+        ActionChains(browser).send_keys(Keys.RIGHT).perform()
+    assert (
+        action.endswith(texts(browser, "#goals li")[0]) and browser.find_element("id", "goals").is_displayed()
+    )
