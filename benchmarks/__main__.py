@@ -5,12 +5,13 @@ import os
 import platform
 import warnings
 
-from benchmarks import environments, inputs, memory, scaling, simulation, startup, training
+from benchmarks import composing, environments, inputs, memory, scaling, simulation, startup, training
 from benchmarks.common import HEADER
 
 GROUPS = {
     "environments": environments.stepping,
     "forests": environments.forests,
+    "composing": composing.against_recursion,
     "replay": memory.replay,
     "startup": startup.commands,
     "corpus": startup.reading,

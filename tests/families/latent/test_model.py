@@ -3,6 +3,7 @@ import pytest
 import torch
 
 import rllib_parse
+from benchmarks.composing import RandomTrees
 from rllib_parse.evaluation.play import play
 from rllib_parse.evaluation.references import random_player
 from rllib_parse.evaluation.summary import summarise
@@ -22,35 +23,15 @@ def at_random(env, count):
     return [env.trajectory(slot) for slot in range(count)]
 
 
-def recursively(composer, hidden, cells, leaves, joins, start, stop):
-    if stop - start == 1:
-        return hidden[leaves[start]], cells[leaves[start]]
-    (left, left_cell), (right, right_cell) = (
-        recursively(composer, hidden, cells, leaves, joins, *span)
-        for span in ((start, joins[start, stop]), (joins[start, stop], stop))
-    )
-    *gates, update = composer.gates(torch.cat([left, right])).chunk(5)
-    output, enter, keep_left, keep_right = (gate.sigmoid() for gate in gates)
-    cell = enter * update.tanh() + keep_left * left_cell + keep_right * right_cell
-    return output * cell.tanh(), cell
-
-
 def test_batched_composing_equals_a_recursive_tree_lstm_in_values_and_gradients(env):
     torch.manual_seed(0)
-    played = at_random(env, 8)
-    words, joins = env.replay([*played, played[0]]).sequences.values()
-    rows, leaves = joins.values + words.offsets[joins.group, None], words["word"].astype(np.int64)
-    composer = TreeLSTM(5).double()
-    hidden, cells = (torch.randn(20, 5, dtype=torch.double, requires_grad=True) for _ in range(2))
-    plan = plan_of(leaves, 20, rows[:, :2].copy(), words.offsets[:-1])
-    assert plan.levels[-1] < len(rows)  # The repeated tree is composed once.
-    plan = plan._replace(children=torch.from_numpy(plan.children), roots=torch.from_numpy(plan.roots))
-    middles = {(start, stop): middle for start, middle, stop in rows.tolist()}
-    spans = zip(words.offsets[:-1], words.offsets[1:], strict=True)
-    plain = torch.stack([recursively(composer, hidden, cells, leaves, middles, *one)[0] for one in spans])
-    batched, weights = composer(hidden, cells, plan), torch.randn_like(plain)
+    trees, composer = RandomTrees(env, list(env.examples[:8])), TreeLSTM(5).double()
+    leaves = [torch.randn(20, 5, dtype=torch.double, requires_grad=True) for _ in range(2)]
+    plan = plan_of(trees.leaves, 20, trees.joins[:, :2].copy(), trees.offsets[:-1])
+    assert plan.levels[-1] < len(trees.joins)  # A phrase that recurs is composed once.
+    batched, plain = trees.batched(composer, *leaves), trees.recursive(composer, *leaves)
     torch.testing.assert_close(batched, plain)
-    inputs = [hidden, cells, *composer.parameters()]
+    inputs, weights = [*leaves, *composer.parameters()], torch.randn_like(plain)
     torch.testing.assert_close(*(torch.autograd.grad(one, inputs, weights) for one in (batched, plain)))
 
 

@@ -1,0 +1,63 @@
+"""The batched TreeLSTM against a plain recursive one."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import rllib_parse
+from benchmarks.common import Row, median_seconds
+from rllib_parse.core.protocol import PackedEnv
+from rllib_parse.evaluation.play import play
+from rllib_parse.evaluation.references import random_player
+from rllib_parse.families.latent.composer import TreeLSTM, plan_of
+
+TEXTS, UNITS = 64, 100
+
+
+class RandomTrees:
+    """Random trees over some texts, in the forms that the two ways need."""
+
+    def __init__(self, env: PackedEnv, examples: list[int]) -> None:
+        play(env, lambda own: random_player(own, np.random.default_rng(0)), examples)
+        words, joins = env.replay([env.trajectory(slot) for slot in range(len(examples))]).sequences.values()
+        self.leaves, self.offsets = words["word"].astype(np.int64), words.offsets
+        self.joins = joins.values + words.offsets[joins.group, None]
+        self.middles = {(start, stop): middle for start, middle, stop in self.joins.tolist()}
+
+    def batched(self, composer: TreeLSTM, hidden: Tensor, cells: Tensor) -> Tensor:
+        plan = plan_of(self.leaves, len(hidden), self.joins[:, :2].copy(), self.offsets[:-1])
+        plan = plan._replace(children=torch.from_numpy(plan.children), roots=torch.from_numpy(plan.roots))
+        return composer(hidden, cells, plan)
+
+    def recursive(self, composer: TreeLSTM, hidden: Tensor, cells: Tensor) -> Tensor:
+        # Unbinding once spares each leaf a gradient of the whole table.
+        leaves = list(zip(hidden.unbind(), cells.unbind(), strict=True))
+
+        def compose(start: int, stop: int) -> tuple[Tensor, Tensor]:
+            if stop - start == 1:
+                return leaves[self.leaves[start]]
+            middle = self.middles[start, stop]
+            (left, left_cell), (right, right_cell) = compose(start, middle), compose(middle, stop)
+            *gates, update = composer.gates(torch.cat([left, right])).chunk(5)
+            output, enter, keep_left, keep_right = (gate.sigmoid() for gate in gates)
+            cell = enter * update.tanh() + keep_left * left_cell + keep_right * right_cell
+            return output * cell.tanh(), cell
+
+        return torch.stack([compose(*span)[0] for span in pairwise(self.offsets.tolist())])
+
+
+def against_recursion(_corpus: str) -> Iterator[Row]:
+    torch.set_num_threads(1)
+    env = rllib_parse.make_packed("rllib_parse/Latent-v0", corpus="sst")
+    trees, composer = RandomTrees(env, list(env.examples[:TEXTS])), TreeLSTM(UNITS)
+    trees.leaves = np.unique(trees.leaves, return_inverse=True)[1]
+    leaves = [torch.randn(trees.leaves.max() + 1, UNITS, requires_grad=True) for _ in range(2)]
+    ours, plain = median_seconds(
+        lambda: trees.batched(composer, *leaves).sum().backward(),
+        lambda: trees.recursive(composer, *leaves).sum().backward(),
+    )
+    what = f"Composing {TEXTS} sentences of sst at {UNITS} units, with gradients"
+    yield Row(what, TEXTS / ours, "A recursive TreeLSTM", TEXTS / plain, "sentences/s", "10x")

@@ -1,0 +1,79 @@
+"""Trains the rows of docs/latent-results.md, and prints their tables. It goes on from what is trained.
+
+python -m benchmarks.latent_trees runs/latent [CORPUS ...]
+"""
+
+import argparse
+import csv
+import json
+from pathlib import Path
+from statistics import fmean
+from typing import Any, get_args
+
+import rllib_parse
+from rllib_parse.core import tables
+from rllib_parse.core.run_files import METRICS, RESULTS
+from rllib_parse.families.latent.options import TAUGHT_TREES, Trees
+
+BASELINE = "left-to-right"
+STRUCTURE = {"f1": "F1", "left_f1": "Left F1", "right_f1": "Right F1", "depth": "Depth"}
+
+
+def trained(out: Path, corpus: str, trees: str, seed: int) -> dict[str, Any]:
+    run, flags = out / corpus / trees / f"seed{seed}", {}
+    if corpus == "snli" and trees in TAUGHT_TREES:
+        flags["trees_from"] = trained(out, "sst", "supervised", seed=0)["run"]
+    if not (run / RESULTS).exists():
+        rllib_parse.train(
+            "best", env="latent", corpus=corpus, trees=trees, seed=seed, out=run, resume=run.exists(), **flags
+        )
+    return json.loads((run / RESULTS).read_text()) | {"run": run}
+
+
+def listops_row(out: Path, seed: int) -> dict[str, Any]:
+    found = trained(out, "listops", "latent", seed)
+    with (found["run"] / METRICS).open() as file:
+        passed = [row for row in csv.DictReader(file) if float(row["validation_accuracy"] or 0) >= 95]
+    return {
+        "Seed": seed,
+        "Accuracy": f"{found['accuracy']:.2f}",
+        "F1": f"{found['f1']:.3f}",
+        "listops-long": f"{rllib_parse.evaluate(found['run'], corpus='listops-long')['accuracy']:.1f}",
+        "Seconds to 95%": round(float(passed[0]["seconds"])) if passed else "never",
+        "Seconds": round(found["training"]["seconds"]),
+    }
+
+
+def text_row(out: Path, corpus: str, trees: str) -> dict[str, Any]:
+    runs = [trained(out, corpus, trees, seed) for seed in range(3)]
+    compared = rllib_parse.compare(out / corpus / trees, out / corpus / BASELINE)
+    (paired,) = compared["tasks"].values()
+    difference = "{difference:+.1f} ({low:+.1f} to {high:+.1f})".format(**paired)
+    return {
+        "Trees": trees,
+        "Accuracy": "{mean:.1f} ({low:.1f} to {high:.1f})".format(**paired["a"]),
+        "Over left to right": "" if trees == BASELINE else difference,
+        **{
+            shown: f"{fmean(run[name] for run in runs):.2f}"
+            for name, shown in STRUCTURE.items()
+            if runs[0][name] is not None
+        },
+        "Agreement": f"{compared['agreement']['within_a']:.2f}",
+        "Seconds": round(fmean(run["training"]["seconds"] for run in runs)),
+    }
+
+
+def rows(out: Path, corpus: str) -> list[dict[str, Any]]:
+    if corpus == "listops":
+        return [listops_row(out, seed) for seed in range(1, 6)]  # Seed 0 chose the settings.
+    return [text_row(out, corpus, trees) for trees in dict.fromkeys((BASELINE, *get_args(Trees)))]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("corpora", nargs="*", default=["listops", "sst", "snli"])
+    arguments = parser.parse_args()
+    with rllib_parse.local_ray():
+        for name in arguments.corpora:
+            print(tables.markdown(rows(arguments.out, name)), flush=True)
