@@ -1,4 +1,4 @@
-# Starting points for each corpus. They have not been tuned: see docs/latent.md.
+# The best learner for each corpus. docs/latent-results.md says how these were chosen.
 algo: a2c
 samples: 4
 envs_per_runner: 128
@@ -8,15 +8,29 @@ validations: 5
 checkpoint_seconds: 120
 algo_options: {steps_per_iteration: 100000}
 cases:
-  - &lists
-    when: {corpus: listops}
+  - when: {corpus: listops}
     encoder: linear
     hidden_size: 64
-    lr: 0.007
-    searches: 3
+    envs_per_runner: 64
+    lr: 0.01
+    final_lr_fraction: 0.02
+    weight_decay: 0.1  # Without it, the composer is slow to learn sums.
+    searches: 6
     search_length: 30
     search_fraction: 0.2
-    settle_fraction: 0.7
-    steps: 50000000
-  - {<<: *lists, when: {corpus: sample}, hidden_size: 32, searches: 0, search_length: 0, search_fraction: 0.25, steps: 1000000}
-  - {when: {}, lr: 0.003, dropout: 0.3, settle_fraction: 0.5, average_fraction: 0.25, episodes: 60000}
+    settle_fraction: 0.8
+    settle_length: 130  # So the last tenth has items of every length.
+    average_fraction: 0.05
+    validations: 20
+    steps: 70000000
+  - {when: {corpus: sample}, encoder: linear, hidden_size: 32, lr: 0.007, settle_fraction: 0.7, steps: 1000000}
+  - &texts
+    when: {corpus: sst}
+    lr: 0.006
+    dropout: 0.5
+    weight_decay: 0.1
+    settle_fraction: 0.35
+    average_fraction: 0.25
+    episodes: 60000
+  - {<<: *texts, when: {corpus: snli}, dropout: 0.2, settle_fraction: 0.5, episodes: 100000}
+  - {<<: *texts, when: {}, lr: 0.003, dropout: 0.3, settle_fraction: 0.5}
