@@ -16,13 +16,13 @@ cases:
     final_lr_fraction: 0.02
     weight_decay: 0.1  # Without it, the composer is slow to learn sums.
     searches: 6
-    search_length: 30
-    search_fraction: 0.2
-    settle_fraction: 0.8
+    search_length: 18
+    search_fraction: 0.15
+    settle_fraction: 0.85
     settle_length: 130  # So the last tenth has items of every length.
     average_fraction: 0.05
     validations: 20
-    steps: 70000000
+    steps: 66000000
   - {when: {corpus: sample}, encoder: linear, hidden_size: 32, lr: 0.007, settle_fraction: 0.7, steps: 1000000}
   - &texts
     when: {corpus: sst}
