@@ -69,6 +69,8 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, name, saved):
         (" ,yes,train", "line 5: the cell under 'Text' is empty"),
         ("fine,,train", "line 5: the cell under 'Label' is empty"),
         ("fine,maybe,test", "line 5: the label 'maybe' is not among"),
+        ("fine,Yes,train", "the label 'yes' is 'Yes' at .*line 5"),
+        ("fine,1,train\npoor,1.0,train", "line 5: the label '1' is '1.0' at .*line 6"),
         ("fine,yes,later", "line 5: the split is 'later'"),
     ],
 )

@@ -8,6 +8,7 @@ import torch
 
 import rllib_parse
 from rllib_parse import InputError
+from rllib_parse.training.algorithms.a2c import A2CConfig
 
 pytestmark = pytest.mark.usefixtures("ray_session")
 SMALL = {"env": "latent", "algo": "a2c", "samples": 4, "hidden_size": 8, "lr": 0.02, "validations": 0}
@@ -89,3 +90,11 @@ def test_searches_begin_again_and_resume_and_settling_fixes_the_parser(tmp_path)
 def test_it_learns_with_a_worker_and_overlap(first_words, tmp_path):
     found = rllib_parse.train(out=tmp_path / "run", env_runners=1, overlap=True, **first_words)
     assert found["accuracy"] > 80 and np.isfinite(found["return"])
+
+
+def test_examples_grow_over_each_search_and_over_settling():
+    config = A2CConfig()
+    config.samples, config.searches, config.search_fraction, config.search_length = 4, 2, 0.4, 20
+    config.settle_fraction, config.settle_length = 0.5, 100
+    longest = [config.phase(progress).plan.longest for progress in (0, 0.1999, 0.2, 0.45, 0.5, 1)]
+    assert longest == pytest.approx([8, 20, 8, np.inf, 10, 100], rel=0.01)

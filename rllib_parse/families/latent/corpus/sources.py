@@ -1,5 +1,6 @@
 """From what `--corpus` names to labelled texts."""
 
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -20,7 +21,18 @@ def read_examples(options: LatentTaskOptions) -> list[LabelledText]:
         examples = [one for entry in dict.fromkeys(options.corpus) for one in _read(entry, options)]
     if len({bool(one.second) for one in examples}) > 1:
         raise InputError("some of these corpora hold pairs, and some single texts")
+    _check_spellings(examples)
     return examples
+
+
+def _check_spellings(examples: list[LabelledText]) -> None:
+    """`Good` beside `good`, or `1.0` beside `1`, would silently be two classes."""
+    seen: dict[str, LabelledText] = {}
+    for label, one in {one.label: one for one in reversed(examples)}.items():
+        other = seen.setdefault(re.sub(r"(?<=\d)\.0+$", "", label.casefold()), one)
+        if other is not one:
+            cause = f"the label {label!r} is {other.label!r} at {other.place}"
+            raise InputError(f"{one.place}: {cause}. Spell each label one way")
 
 
 def _read(entry: str, options: LatentTaskOptions) -> Iterable[LabelledText]:
