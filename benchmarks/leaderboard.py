@@ -4,6 +4,7 @@ python -m benchmarks.leaderboard
 """
 
 import re
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -77,3 +78,12 @@ if __name__ == "__main__":
                 agents.setdefault(one["label"], {"tasks": {}})["tasks"] |= one["tasks"]
         if agents and not track.tests:  # Otherwise its curves are of one task, and its results of others.
             draw_curves(agents, track.headline, ROOT / f"docs/images/{name}-curves.png")
+    pairs = product(
+        {"": ".", ", no cues": "without-cues"}.items(), {"flat": "best", "hierarchy": "hierarchy"}.items()
+    )
+    agents = {
+        agent + cues: read_result(ROOT / "results" / folder / f"sparse-{preset}.json")
+        for (cues, folder), (agent, preset) in pairs
+    }
+    at_five = {label: {"tasks": dict(islice(one["tasks"].items(), 1))} for label, one in agents.items()}
+    draw_curves(at_five, "regret", ROOT / "docs/images/hierarchy-curves.png")
