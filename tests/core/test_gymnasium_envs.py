@@ -57,9 +57,8 @@ def test_a_pickle_goes_on_from_mid_episode(env_id):
 @pytest.mark.parametrize("keywords", [{}, {"step_limit": 20}])
 def test_the_vector_environment_matches_single_ones(env_id, keywords):
     if keywords:
-        keywords = keywords | (
-            {"labels": False} if env_id == "rllib_parse/Dependency-v0" else {"end": "marked"}
-        )
+        own = {"rllib_parse/Dependency-v0": {"labels": False}, "rllib_parse/Latent-v0": {}}
+        keywords = keywords | own.get(env_id, {"end": "marked"})
     compiled = gym.make_vec(env_id, 3, **keywords)
     singles = gym.make_vec(env_id, 3, vectorization_mode="sync", **keywords)
     packed = gym.make_vec(env_id, 3, observations="packed", **keywords)
