@@ -1,5 +1,6 @@
 """How the time and the memory of reading users' files grow with their size."""
 
+import gc
 import tempfile
 import tracemalloc
 from collections.abc import Callable, Iterator
@@ -61,6 +62,7 @@ def _peak_kilobytes(work: Callable[[], object]) -> float:
 
 
 def growth(_: str) -> Iterator[Row]:
+    gc.freeze()  # Otherwise only the larger file pays for a full collection of all that torch imported.
     with tempfile.TemporaryDirectory() as folder:
         for name, (first, line, count, read) in KINDS.items():
             works = [
