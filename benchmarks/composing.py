@@ -9,7 +9,7 @@ from torch import Tensor
 
 import rllib_parse
 from benchmarks.common import Row, median_seconds
-from rllib_parse.core.protocol import PackedEnv
+from rllib_parse.core.protocol import PackedEnv, Trajectory
 from rllib_parse.evaluation.play import play
 from rllib_parse.evaluation.references import random_player
 from rllib_parse.families.latent.composer import TreeLSTM, plan_of
@@ -17,12 +17,16 @@ from rllib_parse.families.latent.composer import TreeLSTM, plan_of
 TEXTS, UNITS = 64, 100
 
 
-class RandomTrees:
-    """Random trees over some texts, in the forms that the two ways need."""
+def at_random(env: PackedEnv, count: int) -> list[Trajectory]:
+    play(env, lambda own: random_player(own, np.random.default_rng(0)), env.examples[:count])
+    return [env.trajectory(slot) for slot in range(count)]
 
-    def __init__(self, env: PackedEnv, examples: list[int]) -> None:
-        play(env, lambda own: random_player(own, np.random.default_rng(0)), examples)
-        words, joins = env.replay([env.trajectory(slot) for slot in range(len(examples))]).sequences.values()
+
+class PlayedTrees:
+    """The trees of ended episodes, in the forms that the two ways need."""
+
+    def __init__(self, env: PackedEnv, played: list[Trajectory]) -> None:
+        words, joins = env.replay(played).sequences.values()
         self.leaves, self.offsets = words["word"].astype(np.int64), words.offsets
         self.joins = joins.values + words.offsets[joins.group, None]
         self.middles = {(start, stop): middle for start, middle, stop in self.joins.tolist()}
@@ -52,7 +56,7 @@ class RandomTrees:
 def against_recursion(_corpus: str) -> Iterator[Row]:
     torch.set_num_threads(1)
     env = rllib_parse.make_packed("rllib_parse/Latent-v0", corpus="sst")
-    trees, composer = RandomTrees(env, list(env.examples[:TEXTS])), TreeLSTM(UNITS)
+    trees, composer = PlayedTrees(env, at_random(env, TEXTS)), TreeLSTM(UNITS)
     trees.leaves = np.unique(trees.leaves, return_inverse=True)[1]
     leaves = [torch.randn(trees.leaves.max() + 1, UNITS, requires_grad=True) for _ in range(2)]
     ours, plain = median_seconds(

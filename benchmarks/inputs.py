@@ -74,3 +74,4 @@ def growth(_: str) -> Iterator[Row]:
                 ("kB", map(_peak_kilobytes, works)),
             ):
                 yield Row(f"{name}, {10 * count:,} items", tenfold, f"{count:,}", usual, unit, "at most 12x")
+    gc.unfreeze()

@@ -4,7 +4,6 @@ python -m benchmarks.leaderboard
 """
 
 import re
-from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,13 @@ from rllib_parse.families.chart.tracks import TRACKS
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/leaderboard.md"
 ANSWERS = {True: "yes", False: "no", None: "unknown"}
+HEIGHT_5 = "open, height 5"
+HIERARCHY_FILES = {  # For the plot in docs/paper.md.
+    "flat": "sparse-best.json",
+    "hierarchy": "sparse-hierarchy.json",
+    "flat, no cues": "without-cues/sparse-best.json",
+    "hierarchy, no cues": "without-cues/sparse-hierarchy.json",
+}
 
 
 def listed_results(track: str) -> list[Result]:
@@ -78,12 +84,8 @@ if __name__ == "__main__":
                 agents.setdefault(one["label"], {"tasks": {}})["tasks"] |= one["tasks"]
         if agents and not track.tests:  # Otherwise its curves are of one task, and its results of others.
             draw_curves(agents, track.headline, ROOT / f"docs/images/{name}-curves.png")
-    pairs = product(
-        {"": ".", ", no cues": "without-cues"}.items(), {"flat": "best", "hierarchy": "hierarchy"}.items()
-    )
-    agents = {
-        agent + cues: read_result(ROOT / "results" / folder / f"sparse-{preset}.json")
-        for (cues, folder), (agent, preset) in pairs
+    at_five = {
+        label: {"tasks": {HEIGHT_5: read_result(ROOT / "results" / file)["tasks"][HEIGHT_5]}}
+        for label, file in HIERARCHY_FILES.items()
     }
-    at_five = {label: {"tasks": dict(islice(one["tasks"].items(), 1))} for label, one in agents.items()}
     draw_curves(at_five, "regret", ROOT / "docs/images/hierarchy-curves.png")

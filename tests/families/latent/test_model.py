@@ -3,9 +3,8 @@ import pytest
 import torch
 
 import rllib_parse
-from benchmarks.composing import RandomTrees
+from benchmarks.composing import PlayedTrees, at_random
 from rllib_parse.evaluation.play import play
-from rllib_parse.evaluation.references import random_player
 from rllib_parse.evaluation.summary import summarise
 from rllib_parse.families.latent.composer import TreeLSTM, plan_of
 from rllib_parse.families.latent.options import LatentModelOptions, LatentOptions, Trees
@@ -18,17 +17,13 @@ def env():
     return rllib_parse.make_packed("rllib_parse/Latent-v0", split="test")
 
 
-def at_random(env, count):
-    play(env, lambda own: random_player(own, np.random.default_rng(0)), env.examples[:count])
-    return [env.trajectory(slot) for slot in range(count)]
-
-
 def test_batched_composing_equals_a_recursive_tree_lstm_in_values_and_gradients(env):
     torch.manual_seed(0)
-    trees, composer = RandomTrees(env, list(env.examples[:8])), TreeLSTM(5).double()
+    played = at_random(env, 8)
+    trees, composer = PlayedTrees(env, [*played, played[0]]), TreeLSTM(5).double()
     leaves = [torch.randn(20, 5, dtype=torch.double, requires_grad=True) for _ in range(2)]
     plan = plan_of(trees.leaves, 20, trees.joins[:, :2].copy(), trees.offsets[:-1])
-    assert plan.levels[-1] < len(trees.joins)  # A phrase that recurs is composed once.
+    assert plan.levels[-1] < len(trees.joins)  # The repeated tree is composed once.
     batched, plain = trees.batched(composer, *leaves), trees.recursive(composer, *leaves)
     torch.testing.assert_close(batched, plain)
     inputs, weights = [*leaves, *composer.parameters()], torch.randn_like(plain)

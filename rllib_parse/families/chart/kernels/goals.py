@@ -27,7 +27,7 @@ RELATIONS = (RESUMES + 1) * (MOST_GIVEN_UP + 1) * 4
 
 @checked
 def _extends(goal: np.ndarray, edge: np.ndarray) -> bool:
-    return (edge[START], edge[RULE], edge[DOT] - 1) == (goal[START], goal[RULE], goal[DOT] + 0)
+    return edge[START] == goal[START] and edge[RULE] == goal[RULE] and edge[DOT] == goal[DOT] + 1
 
 
 @checked

@@ -114,8 +114,13 @@ def open_reader(
         )
     # A user's sentences have no trees, and a gold target is the one that needs no forest.
     env = cast(PackedChartEnv, policy.make_env(**(options | {"target": "gold", "split": "all"})))
-    offers = {"has_values": policy.has_values, "has_goals": isinstance(policy.model, GoalModel)}
-    return Reader(env, lambda: _policy_judge(policy, env), is_stochastic=True, **offers)
+    return Reader(
+        env,
+        lambda: _policy_judge(policy, env),
+        is_stochastic=True,
+        has_values=policy.has_values,
+        has_goals=isinstance(policy.model, GoalModel),
+    )
 
 
 def _policy_judge(policy: "Policy", env: PackedChartEnv) -> Judge:

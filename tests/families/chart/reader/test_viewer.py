@@ -70,6 +70,7 @@ def test_a_hierarchy_learns_and_its_goals_are_shown(browser, task, tmp_path):
     browser.get(rllib_parse.view(tmp_path / "run", " ".join(words), tmp_path / "page.html").as_uri())
     assert texts(browser, "#goals li") == ["The sentence"]
     while not (action := texts(browser, "#status")[0]).partition("* ")[2]:
+        assert not action.endswith("Parsed.") and "No parse" not in action
         ActionChains(browser).send_keys(Keys.RIGHT).perform()
     assert (
         action.endswith(texts(browser, "#goals li")[0]) and browser.find_element("id", "goals").is_displayed()
