@@ -15,6 +15,10 @@ from .families.chart.reader.viewer import view as view
 from .families.chart.studies.garden_path import garden_path as garden_path
 from .families.chart.studies.held_out import held_out as held_out
 from .families.chart.studies.natural_stories import natural_stories as natural_stories
+from .families.chart.studies.reading_times import reading_times as reading_times
+from .families.chart.studies.reading_times import ucl as ucl
+from .families.translation.live import Interpreting as Interpreting
+from .families.translation.live import translate as translate
 from .models.export import export as export
 from .models.policy import load_policy as load_policy
 from .paper import reproduce as reproduce

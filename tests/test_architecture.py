@@ -12,7 +12,6 @@ import pytest
 
 import rllib_parse
 from rllib_parse.core.digests import imported_files
-from rllib_parse.core.registry import built_in_names
 from tests.paths import ROOT
 
 PACKAGE = Path(rllib_parse.__file__).parent
@@ -23,7 +22,8 @@ FILES = {
 SHARED = ["core", "corpora", "models", "evaluation"]  # Each may import those before it.
 MAY_IMPORT = {
     **{folder: set(SHARED[:place]) for place, folder in enumerate(SHARED)},
-    **{folder: set(SHARED) for folder in ("families", "training", "analysis")},
+    **{folder: set(SHARED) for folder in ("training", "analysis")},
+    "families": {*SHARED, "toolkit"},
     "toolkit": {*SHARED, "training"},
     "cli": {*SHARED, "training", "analysis", "paper"},
 }
@@ -80,7 +80,7 @@ def test_no_files_and_no_folders_import_each_other_in_a_circle():
     graphlib.TopologicalSorter(between).prepare()
 
 
-@pytest.mark.parametrize("family", built_in_names())
+@pytest.mark.parametrize("family", [path.parent.name for path in PACKAGE.glob("families/*/__init__.py")])
 def test_no_other_family_imports_it_and_nothing_shared_names_it(family):
     own = modules_in(f"families.{family}")
     users = {module for module, names in OURS.items() if not names.isdisjoint(own)}

@@ -21,6 +21,7 @@ COMMANDS = {
     "train": "Train an agent, and save the run.",
     "evaluate": "Play a saved agent over a split, beside the baselines.",
     "parse": "Show the tree and the steps for your own sentences.",
+    "translate": "Show what an agent says after each word of your sentences.",
     "read": "Write the effort at each word of your stimuli.",
     "view": "Write a page that steps through one sentence.",
     "study": "Test a reader against people's reading.",

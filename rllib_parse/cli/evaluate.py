@@ -26,6 +26,10 @@ def evaluate(
     ] = False,
     as_json: Json = False,
     track: Track = None,
+    source: Annotated[
+        Path | None, typer.Option(help="A test set to translate, a sentence on each line.")
+    ] = None,
+    reference: Annotated[Path | None, typer.Option(help="Its references, line for line.")] = None,
     **options: Any,
 ) -> None:
     """Play a saved agent greedily over a split, beside the baselines.
@@ -43,6 +47,8 @@ def evaluate(
             trust_pickle=trust_pickle,
             per_sentence=per_sentence,
             track=track,
+            source=source,
+            reference=reference,
             **options,
         )
     (print_json if as_json else print_results)(results)

@@ -12,14 +12,14 @@ from rllib_parse.cli.train import train_with_progress
 from rllib_parse.core import tables
 from rllib_parse.core.errors import UntrainedError
 from rllib_parse.core.family import Family
+from rllib_parse.core.registry import built_in_families
 
-LIMITS = ("word_budget", "max_sentence")
+LIMITS = ("word_budget", "max_sentence", "order")
 
 
 def flag_groups(family: Family) -> Groups:
-    return {
-        "Limits": {name: field for name, field in fields_of(family.episode_options).items() if name in LIMITS}
-    }
+    fields = fields_of(*(one.episode_options for one in built_in_families()), family.episode_options)
+    return {"The search (by default, as the run's own)": {name: fields[name] for name in LIMITS}}
 
 
 def read(

@@ -14,12 +14,16 @@ from rllib_parse.core.errors import InputError
 class Study(StrEnum):
     GARDEN_PATH = "garden-path"
     NATURAL_STORIES = "natural-stories"
+    UCL = "ucl"
+    READING_TIMES = "reading-times"
     HELD_OUT = "held-out"
 
 
 OWN_FLAGS = {
-    Study.GARDEN_PATH: {"human", "encoding"},
-    Study.NATURAL_STORIES: {"surprisal", "column", "encoding"},
+    Study.GARDEN_PATH: {"human", "items", "encoding"},
+    Study.NATURAL_STORIES: {"surprisal", "column", "language_model", "encoding"},
+    Study.UCL: {"measure", "language_model"},
+    Study.READING_TIMES: {"stimuli", "times", "column", "measure", "language_model", "encoding"},
     Study.HELD_OUT: {"split"},
 }
 
@@ -31,11 +35,21 @@ def study(
     surprisal: Annotated[
         Path | None, typer.Option(help="natural-stories: your table, by item and zone.")
     ] = None,
-    column: Annotated[str | None, typer.Option(help="natural-stories: its column of surprisal.")] = None,
+    column: Annotated[
+        str | None, typer.Option(help="The column of surprisal, or of --stimuli's sentences.")
+    ] = None,
     split: Annotated[str | None, typer.Option(help="held-out: validation, or by default test.")] = None,
     out: Annotated[Path, typer.Option(help="The folder for the tables and the plot.")] = Path("study"),
     as_json: Json = False,
     encoding: Encoding = None,
+    items: Annotated[Path | None, typer.Option(help="garden-path: your own pairs.")] = None,
+    stimuli: Annotated[Path | None, typer.Option(help="reading-times: your file for `read`.")] = None,
+    times: Annotated[Path | None, typer.Option(help="reading-times: your times, by position.")] = None,
+    measure: Annotated[str | None, typer.Option(help="ucl, reading-times: the column of times.")] = None,
+    language_model: Annotated[
+        str | None,
+        typer.Option(help="The model whose surprisal is in the baseline, or none. By default, GPT-2."),
+    ] = None,
 ) -> None:
     """Test a reader against people's reading, or against its own held-out trees.
 
@@ -47,11 +61,18 @@ def study(
         "column": column,
         "split": split,
         "encoding": encoding,
+        "items": items,
+        "stimuli": stimuli,
+        "times": times,
+        "measure": measure,
+        "language_model": language_model,
     }
     given = {flag: value for flag, value in flags.items() if value is not None}
     if strays := given.keys() - OWN_FLAGS[name]:
-        raise InputError(f"--{strays.pop()} does not apply to the {name} study")
-    if column and not surprisal:
+        raise InputError(f"--{strays.pop().replace('_', '-')} does not apply to the {name} study")
+    if name == Study.READING_TIMES and not (stimuli and times):
+        raise InputError("the reading-times study needs --stimuli and --times")
+    if column and not (surprisal or stimuli):
         raise InputError("--column names a column of the --surprisal file, so give that too")
     with stdout_to_stderr():
         results = _function_of(name)(run, out=out, **given)
@@ -63,6 +84,8 @@ def study(
             print_table(
                 title, [key.replace("_", " ") for key in rows[0]], [list(row.values()) for row in rows]
             )
+        else:
+            print_text(f"{title.replace('_', ' ')}: {rows or 'none'}")
     print_text(f"Written to {out}")
 
 
@@ -72,5 +95,9 @@ def _function_of(study: Study) -> Callable[..., dict[str, Any]]:
             return rllib_parse.garden_path
         case Study.NATURAL_STORIES:
             return rllib_parse.natural_stories
+        case Study.UCL:
+            return rllib_parse.ucl
+        case Study.READING_TIMES:
+            return rllib_parse.reading_times
         case Study.HELD_OUT:
             return rllib_parse.held_out

@@ -101,5 +101,5 @@ def _progress_line(result: dict[str, Any]) -> str:
     line = f"{result['steps']:,} steps; {measure}: {shown or 'no episode has ended'}"
     for name in metrics.score_names:
         if (score := result.get(f"validation_{name}")) is not None:
-            line += f"; {name.upper()} {score:.2f}"
+            line += f"; {name.upper() if len(name) < 10 else name.replace('_', ' ')} {score:.2f}"
     return line

@@ -1,11 +1,12 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import rllib_parse
 from rllib_parse.cli.flags import Encoding
 from rllib_parse.cli.output import print_text, stdout_to_stderr
+from rllib_parse.cli.read import flag_groups as flag_groups
 
 
 def view(
@@ -15,11 +16,12 @@ def view(
     sentence: Annotated[str, typer.Argument(help="In quotes.")],
     out: Annotated[Path, typer.Option(help="The page to write.")] = Path("episode.html"),
     encoding: Encoding = None,
+    **options: Any,
 ) -> None:
     """Write a page that steps through the reading of one sentence.
 
     Example: rllib-parse view runs/reader "The old horse fell." --out horse.html
     """
     with stdout_to_stderr():
-        rllib_parse.view(run, sentence, out, encoding)
+        rllib_parse.view(run, sentence, out, encoding, **options)
     print_text(f"Open {out} in a browser, and use the arrow keys.")

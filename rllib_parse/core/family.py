@@ -78,6 +78,16 @@ class Family(ABC, Generic[TaskT, EnvT]):
     def build_task(self, options: CorpusOptions) -> TaskT:
         """Reads a corpus. `options` has the fields of `task_options`. Only the driver calls it."""
 
+    def build_task_for(self, own: TaskT, options: CorpusOptions) -> TaskT:
+        """Another task for a run whose task is `own`. A family whose tasks have trained parts keeps them."""
+        return self.build_task(options)
+
+    def test_set(self, source: StrPath, reference: StrPath) -> dict[str, object]:
+        """The task options that make two line-aligned files the test split."""
+        raise InputError(
+            f"--source and --reference do not apply to the {self.name} environment. See --corpus"
+        )
+
     @abstractmethod
     def make_packed(self, **keywords: object) -> EnvT:
         """The keywords are `task` or the task's options, the episode's options, and `PlayOptions`."""
@@ -130,6 +140,14 @@ class Family(ABC, Generic[TaskT, EnvT]):
 
     def replaced_by(self, changes: Mapping[str, object]) -> dict[str, object]:
         """The task options that go back to their defaults, when `evaluate` is given these changes."""
+        return {}
+
+    def about_scores(self) -> Results:
+        """What results carry to say how they were scored."""
+        return {}
+
+    def settled_options(self, policy: Agent[EnvT]) -> dict[str, object]:
+        """The episode options that are chosen on validation, once training has ended."""
         return {}
 
     def remarks(self, results: Results) -> list[str]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -126,6 +126,19 @@ def load_task(corpus: object = None, *, env: str | Family | None = None, **optio
     return family.build_task(
         family.task_options.checked(options | ({} if corpus is None else {"corpus": corpus}))
     )
+
+
+def task_like(own: BaseTask, changes: Mapping[str, object]) -> BaseTask:
+    """A task chosen as `own` was, but for the changes."""
+    family, options = own.family, {**own.chosen_by, **own.family.replaced_by(changes), **changes}
+    refuse_foreign(family, options)
+    return family.build_task_for(own, family.task_options.checked(options))
+
+
+def require_unchanged(own: BaseTask, options: object, names: Iterable[str]) -> None:
+    """For `build_task_for`: the options that a run's trained parts were made with."""
+    if changed := [name for name in names if getattr(options, name) != own.options[name]]:
+        raise InputError(f"a run keeps the parts that it trained, so {changed[0]!r} cannot change")
 
 
 def require_family(task: BaseTask, family: Family) -> None:

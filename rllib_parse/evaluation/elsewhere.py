@@ -15,11 +15,6 @@ from rllib_parse.models.policy import Policy
 from rllib_parse.models.warm_start import carried_weights
 
 
-def task_like(own: BaseTask, changes: Mapping[str, object]) -> BaseTask:
-    """A task chosen as `own` was, but for the changes."""
-    return load_task(env=own.family, **{**own.chosen_by, **own.family.replaced_by(changes), **changes})
-
-
 def evaluate_elsewhere(policy: Policy, task: BaseTask, split: str, per_sentence: bool = False) -> Evaluation:
     """Under the task's own grammar if no weights belong to words or rules, and otherwise under the run's.
 

@@ -47,6 +47,7 @@ def evaluation_of(
     figures = {
         **{"name": task.name, "env": reference_to(family), "split": split, "agent": agent},
         **summarise(episodes, family.metrics),
+        **family.about_scores(),
         "by_source": {source: summarise(own, family.metrics) for source, own in by_source.items()},
         "baselines": baselines,
     }

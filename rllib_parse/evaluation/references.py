@@ -1,5 +1,6 @@
 """The reference policies of learning to search. They need only the environment's protocol."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -54,10 +55,11 @@ def random_player(env: PackedEnv, stream: np.random.Generator) -> Player:
     return lambda slots: stream.integers(env.observe(slots).candidates.sizes)
 
 
-def reference_results(env: PackedEnv) -> dict[str, Results]:
+def reference_results(env: PackedEnv, references: Iterable[str] = BASELINE_NAMES) -> dict[str, Results]:
     """The optimal reference is the oracle, and the bad one is the random policy."""
     metrics, results = family_of(type(env.task)).metrics, {}
-    for reference, name in BASELINE_NAMES.items():
+    for reference in references:
+        name = BASELINE_NAMES[reference]
         make_player = partial(reference_player, reference=reference, stream=np.random.default_rng(0))
         results[name] = summarise(play(env, make_player, description=f"Playing the {name} baseline"), metrics)
     return results

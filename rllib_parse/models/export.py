@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rllib_parse.core.errors import InputError
 from rllib_parse.core.files import StrPath, atomically, output_folder, reading, write_text
-from rllib_parse.core.task import load_task
+from rllib_parse.core.task import task_like
 from rllib_parse.models.policy import Policy, load_policy
 
 CHECKSUMS = "trees.json"
@@ -40,9 +40,8 @@ def with_corpus(policy: Policy, folder: Path, corpus: object, encoding: str | No
     else:
         with reading(folder / CHECKSUMS) as data:
             checksums = json.loads(data)
-    chosen_by = {name: one for name, one in policy.task.chosen_by.items() if name != "corpus"}
-    chosen_by |= {"encoding": encoding} if encoding else {}
-    offered = load_task(corpus, env=policy.task.family, **chosen_by)
+    changes = {"corpus": corpus} | ({"encoding": encoding} if encoding else {})
+    offered = task_like(policy.task, policy.task.chosen_by | changes)
     by_checksum = dict(zip(offered.checksums(), offered.examples, strict=True))
     if lacking := sum(checksum not in by_checksum for checksum in checksums):
         raise OtherCorpusError(

@@ -14,12 +14,12 @@ from rllib_parse.core.errors import InputError
 from rllib_parse.core.metrics import episode_metrics
 from rllib_parse.core.options import combined
 from rllib_parse.core.packed import Packed, Rows, offsets_of
-from rllib_parse.core.protocol import Example, Status, Trajectory, check_trajectories
+from rllib_parse.core.protocol import Status, Trajectory, check_trajectories
 from rllib_parse.core.registry import family_of
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.core.task import BaseTask
 
-ExampleT = TypeVar("ExampleT", bound=Example)
+ExampleT = TypeVar("ExampleT")  # One of the task's examples, or whatever `_prepare` makes of one.
 Table = Sequence[Sequence[int]]
 
 
@@ -127,11 +127,11 @@ class PlainEnv(BasePackedEnv[BaseTask, ExampleT]):
         return np.array([one for one, _ in results], float), np.array([one for _, one in results], np.int64)
 
     def observe(self, slots: np.ndarray) -> Packed[np.ndarray]:
-        return self._packed([[self._episodes[slot].view] for slot in slots.tolist()])
+        return self.packed([[self._episodes[slot].view] for slot in slots.tolist()])
 
     def replay(self, trajectories: Sequence[Trajectory]) -> Packed[np.ndarray]:
         check_trajectories(trajectories)
-        return self._packed(
+        return self.packed(
             [
                 [
                     self.view(self.prepared(example), choices[:step].tolist())
@@ -141,7 +141,7 @@ class PlainEnv(BasePackedEnv[BaseTask, ExampleT]):
             ]
         )
 
-    def _packed(self, episodes: list[list[View]]) -> Packed[np.ndarray]:
+    def packed(self, episodes: list[list[View]]) -> Packed[np.ndarray]:
         columns = self.columns
         sequences = {
             name: _rows([views[-1].sequences[name] for views in episodes], own)

@@ -1,4 +1,4 @@
-"""The base of a family whose environment is a `PlainEnv`."""
+"""The bases of a family whose environment is a `PlainEnv`."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -11,32 +11,15 @@ from rllib_parse.core.family import Family, Results
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.task import BaseTask
 from rllib_parse.evaluation.play import play
-from rllib_parse.evaluation.references import random_player, reference_results
 from rllib_parse.evaluation.summary import summarise
 from rllib_parse.toolkit.environment import PlainEnv
 from rllib_parse.toolkit.padding import PlainSingleEnv, PlainVectorEnv, pack_plain
 
 
-class PlainFamily(Family[BaseTask, PlainEnv]):
-    """A subclass sets `name`, `env_id`, `env_class` and `models`, and defines `build_task`.
-
-    Making an instance registers its Gymnasium id. The first of `models` is the default.
-    """
+class LazyFamily(Family[BaseTask, PlainEnv]):
+    """It does not touch `env_class` until it plays, so that may be a property which imports Numba."""
 
     env_class: type[PlainEnv]
-    models: ClassVar[Mapping[str, type]]
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.task_class = self.env_class.task_class
-        self.has_oracle = self.env_class.costs is not PlainEnv.costs
-        own = {"encoder": next(iter(self.models)), "train_step_limit": 0}
-        self.defaults = {**own, **self.defaults}  # type: ignore[misc]
-        gym.register(
-            self.env_id,
-            entry_point=partial(PlainSingleEnv, env_class=self.env_class),
-            vector_entry_point=partial(PlainVectorEnv, env_class=self.env_class),
-        )
 
     def make_packed(self, **keywords: Any) -> PlainEnv:
         return self.env_class(**keywords)
@@ -44,10 +27,9 @@ class PlainFamily(Family[BaseTask, PlainEnv]):
     def pack(self, padded: Mapping[str, np.ndarray]) -> tuple[Packed[np.ndarray], np.ndarray]:
         return pack_plain(padded, self.env_class.columns)
 
-    def encoders(self) -> Mapping[str, type]:
-        return self.models
-
     def baselines(self, env: PlainEnv) -> dict[str, Results]:
+        from rllib_parse.evaluation.references import random_player, reference_results
+
         if self.has_oracle:
             return reference_results(env)
         make_player = partial(random_player, stream=np.random.default_rng(0))
@@ -64,3 +46,27 @@ class PlainFamily(Family[BaseTask, PlainEnv]):
             "baselines": self.baselines(env),
             "selection": env.task.selection,
         }
+
+
+class PlainFamily(LazyFamily):
+    """A subclass sets `name`, `env_id`, `env_class` and `models`, and defines `build_task`.
+
+    Making an instance registers its Gymnasium id. The first of `models` is the default.
+    """
+
+    models: ClassVar[Mapping[str, type]]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.task_class = self.env_class.task_class
+        self.has_oracle = self.env_class.costs is not PlainEnv.costs
+        own = {"encoder": next(iter(self.models)), "train_step_limit": 0}
+        self.defaults = {**own, **self.defaults}  # type: ignore[misc]
+        gym.register(
+            self.env_id,
+            entry_point=partial(PlainSingleEnv, env_class=self.env_class),
+            vector_entry_point=partial(PlainVectorEnv, env_class=self.env_class),
+        )
+
+    def encoders(self) -> Mapping[str, type]:
+        return self.models

@@ -50,15 +50,16 @@ class PlainPadding(BasePadding):
         )
         return 0
 
+    def step_shown(self, example: Any, choices: list[int]) -> Step:
+        """The last of the choices."""
+        row = self.env.view(example, choices[:-1]).candidates[choices[-1]]
+        cells = (f"{name} {value}" for name, value in zip(self.env.columns.candidates, row, strict=True))
+        return Step(str(choices[-1]), ", ".join(cells), self.env.reward(example, choices))
+
     def steps(self, slot: int) -> list[Step]:
-        env, steps = self.env, []
+        env = self.env
         example, choices = env.playing(slot), env.trajectory(slot).choices.tolist()
-        for step, choice in enumerate(choices):
-            row = env.view(example, choices[:step]).candidates[choice]
-            shown = ", ".join(
-                f"{name} {value}" for name, value in zip(env.columns.candidates, row, strict=True)
-            )
-            steps.append(Step(str(choice), shown, env.reward(example, choices[: step + 1])))
+        steps = [self.step_shown(example, choices[: step + 1]) for step in range(len(choices))]
         if masked := int(env.metrics(slot)["masked_actions"]):
             steps.append(Step("masked actions", str(masked), masked * env.options.reward_invalid))
         return steps

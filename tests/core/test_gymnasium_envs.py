@@ -58,6 +58,10 @@ def test_a_pickle_goes_on_from_mid_episode(env_id):
 def test_the_vector_environment_matches_single_ones(env_id, keywords):
     if keywords:
         own = {"rllib_parse/Dependency-v0": {"labels": False}, "rllib_parse/Latent-v0": {}}
+        own |= {
+            "rllib_parse/Translation-v0": {"guesses": "verb"},
+            "rllib_parse/Agenda-v0": {"word_budget": 3},
+        }
         keywords = keywords | own.get(env_id, {"end": "marked"})
     compiled = gym.make_vec(env_id, 3, **keywords)
     singles = gym.make_vec(env_id, 3, vectorization_mode="sync", **keywords)

@@ -15,6 +15,7 @@ IDS = {
     "rllib_parse/Chart-v0": {},
     **{track.env_id: dict(track.settings) for track in TRACKS.values()},
 }
+AGENDA_ID = "rllib_parse/Agenda-v0"
 
 
 def register() -> None:
@@ -26,9 +27,21 @@ def register() -> None:
             vector_entry_point=f"{__name__}.env.environment:ChartVectorEnv",
             kwargs=keywords,
         )
+    registry.register("agenda", _load_agenda, {AGENDA_ID: {}})
+    gym.register(
+        AGENDA_ID,
+        entry_point=f"{__name__}.searcher.environment:AgendaEnv",
+        vector_entry_point=f"{__name__}.searcher.environment:AgendaVectorEnv",
+    )
 
 
 def _load() -> "Family":
     from rllib_parse.families.chart.family import CHART
 
     return CHART
+
+
+def _load_agenda() -> "Family":
+    from rllib_parse.families.chart.searcher.family import AGENDA
+
+    return AGENDA

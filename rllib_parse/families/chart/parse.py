@@ -12,7 +12,6 @@ from rllib_parse.core.parses import Item, Parses
 from rllib_parse.core.progress import tracked
 from rllib_parse.core.protocol import Sentence
 from rllib_parse.core.rendering import Step, as_table
-from rllib_parse.corpora.tokens import straightened, words_of
 from rllib_parse.evaluation.play import PlayerMaker, play_out
 from rllib_parse.evaluation.sentences import items_in
 from rllib_parse.families.chart.baselines import quick_oracle
@@ -20,7 +19,7 @@ from rllib_parse.families.chart.env.packed import PackedChartEnv
 from rllib_parse.families.chart.env.rendering import episode_steps
 from rllib_parse.families.chart.env.task import Task
 from rllib_parse.families.chart.grammar.grammar import Grammar
-from rllib_parse.families.chart.grammar.stimuli import sentences_of
+from rllib_parse.families.chart.grammar.stimuli import tokens_for
 
 
 def chart_parses(
@@ -55,16 +54,8 @@ def _shown(row: dict[str, Any]) -> str:
     return f"{words}\n{table}{row['tree']}\nSteps: {row['steps']}.{parses}\n\n"
 
 
-def _tokens(sentence: Sentence, grammar: Grammar) -> Sequence[str]:
-    """Text is tokenised as `read` does it. In a list of tokens, only quotes that the grammar lacks change."""
-    known = grammar.word_numbers
-    if isinstance(sentence, str):
-        return [token for one in sentences_of(words_of(sentence, known), grammar) for token in one.tokens]
-    return [word if word in known else straightened(word) for word in sentence]
-
-
 def _parse_one(env: PackedChartEnv, make_player: PlayerMaker, sentence: Sentence) -> dict[str, Any]:
-    words = _tokens(sentence, env.grammar)
+    words = tokens_for(sentence, env.grammar)
     row: dict[str, Any] = {"words": list(words), "tree": None, "steps": None, "parses": None}
     if not words:
         return row | {"reason": "it has no words"}

@@ -143,6 +143,8 @@ def _set_learning(config: AlgorithmConfig, options: TrainOptions) -> None:
         attribute = ATTRIBUTES.get(name, name)
         # Every RLlib configuration has `num_epochs`, but only one that clips can use it.
         if not hasattr(config, "clip_param" if name == "epochs" else attribute):
+            if value == options.family.defaults.get(name):  # It is for the algorithms that have the option.
+                continue
             raise InputError(
                 f"the option {name!r} does not apply to {options.algo} on the {options.api_stack} stack"
             )
@@ -186,7 +188,8 @@ def _warn_of_idle_settings(config: AlgorithmConfig, options: TrainOptions) -> No
         ppo_only = "gamma", "td_lambda", "value_coeff", *PolicyGradientOptions.model_fields
         conditions |= dict.fromkeys(ppo_only, (True, "without --ppo-fraction"))
     for name, (is_idle, reason) in conditions.items():
-        if is_idle and getattr(options, name) not in (None, getattr(usual, ATTRIBUTES.get(name, name), None)):
+        defaults = None, getattr(usual, ATTRIBUTES.get(name, name), None), options.family.defaults.get(name)
+        if is_idle and getattr(options, name) not in defaults:
             warn(f"--{name.replace('_', '-')} has no effect {reason}")
 
 

@@ -9,9 +9,9 @@ from rllib_parse.core.errors import InputError, warn
 from rllib_parse.core.files import StrPath, naming, reading
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.run_files import POOLED, stored_options
-from rllib_parse.core.task import BaseTask
+from rllib_parse.core.task import BaseTask, task_like
 from rllib_parse.evaluation.agents import evaluate_policy
-from rllib_parse.evaluation.elsewhere import evaluate_elsewhere, evaluate_on_track, task_like
+from rllib_parse.evaluation.elsewhere import evaluate_elsewhere, evaluate_on_track
 from rllib_parse.evaluation.functions import evaluate_function
 from rllib_parse.evaluation.result_files import pooled_figures, read_result
 from rllib_parse.models.export import OtherCorpusError, with_corpus
@@ -31,14 +31,19 @@ def evaluate(
     trust_pickle: bool = False,
     per_sentence: bool = False,
     track: str | None = None,
+    source: StrPath | None = None,
+    reference: StrPath | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """The results of a run, a checkpoint, an export, or a function from observations to actions.
 
     `corpus`, a `track` or any of the family's task options choose other sentences than the run's own. An
-    export needs one of those. For a function, the keywords are the environment's, with `env` for its family,
-    and `observations="packed"` if it takes packed batches.
+    export needs one of those. `source` and `reference` are a test set in two line-aligned files. For a
+    function, the keywords are the environment's, with `env` for its family, and `observations="packed"` if it
+    takes packed batches.
     """
+    if (source or reference) and (not (source and reference) or corpus or callable(path)):
+        raise InputError("--source and --reference go together, with a run, and in place of --corpus")
     options |= {} if corpus is None else {"corpus": corpus}
     if callable(path):
         family, form = family_named(options.pop("env", None)), options.pop("observations", "padded")
@@ -50,6 +55,7 @@ def evaluate(
         return pooled_figures(read_result(folder / POOLED))
     folder = min((folder / FINAL_RUNS).glob("seed*"), default=folder)  # A sweep stands for its winner.
     policy, run = open_policy(folder, trust_pickle), RunFolder(folder)
+    options |= policy.task.family.test_set(source, reference) if source and reference else {}
     stored = stored_options(folder) if run.holds_run() else {}
     usual = stored.get("track") if split == "test" and not options else None
     if chosen := policy.task.family.track_named(track or usual):

@@ -104,10 +104,14 @@ def _test_and_record(
         algorithm.policy(),
         options.family.track_named(options.track),
     )
+    if settled := options.family.settled_options(policy):
+        policy.episode_options = policy.episode_options.model_copy(update=settled)
+        policy.save(folder.path / POLICY_FOLDER)
     if track and track.tests and options.test:
         results = evaluate_on_tests(policy, track)
     else:
         results = evaluate_policy(policy, split)
+    results.update(settled)
     results.update({"track": options.verdict} if track else {})
     results["training"] = {
         "steps": counters.steps,

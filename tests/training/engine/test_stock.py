@@ -70,7 +70,14 @@ def test_every_id_works_by_name_on_a_remote_worker(task):
     [made] = algorithm.env_runner_group.foreach_env_runner(
         lambda _: [gym.make(name).unwrapped.task.name for name in names], local_env_runner=False
     )
-    assert [name.split()[-1] for name in made] == [*"456784", "dependencies", "sample", "4"]
+    assert [name.split()[-1] for name in made] == [
+        *"456784",
+        "vectors",
+        "dependencies",
+        "sample",
+        "translations",
+        "4",
+    ]
     algorithm.stop()
 
 

@@ -33,6 +33,8 @@ OWN_RUNNERS = {
     "dependency": ("best", {"env": "dependency"}),
     "latent": (None, {"env": "latent", "algo": "a2c", "samples": 2, "steps": 96}),
     "reader": ("reader", {}),
+    "translation": (None, {"env": "translation", "algo": "a2c", "corpus": "sample", "shares": "8/1/1"}),
+    "agenda": (None, {"env": "agenda", "corpus": "sample", "shares": "8/1/1"}),
     "paper": ("paper-ac", {"encoder": "bilstm", "train_step_limit": 8}),
     **{name: (None, {"algo": "a2c", "encoder": name}) for name in ("gru", "bilstm", "attention")},
 }

@@ -1,9 +1,18 @@
 """Cuts an item into the sentences and tokens that a grammar can read."""
 
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
 
-from rllib_parse.corpora.tokens import is_punctuation, tokens_of
-from rllib_parse.families.chart.grammar.grammar import Grammar
+from rllib_parse.core.protocol import Sentence
+from rllib_parse.corpora.tokens import is_punctuation, straightened, tokens_of, words_of
+
+
+class Vocabulary(Protocol):
+    @property
+    def word_numbers(self) -> Mapping[str, int]: ...
+
+    @property
+    def is_open(self) -> bool: ...
 
 
 class Stimulus(NamedTuple):
@@ -11,7 +20,7 @@ class Stimulus(NamedTuple):
     owners: list[int]  # By token, the item's word that it is part of.
 
 
-def sentences_of(words: list[str], grammar: Grammar) -> list[Stimulus]:
+def sentences_of(words: list[str], grammar: Vocabulary) -> list[Stimulus]:
     """A grammar with no punctuation is shown none. A capital that it does not know is lowered."""
     known = grammar.word_numbers
     keeps_signs = grammar.is_open and "." in known
@@ -30,3 +39,11 @@ def sentences_of(words: list[str], grammar: Grammar) -> list[Stimulus]:
         if ends_sentence:
             sentences.append(Stimulus([], []))
     return [sentence for sentence in sentences if sentence.tokens]
+
+
+def tokens_for(sentence: Sentence, grammar: Vocabulary) -> Sequence[str]:
+    """Text is tokenised as `read` does it. In a list of tokens, only quotes that the grammar lacks change."""
+    known = grammar.word_numbers
+    if isinstance(sentence, str):
+        return [token for one in sentences_of(words_of(sentence, known), grammar) for token in one.tokens]
+    return [word if word in known else straightened(word) for word in sentence]

@@ -7,22 +7,26 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from rllib_parse.core.errors import InputError, UntrainedError
+from rllib_parse.core.errors import InputError, UntrainedError, warn
 from rllib_parse.core.files import StrPath, cache_folder
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.progress import tracked
 from rllib_parse.core.protocol import Status
-from rllib_parse.core.run_files import RESULTS
+from rllib_parse.core.run_files import CONFIG, RESULTS, stored_options
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.families.chart.env.options import EpisodeOptions
 from rllib_parse.families.chart.env.packed import PackedChartEnv
 from rllib_parse.families.chart.env.task import Task
 from rllib_parse.families.chart.grammar.grammar import Grammar
+from rllib_parse.families.chart.grammar.stimuli import Vocabulary
 from rllib_parse.families.chart.kernels import stepping
 from rllib_parse.families.chart.kernels.anchoring import wanted_categories
 from rllib_parse.families.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
 from rllib_parse.families.chart.kernels.forest import Forest
 from rllib_parse.families.chart.reader.least_effort import LeastEffort
+from rllib_parse.families.chart.reader.searching import Searcher, search_all
+from rllib_parse.families.chart.searcher.packed import PackedAgendaEnv
+from rllib_parse.families.chart.searcher.task import SearcherTask
 
 if TYPE_CHECKING:
     from rllib_parse.models.policy import Policy
@@ -48,6 +52,10 @@ class Reader(NamedTuple):
     is_stochastic: bool = False
     has_values: bool = False
     has_goals: bool = False
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.env.grammar
 
 
 @dataclass
@@ -79,14 +87,19 @@ def has_standard_reader() -> bool:
     return (standard_reader_folder() / RESULTS).exists()
 
 
+def _standard_reader_predates_the_searcher() -> bool:
+    folder = standard_reader_folder()
+    return (folder / CONFIG).exists() and stored_options(folder).get("env") != "agenda"
+
+
 def open_reader(
     run: StrPath | None = None,
     grammar: Grammar | StrPath | None = None,
     must_be_paced: bool = True,
     encoding: str | None = None,
     **options: Any,
-) -> Reader:
-    """A run's agent, or the least-effort policy under a grammar. The keywords are `EpisodeOptions`."""
+) -> Reader | Searcher:
+    """A run's agent, or the least-effort policy under a grammar. The keywords are the episode's options."""
     if grammar is not None:
         if run is not None:
             raise InputError("give a run (--run) or a grammar (--grammar), but not both")
@@ -101,16 +114,20 @@ def open_reader(
         raise UntrainedError(
             "there is no standard reader yet. Train it once with `rllib-parse read STIMULI --train`, "
             "or give --run or --grammar",
-            "reader",
+            "reader" if _standard_reader_predates_the_searcher() else "searcher",
             {"corpus": "open", "out": str(standard_reader_folder())},
         )
     policy = load_policy(Path(run or standard_reader_folder()).expanduser())
+    if isinstance(policy.task, SearcherTask):
+        return Searcher(cast(PackedAgendaEnv, policy.make_env(**(options | {"split": "all"}))), policy)
+    if run is None:
+        warn(f"the standard reader is an earlier kind. For the searcher, delete {standard_reader_folder()}")
     if not isinstance(policy.episode_options, EpisodeOptions):
-        raise InputError(f"{run} is a {policy.task.family.name} parser, which does not read word by word")
+        raise InputError(f"{run} is a {policy.task.family.name} run, which does not read word by word")
     if must_be_paced and policy.episode_options.reading != "self-paced":
         raise InputError(
             f"{run} was trained to read freely, so its steps belong to no word. Train one with "
-            "`rllib-parse train reader --corpus open`, or with --reading self-paced"
+            "`rllib-parse train searcher --corpus open`, or with --reading self-paced"
         )
     # A user's sentences have no trees, and a gold target is the one that needs no forest.
     env = cast(PackedChartEnv, policy.make_env(**(options | {"target": "gold", "split": "all"})))
@@ -148,22 +165,26 @@ def _least_effort_judge(env: PackedChartEnv) -> Judge:
     return judge
 
 
-def obstacle(reader: Reader, tokens: Sequence[str]) -> str | None:
+def obstacle(reader: Reader | Searcher, tokens: Sequence[str]) -> str | None:
     """The limit that a sentence is past, if any. The least-effort policy searches the whole forest."""
-    grammar, options = reader.env.grammar, reader.env.options
     try:
-        options.check_length(len(tokens))
-        if not reader.is_stochastic:
-            Forest(grammar, grammar.encode(tokens), options.max_forest)
+        reader.env.options.check_length(len(tokens))
+        if isinstance(reader, Reader) and not reader.is_stochastic:
+            Forest(reader.env.grammar, reader.env.grammar.encode(tokens), reader.env.options.max_forest)
     except InputError as limit:
         return str(limit)
     return None
 
 
 def read_all(
-    reader: Reader, sentences: Sequence[Sequence[str]], seed: Sequence[int] | None = None
-) -> list[Reading]:
-    """Greedy, or with a seed stochastic. Every sentence gets the same draws, so none sways another."""
+    reader: Reader | Searcher, sentences: Sequence[Sequence[str]], seed: Sequence[int] | None = None
+) -> list[Any]:
+    """Greedy, or with a seed stochastic. Every sentence gets the same draws, so none sways another.
+
+    Each is a `Reading`, or from a searcher a `Searched`.
+    """
+    if isinstance(reader, Searcher):
+        return search_all(reader, sentences, seed)
     return [
         reading
         for first in tracked(range(0, len(sentences), BATCH), "Reading sentences")

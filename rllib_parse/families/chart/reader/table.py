@@ -23,6 +23,7 @@ from rllib_parse.families.chart.reader.effort import (
     open_reader,
     read_all,
 )
+from rllib_parse.families.chart.reader.searching import SEARCH_MEASURES, Searcher, search_measures
 from rllib_parse.families.chart.treebank.factoring import REST
 
 MEASURES = ("steps", "predicts", "completes", "reopens", "entropy", "value_change", "open_constituents")
@@ -33,7 +34,7 @@ WHICH_COLUMN = "column"
 
 class ItemReading(NamedTuple):
     rows: list[dict[str, Any]]  # By word.
-    sentences: list[tuple[Stimulus, Reading]]  # Of the last sample, if there were several.
+    sentences: list[tuple[Stimulus, Any]]  # Of the last sample, if there were several.
 
 
 def read(
@@ -50,42 +51,44 @@ def read(
 ) -> list[dict[str, Any]]:
     """One row for each word of a file's items, or of a list of texts. docs/reading.md defines the columns.
 
-    With neither `run` nor `grammar`, the standard reader reads. The keywords are `EpisodeOptions`.
+    With neither `run` nor `grammar`, the standard reader reads. The keywords are the episode's options.
     """
     target = output_file(out, stimuli, grammar) if out else None
     sheet = stimulus_sheet(stimuli, columns, encoding)
     if seed and not samples:
         warn("--seed has no effect without --samples")
     items = [(row, name) for row in sheet.rows for name in sheet.chosen]
-    readings = read_items(
-        open_reader(run, grammar, encoding=encoding, **options),
-        [row[name] for row, name in items],
-        samples,
-        seed,
-    )
+    reader = open_reader(run, grammar, encoding=encoding, **options)
+    readings = read_items(reader, [row[name] for row, name in items], samples, seed)
+    ours = ("position", "word", *measures_of(reader), *FLAGS, "note")
     has_several = len(sheet.chosen) > 1
-    renamed = kept_apart(list(sheet.rows[0]), (*OUR_COLUMNS, *[WHICH_COLUMN] * has_several))
+    renamed = kept_apart(list(sheet.rows[0]), (*ours, *[WHICH_COLUMN] * has_several))
     table = [
         {renamed[key]: value for key, value in row.items()}
         | ({WHICH_COLUMN: name} if has_several else {})
         | word
         for (row, name), reading in zip(items, readings, strict=True)
-        for word in reading.rows or [dict.fromkeys(OUR_COLUMNS) | {"note": "the cell is empty"}]
+        for word in reading.rows or [dict.fromkeys(ours) | {"note": "the cell is empty"}]
     ]
     if target:
         tables.write_table(target, table)
     return table
 
 
-def read_items(reader: Reader, texts: Sequence[str], samples: int = 0, seed: int = 0) -> list[ItemReading]:
+def measures_of(reader: Reader | Searcher) -> tuple[str, ...]:
+    return MEASURES + SEARCH_MEASURES * isinstance(reader, Searcher)
+
+
+def read_items(
+    reader: Reader | Searcher, texts: Sequence[str], samples: int = 0, seed: int = 0
+) -> list[ItemReading]:
     """With `samples`, every measure is the mean of that many stochastic readings."""
     if samples < 0 or seed < 0:
         raise InputError("the number of samples and the seed must not be negative")
     if samples and not reader.is_stochastic:
         raise InputError("the least-effort policy always reads the same way: leave out --samples")
-    grammar = reader.env.grammar
-    words = [words_of(text, grammar.word_numbers) for text in texts]
-    items = [sentences_of(own, grammar) for own in words]
+    words = [words_of(text, reader.vocabulary.word_numbers) for text in texts]
+    items = [sentences_of(own, reader.vocabulary) for own in words]
     sentences = dict.fromkeys(tuple(one.tokens) for item in items for one in item)
     obstacles = {tokens: obstacle(reader, tokens) for tokens in sentences}
     distinct = [tokens for tokens in sentences if not obstacles[tokens]]
@@ -97,17 +100,29 @@ def read_items(reader: Reader, texts: Sequence[str], samples: int = 0, seed: int
             [(one, readings[key]) for one in item if (key := tuple(one.tokens)) in readings] for item in items
         ]
         totals = [
-            totals[item] + _measures(reader, len(words[item]), done[item])
+            totals[item] + _measures(reader, words[item], done[item])
             for item in tracked(range(len(items)), "Measuring")
         ]
+    if isinstance(reader, Searcher):
+        for own, total in zip(tracked(words, "Running the language model"), totals, strict=True):
+            total[:, measures_of(reader).index("lm_surprisal")] = len(seeds) * reader.surprisals(own)
     return [
         ItemReading(_rows(reader, text, item, total / len(seeds), obstacles), own)
         for text, item, total, own in zip(words, items, totals, done, strict=True)
     ]
 
 
-def _measures(reader: Reader, word_count: int, sentences: list[tuple[Stimulus, Reading]]) -> np.ndarray:
-    """[words, `MEASURES` and `gave_up`]."""
+def _measures(
+    reader: Reader | Searcher, words: list[str], sentences: list[tuple[Stimulus, Any]]
+) -> np.ndarray:
+    """[words, the reader's measures and `gave_up`]."""
+    if isinstance(reader, Reader):
+        return _chart_measures(reader, len(words), sentences)
+    found, lacking = search_measures(len(words), sentences), np.full(len(words), np.nan)
+    return np.stack([found.get(name, lacking) for name in (*measures_of(reader), "gave_up")], 1)
+
+
+def _chart_measures(reader: Reader, word_count: int, sentences: list[tuple[Stimulus, Reading]]) -> np.ndarray:
     grammar = reader.env.grammar
     found = np.zeros((word_count, len(MEASURES) + 1))
     steps, predicts, completes, reopens, entropy, value_change, open_constituents, gave_up = found.T
@@ -136,20 +151,25 @@ def _measures(reader: Reader, word_count: int, sentences: list[tuple[Stimulus, R
 
 
 def _rows(
-    reader: Reader,
+    reader: Reader | Searcher,
     words: list[str],
     sentences: list[Stimulus],
     measures: np.ndarray,
     obstacles: dict[tuple[str, ...], str | None],
 ) -> list[dict[str, Any]]:
-    grammar, options = reader.env.grammar, reader.env.options
+    grammar, budget, names = reader.vocabulary, reader.env.options.word_budget, measures_of(reader)
+    failure = (
+        f"{2 * budget} expansions did not read it, so it took the quickest way on"
+        if isinstance(reader, Searcher)
+        else f"no step was left, or {budget} did not attach it"
+    )
     rows: list[dict[str, Any]] = []
     for position, (word, values) in enumerate(zip(words, measures.tolist(), strict=True), 1):
         *numbers, gave_up = (
             None if math.isnan(v) else int(v) if v.is_integer() else round(v, 4) for v in values
         )
-        note = f"no step was left, or {options.word_budget} did not attach it" if gave_up else ""
-        own = dict(zip(MEASURES, numbers, strict=True))
+        note = failure if gave_up else ""
+        own = dict(zip(names, numbers, strict=True))
         rows.append(
             {"position": position, "word": word, **own, "unknown": 0, "gave_up": gave_up, "note": note}
         )
@@ -161,5 +181,5 @@ def _rows(
                 if not grammar.is_open:
                     rows[owner]["note"] = f"the grammar lacks {token!r}"
             if limit:
-                rows[owner] |= dict.fromkeys(MEASURES) | {"gave_up": 1, "note": f"not read: {limit}"}
+                rows[owner] |= dict.fromkeys(names) | {"gave_up": 1, "note": f"not read: {limit}"}
     return rows

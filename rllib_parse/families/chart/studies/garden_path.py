@@ -1,5 +1,7 @@
 """Does the reader slow down where people do, on the classic garden paths of the SAP benchmark?"""
 
+import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +15,7 @@ from rllib_parse.corpora.sheets import numbers_in, read_sheet
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.evaluation.intervals import mean_interval
 from rllib_parse.families.chart.reader.effort import Reader, open_reader
+from rllib_parse.families.chart.reader.searching import Searcher
 from rllib_parse.families.chart.reader.table import ItemReading, read_items
 from rllib_parse.families.chart.treebank.normalise import bare_category
 
@@ -29,6 +32,7 @@ class Pair(NamedTuple):
     effects: dict[int, float]  # By offset: the ambiguous version's steps, less the other's.
     is_main_verb: dict[str, float]  # By version.
     gave_up: bool
+    log_effects: Mapping[int, float] = {}  # As `effects`, in log(1 + steps).
 
     @property
     def failed(self) -> bool:
@@ -40,19 +44,29 @@ def garden_path(
     *,
     out: StrPath | None = None,
     human: StrPath | None = None,
+    items: StrPath | None = None,
     encoding: str | None = None,
 ) -> dict[str, Any]:
-    """The `effects`, the `outcomes` and, with the `human` effects by item, the `correlations`."""
+    """The `effects`, their `totals`, the `outcomes` and, with `human` effects by item, the `correlations`.
+
+    `items` is a table of other pairs, with the benchmark's columns.
+    """
     out = out and output_folder(out)
     human_effects = _human_effects(human, encoding) if human else None
-    pairs = read_pairs(open_reader(run))
-    results: dict[str, Any] = {"effects": [], "outcomes": []}
-    for name in CONSTRUCTIONS.values():
+    pairs = read_pairs(open_reader(run), items, encoding)
+    results: dict[str, Any] = {"effects": [], "totals": [], "outcomes": []}
+    for name in sorted({pair.construction for pair in pairs}, key=[*CONSTRUCTIONS.values()].index):
         own = [pair for pair in pairs if pair.construction == name]
-        for items, chosen in (("all", own), ("not failed", [pair for pair in own if not pair.failed])):
+        for measure, field in (("log steps", "log_effects"), ("steps", "effects")):
+            interval = mean_interval(
+                [sum(getattr(pair, field)[region] for region in REGIONS) for pair in own]
+            )
+            labels: dict[str, Any] = {"construction": name, "measure": measure}
+            results["totals"].append(labels | dict(zip(("effect", "low", "high"), interval, strict=True)))
+        for kind, chosen in (("all", own), ("not failed", [pair for pair in own if not pair.failed])):
             for region in REGIONS:
                 interval = mean_interval([pair.effects[region] for pair in chosen])
-                labels = {"construction": name, "items": items, "pairs": len(chosen), "region": region}
+                labels = {"construction": name, "items": kind, "pairs": len(chosen), "region": region}
                 results["effects"].append(labels | dict(zip(("steps", "low", "high"), interval, strict=True)))
         shares = {
             f"main_verb_{one}": float(np.mean([pair.is_main_verb[one] for pair in own])) for one in VERSIONS
@@ -69,6 +83,7 @@ def garden_path(
                 "construction": pair.construction,
                 "region": region,
                 "steps": pair.effects[region],
+                "log_steps": round(pair.log_effects[region], 4),
                 "failed": int(pair.failed),
             }
             for pair in pairs
@@ -79,23 +94,36 @@ def garden_path(
     return results
 
 
-def read_pairs(reader: Reader) -> list[Pair]:
-    rows = read_sheet(fetch_corpus("sap") / "items_ClassicGP.csv", list(VERSIONS)).rows
-    readings = {version: read_items(reader, [row[version] for row in rows]) for version in VERSIONS}
+def read_pairs(
+    reader: Reader | Searcher, items: StrPath | None = None, encoding: str | None = None
+) -> list[Pair]:
+    path = items or fetch_corpus("sap") / "items_ClassicGP.csv"
+    sheet = read_sheet(path, [*VERSIONS, *VERSIONS.values(), "item", "condition"], encoding)
+    *_, numbers = places = [numbers_in(sheet, name, path) for name in sheet.chosen[2:5]]
+    names = [row[sheet.chosen[-1]].partition("_")[0].replace("/", "").strip().upper() for row in sheet.rows]
+    for row, line, name, *own in zip(sheet.rows, sheet.lines, names, *places[:2], strict=True):
+        if name not in CONSTRUCTIONS:
+            raise InputError(f"{path}, line {line}: the condition must begin with {', '.join(CONSTRUCTIONS)}")
+        if not all(
+            2 < at <= len(row[column].split()) - 2 for at, column in zip(own, sheet.chosen, strict=False)
+        ):
+            raise InputError(f"{path}, line {line}: the disambiguating word needs two words on each side")
+    readings = [read_items(reader, [row[column] for row in sheet.rows]) for column in sheet.chosen[:2]]
     pairs = []
-    for number, row in enumerate(rows):
-        construction = row["condition"].partition("_")[0]
-        own = {
-            version: (readings[version][number], int(row[column]) - 1) for version, column in VERSIONS.items()
-        }
-        (ambiguous, at), (plain, plain_at) = own.values()
+    for number, (item, name) in enumerate(zip(numbers, names, strict=True)):
+        versions = [(own[number], int(at[number]) - 1) for own, at in zip(readings, places, strict=False)]
+        ambiguous, plain = ({k: own.rows[at + k]["steps"] for k in OFFSETS} for own, at in versions)
         pairs.append(
             Pair(
-                int(row["item"]),
-                CONSTRUCTIONS[construction],
-                {k: ambiguous.rows[at + k]["steps"] - plain.rows[plain_at + k]["steps"] for k in OFFSETS},
-                {version: _ends_as_main_verb(*one, construction != "NPS") for version, one in own.items()},
-                any(word["gave_up"] for reading in (ambiguous, plain) for word in reading.rows),
+                int(item),
+                CONSTRUCTIONS[name],
+                {k: ambiguous[k] - plain[k] for k in OFFSETS},
+                {
+                    key: _ends_as_main_verb(*one, name != "NPS")
+                    for key, one in zip(VERSIONS, versions, strict=True)
+                },
+                any(word["gave_up"] for reading, _ in versions for word in reading.rows),
+                {k: math.log1p(ambiguous[k]) - math.log1p(plain[k]) for k in OFFSETS},
             )
         )
     return pairs
@@ -176,8 +204,9 @@ def _draw(effects: list[dict[str, Any]], path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(8, 3), layout="constrained")
-    panels = figure.subplots(1, len(CONSTRUCTIONS), sharey=True)
-    for axes, name in zip(panels, CONSTRUCTIONS.values(), strict=True):
+    names = dict.fromkeys(row["construction"] for row in effects)
+    [panels] = figure.subplots(1, len(names), sharey=True, squeeze=False)
+    for axes, name in zip(panels, names, strict=True):
         for items, shift in (("all", -0.08), ("not failed", 0.08)):
             own = [row for row in effects if (row["construction"], row["items"]) == (name, items)]
             mean, low, high = (np.array([row[key] for row in own]) for key in ("steps", "low", "high"))

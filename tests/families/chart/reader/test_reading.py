@@ -144,7 +144,7 @@ def test_the_standard_reader_is_offered_once_and_kept(cli, reader_run, tmp_path,
     assert cli("read", tmp_path / "missing.csv", "--train").status == 1 and not asked
     monkeypatch.setattr("sys.stdin", type("Terminal", (io.StringIO,), {"isatty": lambda _: True})("y\n"))
     assert [cli("read", EXAMPLES / "stimuli.csv").status for _ in range(2)] == [0, 0]
-    assert asked == [("reader", "open")]
+    assert asked == [("searcher", "open")]
     assert cli("view", "standard", RACED, "--out", tmp_path / "page.html").status == 0
 
 

@@ -136,5 +136,7 @@ def test_the_garden_path_study_on_the_benchmark(cli, reader_run, human_data, tmp
 def test_natural_stories_with_a_users_surprisal(reader_run, human_data):
     # Another average of the same times stands in for a very good surprisal.
     times = human_data / "natural-stories/processed_wordinfo.tsv"
-    [fit] = rllib_parse.natural_stories(reader_run, surprisal=times, column="gmeanItemRT")["fit"]
+    [fit] = rllib_parse.natural_stories(
+        reader_run, surprisal=times, column="gmeanItemRT", language_model="none"
+    )["fit"]
     assert (fit["words"], fit["stories"]) == (10256 - 20, 10) and fit["r2_without"] > 0.8

@@ -1,0 +1,85 @@
+"""The searcher's environment, as shared code knows it."""
+
+from collections.abc import Mapping
+from operator import truediv
+from statistics import fmean
+from typing import Any, ClassVar
+
+from rllib_parse.core.family import Results
+from rllib_parse.core.metrics import Metrics, Score
+from rllib_parse.core.parses import Parses
+from rllib_parse.core.progress import tracked
+from rllib_parse.core.splits import CorpusOptions
+from rllib_parse.core.task import require_unchanged
+from rllib_parse.evaluation.play import play
+from rllib_parse.evaluation.summary import summarise
+from rllib_parse.families.chart.searcher.options import AgendaOptions, SearcherTaskOptions
+from rllib_parse.families.chart.searcher.task import SearcherTask
+from rllib_parse.families.chart.treebank.scores import METRICS
+from rllib_parse.toolkit.family import LazyFamily
+
+
+def best_first_episodes(env: Any) -> list[dict[str, float]]:
+    episodes = []
+    for example in tracked(env.examples, "Searching best first"):
+        env.reset(0, example)
+        env.finish_best_first(0)
+        episodes.append(env.metrics(0, detailed=True))
+    return episodes
+
+
+class AgendaFamily(LazyFamily):
+    name, env_id, task_class = "agenda", "rllib_parse/Agenda-v0", SearcherTask
+    task_options, episode_options, has_oracle = SearcherTaskOptions, AgendaOptions, False
+    metrics = Metrics(
+        (*METRICS.scores, Score("expansions_a_token", ("steps", "tokens"), truediv)),
+        objective="return",
+        higher_is_better=True,
+    )
+    # The tree is judged at the end, so no episode is cut short and nothing is discounted.
+    defaults: ClassVar = {
+        "algo": "a2c",
+        "encoder": "distance",
+        "hidden_size": 32,
+        "train_step_limit": 0,
+        "gamma": 1.0,
+    }
+
+    @property
+    def env_class(self) -> Any:  # type: ignore[override]
+        from rllib_parse.families.chart.searcher.packed import PackedAgendaEnv
+
+        return PackedAgendaEnv
+
+    def build_task(self, options: CorpusOptions) -> SearcherTask:
+        return SearcherTask.of(options.part(SearcherTaskOptions))
+
+    def build_task_for(self, own: Any, options: CorpusOptions) -> SearcherTask:
+        require_unchanged(own, options, ("language_model", "reader_epochs"))
+        return SearcherTask.of(options.part(SearcherTaskOptions), own.grammar)
+
+    def encoders(self) -> Mapping[str, type]:
+        from rllib_parse.families.chart.searcher.distance import Distance
+
+        return {"distance": Distance}
+
+    def baselines(self, env: Any) -> dict[str, Results]:
+        return {"best-first": summarise(best_first_episodes(env), self.metrics)}
+
+    def settled_options(self, policy: Any) -> dict[str, object]:
+        if policy.episode_options.order != "auto" or not policy.task.split_sizes()["validation"]:
+            return {}
+        env = policy.make_env(split="validation")
+        fixed, learned = (
+            fmean(one["return"] for one in own)
+            for own in (best_first_episodes(env), play(env, policy.player))
+        )
+        return {"order": "learned" if learned > fixed else "best-first"}
+
+    def parse(self, *arguments: Any, **keywords: Any) -> Parses:
+        from rllib_parse.families.chart.searcher.parse import searched_parses
+
+        return searched_parses(*arguments, **keywords)
+
+
+AGENDA = AgendaFamily()

@@ -1,0 +1,86 @@
+"""Reads line-aligned text."""
+
+import html
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from rllib_parse.core.errors import InputError
+from rllib_parse.core.files import StrPath, read_text
+from rllib_parse.core.splits import SPLITS
+from rllib_parse.corpora.downloads import fetch_corpus
+from rllib_parse.corpora.tokens import straightened
+from rllib_parse.families.translation.options import MOST_WORDS, TranslationTaskOptions
+from rllib_parse.families.translation.sample import sample_lines
+
+Words = tuple[str, ...]
+MULTI30K = dict(zip(SPLITS, ("train", "val", "test_2016_flickr"), strict=True))
+# As in Multi30k, which Moses tokenised: "woman's" is two tokens, and "t-shirt" and "3.5" are one.
+_TOKEN = re.compile(r"\w+(?:(?:-|(?<=\d)[.,](?=\d))\w+)*|'(?i:s|t|d|m|re|ve|ll)\b|\S")
+_ESCAPE = re.compile(r"&(?:apos|quot|amp|lt|gt|#\d{2,3});")
+
+
+class SentencePair(NamedTuple):
+    words: Words
+    reference: Words  # In lower case, as outputs are.
+    split: str
+    source: str
+    table: str = ""  # What the parts give at each word, as `table.offers_in` reads it.
+
+
+def tokens_of(text: str) -> Words:
+    return tuple(_TOKEN.findall(straightened(_ESCAPE.sub(lambda found: html.unescape(found[0]), text))))
+
+
+def read_lines(path: StrPath, encoding: str | None = None) -> list[Words]:
+    """Only a newline ends a line, and an empty one keeps its place."""
+    text = read_text(Path(path).expanduser(), encoding)
+    lines = [tokens_of(line) for line in text.removesuffix("\n").split("\n")] if text else []
+    for number, words in enumerate(lines, 1):
+        if len(words) > MOST_WORDS:
+            raise InputError(
+                f"{path}, line {number}: {len(words):,} words are past the limit of {MOST_WORDS}"
+            )
+    return lines
+
+
+def _aligned(source: StrPath, reference: StrPath, encoding: str | None) -> list[tuple[Words, Words]]:
+    sources, references = read_lines(source, encoding), read_lines(reference, encoding)
+    if len(sources) != len(references):
+        raise InputError(
+            f"{source} has {len(sources):,} lines and {reference} has {len(references):,}: they must match"
+        )
+    if not any(sources) or not any(references):
+        raise InputError(f"{reference if any(sources) else source}: there is no text in it")
+    return list(zip(sources, references, strict=True))
+
+
+def read_pairs(options: TranslationTaskOptions) -> list[SentencePair]:
+    parts: dict[str | None, list[tuple[Words, Words]]]  # By official split.
+    match options.corpus:
+        case ("sample",):
+            parts = {None: [(tokens_of(source), tokens_of(target)) for source, target in sample_lines()]}
+        case ("multi30k",):
+            folder = fetch_corpus("multi30k")
+            parts = {
+                split: _aligned(folder / f"{name}.lc.norm.tok.de", folder / f"{name}.lc.norm.tok.en", None)
+                for split, name in MULTI30K.items()
+            }
+        case (source, reference):
+            parts = {None: _aligned(source, reference, options.encoding)}
+        case _:
+            raise InputError(
+                f"{' + '.join(options.corpus)} is no corpus of translations. Give multi30k, sample, or two "
+                "line-aligned files, as in --corpus train.de --corpus train.en"
+            )
+    name = Path(options.corpus[0]).name
+    return [
+        SentencePair(
+            words,
+            tuple(map(str.lower, target)),
+            split if split and options.fold is None else options.split_of([word.lower() for word in words]),
+            name,
+        )
+        for split, lines in parts.items()
+        for words, target in lines
+    ]

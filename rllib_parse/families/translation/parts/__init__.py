@@ -1,0 +1,1 @@
+"""What the agent decides over: a translator, and guessers of the next word and of the verb."""

@@ -1,0 +1,35 @@
+"""Untrained transformers models of a few weights, so that the tests download nothing."""
+
+import torch
+import transformers
+from tokenizers import ByteLevelBPETokenizer
+
+TEXT = "the old horse raced past a barn and fell . ein mann singt ein lied im park"
+
+
+def _saved(folder, make_model):
+    pieces = ByteLevelBPETokenizer()
+    pieces.train_from_iterator([TEXT], vocab_size=300, min_frequency=1, special_tokens=["<end>"])
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=pieces._tokenizer, eos_token="<end>", pad_token="<end>"
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        make_model(len(tokenizer)).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+def tiny_language_model(folder):
+    shape = {"n_embd": 16, "n_layer": 4, "n_head": 2, "n_positions": 128, "initializer_range": 0.3}
+    return _saved(
+        folder, lambda size: transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=size, **shape))
+    )
+
+
+def tiny_translator(folder):
+    shape = {"d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2, "decoder_start_token_id": 9}
+    return _saved(
+        folder,
+        lambda size: transformers.T5ForConditionalGeneration(transformers.T5Config(vocab_size=size, **shape)),
+    )
