@@ -63,7 +63,7 @@ def print_tables(runs: list[Run], ablated: dict[str, list[Run]], task: Any) -> N
     agent, verbs = played(runs), frozenset(task.grammar["lists"]["verbs"])
     tested = zip(agent[0].sentences, (task.examples[index] for index in task.indices("test")), strict=True)
     verb_final = [name for name, pair in tested if any(verbs_to_come(pair.words, verbs))]
-    others = {f"agent, `--guesses {name}`": played(own) for name, own in ablated.items()}
+    others = {f"agent, guesses: {name}": played(own) for name, own in ablated.items()}
     for sentences, baselines in (
         (agent[0].sentences, ["batch", "monotone", *WAITS, "random", "oracle"]),
         (verb_final, ["batch", "monotone", *WAITS[:3], "oracle"]),

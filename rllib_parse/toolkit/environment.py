@@ -12,7 +12,7 @@ from rllib_parse.core.base_env import BasePackedEnv, check_choices
 from rllib_parse.core.common_options import PlayOptions, SharedEpisodeOptions
 from rllib_parse.core.errors import InputError
 from rllib_parse.core.metrics import episode_metrics
-from rllib_parse.core.options import combined
+from rllib_parse.core.options import Options, combined
 from rllib_parse.core.packed import Packed, Rows, offsets_of
 from rllib_parse.core.protocol import Status, Trajectory, check_trajectories
 from rllib_parse.core.registry import family_of
@@ -45,7 +45,13 @@ class View(NamedTuple):
 
 
 class PlainEnvOptions(SharedEpisodeOptions, CorpusOptions, PlayOptions):
-    pass
+    def __reduce__(self) -> tuple[object, ...]:
+        """A family's subclass is made on the fly, so a pickle cannot name it."""
+        return _plain_options, (type(self).__bases__[:-1], dict(self))
+
+
+def _plain_options(groups: tuple[type[Options], ...], values: dict[str, object]) -> PlainEnvOptions:
+    return combined(PlainEnvOptions, *groups).checked(values)
 
 
 @dataclass
