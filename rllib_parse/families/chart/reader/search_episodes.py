@@ -35,11 +35,11 @@ def search_episode(reader: Searcher, tokens: list[str]) -> dict[str, Any]:
 
     reader.env.reset_to_sentence(0, tokens)
     search, offers = reader.env.search(0), []
-    for choice in reading.choices.tolist():
+    for heap in reading.states[1:, READ].tolist():
         offers.append(
             [(text_of(action, read), round(math.exp(score), 4)) for action, read, score in search.offers()]
         )
-        search.expand(choice)
+        search.expand_at(heap)
     offers.append([])
 
     states: list[State] = [{"read": 0, "edges": 0, "action": None, "analysis": [], "candidates": offers[0]}]

@@ -51,7 +51,6 @@ class Searched(NamedTuple):
     """One sentence as it was searched."""
 
     states: np.ndarray
-    choices: np.ndarray
     surprisals: np.ndarray  # By token, and then for the end, in nats.
     given_up: list[int]
     tree: Tree | None
@@ -79,7 +78,6 @@ def searched_in(env: PackedAgendaEnv, slot: int) -> Searched:
     )
     return Searched(
         search.states.copy(),
-        env.trajectory(slot).choices,
         search.agenda.by_word[1:, SURPRISAL].copy(),
         sorted(set(hurried.tolist())),
         env.tree(slot),

@@ -219,11 +219,17 @@ def expand(agenda: Agenda, network: Network, words: Words, heap: int, budget: in
 
 
 @compiled
-def best_first(agenda: Agenda, network: Network, words: Words, budget: int, most: int) -> None:
-    """Up to `most` expansions."""
-    for _ in range(most):
-        if agenda.counts[NEWEST] < len(words.roles):
-            expand(agenda, network, words, on_offer(agenda, budget)[0], budget)
+def pursue(agenda: Agenda, network: Network, words: Words, choice: int, budget: int, most: int) -> bool:
+    """Expands by one rank among the offers, until a new word is read. Returns whether it was on offer."""
+    newest = agenda.counts[NEWEST]
+    for done in range(most):
+        heaps = on_offer(agenda, budget)
+        if not done and not 0 <= choice < len(heaps):
+            return False
+        expand(agenda, network, words, heaps[min(choice, len(heaps) - 1)], budget)
+        if agenda.counts[NEWEST] > newest:
+            break
+    return True
 
 
 @compiled

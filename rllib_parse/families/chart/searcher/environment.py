@@ -30,7 +30,8 @@ class AgendaEnv(ParsingEnv):
     """Choose which analysis of a sentence to pursue, on the agenda of a generative left-corner reader.
 
     **Actions** expand one of up to four states: the likeliest of each of the best numbers of words read. They
-    stand in order of probability, so 0 is best-first search. `obs["action_mask"]` marks those on offer.
+    stand in order of probability, so 0 is best-first search. `obs["action_mask"]` marks those on offer. For
+    each 8 expansions that a word has taken, an action holds for one more, until a new word is read.
 
     **The observation** holds a `state` row, a row of `candidates` for each action, and `action_mask`, as
     integer arrays. `agenda.STATE_COLUMNS` and `agenda.CANDIDATE_COLUMNS` name their columns.

@@ -32,7 +32,7 @@ class AgendaFamily(LazyFamily):
     name, env_id, task_class = "agenda", "rllib_parse/Agenda-v0", SearcherTask
     task_options, episode_options, has_oracle = SearcherTaskOptions, AgendaOptions, False
     metrics = Metrics(
-        (*METRICS.scores, Score("expansions_a_token", ("steps", "tokens"), truediv)),
+        (*METRICS.scores, Score("expansions_a_token", ("expansions", "tokens"), truediv)),
         objective="return",
         higher_is_better=True,
     )

@@ -18,7 +18,7 @@ from rllib_parse.families.chart.searcher.trees import own_tags, refined
 from rllib_parse.models.fitting import fit, weights_text
 from rllib_parse.models.layers import dropout
 
-DROPOUT, RATE = 0.3, 3e-3
+DROPOUT, RATE = 0.2, 3e-3
 
 
 class Generator(nn.Module):

@@ -17,7 +17,7 @@ class SearcherTaskOptions(CorpusOptions):
         NO_MODEL,
         "A causal transformers model's name or folder, for word vectors. With none, it learns its own.",
     )
-    reader_epochs: int = option(10, "The generative model's passes over the train trees.", ge=1)
+    reader_epochs: int = option(8, "The generative model's passes over the train trees.", ge=1)
     agent_sentences: int = option(
         800, "Train sentences that only the search learns from, up to a fifth.", ge=1
     )

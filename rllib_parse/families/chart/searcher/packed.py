@@ -83,19 +83,17 @@ class PackedAgendaEnv(BasePackedEnv[SearcherTask, Encoded]):
         return self._episodes[slot].search
 
     def finish_best_first(self, slot: int) -> None:
-        """As taking choice 0 to the end, but several times as fast, and whatever the step limit."""
-        episode = self._episodes[slot]
-        episode.search.finish_best_first()
-        episode.choices += [0] * (len(episode.search.states) - 1 - len(episode.choices))
-        episode.status = Status.PARSED
+        while self.step_one(slot, 0)[1] == Status.RUNNING:
+            pass
 
     def step_one(self, slot: int, choice: int) -> tuple[float, int]:
         search, episode = self.search(slot), self._episodes[slot]
         if episode.status != Status.RUNNING:
             return 0.0, episode.status
+        before = len(search.states)
         if choice < self._offered and search.expand(choice):
             episode.choices.append(choice)
-            reward = -self.options.expansion_cost
+            reward = self.options.expansion_cost * (before - len(search.states))
         else:
             episode.masked_actions, reward = episode.masked_actions + 1, self.options.reward_invalid
         if search.has_ended:
@@ -145,13 +143,14 @@ class PackedAgendaEnv(BasePackedEnv[SearcherTask, Encoded]):
 
     def metrics(self, slot: int, detailed: bool = False) -> dict[str, float]:
         (words, _, gold), episode = self.playing(slot), self._episodes[slot]
-        expansions, masked = len(episode.choices), episode.masked_actions
+        expansions, masked = len(episode.search.states) - 1, episode.masked_actions
         total = (
             self._worth(slot)
             - self.options.expansion_cost * expansions
             + self.options.reward_invalid * masked
         )
-        found = episode_metrics(total, expansions + masked, math.nan, episode.status, masked)
+        found = episode_metrics(total, len(episode.choices) + masked, math.nan, episode.status, masked)
+        found["expansions"] = expansions
         if detailed and gold:
             tree = self.tree(slot)
             tallies = (*bracket_tallies(gold.brackets(), tree), *evalb_tallies(gold, tree), len(words))

@@ -35,7 +35,7 @@ def searched_parses(
             play_out(
                 env, np.arange(1), policy.player(env)
             ) if env.options.order == "learned" else env.finish_best_first(0)
-            row |= {"tree": str(env.tree(0)), "steps": env.metrics(0)["steps"]}
+            row |= {"tree": str(env.tree(0)), "steps": env.metrics(0)["expansions"]}
             shown = "{tree}\nExpansions: {steps}.".format_map(row)
         rows.append(row | fields)
         text += f"{' '.join(words)}\n{shown}\n\n"

@@ -4,9 +4,11 @@ import numpy as np
 
 from rllib_parse.core.compiled import NONE, grown, grown_table, new_table
 from rllib_parse.families.chart.searcher import agenda, transitions
-from rllib_parse.families.chart.searcher.agenda import ENTRIES, MASS, NEWEST, STATES, TAGGED_MASS
+from rllib_parse.families.chart.searcher.agenda import ENTRIES, MASS, NEWEST, SPENT, STATES, TAGGED_MASS
 
-STRIDE = 64  # The most expansions between two checks for room.
+# A choice holds for one more expansion for each so many that the word has taken. A word may take thousands,
+# and a reward at the end could not tell so many choices apart.
+PATIENCE = 8
 
 
 def path_to(states: np.ndarray, number: int) -> list[int]:
@@ -58,16 +60,13 @@ class Search:
 
     def expand(self, choice: int) -> bool:
         """Returns whether the choice was on offer."""
-        heaps = agenda.on_offer(self.agenda, self.budget)
-        if is_offered := 0 <= choice < len(heaps):
-            self._make_room(1)
-            agenda.expand(self.agenda, self.network, self.words, heaps[choice], self.budget)
-        return is_offered
+        self._make_room(most := 1 + self.agenda.counts[SPENT] // PATIENCE)
+        return agenda.pursue(self.agenda, self.network, self.words, choice, self.budget, most)
 
-    def finish_best_first(self) -> None:
-        while not self.has_ended:
-            self._make_room(STRIDE)
-            agenda.best_first(self.agenda, self.network, self.words, self.budget, STRIDE)
+    def expand_at(self, read: int) -> None:
+        """The best state that has read so many words, and no other."""
+        self._make_room(1)
+        agenda.expand(self.agenda, self.network, self.words, read, self.budget)
 
     def _make_room(self, expansions: int) -> None:
         own = self.agenda

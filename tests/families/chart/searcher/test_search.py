@@ -85,10 +85,14 @@ def test_best_first_always_expands_the_likeliest_state(task):
         }
         for done in search.states[1:, [transitions.PARENT, transitions.ACTION]].tolist():
             del waiting[(*done,)]
-        search.expand(0)
+        search.expand_at(search.offers()[0][1])
         assert search.agenda.state_scores[len(search.states) - 1] == max(waiting.values())
         if len(search.states) > 300:
             break
+    env.reset_to_sentence(1, "the saw fell the a")
+    env.finish_best_first(1)
+    assert env.metrics(1)["steps"] < env.metrics(1)["expansions"]
+    assert (env.search(1).states[: len(search.states)] == search.states).all()
     assert len(search.states) > 2 * len(path_to(search.states, len(search.states) - 1))
 
 
@@ -101,7 +105,7 @@ def test_any_order_ends_in_a_tree_within_the_budget(task, budget):
         while not env.step(slots, stream.integers(env.observe(slots).candidates.sizes))[1][0]:
             pass
         assert isinstance(tree := env.tree(0), Tree) and tree.words() == tuple(JUMBLED.split())
-        assert env.metrics(0)["steps"] < 10 * (2 * budget + 10)
+        assert env.metrics(0)["expansions"] < 10 * (2 * budget + 10)
 
 
 def test_the_return_is_the_trees_worth_less_the_expansions(task):
@@ -114,7 +118,7 @@ def test_the_return_is_the_trees_worth_less_the_expansions(task):
     env.finish_best_first(1)
     example = task.examples[env.examples[0]]
     assert env.tree(0) == env.tree(1) == example.tree
-    assert sum(rewards) == pytest.approx(len(example.words) - 0.01 * (len(rewards) - 1) - 2)
+    assert sum(rewards) == pytest.approx(len(example.words) - 0.01 * env.metrics(0)["expansions"] - 2)
     assert sum(rewards) == pytest.approx(env.metrics(0)["return"]) == env.metrics(1)["return"] - 2
 
 

@@ -78,7 +78,7 @@ def test_the_order_is_learned_where_expansions_are_dear(garden_treebank, tmp_pat
     assert (
         results["order"] == "learned"
         and results["return"] > fixed["return"]
-        and results["steps"] < fixed["steps"]
+        and results["expansions_a_token"] < fixed["expansions_a_token"]
     )
     assert set(column(rllib_parse.read([RACED], run=tmp_path / "run"), "lm_surprisal")) == {None}
 
