@@ -1,4 +1,4 @@
-# The wide-coverage reader of docs/reading.md.
+# The chart reader of docs/reading.md.
 height: 3
 max_height: 200
 max_words: 40
