@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from typing import TYPE_CHECKING
 
+import gymnasium as gym
+
 from rllib_parse.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,8 +25,15 @@ _family_by_id: dict[str, str] = {}
 _loaded: dict[str, "Family"] = {}  # By reference.
 
 
-def register(name: str, load: Callable[[], "Family"], ids: Mapping[str, Mapping[str, object]]) -> None:
-    """Lists a built-in family. The first is the default, and that of whatever is stored with no reference."""
+def register(
+    name: str, load: Callable[[], "Family"], ids: Mapping[str, Mapping[str, object]], single: str, vector: str
+) -> None:
+    """Lists a built-in family. The first is the default, and that of whatever is stored with no reference.
+
+    `single` and `vector` are Gymnasium's entry points for its ids.
+    """
+    for env_id, keywords in ids.items():
+        gym.register(env_id, entry_point=single, vector_entry_point=vector, kwargs=dict(keywords))
     _built_in[name] = load
     IDS.update(ids)
     _family_by_id.update(dict.fromkeys(ids, name))

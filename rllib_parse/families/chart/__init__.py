@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-import gymnasium as gym
-
 from rllib_parse.core import registry
 from rllib_parse.families.chart.tracks import TRACKS
 
@@ -19,19 +17,15 @@ AGENDA_ID = "rllib_parse/Agenda-v0"
 
 
 def register() -> None:
-    registry.register("chart", _load, IDS)
-    for env_id, keywords in IDS.items():
-        gym.register(
-            env_id,
-            entry_point=f"{__name__}.env.generate:make_env",
-            vector_entry_point=f"{__name__}.env.environment:ChartVectorEnv",
-            kwargs=keywords,
-        )
-    registry.register("agenda", _load_agenda, {AGENDA_ID: {}})
-    gym.register(
-        AGENDA_ID,
-        entry_point=f"{__name__}.searcher.environment:AgendaEnv",
-        vector_entry_point=f"{__name__}.searcher.environment:AgendaVectorEnv",
+    registry.register(
+        "chart", _load, IDS, f"{__name__}.env.generate:make_env", f"{__name__}.env.environment:ChartVectorEnv"
+    )
+    registry.register(
+        "agenda",
+        _load_agenda,
+        {AGENDA_ID: {}},
+        f"{__name__}.searcher.environment:AgendaEnv",
+        f"{__name__}.searcher.environment:AgendaVectorEnv",
     )
 
 

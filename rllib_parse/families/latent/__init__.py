@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-import gymnasium as gym
-
 from rllib_parse.core import registry
 
 if TYPE_CHECKING:
@@ -13,11 +11,12 @@ ID = "rllib_parse/Latent-v0"
 
 
 def register() -> None:
-    registry.register("latent", _load, {ID: {}})
-    gym.register(
-        ID,
-        entry_point=f"{__name__}.environment:LatentEnv",
-        vector_entry_point=f"{__name__}.environment:LatentVectorEnv",
+    registry.register(
+        "latent",
+        _load,
+        {ID: {}},
+        f"{__name__}.environment:LatentEnv",
+        f"{__name__}.environment:LatentVectorEnv",
     )
 
 

@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-import gymnasium as gym
-
 from rllib_parse.core import registry
 
 if TYPE_CHECKING:
@@ -13,11 +11,12 @@ ID = "rllib_parse/Translation-v0"
 
 
 def register() -> None:
-    registry.register("translation", _load, {ID: {}})
-    gym.register(
-        ID,
-        entry_point=f"{__name__}.environment:TranslationEnv",
-        vector_entry_point=f"{__name__}.environment:TranslationVectorEnv",
+    registry.register(
+        "translation",
+        _load,
+        {ID: {}},
+        f"{__name__}.environment:TranslationEnv",
+        f"{__name__}.environment:TranslationVectorEnv",
     )
 
 

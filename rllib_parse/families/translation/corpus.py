@@ -46,13 +46,14 @@ def read_lines(path: StrPath, encoding: str | None = None) -> list[Words]:
 
 def _aligned(source: StrPath, reference: StrPath, encoding: str | None) -> list[tuple[Words, Words]]:
     sources, references = read_lines(source, encoding), read_lines(reference, encoding)
-    if len(sources) != len(references):
+    count = min(len(sources), len(references))
+    if any(sources[count:] + references[count:]):  # Blank lines at the end of one file move nothing.
         raise InputError(
             f"{source} has {len(sources):,} lines and {reference} has {len(references):,}: they must match"
         )
     if not any(sources) or not any(references):
         raise InputError(f"{reference if any(sources) else source}: there is no text in it")
-    return list(zip(sources, references, strict=True))
+    return list(zip(sources, references, strict=False))
 
 
 def read_pairs(options: TranslationTaskOptions) -> list[SentencePair]:

@@ -85,11 +85,13 @@ def test_translate_is_what_evaluate_scores(cli, run, tmp_path):
         ("ein kind", ""),
     ]
     source, reference = write_pair(tmp_path, lines)
+    clean = reference.read_text().splitlines()
+    reference.write_text(reference.read_text() + " \n\n")
     results = cli("evaluate", run, "--source", source, "--reference", reference, "--json").json()
     assert cli("translate", "--run", run, "--file", source, "--out", tmp_path / "said").status == 0
     said = (tmp_path / "said").read_text().splitlines()
     assert results["episodes"] == len(said) == 23 and said[20] == "" and said[21].startswith("a man who")
-    wanted = sacrebleu.corpus_bleu(said, [reference.read_text().splitlines()], lowercase=True)
+    wanted = sacrebleu.corpus_bleu(said, [clean], lowercase=True)
     assert results["bleu"] == pytest.approx(wanted.score)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from operator import truediv
-from statistics import fmean
 from typing import Any, ClassVar
 
 from rllib_parse.core.family import Results
@@ -11,6 +10,7 @@ from rllib_parse.core.parses import Parses
 from rllib_parse.core.progress import tracked
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.core.task import require_unchanged
+from rllib_parse.evaluation.intervals import mean_interval
 from rllib_parse.evaluation.play import play
 from rllib_parse.evaluation.summary import summarise
 from rllib_parse.families.chart.searcher.options import AgendaOptions, SearcherTaskOptions
@@ -70,11 +70,9 @@ class AgendaFamily(LazyFamily):
         if policy.episode_options.order != "auto" or not policy.task.split_sizes()["validation"]:
             return {}
         env = policy.make_env(split="validation")
-        fixed, learned = (
-            fmean(one["return"] for one in own)
-            for own in (best_first_episodes(env), play(env, policy.player))
-        )
-        return {"order": "learned" if learned > fixed else "best-first"}
+        both = zip(play(env, policy.player), best_first_episodes(env), strict=True)
+        _, least_gain, _ = mean_interval([learned["return"] - fixed["return"] for learned, fixed in both])
+        return {"order": "learned" if least_gain > 0 else "best-first"}  # A tie goes to the simpler.
 
     def parse(self, *arguments: Any, **keywords: Any) -> Parses:
         from rllib_parse.families.chart.searcher.parse import searched_parses

@@ -76,7 +76,8 @@ def ucl(
 
 
 def _plain(text: str) -> str:
-    return " ".join(text.lower().split())
+    """Statistics programs often write item 1 as 1.0."""
+    return " ".join(text.lower().split()).removesuffix(".0")
 
 
 def _joined_times(

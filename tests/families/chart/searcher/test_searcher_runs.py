@@ -57,17 +57,11 @@ def test_no_row_but_the_last_depends_on_later_words(searcher_run, options):
         assert own[:-1] == whole[: len(own) - 1]
 
 
-def test_the_default_order_is_the_better_on_validation(searcher_run):
-    from rllib_parse.evaluation.agents import play_policy
-
+def test_an_order_that_gains_nothing_is_not_the_default(searcher_run):
     policy = rllib_parse.load_policy(searcher_run)
-    returns = {
-        order: np.mean(
-            column(play_policy(policy, policy.make_env(split="validation", order=order)), "return")
-        )
-        for order in ("best-first", "learned")
-    }
-    assert policy.episode_options.order == max(returns, key=returns.get)
+    policy.episode_options = policy.episode_options.model_copy(update={"order": "auto"})
+    policy.model.distance.weight.data.zero_()
+    assert policy.task.family.settled_options(policy) == {"order": "best-first"}
 
 
 @pytest.mark.usefixtures("ray_session")
@@ -131,7 +125,7 @@ def test_a_users_reading_times(cli, searcher_run, tiny_model, tmp_path):
             csv.writer(file).writerow(["participant", "Item", "position", "RT"])
             for row in rows * 2:
                 time = 300 + slope * np.log1p(row["steps"]) + 2 * row["lm_surprisal"] + stream.normal(0, 5)
-                csv.writer(file).writerow(["p", row["item"], row["position"], time])
+                csv.writer(file).writerow(["p", float(row["item"]), row["position"], time])
         flags = (
             "--stimuli",
             stimuli,
