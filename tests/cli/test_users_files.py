@@ -165,9 +165,9 @@ def test_an_option_with_no_effect_draws_a_warning(task, recwarn, settings, idle)
 @pytest.mark.parametrize("family", list(built_in_families()), ids=lambda family: family.name)
 def test_no_named_configuration_has_such_an_option(family):
     for name in presets(family):
-        options = train_options(read_config(name, {"env": family.name}), env=family.name)
-        options.warn_of_idle_options(family.defaults)
-        algorithm_config(options, rllib_parse.load_task(env=family.name))
+        options = train_options({"env": family.name} | read_config(name, {"env": family.name}))
+        options.warn_of_idle_options(options.family.defaults)
+        algorithm_config(options, rllib_parse.load_task(env=options.family))
 
 
 def test_an_out_of_the_wrong_kind(cli, trained_run):

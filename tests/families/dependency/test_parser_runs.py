@@ -169,7 +169,7 @@ def test_rllibs_own_runners_take_it_on_both_stacks(ray_session, tmp_path):
         ("--env dependency --encoder gru", "the encoder 'gru' cannot read this environment"),
         ("--env dependency --algo tabular", "tabular Q-learning cannot read"),
         ("--encoder window", "the encoder 'window' cannot read"),
-        ("--env dependence", "give chart or dependency or latent"),
+        ("--env dependence", "or dependency or latent"),
         ("--env dependency --max-sentence 5", "past the limit of 5"),
     ],
 )

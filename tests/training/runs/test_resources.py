@@ -75,5 +75,5 @@ def test_read_trains_its_reader_on_the_chosen_device(cli, tmp_path, monkeypatch)
     monkeypatch.setattr("rllib_parse.families.chart.reader.effort.has_standard_reader", lambda: False)
     monkeypatch.setattr("rllib_parse.training.runs.run.train", train)
     assert (
-        "reader would learn on cpu" in cli("read", "examples/stimuli.csv", "--train", "--device", "cpu").err
+        "searcher would learn on cpu" in cli("read", "examples/stimuli.csv", "--train", "--device", "cpu").err
     )
