@@ -1,7 +1,7 @@
 """What the packed environments of all families have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -85,3 +85,12 @@ def check_choices(slots: np.ndarray, choices: np.ndarray) -> None:
     """Compiled code would read past the shorter array."""
     if len(slots) != len(choices):
         raise InputError(f"{len(choices)} actions were given for {len(slots)} episodes")
+
+
+def step_each(
+    step_one: Callable[[int, int], tuple[float, int]], slots: np.ndarray, choices: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`step`, for an environment that steps one slot at a time."""
+    check_choices(slots, choices)
+    results = list(map(step_one, slots.tolist(), choices.tolist()))
+    return np.array([one for one, _ in results], float), np.array([one for _, one in results], np.int64)

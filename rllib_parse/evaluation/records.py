@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from rllib_parse.core.digests import code_digest
 from rllib_parse.core.family import Family, Results
-from rllib_parse.core.files import cache_folder, write_text
+from rllib_parse.core.files import write_text
 from rllib_parse.core.metrics import Metrics
 from rllib_parse.core.protocol import PackedEnv
 from rllib_parse.core.registry import built_in_names, reference_to
+from rllib_parse.core.stored import cache_path
 from rllib_parse.core.task import BaseTask
 from rllib_parse.evaluation.summary import Summary, summarise
 
@@ -104,8 +104,7 @@ def baselines_of(task: BaseTask, env: PackedEnv) -> dict[str, Results]:
     if reference_to(family) not in built_in_names():
         return family.baselines(env)
     rules = {name: value for name, value in env.arguments.items() if name != "task"}
-    key = f"{code_digest(inspect.getfile(type(family)))} {rules} {task.json_text}"
-    path = cache_folder() / "baselines" / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json"
+    path = cache_path("baselines", inspect.getfile(type(family)), f"{rules} {task.json_text}", ".json")
     with suppress(OSError, ValueError):
         return {name: summarise(own, family.metrics) for name, own in json.loads(path.read_bytes()).items()}
     found = family.baselines(env)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rllib_parse.core.base_env import BasePackedEnv, check_choices
+from rllib_parse.core.base_env import BasePackedEnv, step_each
 from rllib_parse.core.common_options import PlayOptions
 from rllib_parse.core.errors import InputError
 from rllib_parse.core.metrics import episode_metrics
@@ -104,9 +104,7 @@ class PackedAgendaEnv(BasePackedEnv[SearcherTask, Encoded]):
         return reward, episode.status
 
     def step(self, slots: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        check_choices(slots, choices)
-        results = list(map(self.step_one, slots.tolist(), choices.tolist()))
-        return np.array([one for one, _ in results], float), np.array([one for _, one in results], np.int64)
+        return step_each(self.step_one, slots, choices)
 
     def observe(self, slots: np.ndarray) -> Packed[np.ndarray]:
         return self._packed([self.search(slot).view() for slot in slots.tolist()], [1] * len(slots))

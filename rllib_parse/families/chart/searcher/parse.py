@@ -32,9 +32,10 @@ def searched_parses(
         except InputError as limit:
             row["reason"], shown = str(limit), f"No parse: {limit}."
         else:
-            play_out(
-                env, np.arange(1), policy.player(env)
-            ) if env.options.order == "learned" else env.finish_best_first(0)
+            if env.options.order == "learned":
+                play_out(env, np.arange(1), policy.player(env))
+            else:
+                env.finish_best_first(0)
             row |= {"tree": str(env.tree(0)), "steps": env.metrics(0)["expansions"]}
             shown = "{tree}\nExpansions: {steps}.".format_map(row)
         rows.append(row | fields)
