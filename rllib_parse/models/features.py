@@ -1,5 +1,6 @@
 """Small helpers for models that are built from look-ups."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -25,8 +26,16 @@ def distinct(numbers: Tensor, size: int) -> tuple[Tensor, Tensor]:
     """
     if not numbers.is_cpu:
         return torch.arange(size, device=numbers.device), numbers
-    present = torch.zeros(size, dtype=torch.bool, device=numbers.device).index_fill_(0, numbers, True)
-    return present.nonzero()[:, 0], (present.cumsum(0) - 1).index_select(0, numbers)
+    used, index = distinct_arrays(numbers.numpy(), size)
+    return torch.from_numpy(used), torch.from_numpy(index)
+
+
+def distinct_arrays(numbers: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    is_present, places = np.zeros(size, bool), np.empty(size, np.int64)
+    is_present[numbers] = True
+    used = is_present.nonzero()[0]
+    places[used] = np.arange(len(used))
+    return used, places[numbers]
 
 
 def summed(terms: list[Term]) -> Tensor:

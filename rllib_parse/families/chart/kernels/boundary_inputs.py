@@ -118,24 +118,22 @@ def candidate_places(
 
 
 @checked
-def form_entries(
-    forms: np.ndarray, form_symbols: np.ndarray, categories: int, vectors: tuple[np.ndarray, ...]
-) -> np.ndarray:
-    """[forms, places in a rule * categories]. A word is its sparse vector, like `tags` above."""
-    offsets, columns, weights = vectors
+def form_entries(forms: np.ndarray, form_symbols: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """[forms, places in a rule * categories]. A word is its row of `vectors` [words, categories]."""
+    categories = vectors.shape[1]
     room = len(forms) * form_symbols.shape[1]
     for form in forms:
         for place in range(form_symbols.shape[1]):
-            word = form_symbols[form, place] - categories
-            if word >= 0:
-                room += offsets[word + 1] - offsets[word]
+            room += categories * (form_symbols[form, place] >= categories)
     entries, count = np.empty((room, 3), np.int32), 0
     for target in range(len(forms)):
         for place in range(form_symbols.shape[1]):
             symbol = form_symbols[forms[target], place]
             if symbol >= categories:
-                for at in range(offsets[symbol - categories], offsets[symbol - categories + 1]):
-                    count = _enter(entries, count, target, place * categories + columns[at], weights[at])
+                for column in range(categories):
+                    weight = vectors[symbol - categories, column]
+                    if weight != 0:
+                        count = _enter(entries, count, target, place * categories + column, weight)
             elif symbol != NONE:
                 count = _enter(entries, count, target, place * categories + symbol, 1.0)
     return entries[:count]

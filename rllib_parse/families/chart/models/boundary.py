@@ -98,10 +98,10 @@ class BoundaryEncoder(GrammarEncoder, Preparing):
         self.cue_output = weights(2 * size, size, scale=0.1)
 
     @cached_property
-    def _word_vectors(self) -> tuple[tuple[np.ndarray, ...], ...]:
+    def _word_vectors(self) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
         """On the host: as they are, for a rule's symbols, and scaled, for the words read."""
-        vectors = self.forms.word_vectors.cpu().numpy()
-        return _sparse(vectors), _sparse(vectors / np.sqrt(vectors.sum(1, keepdims=True).clip(min=1)))
+        vectors = self.forms.word_vectors.float().cpu().numpy()
+        return vectors, _sparse(vectors / np.sqrt(vectors.sum(1, keepdims=True).clip(min=1)))
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: object) -> None:  # type: ignore[override]
         # Runners load weights at every round, and those hold the same vectors each time.
@@ -126,9 +126,7 @@ class BoundaryEncoder(GrammarEncoder, Preparing):
             "cues": boundary_inputs.cue_entries(cues, FIRST_VALUE),
             "cue_count": len(cues),
             "cue_index": cue_index,
-            "forms": boundary_inputs.form_entries(
-                forms, self.form_symbols, self.forms.category_count, vectors
-            ),
+            "forms": boundary_inputs.form_entries(forms, self.form_symbols, vectors),
             "form_count": len(forms),
             "form_index": form_index,
             "starts": starts,

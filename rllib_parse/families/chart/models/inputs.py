@@ -9,9 +9,12 @@ from torch import Tensor, nn
 
 from rllib_parse.core.packed import Packed
 from rllib_parse.families.chart.grammar.grammar import Grammar
+from rllib_parse.families.chart.kernels.boundary_inputs import form_entries
 from rllib_parse.families.chart.kernels.edges import DOT, RULE, SYMBOL
 from rllib_parse.models.features import WEIGHT_SCALE, distinct, weights, with_zero_row
+from rllib_parse.models.fused import is_compiled
 from rllib_parse.models.interface import Term
+from rllib_parse.models.layers import sparse_product
 
 POSITIONS = 32  # Later ones share the last row, so that no weight depends on a sentence's length.
 
@@ -53,26 +56,18 @@ class Inputs(nn.Module):
 
     def form_term(self, forms: Tensor, weight: Tensor) -> Term:
         """Each distinct form's symbols through `weight` [places, categories, width]."""
-        if not forms.is_cpu:
+        if not is_compiled(weight):
             return self._dense_form_term(forms, weight)
         used, index = distinct(forms, len(self.form_symbols))
-        symbols = self.form_symbols.index_select(0, used)
-        row, place = ((symbols >= 0) & (symbols < self.category_count)).nonzero().unbind(1)
-        looked_up = weight.flatten(0, 1).index_select(0, place * self.category_count + symbols[row, place])
-        vectors = weight.new_zeros(len(used), weight.shape[2]).index_add_(0, row, looked_up)
-        for word_place in self.word_places:
-            row = (symbols[:, word_place] >= self.category_count).nonzero()[:, 0]
-            if len(row):
-                words = self.word_vectors.index_select(0, symbols[row, word_place] - self.category_count)
-                vectors.index_add_(0, row, words @ weight[word_place])
-        return Term(vectors, index)
+        entries = form_entries(used.numpy(), self.form_symbols.numpy(), self.word_vectors.numpy())
+        return Term(sparse_product(torch.from_numpy(entries), weight.flatten(0, 1), len(used)), index)
 
     def _dense_form_term(self, forms: Tensor, weight: Tensor) -> Term:
         """One product, whose shape the host knows. It is over `forms` or all forms, whichever are fewer."""
         symbols, index = self.form_symbols, forms
         if len(forms) < len(symbols):
             symbols, index = symbols.index_select(0, forms), torch.arange(len(forms), device=forms.device)
-        one_hot = torch.eye(self.category_count, device=forms.device)
+        one_hot = torch.eye(self.category_count, device=forms.device, dtype=weight.dtype)
         vectors = with_zero_row(torch.cat([one_hot, self.word_vectors]))[symbols]
         return Term(vectors.flatten(1) @ weight.flatten(0, 1), index)
 

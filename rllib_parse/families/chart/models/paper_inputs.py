@@ -1,5 +1,7 @@
 """The paper's way of turning edges and actions into vectors."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -8,9 +10,10 @@ from torch.nn import functional
 from rllib_parse.core.packed import Packed
 from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.kernels.edges import COMPLETE, DOT, END, PREDICT, START
-from rllib_parse.families.chart.models.inputs import POSITIONS, Inputs, position
-from rllib_parse.models.features import distinct, summed, weights, with_zero_row
+from rllib_parse.families.chart.models.inputs import POSITIONS, Inputs
+from rllib_parse.models.features import distinct_arrays, summed, weights, with_zero_row
 from rllib_parse.models.interface import Term
+from rllib_parse.models.transfer import Arrays, Preparing
 
 
 def stand_in_vectors(grammar: Grammar) -> Tensor:
@@ -19,12 +22,16 @@ def stand_in_vectors(grammar: Grammar) -> Tensor:
     return torch.from_numpy(np.random.RandomState(0).normal(size=shape) / np.sqrt(shape[1])).float()
 
 
-class PaperInputs(Inputs):
+class PaperInputs(Inputs, Preparing):
     """Section 3.1 of the paper. An edge is its left side, its right side, its start, end and dot.
 
     An action is two edges: those that a complete joins; a predict's child, and its rule with no
     numbers; or, for a scan, nothing. The word vectors start as seeded stand-ins.
     """
+
+    number_columns: Tensor
+    largest: Tensor
+    first_number: Tensor
 
     def __init__(self, grammar: Grammar, edge_size: int, candidate_size: int) -> None:
         longest = grammar.max_rhs
@@ -39,28 +46,43 @@ class PaperInputs(Inputs):
         self.numbers = nn.ParameterDict(
             {name: weights(numbers, size, scale=scale) for name, size in sizes.items()}
         )
+        self.first_items = self.first_item.numpy()
+        for name, values in {
+            "number_columns": (START, END, DOT),
+            "largest": (POSITIONS - 1, POSITIONS - 1, longest),
+            "first_number": (0, POSITIONS, 2 * POSITIONS),
+        }.items():
+            self.register_buffer(name, torch.tensor(values), persistent=False)
         self.symbol_axes = {f"symbols.{name}": (1, grammar.categories) for name in sizes}
         self.symbol_axes |= {f"numbers.{name}": (0, tuple(map(str, range(numbers)))) for name in sizes}
 
     def edge_vectors(self, rows: Tensor, role: str = "edge") -> Tensor:
-        ones = (position(rows[:, START]), POSITIONS + position(rows[:, END]), 2 * POSITIONS + rows[:, DOT])
-        numbers = [Term(self.numbers[role], index) for index in ones]
-        return summed([self.form_term(self.forms(rows), self.symbols[role]), *numbers])
+        numbers = rows.index_select(1, self.number_columns).clamp_(max=self.largest) + self.first_number
+        ones = functional.embedding(numbers, self.numbers[role]).sum(1)
+        return summed([self.form_term(self.forms(rows), self.symbols[role])]) + ones
+
+    def prepare(self, observations: Packed[np.ndarray]) -> Arrays:
+        """For each role, the edges that take it, and each candidate's place among those."""
+        edges, candidates = observations.sequences["edges"], observations.candidates
+        first_edge = edges.offsets[observations.states.group][candidates.group]
+        kind, child = candidates["kind"], candidates["child"]
+        sources = {
+            "first": np.where(kind == COMPLETE, candidates["extends"], child),
+            "second": np.where(kind == COMPLETE, child, -1),
+        }
+        found: dict[str, Any] = {}
+        for role, source in sources.items():
+            # One row past the edges stands for no edge. It is always counted, so that it is always the last.
+            rows = np.append(np.where(source >= 0, first_edge + source, len(edges)), len(edges))
+            used, index = distinct_arrays(rows, len(edges) + 1)
+            found[role] = {"edges": edges.values[used[:-1]].astype(np.int64), "index": index[:-1]}
+        found["rules"] = np.where(kind == PREDICT, self.first_items[candidates["rule"]], self.item_count)
+        return found
 
     def candidate_terms(self, batch: Packed[Tensor]) -> list[Term]:
-        edges, candidates = batch.sequences["edges"], batch.candidates
-        first_edge = edges.offsets[batch.states.group].index_select(0, candidates.group)
-        is_predict, is_complete = candidates["kind"] == PREDICT, candidates["kind"] == COMPLETE
-
-        def edge_term(role: str, source: Tensor) -> Term:
-            # One row past the edges stands for no edge. It is always counted, so that it is always the last.
-            rows = torch.where(source >= 0, first_edge + source, len(edges))
-            used, index = distinct(functional.pad(rows, (0, 1), value=len(edges)), len(edges) + 1)
-            return Term(with_zero_row(self.edge_vectors(edges.values[used[:-1]], role)), index[:-1])
-
-        rule_forms = torch.where(is_predict, self.forms(candidates.values), self.item_count)
-        return [
-            edge_term("first", torch.where(is_complete, candidates["extends"], candidates["child"])),
-            edge_term("second", torch.where(is_complete, candidates["child"], -1)),
-            self.form_term(rule_forms, self.symbols["second"]),
+        inputs = self.prepared(batch)
+        terms = [
+            Term(with_zero_row(self.edge_vectors(inputs[role]["edges"], role)), inputs[role]["index"])
+            for role in ("first", "second")
         ]
+        return [*terms, self.form_term(inputs["rules"], self.symbols["second"])]
