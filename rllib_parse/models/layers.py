@@ -22,6 +22,15 @@ def sparse_product(entries: Tensor, table: Tensor, height: int) -> Tensor:
     return table.new_zeros(height, table.shape[1]).index_add(0, entries[:, TARGET], rows)
 
 
+def summing_entries(index: np.ndarray) -> np.ndarray:
+    """The entries that sum, for each row of `index` [height, any], the rows that it names. -1 names none."""
+    targets, places = (index >= 0).nonzero()
+    entries = np.empty((len(targets), 3), np.int32)
+    entries[:, TARGET], entries[:, SOURCE] = targets, index[targets, places]
+    entries[:, WEIGHT] = np.float32(1).view(np.int32)
+    return entries
+
+
 class _SparseProduct(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, table: Tensor, entries: np.ndarray, height: int) -> Tensor:

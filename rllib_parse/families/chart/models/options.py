@@ -10,6 +10,7 @@ from rllib_parse.core.options import option
 
 CUE_GROUPS = ("wanted", "lookahead", "known")
 WITH_CUE_GROUPS = ("boundary", "hierarchy")
+READERS = ("reader", "deep-reader")
 
 
 class ChartModelOptions(ModelOptions):
@@ -18,7 +19,7 @@ class ChartModelOptions(ModelOptions):
     encoder: str = option(
         "gru",
         "rnn, gru, lstm, birnn, bigru, bilstm, attention, boundary, messages, hierarchy, reader, "
-        "or module:Class.",
+        "deep-reader, or module:Class.",
     )
     inputs: Literal["cues", "paper"] = option("cues", "How edges and actions become vectors.")
     without_cues: tuple[Literal["wanted", "lookahead", "known"], ...] = option(
@@ -27,17 +28,21 @@ class ChartModelOptions(ModelOptions):
     rule_dropout: float = option(
         0.0, "Boundary encoder: the share of rules whose symbols are hidden while learning.", ge=0, lt=1
     )
+    peek: float = option(
+        0.0, "Readers: the share of states that see a word or two ahead while learning.", ge=0, lt=1
+    )
 
     def idle_options(self) -> Iterator[tuple[str, str]]:
         yield from super().idle_options()
         if ":" not in self.encoder:
             users = {
-                "dropout": (*WITH_CUE_GROUPS, "messages", "reader"),
+                "dropout": (*WITH_CUE_GROUPS, "messages", *READERS),
+                "peek": READERS,
                 "without_cues": WITH_CUE_GROUPS,
                 "rule_dropout": WITH_CUE_GROUPS,
             }
             idle = [name for name, own in users.items() if self.encoder not in own]
-            for name in [*idle, *["inputs", "vectors"] * (self.encoder == "reader")]:
+            for name in [*idle, *["inputs", "vectors"] * (self.encoder in READERS)]:
                 if name in type(self).model_fields:
                     yield name, f"with the encoder {self.encoder}"
 
@@ -45,7 +50,7 @@ class ChartModelOptions(ModelOptions):
     def uses_cues(self) -> bool | None:
         if self.encoder in (*WITH_CUE_GROUPS, "messages"):
             return self.encoder != "messages" and set(self.without_cues) != set(CUE_GROUPS)
-        has_cues = self.encoder == "reader" or (self.inputs == "cues" and self.encoder != TABLE)
+        has_cues = self.encoder in READERS or (self.inputs == "cues" and self.encoder != TABLE)
         return None if ":" in self.encoder else has_cues
 
     def describe(self, has_given_vectors: bool) -> str:

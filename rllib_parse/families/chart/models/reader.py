@@ -36,13 +36,37 @@ def _numbered(names: list) -> tuple[Tensor, tuple]:
     return torch.tensor([place[name] for name in names]), distinct
 
 
+def _peek(observations: Packed[np.ndarray], state: np.ndarray, places: np.ndarray, share: float) -> None:
+    """Shows the sites of a `share` of the states a word or two that their episodes went on to read.
+
+    A site has words after it only where it might mend a mistake, which is too seldom to learn from.
+    """
+    read, states = observations.states["words"], observations.states
+    is_shown, is_far = torch.rand(2, len(read)).numpy() < [[share], [0.5]]
+    seen = np.minimum(read + is_shown * (1 + is_far), observations.sequences["words"].sizes[states.group])[
+        state
+    ]
+    last, following, latest = map(sites.WORD_ROLES.index, ("last", "next", "latest"))
+    end = places[:, last] + 1
+    places[:, following], places[:, latest] = (
+        np.where(end < seen, end, -1),
+        np.where(end + 1 < seen, seen - 1, -1),
+    )
+
+
 class WordReader(nn.Module):
     """By word, what it adds to a site in each of its roles. A word knows only itself and those before it."""
 
     parts: Tensor
     tags: Tensor
 
-    def __init__(self, grammar: Grammar, options: ChartModelOptions) -> None:
+    def __init__(
+        self,
+        grammar: Grammar,
+        options: ChartModelOptions,
+        word_size: int = WORD_SIZE,
+        context_size: int = CONTEXT_SIZE,
+    ) -> None:
         super().__init__()
         self.first_word, self.dropout = len(grammar.categories), options.dropout
         words = [*grammar.words, "<unknown>"]
@@ -51,16 +75,16 @@ class WordReader(nn.Module):
         self.register_buffer("parts", torch.stack([spelling, form], 1), persistent=False)
         tags = lexicon_vectors(grammar)
         self.register_buffer("tags", tags / tags.sum(1, keepdim=True).clamp(min=1).sqrt(), persistent=False)
-        self.spellings = weights(len(spellings), WORD_SIZE, scale=0.05)
-        self.shapes = weights(len(forms), WORD_SIZE, scale=0.3)
-        self.tag_vectors = weights(self.first_word, WORD_SIZE, scale=0.3)
+        self.spellings = weights(len(spellings), word_size, scale=0.05)
+        self.shapes = weights(len(forms), word_size, scale=0.3)
+        self.tag_vectors = weights(self.first_word, word_size, scale=0.3)
         self.symbol_axes = {
             "spellings": (0, spellings),
             "shapes": (0, forms),
             "tag_vectors": (0, grammar.categories),
         }
-        self.gates, self.cell = nn.Linear(WORD_SIZE, 3 * CONTEXT_SIZE), GRUCell(CONTEXT_SIZE)
-        self.roles = nn.Linear(WORD_SIZE + CONTEXT_SIZE, len(sites.WORD_ROLES) * options.hidden_size)
+        self.gates, self.cell = nn.Linear(word_size, 3 * context_size), GRUCell(context_size)
+        self.roles = nn.Linear(word_size + context_size, len(sites.WORD_ROLES) * options.hidden_size)
 
     def forward(self, words: Rows[Tensor], memory: Memory | None) -> tuple[Tensor, Tensor]:
         """A table with a row for each word, and where each episode's begin."""
@@ -108,11 +132,13 @@ class WordReader(nn.Module):
 
 class ReaderModel(Model):
     reads = Grammar
+    word_sizes = WORD_SIZE, CONTEXT_SIZE
 
     def __init__(self, grammar: Grammar, options: ChartModelOptions) -> None:
         super().__init__()
         self.grammar, size = grammar, options.hidden_size
-        self.words = WordReader(grammar, options)
+        self.words = WordReader(grammar, options, *self.word_sizes)
+        self.peek = options.peek
         unary = [
             (lhs, *rhs) for lhs, rhs in grammar.rules if len(rhs) == 1 and rhs[0] < len(grammar.categories)
         ]
@@ -141,12 +167,12 @@ class ReaderModel(Model):
         self.symbol_axes = {"features": (0, names), "outputs": (0, (*outcomes, "(value)"))}
 
     def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
-        if memory:
+        if memory or self._peeks:
             plan = upload(self._plan(host_of(batch), values, memory), self.device)
         else:
             plan = derived(batch, (self, values), lambda observations: self._plan(observations, values, None))
         table = self.words.table(plan["words"], memory).view(-1, self.features.shape[1])
-        scores = score_sites(table, self.features, self.outputs, *plan["sites"].values())
+        scores = self.score_pairs(table, plan["sites"])
         count = len(batch.candidates)
         cues = plan["sites"]["pairs"][:count, sites.CUE]
         odds = scores[:count] + (FIRST_ODDS + CUE_GAIN * self.cues).index_select(0, cues)
@@ -155,18 +181,31 @@ class ReaderModel(Model):
             odds = odds.index_put((closing,), torch.logaddexp(odds[closing], plan["floor"].to(odds.dtype)))
         return Scores(odds, scores[count:] if values else None)
 
+    def score_pairs(self, words: Tensor, indices: Arrays) -> Tensor:
+        return score_sites(words, self.features, self.outputs, *indices.values())
+
+    def site_indices(self, words: np.ndarray, features: np.ndarray) -> dict[str, Any]:
+        """The host's share of `score_pairs`."""
+        return {"words": words, "features": features}
+
+    @property
+    def _peeks(self) -> bool:
+        return self.training and self.peek > 0
+
     def _plan(self, observations: Packed[np.ndarray], values: bool, memory: Memory | None) -> Arrays:
         reading = self.words.plan(observations.sequences["words"], memory)
         _, edges, views, rows = host_views(observations)
         found, pairs = sites.find_sites(self.grammar.tables, self.outcomes, edges, views, rows)
         state, places, features = found[:, 0], *np.hsplit(found[:, 1:], [len(sites.WORD_ROLES)])
+        if self._peeks:
+            _peek(observations, state[len(views) :], places[len(views) :], self.peek)
         first, roles = reading["first"][observations.states.group][state], np.arange(places.shape[1])
         word_index = np.where(places >= 0, (first[:, None] + places) * len(roles) + roles, -1)
         if values:
             own = np.zeros((len(views), pairs.shape[1]), pairs.dtype)
             own[:, sites.SITE], own[:, sites.OUTCOME] = np.arange(len(views)), len(self.outputs) - 1
             pairs = np.concatenate([pairs, own])
-        indices = {"words": word_index, "features": features + self.first_feature, "pairs": pairs}
+        indices = self.site_indices(word_index, features + self.first_feature) | {"pairs": pairs}
         return {
             "words": reading,
             "sites": indices,

@@ -24,15 +24,17 @@ cases:
     validations: 5
   - {when: {track: sparse}, algo: hindsight, dropout: 0.1, rule_dropout: 0.3, temperature: 2.5, validations: 3}
   - when: {track: treebank}
-    encoder: reader
+    encoder: deep-reader
     hidden_size: 192
-    dropout: 0.15
+    dropout: 0.2
+    peek: 0.5
     cost_loss: logistic
-    lr: 0.004
+    free_weight: 1
+    lr: 0.002
     final_lr_fraction: 0.05
     average_fraction: 0.2
-    envs_per_runner: 64
-    rollout_length: 32
+    envs_per_runner: 128
+    rollout_length: 16
     batch_size: 512
     train_step_limit: 400
     validations: 0  # An untrained reader takes longer to play them than the small budget takes.
