@@ -22,13 +22,16 @@ def sparse_product(entries: Tensor, table: Tensor, height: int) -> Tensor:
     return table.new_zeros(height, table.shape[1]).index_add(0, entries[:, TARGET], rows)
 
 
+@compiled
 def summing_entries(index: np.ndarray) -> np.ndarray:
     """The entries that sum, for each row of `index` [height, any], the rows that it names. -1 names none."""
-    targets, places = (index >= 0).nonzero()
-    entries = np.empty((len(targets), 3), np.int32)
-    entries[:, TARGET], entries[:, SOURCE] = targets, index[targets, places]
-    entries[:, WEIGHT] = np.float32(1).view(np.int32)
-    return entries
+    entries, count = np.empty((index.size, 3), np.int32), 0
+    for target in range(len(index)):
+        for place in range(index.shape[1]):
+            entries[count, TARGET], entries[count, SOURCE] = target, index[target, place]
+            entries[count, WEIGHT] = np.float32(1).view(np.int32)
+            count += index[target, place] >= 0
+    return entries[:count]
 
 
 class _SparseProduct(torch.autograd.Function):

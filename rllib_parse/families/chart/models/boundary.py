@@ -19,6 +19,7 @@ from rllib_parse.families.chart.models.cue_inputs import dotted_symbols, lexicon
 from rllib_parse.families.chart.models.encoder import GrammarEncoder
 from rllib_parse.families.chart.models.inputs import Inputs
 from rllib_parse.families.chart.models.options import ChartModelOptions
+from rllib_parse.families.chart.models.peers import Peers
 from rllib_parse.families.chart.treebank.normalise import bare_category
 from rllib_parse.models.features import weights
 from rllib_parse.models.fused import array_of, is_compiled
@@ -36,6 +37,7 @@ from rllib_parse.models.transfer import Arrays, Preparing
 
 FIRST_VALUE = CUE_SIZES.cumsum() - CUE_SIZES
 LAYERS = 2  # Each lets a boundary see one further on both sides.
+LENGTHS = 16  # Any more words read count as the last of these.
 
 
 class CategoryWeights(nn.Module):
@@ -96,6 +98,9 @@ class BoundaryEncoder(GrammarEncoder, Preparing):
         self.ends = nn.Linear(size, 2 * size, bias=False)
         self.cue_hidden = weights(int(CUE_SIZES.sum()), 2 * size, scale=0.25)
         self.cue_output = weights(2 * size, size, scale=0.1)
+        self.rule_noise, self.peers = options.rule_noise, Peers(size) if options.peers else None
+        # Each word read adds a row, so that a length that training seldom met is like the one before.
+        self.lengths = weights(LENGTHS, 2 * size, scale=0) if options.count_words else None
 
     @cached_property
     def _word_vectors(self) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
@@ -131,6 +136,8 @@ class BoundaryEncoder(GrammarEncoder, Preparing):
             "form_index": form_index,
             "starts": starts,
             "ends": ends,
+            "lengths": np.minimum(observations.states["words"], LENGTHS - 1, dtype=np.int64),
+            "peers": self.peers and self.peers.plan(tables, views, rows, cue_index > 0),
         }
 
     def forward(self, batch: Batch, memory: Memory | None = None) -> Encoding:
@@ -141,15 +148,34 @@ class BoundaryEncoder(GrammarEncoder, Preparing):
         at_start, at_end = (dense_product(dropped, half.T) for half in self.ends.weight.chunk(2))
         cues = sparse_product(inputs["cues"], self.cue_hidden, inputs["cue_count"])
         forms = sparse_product(inputs["forms"], self.symbols().flatten(0, 1), inputs["form_count"])
-        if self.rule_dropout:  # A rare rule is only ever seen as a mistake, so the cues must do without it.
-            forms = forms * dropout(forms.new_ones(len(forms), 1), self.rule_dropout, self.training)
+        forms = self._disguised(forms)
         terms = [
             Term(dense_product(cues.relu_(), self.cue_output), inputs["cue_index"]),
             Term(self._dropped(forms), inputs["form_index"]),
             Term(at_start, inputs["starts"]),
             Term(at_end, inputs["ends"]),
+            *self.more_terms(inputs),
         ]
-        return Encoding(self._dropped(states), terms)
+        if self.peers:
+            terms.append(self.peers(terms, inputs["peers"]))
+        states = self._dropped(states)
+        if self.lengths is not None:
+            states = states + self.lengths.cumsum(0).index_select(0, inputs["lengths"])
+        return Encoding(states, terms)
+
+    def more_terms(self, inputs: Arrays) -> list[Term]:
+        """What a subclass adds to the candidates, before they hear their peers."""
+        return []
+
+    def _disguised(self, forms: Tensor) -> Tensor:
+        """A rare rule is only ever seen as a mistake, so its symbols must not have the last word."""
+        if self.rule_noise and self.training:
+            own = torch.arange(len(forms), device=forms.device)
+            is_swapped = torch.rand(len(forms), device=forms.device) < self.rule_noise
+            forms = forms.index_select(0, torch.where(is_swapped, torch.randint_like(own, len(forms)), own))
+        if self.rule_dropout:
+            forms = forms * dropout(forms.new_ones(len(forms), 1), self.rule_dropout, self.training)
+        return forms
 
     def _boundaries(self, inputs: Arrays) -> Tensor:
         """[boundaries of all states, size]."""
@@ -163,7 +189,7 @@ class BoundaryEncoder(GrammarEncoder, Preparing):
 
     def encode_arrays(self, observations: Packed[np.ndarray]) -> ArrayEncoding | None:
         # A subclass may compute something else.
-        if type(self) is not BoundaryEncoder or not is_compiled(self.places):
+        if type(self) is not BoundaryEncoder or self.peers or not is_compiled(self.places):
             return None
         if self.layers[0].weight.numel() > MOST_WEIGHTS:
             return None
@@ -186,6 +212,8 @@ class BoundaryEncoder(GrammarEncoder, Preparing):
         )
         indices = inputs["cue_index"], inputs["form_index"], inputs["starts"], inputs["ends"]
         states = sparse_arrays(inputs["summaries"], hidden, 2 * state_count).reshape(state_count, -1)
+        if self.lengths is not None:
+            states += array_of(self.lengths).cumsum(0)[inputs["lengths"]]
         return ArrayEncoding(states, tables, indices)
 
     def _dropped(self, values: Tensor) -> Tensor:

@@ -18,9 +18,8 @@ from rllib_parse.families.chart.kernels.edges import DOT, END, RULE, START
 from rllib_parse.families.chart.models.boundary import BoundaryEncoder
 from rllib_parse.families.chart.models.options import CUE_GROUPS, ChartModelOptions
 from rllib_parse.models.features import weights
-from rllib_parse.models.interface import Batch, Encoding, Term
+from rllib_parse.models.interface import Term
 from rllib_parse.models.layers import dense_product, sparse_product
-from rllib_parse.models.memory import Memory
 from rllib_parse.models.transfer import Arrays
 
 LATER = PLACES  # One more kind of mark than `boundary_entries` has: the tags of the words after the next.
@@ -151,8 +150,7 @@ class MessageEncoder(BoundaryEncoder):
         entries[:, TARGET] = entries[:, TARGET] * MARKS + entries[:, SOURCE] // self.category_count
         return entries
 
-    def forward(self, batch: Batch, memory: Memory | None = None) -> Encoding:
-        inputs, (states, terms) = self.prepared(batch), super().forward(batch, memory)
+    def more_terms(self, inputs: Arrays) -> list[Term]:
         if torch.is_grad_enabled():
             table = self.relations()
         else:
@@ -160,7 +158,8 @@ class MessageEncoder(BoundaryEncoder):
         said = sparse_product(inputs["marks"], table, inputs["boundary_count"] * MARKS).view(-1, CHANNELS)
         places = [inputs[f"places{number}"] for number in range(QUESTIONS)]
         heard = _any(4 * said.index_select(0, torch.cat(places))).view(-1, MARKS * CHANNELS)
+        terms = []
         for number, own in enumerate(heard.split([len(one) // MARKS for one in places])):
             rows = torch.cat([self.unanswered[number], dense_product(own, self.answers[number])])
             terms.append(Term(rows, inputs[f"index{number}"]))
-        return Encoding(states, terms)
+        return terms

@@ -10,11 +10,12 @@ from rllib_parse.core.options import option
 
 CUE_GROUPS = ("wanted", "lookahead", "known")
 WITH_CUE_GROUPS = ("boundary", "hierarchy")
+ON_BOUNDARIES = (*WITH_CUE_GROUPS, "messages")
 READERS = ("reader", "deep-reader")
 
 
 class ChartModelOptions(ModelOptions):
-    shaping: ClassVar[tuple[str, ...]] = (*ModelOptions.shaping, "inputs")
+    shaping: ClassVar[tuple[str, ...]] = (*ModelOptions.shaping, "inputs", "peers", "count_words")
 
     encoder: str = option(
         "gru",
@@ -28,6 +29,11 @@ class ChartModelOptions(ModelOptions):
     rule_dropout: float = option(
         0.0, "Boundary encoder: the share of rules whose symbols are hidden while learning.", ge=0, lt=1
     )
+    rule_noise: float = option(
+        0.0, "Boundary encoder: the share of rules that get another's symbols while learning.", ge=0, lt=1
+    )
+    peers: bool = option(False, "Boundary encoder: let the licensed actions pass messages to each other.")
+    count_words: bool = option(False, "Boundary encoder: tell it how many words it has read.")
     peek: float = option(
         0.0, "Readers: the share of states that see a word or two ahead while learning.", ge=0, lt=1
     )
@@ -36,10 +42,10 @@ class ChartModelOptions(ModelOptions):
         yield from super().idle_options()
         if ":" not in self.encoder:
             users = {
-                "dropout": (*WITH_CUE_GROUPS, "messages", *READERS),
+                "dropout": (*ON_BOUNDARIES, *READERS),
                 "peek": READERS,
                 "without_cues": WITH_CUE_GROUPS,
-                "rule_dropout": WITH_CUE_GROUPS,
+                **dict.fromkeys(("rule_dropout", "rule_noise", "peers", "count_words"), ON_BOUNDARIES),
             }
             idle = [name for name, own in users.items() if self.encoder not in own]
             for name in [*idle, *["inputs", "vectors"] * (self.encoder in READERS)]:
@@ -48,7 +54,7 @@ class ChartModelOptions(ModelOptions):
 
     @property
     def uses_cues(self) -> bool | None:
-        if self.encoder in (*WITH_CUE_GROUPS, "messages"):
+        if self.encoder in ON_BOUNDARIES:
             return self.encoder != "messages" and set(self.without_cues) != set(CUE_GROUPS)
         has_cues = self.encoder in READERS or (self.inputs == "cues" and self.encoder != TABLE)
         return None if ":" in self.encoder else has_cues
