@@ -14,12 +14,23 @@ cases:
     temperature: 2.1
     max_cost: 1.8
     validations: 5
-  - &high {when: {track: sparse}, algo: hindsight, dropout: 0.1, rule_dropout: 0.3, temperature: 2.5, validations: 3}
+  - when: {track: sparse}
+    algo: hindsight
+    peers: true
+    count_words: true
+    dropout: 0.2
+    rule_dropout: 0.2
+    rule_noise: 0.1
+    weight_decay: 0.05
+    free_weight: 0.1
+    temperature: 2.5
+    replay_ratio: 2
+    validations: 3
   # A wasted edge costs three times as much on these, so a failed scan must count for less beside it.
   - {<<: *low, when: {track: paper, height: 4}, max_cost: 0.67}
   - {<<: *low, when: {track: paper, height: 5}, max_cost: 0.67}
-  - {<<: *high, when: {track: paper}, max_cost: 0.67}
-  - {<<: *high, when: {track: transfer}, max_cost: 0.67, height: 4, max_height: 8, envs_per_runner: 4, rollout_length: 48, validations: 2}
+  - &high {when: {track: paper}, algo: hindsight, dropout: 0.1, rule_dropout: 0.3, temperature: 2.5, max_cost: 0.67, validations: 3}
+  - {<<: *high, when: {track: transfer}, height: 4, max_height: 8, envs_per_runner: 4, rollout_length: 48, validations: 2}
   - when: {track: treebank}
     encoder: reader
     hidden_size: 192

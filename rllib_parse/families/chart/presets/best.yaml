@@ -22,7 +22,18 @@ cases:
     temperature: 2.1
     max_cost: 1.8
     validations: 5
-  - {when: {track: sparse}, algo: hindsight, dropout: 0.1, rule_dropout: 0.3, temperature: 2.5, validations: 3}
+  - when: {track: sparse}
+    algo: hindsight
+    peers: true
+    count_words: true
+    dropout: 0.2
+    rule_dropout: 0.2
+    rule_noise: 0.1
+    weight_decay: 0.05
+    free_weight: 0.1
+    temperature: 2.5
+    replay_ratio: 2
+    validations: 3
   - when: {track: treebank}
     encoder: deep-reader
     hidden_size: 192
