@@ -30,6 +30,8 @@ OWN_RUNNERS = {
     "ppo": (None, {"algo": "ppo", "batch_size": 8, "epochs": 2}),
     "lols": (None, {"algo": "lols", "train_step_limit": 6, "steps": 16, "rollout_length": 2}),
     "hindsight": (None, {"algo": "hindsight", "encoder": "messages", "batch_size": 8, "steps": 96}),
+    "peers": ("best", {"peers": True, "count_words": True, "rule_noise": 0.2}),
+    "deep-reader": ("reader", {"encoder": "deep-reader", "peek": 0.5}),
     "dependency": ("best", {"env": "dependency"}),
     "latent": (None, {"env": "latent", "algo": "a2c", "samples": 2, "steps": 96}),
     "reader": ("reader", {}),
