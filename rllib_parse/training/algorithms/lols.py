@@ -57,6 +57,7 @@ class SearchLearner(ArrayLearner):
         scores, values = self.score(steps, values=config.vf_loss_coeff > 0)
         costs = torch.as_tensor(costs).to(scores.device)
         self.log(chosen_cost=costs[best_rows(scores, steps.batch.candidates)].nansum() / len(steps.state))
+        costs = costs.clamp(max=config.max_cost) if config.max_cost else costs
         total = COST_LOSSES[config.cost_loss](scores, costs, steps.batch.candidates, config.free_weight)
         if values is None:
             return total / len(steps.state)
@@ -68,6 +69,8 @@ class SearchLearner(ArrayLearner):
 
 
 class DAggerConfig(ArrayConfig):
+    max_cost: float | None = None  # On the class, since the configurations of older checkpoints lack it.
+
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class or DAgger)
         self.num_envs_per_env_runner, self.rollout_fragment_length = 32, 8

@@ -64,6 +64,7 @@ class SearchOptions(Options):
     free_weight: float | None = option(
         None, "The weight of passing over a best action, against the others' costs.", gt=0
     )
+    max_cost: float | None = option(None, "The most that one mistake counts.", gt=0)
     roll_out: Literal["reference", "mixture", "learned"] | None = option(None, "LOLS: who plays a trial out.")
     beta: float | None = option(None, "LOLS: the reference's share of a mixture's roll-outs.", ge=0, le=1)
     roll_out_actions: int | None = option(None, "LOLS: the most actions to try in a state.", ge=2)
@@ -75,7 +76,6 @@ class HindsightOptions(Options):
         None, "The last share of the budget, which PPO takes over.", ge=0, le=1
     )
     temperature: float | None = option(None, "Divides the scores that it samples from, at first.", gt=0)
-    max_cost: float | None = option(None, "The most that one mistake counts. A wasted edge is 0.25.", gt=0)
     lessons_per_episode: int | None = option(None, "The most states that are kept of one episode.", ge=1)
 
 

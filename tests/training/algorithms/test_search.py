@@ -1,3 +1,5 @@
+import csv
+
 import numpy as np
 import pytest
 import torch
@@ -116,3 +118,12 @@ def test_an_option_of_another_algorithm_is_refused(task):
         algorithm_config(train_options(algo="dagger", roll_out="learned"), task)
     with pytest.raises(rllib_parse.InputError, match="no weights to average"):
         algorithm_config(train_options(algo="tabular", average_fraction=1), task)
+
+
+def test_a_cap_on_costs_matters_only_below_the_dearest_mistake(ray_session, tmp_path):
+    def loss(name, **cap):
+        rllib_parse.train(out=tmp_path / name, algo="dagger", height=4, steps=512, test=False, **SMALL, **cap)
+        with (tmp_path / name / "metrics.csv").open() as file:
+            return float(list(csv.DictReader(file))[-1]["loss"])
+
+    assert loss("none") == loss("above", max_cost=2) > loss("below", max_cost=0.25)

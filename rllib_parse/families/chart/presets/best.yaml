@@ -4,16 +4,20 @@ encoder: boundary
 hidden_size: 48
 average_fraction: 0.3
 cases:
-  - when: {track: paper, height: 5}  # The winner of tune_configs/paper-dagger.yaml.
-    lr: 0.009
+  - {when: {track: paper, height: 4}, dropout: 0.1, validations: 5}
+  - &among_peers
+    when: {track: paper}
+    peers: true
+    count_words: true
     dropout: 0.2
-    rule_dropout: 0.54
-    weight_decay: 0.09
-    free_weight: 0.42
-    validations: 5
-  - {when: {track: paper, height: 6}, dropout: 0.4, weight_decay: 0.3, validations: 5}
-  - {when: {track: paper}, dropout: 0.1, validations: 5}
-  - {when: {track: transfer}, height: 4, max_height: 8, dropout: 0.1, rule_dropout: 0.5, validations: 2}
+    rule_dropout: 0.3
+    rule_noise: 0.15
+    weight_decay: 0.1
+    free_weight: 0.25
+    max_cost: 1
+    rollout_length: 2
+    validations: 3
+  - {<<: *among_peers, when: {track: transfer}, height: 4, max_height: 8, rule_dropout: 0.5, validations: 2}
   - when: {track: sparse, height: 5}  # The winner of tune_configs/sparse-hindsight.yaml.
     algo: hindsight
     lr: 0.006
