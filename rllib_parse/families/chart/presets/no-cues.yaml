@@ -2,7 +2,13 @@
 algo: dagger
 encoder: messages
 hidden_size: 48
+peers: true
+count_words: true
 dropout: 0.2
-cost_loss: logistic
+rule_dropout: 0.4
+rule_noise: 0.2
+weight_decay: 0.1
+free_weight: 0.6
+rollout_length: 4
 average_fraction: 0.3
-validations: 5
+validations: 3
