@@ -1,4 +1,4 @@
-# `best` on `paper`, at height 5.
+# DAgger on `paper`, at height 5 and without peers. The settings of `best` began from its winner.
 track: paper
 algo: dagger
 encoder: boundary
