@@ -52,7 +52,9 @@ class BasePackedEnv(ABC, Generic[TaskT, PreparedT]):
 
     def variant(self, **changes: object) -> Self:
         other = type(self)(**(self.arguments | changes))  # type: ignore[arg-type]
-        if changes.keys().isdisjoint({"task", *self.task.family.episode_options.model_fields}):
+        family = self.task.family
+        shaping = {"task", *family.episode_options.model_fields, *family.practice_options.model_fields}
+        if changes.keys().isdisjoint(shaping):
             other._prepared = self._prepared
         return other
 

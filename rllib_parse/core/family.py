@@ -45,6 +45,7 @@ class Family(ABC, Generic[TaskT, EnvT]):
     # Every field of these groups is a flag, a key of a configuration and a keyword.
     task_options: type[CorpusOptions] = CorpusOptions  # They choose the examples.
     episode_options: type[SharedEpisodeOptions] = SharedEpisodeOptions  # They set the rules and rewards.
+    practice_options: type[Options] = Options  # Keywords of the environment that only training is given.
     model_options: type[ModelOptions] = ModelOptions  # They are stored with a policy.
     vector_options: type[Options] = Options  # They are for `read_word_vectors`, and are not.
 
@@ -60,7 +61,8 @@ class Family(ABC, Generic[TaskT, EnvT]):
 
     @property
     def option_groups(self) -> tuple[type[Options], ...]:
-        return self.episode_options, self.vector_options, self.model_options, self.task_options
+        of_the_model = self.vector_options, self.model_options
+        return self.practice_options, self.episode_options, *of_the_model, self.task_options
 
     def track_named(self, name: object) -> Track | None:
         if name is not None and name not in self.tracks:

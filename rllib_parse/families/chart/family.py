@@ -13,7 +13,7 @@ from rllib_parse.core.packed import Packed
 from rllib_parse.core.parses import Item, Parses
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.corpora.vectors import load_vectors
-from rllib_parse.families.chart.env.options import EpisodeOptions, TaskOptions
+from rllib_parse.families.chart.env.options import EpisodeOptions, PracticeOptions, TaskOptions
 from rllib_parse.families.chart.env.task import Task, build_task
 from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.models.options import ChartModelOptions, VectorOptions
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 class ChartFamily(Family[Task, "PackedChartEnv"]):
     name, env_id, task_class = "chart", "rllib_parse/Chart-v0", Task
-    task_options, episode_options = TaskOptions, EpisodeOptions
+    task_options, episode_options, practice_options = TaskOptions, EpisodeOptions, PracticeOptions
     model_options, vector_options = ChartModelOptions, VectorOptions
     presets, metrics = Path(__file__).parent / "presets", METRICS
     tracks = TRACKS
@@ -43,6 +43,8 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
         "reading": "free",
         "word_budget": 100,
         "oracle": True,
+        "invented": 0,
+        "novelty": 0.05,
     }
 
     def build_task(self, options: CorpusOptions) -> Task:

@@ -77,9 +77,10 @@ def algorithm_config(
         raise InputError("--searches and --settle-fraction are for a model that learns its reward")
 
     episode = options.part(task.family.episode_options).model_dump()
+    practice = options.part(task.family.practice_options).model_dump()
     config.environment(
         task.family.env_id,
-        env_config={"task": task, "step_limit": options.train_step_limit or None, **episode},
+        env_config={"task": task, "step_limit": options.train_step_limit or None, **episode, **practice},
     )
     env = make_packed(config.env, **config.env_config)  # Whatever it refuses, it refuses before Ray starts.
     if isinstance(config, HindsightConfig):

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import field_validator, model_validator
 
 from rllib_parse.core.common_options import SharedEpisodeOptions
-from rllib_parse.core.options import option
+from rllib_parse.core.options import Options, option
 from rllib_parse.families.chart.treebank.options import RungOptions
 
 
@@ -60,3 +60,17 @@ class EpisodeOptions(SharedEpisodeOptions):
     def optimal_return(self, steps: int) -> float:
         """The return of a shortest finish of `steps` actions."""
         return self.reward_parse + self.reward_useful * (steps - 1)
+
+
+class PracticeOptions(Options):
+    invented: int = option(
+        0, "Also train on this many sentences, made from the training trees and the grammar.", ge=0, le=10**5
+    )
+    novelty: float = option(
+        0.05, "The share of their constituents that get any rule of the grammar.", ge=0, le=1
+    )
+
+    def idle_options(self) -> Iterator[tuple[str, str]]:
+        yield from super().idle_options()
+        if not self.invented:
+            yield "novelty", "without --invented"

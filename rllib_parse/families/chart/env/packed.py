@@ -10,6 +10,7 @@ import numpy as np
 
 from rllib_parse.core.base_env import BasePackedEnv, check_choices
 from rllib_parse.core.common_options import PlayOptions
+from rllib_parse.core.errors import InputError
 from rllib_parse.core.hindsight import Lesson
 from rllib_parse.core.metrics import episode_metrics
 from rllib_parse.core.options import option
@@ -17,7 +18,8 @@ from rllib_parse.core.packed import Packed
 from rllib_parse.core.protocol import OWN_SENTENCE, Sentence, Status, Trajectory, check_trajectories
 from rllib_parse.core.task import as_words
 from rllib_parse.corpora.tree import Tree
-from rllib_parse.families.chart.env.options import EpisodeOptions, TaskOptions
+from rllib_parse.families.chart.env.inventing import with_invented
+from rllib_parse.families.chart.env.options import EpisodeOptions, PracticeOptions, TaskOptions
 from rllib_parse.families.chart.env.sentence import ChartSentence
 from rllib_parse.families.chart.env.task import Task, build_task
 from rllib_parse.families.chart.grammar.grammar import Grammar
@@ -32,7 +34,7 @@ from rllib_parse.families.chart.treebank.scores import BRACKET_TALLIES, bracket_
 NO_CHOICES = np.empty(0, np.int32)
 
 
-class ChartEnvOptions(TaskOptions, EpisodeOptions, PlayOptions):
+class ChartEnvOptions(TaskOptions, EpisodeOptions, PracticeOptions, PlayOptions):
     capacity: int | None = option(None, "The number of padded rows and of actions.", ge=2)
 
 
@@ -51,6 +53,14 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
         grammar = keywords.pop("grammar") if isinstance(keywords.get("grammar"), Grammar) else None
         self.options = options = self.checked_options(ChartEnvOptions, keywords)
         super().__init__(task or _own_task(options, grammar, sentences), options)
+        if options.invented and options.split == "train":
+            if not options.oracle:
+                raise InputError(
+                    "--invented reads the training trees, and this environment has none (--no-oracle)"
+                )
+            # `arguments` keeps the task as it was, which is far less to send and to store.
+            self.task = with_invented(self.task, options.invented, options.novelty)
+            self.examples = self.task.indices("train")
         self.grammar = self.task.grammar
         self.pool = stepping.new_pool(
             (options.reward_parse, options.reward_useful, options.reward_useless, options.reward_invalid),

@@ -4,6 +4,7 @@ A symbol is a vector as long as the number of categories: one-hot for a category
 for a word.
 """
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -39,12 +40,15 @@ class Inputs(nn.Module):
         )
         # After the items come a scan's form, which is empty, and then one form for each symbol.
         leaves = [[symbol] + [-1] * (self.place_count - 1) for symbol in range(-1, grammar.symbol_count)]
-        form_symbols = torch.tensor(items + leaves)
-        self.word_places = (form_symbols >= self.category_count).any(0).nonzero()[:, 0].tolist()
-        self.register_buffer("form_symbols", form_symbols, persistent=False)
-        sizes = torch.tensor([0] + [len(rule.rhs) for rule in grammar.rules])
-        self.register_buffer("first_item", sizes.cumsum(0), persistent=False)
+        self.register_buffer("form_symbols", torch.tensor(items + leaves), persistent=False)
+        self.host_first_item = np.cumsum([0] + [len(rule.rhs) for rule in grammar.rules])
+        self.register_buffer("first_item", torch.from_numpy(self.host_first_item), persistent=False)
         self.register_buffer("word_vectors", word_vectors)  # The last row is for unknown words.
+
+    @property
+    def word_places(self) -> list[int]:
+        """The places of a form that can hold a word."""
+        return (self.form_symbols >= self.category_count).any(0).nonzero()[:, 0].tolist()
 
     def symbol_weights(self, width: int, scale: float = WEIGHT_SCALE) -> nn.Parameter:
         return weights(self.place_count, self.category_count, width, scale=scale)

@@ -90,7 +90,6 @@ class MessageEncoder(BoundaryEncoder):
         self.answers = weights(QUESTIONS, MARKS * CHANNELS, size, scale=0.2)
         self.unanswered = weights(QUESTIONS, 3, size)  # No such symbol; unread; past the sentence's end.
         self._table: Tensor | None = None  # Kept while it acts, since the weights then stand still.
-        self.first_items = offsets_of(np.array([len(rhs) for _, rhs in grammar.rules]))
         rests = [(lhs, rhs[dot:]) for lhs, rhs in grammar.rules for dot in range(1, len(rhs) + 1)]
         # By item, and then for a scan: the left side; of the symbols to come, the last, a few, how many.
         self.parts = np.array(
@@ -128,7 +127,8 @@ class MessageEncoder(BoundaryEncoder):
         return inputs
 
     def _items(self, rows: np.ndarray) -> np.ndarray:
-        return np.where(rows[:, RULE] == NONE, NONE, self.first_items[rows[:, RULE]] + rows[:, DOT] - 1)
+        items = self.forms.host_first_item[rows[:, RULE]] + rows[:, DOT] - 1
+        return np.where(rows[:, RULE] == NONE, NONE, items)
 
     def _questions(
         self, items: np.ndarray, start: np.ndarray, end: np.ndarray, last: np.ndarray

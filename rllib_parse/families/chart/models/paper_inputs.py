@@ -46,7 +46,6 @@ class PaperInputs(Inputs, Preparing):
         self.numbers = nn.ParameterDict(
             {name: weights(numbers, size, scale=scale) for name, size in sizes.items()}
         )
-        self.first_items = self.first_item.numpy()
         for name, values in {
             "number_columns": (START, END, DOT),
             "largest": (POSITIONS - 1, POSITIONS - 1, longest),
@@ -76,7 +75,7 @@ class PaperInputs(Inputs, Preparing):
             rows = np.append(np.where(source >= 0, first_edge + source, len(edges)), len(edges))
             used, index = distinct_arrays(rows, len(edges) + 1)
             found[role] = {"edges": edges.values[used[:-1]].astype(np.int64), "index": index[:-1]}
-        found["rules"] = np.where(kind == PREDICT, self.first_items[candidates["rule"]], self.item_count)
+        found["rules"] = np.where(kind == PREDICT, self.host_first_item[candidates["rule"]], self.item_count)
         return found
 
     def candidate_terms(self, batch: Packed[Tensor]) -> list[Term]:

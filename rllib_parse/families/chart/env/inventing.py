@@ -1,0 +1,112 @@
+"""Invents sentences to train on, from the train split's trees and the grammar. No other tree is read.
+
+A rung has a few hundred training sentences, which an agent learns by heart, and the grammar has rules and
+words that none of them needs. Invented ones need those too.
+"""
+
+import math
+from bisect import bisect_right
+from collections import defaultdict
+from dataclasses import replace
+from functools import lru_cache
+from operator import itemgetter
+from random import Random
+from typing import TypeVar
+
+from rllib_parse.core.errors import InputError
+from rllib_parse.corpora.tree import Tree
+from rllib_parse.families.chart.env.task import Task
+from rllib_parse.families.chart.grammar.grammar import Grammar
+from rllib_parse.families.chart.treebank.rungs import Example
+
+SWAPPED_SHARE = 0.15  # Of constituents: another of the same category takes their place.
+NEW_WORD_SHARE = 0.3
+# Where a sentence ends is an agent's hardest guess, so an invented one keeps near its model's length.
+LENGTH_SLACK, ATTEMPTS = 2, 20
+TAG_HEIGHT = 2
+
+PartT = TypeVar("PartT")
+ByHeight = list[tuple[float, PartT]]  # The lowest first.
+
+
+def _rules_by_height(grammar: Grammar) -> dict[str, ByHeight[tuple[int, ...]]]:
+    """Each category's right sides, with the height of the lowest tree that each can head."""
+    lowest = [math.inf] * len(grammar.categories) + [1] * len(grammar.words)
+    heights: list[float] = []
+    while heights != (heights := [1 + max(lowest[symbol] for symbol in rhs) for _, rhs in grammar.rules]):
+        for (lhs, _), height in zip(grammar.rules, heights, strict=True):
+            lowest[lhs] = min(lowest[lhs], height)
+    found = defaultdict(list)
+    for height, (lhs, rhs) in sorted(zip(heights, grammar.rules, strict=True)):
+        found[grammar.categories[lhs]].append((height, rhs))
+    return found
+
+
+class Inventor:
+    def __init__(self, grammar: Grammar, trees: list[Tree], novelty: float) -> None:
+        self.grammar, self.trees, self.novelty, self.stream = grammar, trees, novelty, Random(0)
+        self.names = grammar.categories + grammar.words
+        self.rules, self.most_words = _rules_by_height(grammar), max(len(tree.words()) for tree in trees)
+        self.constituents: dict[str, ByHeight[Tree]] = defaultdict(list)
+        nodes = [(node.height(), node) for tree in trees for node in tree.subtrees()]
+        for height, node in sorted(nodes, key=itemgetter(0)):
+            self.constituents[node.label].append((height, node))
+
+    def tree(self) -> Tree:
+        """A training tree with some parts drawn anew. It is no higher than it was."""
+        model = self.stream.choice(self.trees)
+        length, height = len(model.words()), model.height()
+        for _ in range(ATTEMPTS):
+            varied = self._varied(model, height)
+            if length - LENGTH_SLACK <= len(varied.words()) <= min(length + LENGTH_SLACK, self.most_words):
+                return varied
+        return model
+
+    def _varied(self, node: Tree, height: float, keeps_shape: bool = False) -> Tree:
+        draw = self.stream.random()
+        if all(isinstance(child, str) for child in node.children):
+            return (draw < NEW_WORD_SHARE and self._by_any_rule(node.label, TAG_HEIGHT)) or node
+        if not keeps_shape and draw < self.novelty:
+            return self._by_any_rule(node.label, height) or node
+        if not keeps_shape and draw < self.novelty + SWAPPED_SHARE:
+            return self._constituent(node.label, height)
+        children = [
+            one if isinstance(one, str) else self._varied(one, height - 1, keeps_shape)
+            for one in node.children
+        ]
+        return Tree(node.label, tuple(children))
+
+    def _by_any_rule(self, label: str, height: float) -> Tree | None:
+        """All rules that fit are alike, so a rule that training lacks is not told from one that it has."""
+        if not (rhs := self._drawn(self.rules[label], height)):
+            return None
+        words_from = len(self.grammar.categories)
+        children = [
+            self.names[symbol] if symbol >= words_from else self._constituent(self.names[symbol], height - 1)
+            for symbol in rhs
+        ]
+        return Tree(label, tuple(children))
+
+    def _constituent(self, label: str, height: float) -> Tree:
+        """One from the training trees, or else one of the lowest that the grammar has."""
+        if found := self._drawn(self.constituents[label], height):
+            return self._varied(found, height, keeps_shape=True)
+        made = self._by_any_rule(label, self.rules[label][0][0])
+        assert made
+        return made
+
+    def _drawn(self, parts: ByHeight[PartT], height: float) -> PartT | None:
+        count = bisect_right(parts, height, key=itemgetter(0))
+        return parts[self.stream.randrange(count)][1] if count else None
+
+
+@lru_cache(maxsize=1)  # A run makes several environments.
+def with_invented(task: Task, count: int, novelty: float) -> Task:
+    """Always the same ones, so that runners and learners agree on what an example's number means."""
+    trees = [one.tree for one in task.examples if one.split == "train" and one.tree]
+    if not trees or task.options.get("factored"):
+        raise InputError("--invented needs training trees, and a grammar that is not --factored")
+    inventor = Inventor(task.grammar, trees, novelty)
+    invented = (inventor.tree() for _ in range(count))
+    examples = (*task.examples, *(Example(tree.words(), tree, "train", "invented") for tree in invented))
+    return replace(task, examples=examples)
