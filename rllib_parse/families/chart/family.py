@@ -44,7 +44,7 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
         "word_budget": 100,
         "oracle": True,
         "invented": 0,
-        "novelty": 0.05,
+        "novelty": 0.5,
     }
 
     def build_task(self, options: CorpusOptions) -> Task:

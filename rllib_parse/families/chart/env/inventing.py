@@ -7,11 +7,13 @@ words that none of them needs. Invented ones need those too.
 import math
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
+from itertools import groupby
 from operator import itemgetter
 from random import Random
-from typing import TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 from rllib_parse.core.errors import InputError
 from rllib_parse.corpora.tree import Tree
@@ -29,6 +31,29 @@ PartT = TypeVar("PartT")
 ByHeight = list[tuple[float, PartT]]  # The lowest first.
 
 
+class Site(NamedTuple):
+    """A node of a tree: the children that lead to it, and the height that it may take."""
+
+    tree: Tree
+    path: tuple[int, ...]
+    room: int
+
+
+def _sites(site: Site, node: Tree) -> Iterator[tuple[str, Site]]:
+    yield node.label, site
+    for place, child in enumerate(node.children):
+        if isinstance(child, Tree):
+            yield from _sites(Site(site.tree, (*site.path, place), site.room - 1), child)
+
+
+def _grafted(node: Tree, path: tuple[int, ...], graft: Tree) -> Tree:
+    if not path:
+        return graft
+    children = list(node.children)
+    children[path[0]] = _grafted(cast(Tree, children[path[0]]), path[1:], graft)
+    return Tree(node.label, tuple(children))
+
+
 def _rules_by_height(grammar: Grammar) -> dict[str, ByHeight[tuple[int, ...]]]:
     """Each category's right sides, with the height of the lowest tree that each can head."""
     lowest = [math.inf] * len(grammar.categories) + [1] * len(grammar.words)
@@ -43,32 +68,50 @@ def _rules_by_height(grammar: Grammar) -> dict[str, ByHeight[tuple[int, ...]]]:
 
 
 class Inventor:
-    def __init__(self, grammar: Grammar, trees: list[Tree], novelty: float) -> None:
-        self.grammar, self.trees, self.novelty, self.stream = grammar, trees, novelty, Random(0)
+    def __init__(self, grammar: Grammar, trees: list[Tree]) -> None:
+        self.grammar, self.trees, self.stream = grammar, trees, Random(0)
         self.names = grammar.categories + grammar.words
         self.rules, self.most_words = _rules_by_height(grammar), max(len(tree.words()) for tree in trees)
         self.constituents: dict[str, ByHeight[Tree]] = defaultdict(list)
         nodes = [(node.height(), node) for tree in trees for node in tree.subtrees()]
         for height, node in sorted(nodes, key=itemgetter(0)):
             self.constituents[node.label].append((height, node))
+        sites: dict[str, list[Site]] = defaultdict(list)
+        for tree in trees:
+            for label, site in _sites(Site(tree, (), tree.height()), tree):
+                sites[label].append(site)
+        # All rules are alike here, so one that training lacks is not told from one that it has.
+        self.plantings = [
+            (label, rhs, fitting)
+            for label, rules in self.rules.items()
+            for height, same in groupby(rules, itemgetter(0))
+            if height > TAG_HEIGHT and (fitting := [site for site in sites[label] if site.room >= height])
+            for _, rhs in same
+        ]
 
-    def tree(self) -> Tree:
+    def tree(self, novelty: float) -> Tree:
         """A training tree with some parts drawn anew. It is no higher than it was."""
+        is_novel = self.stream.random() < novelty and self.plantings
+        planting = self.stream.choice(self.plantings) if is_novel else None
         model = self.stream.choice(self.trees)
-        length, height = len(model.words()), model.height()
         for _ in range(ATTEMPTS):
-            varied = self._varied(model, height)
-            if length - LENGTH_SLACK <= len(varied.words()) <= min(length + LENGTH_SLACK, self.most_words):
+            if planting:  # The rule stays through all attempts, or long ones would seldom be kept.
+                label, rhs, sites = planting
+                model, path, room = self.stream.choice(sites)
+                varied = _grafted(model, path, self._by_rule(label, rhs, room))
+            else:
+                varied = self._varied(model, model.height())
+            length = len(varied.words())
+            if length <= self.most_words and (planting or abs(length - len(model.words())) <= LENGTH_SLACK):
                 return varied
         return model
 
     def _varied(self, node: Tree, height: float, keeps_shape: bool = False) -> Tree:
         draw = self.stream.random()
         if all(isinstance(child, str) for child in node.children):
-            return (draw < NEW_WORD_SHARE and self._by_any_rule(node.label, TAG_HEIGHT)) or node
-        if not keeps_shape and draw < self.novelty:
-            return self._by_any_rule(node.label, height) or node
-        if not keeps_shape and draw < self.novelty + SWAPPED_SHARE:
+            words = draw < NEW_WORD_SHARE and self._drawn(self.rules[node.label], TAG_HEIGHT)
+            return self._by_rule(node.label, words, height) if words else node
+        if not keeps_shape and draw < SWAPPED_SHARE:
             return self._constituent(node.label, height)
         children = [
             one if isinstance(one, str) else self._varied(one, height - 1, keeps_shape)
@@ -76,10 +119,7 @@ class Inventor:
         ]
         return Tree(node.label, tuple(children))
 
-    def _by_any_rule(self, label: str, height: float) -> Tree | None:
-        """All rules that fit are alike, so a rule that training lacks is not told from one that it has."""
-        if not (rhs := self._drawn(self.rules[label], height)):
-            return None
+    def _by_rule(self, label: str, rhs: tuple[int, ...], height: float) -> Tree:
         words_from = len(self.grammar.categories)
         children = [
             self.names[symbol] if symbol >= words_from else self._constituent(self.names[symbol], height - 1)
@@ -91,9 +131,9 @@ class Inventor:
         """One from the training trees, or else one of the lowest that the grammar has."""
         if found := self._drawn(self.constituents[label], height):
             return self._varied(found, height, keeps_shape=True)
-        made = self._by_any_rule(label, self.rules[label][0][0])
-        assert made
-        return made
+        lowest = self._drawn(self.rules[label], self.rules[label][0][0])
+        assert lowest
+        return self._by_rule(label, lowest, height)
 
     def _drawn(self, parts: ByHeight[PartT], height: float) -> PartT | None:
         count = bisect_right(parts, height, key=itemgetter(0))
@@ -106,7 +146,7 @@ def with_invented(task: Task, count: int, novelty: float) -> Task:
     trees = [one.tree for one in task.examples if one.split == "train" and one.tree]
     if not trees or task.options.get("factored"):
         raise InputError("--invented needs training trees, and a grammar that is not --factored")
-    inventor = Inventor(task.grammar, trees, novelty)
-    invented = (inventor.tree() for _ in range(count))
+    inventor = Inventor(task.grammar, trees)
+    invented = (inventor.tree(novelty) for _ in range(count))
     examples = (*task.examples, *(Example(tree.words(), tree, "train", "invented") for tree in invented))
     return replace(task, examples=examples)

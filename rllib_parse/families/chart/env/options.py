@@ -67,7 +67,7 @@ class PracticeOptions(Options):
         0, "Also train on this many sentences, made from the training trees and the grammar.", ge=0, le=10**5
     )
     novelty: float = option(
-        0.05, "The share of their constituents that get any rule of the grammar.", ge=0, le=1
+        0.5, "The share of those that are built around a rule drawn at random.", ge=0, le=1
     )
 
     def idle_options(self) -> Iterator[tuple[str, str]]:

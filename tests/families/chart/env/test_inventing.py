@@ -47,7 +47,8 @@ def test_novelty_brings_in_the_rules_that_training_lacks(task):
         return {(label, rhs) for label, rhs in productions(trees) if rhs[0] not in task.grammar.words}
 
     seen = phrase_rules(trees_of(task, "train"))
-    assert phrase_rules(invented_trees(task)) - seen
+    everything = phrase_rules(one.tree for one in task.examples)
+    assert seen < everything == phrase_rules(invented_trees(task))
     assert phrase_rules(invented_trees(task, novelty=0)) <= seen
 
 
@@ -83,7 +84,7 @@ def test_what_they_cannot_be_made_from_is_named(keywords, cause):
 
 def test_novelty_alone_draws_a_warning(task):
     with pytest.warns(InputWarning, match="without --invented"):
-        PackedChartEnv(task, novelty=0.5)
+        PackedChartEnv(task, novelty=0.2)
 
 
 def test_a_run_trains_on_them_and_keeps_only_the_real_sentences(ray_session, tmp_path):
