@@ -109,7 +109,7 @@ class Inventor:
     def _varied(self, node: Tree, height: float, keeps_shape: bool = False) -> Tree:
         draw = self.stream.random()
         if all(isinstance(child, str) for child in node.children):
-            words = draw < NEW_WORD_SHARE and self._drawn(self.rules[node.label], TAG_HEIGHT)
+            words = self._drawn(self.rules[node.label], TAG_HEIGHT) if draw < NEW_WORD_SHARE else None
             return self._by_rule(node.label, words, height) if words else node
         if not keeps_shape and draw < SWAPPED_SHARE:
             return self._constituent(node.label, height)

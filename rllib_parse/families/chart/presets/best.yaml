@@ -4,20 +4,38 @@ encoder: boundary
 hidden_size: 48
 average_fraction: 0.3
 cases:
-  - {when: {track: paper, height: 4}, dropout: 0.1, validations: 5}
-  - &among_peers
+  - &low
+    when: {track: paper, height: 5}
+    peers: true
+    count_words: true
+    hidden_size: 64
+    invented: 20000
+    novelty: 0.3
+    lr: 0.007
+    dropout: 0.05
+    rule_dropout: 0.05
+    weight_decay: 0.05
+    free_weight: 0.2
+    max_cost: 1.1
+    rollout_length: 4
+    steps: 1000000
+    validations: 3
+  - {<<: *low, when: {track: paper, height: 4}, steps: 100000}
+  - &high  # The winner of tune_configs/paper-dagger.yaml, with longer rounds for the longer budget.
     when: {track: paper}
     peers: true
     count_words: true
-    dropout: 0.2
-    rule_dropout: 0.3
-    rule_noise: 0.15
-    weight_decay: 0.1
-    free_weight: 0.25
+    invented: 20000
+    lr: 0.0095
+    rule_dropout: 0.24
+    weight_decay: 0.13
+    free_weight: 0.4
     max_cost: 1
-    rollout_length: 2
+    rollout_length: 8
+    steps: 1000000
     validations: 3
-  - {<<: *among_peers, when: {track: transfer}, height: 4, max_height: 8, rule_dropout: 0.5, validations: 2}
+  # The grammar of several heights together is so loose that it teaches less than one height's.
+  - {<<: *high, when: {track: transfer}, height: 6, novelty: 0.7, dropout: 0.1, rule_dropout: 0.5, rule_noise: 0.1}
   - when: {track: sparse, height: 5}  # The winner of tune_configs/sparse-hindsight.yaml.
     algo: hindsight
     lr: 0.006
