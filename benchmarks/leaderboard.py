@@ -48,14 +48,20 @@ def _measures(figures: dict[str, Any], objective: str) -> dict[str, str]:
     return found | {"Unfinished": f"{figures['unfinished']:,} of {figures['episodes']:,}"}
 
 
+def _invents(result: Result) -> bool:
+    return any((task["options"] or {}).get("invented") for task in result["tasks"].values())
+
+
 def table(results: list[Result]) -> str:
-    pooled, rows = list(map(pooled_figures, results)), []
+    pooled, rows = [pooled_figures(one) | {"invents": _invents(one)} for one in results], []
     for name in dict.fromkeys(name for one in pooled for name in one["by_task"]):
         agents = [(one, one["by_task"][name]) for one in pooled if name in one["by_task"]]
         objective, first = agents[0][0]["objective"], len(rows)
         for about, task in agents:
             cost = {unit.title(): f"{task['training'][unit]:,.0f}" for unit in ("steps", "seconds")}
             helps = {"Taught": ANSWERS[about["taught"]], "Cues": ANSWERS[about["cues"]]}
+            if any(one["invents"] for one in pooled):
+                helps["Invents"] = ANSWERS[about["invents"]]
             rows.append({"Task": "", "Agent": about["label"], **_measures(task, objective), **helps, **cost})
         baselines = agents[0][1]["baselines"].items()
         rows += [{"Agent": label, **_measures(own, objective)} for label, own in baselines]

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import gymnasium as gym
@@ -33,14 +34,16 @@ def test_folds_test_each_sentence_once_and_never_the_fifth_that_validates():
     assert sorted([*tested, *validation]) == list(range(300)) and 45 < len(validation) < 75
 
 
-@pytest.mark.parametrize("track", TRACKS)
-@pytest.mark.parametrize("config", ["best", "best-rewards"])
+@pytest.mark.parametrize(
+    ("config", "track"),
+    [*product(["best", "best-rewards"], TRACKS), ("corpus-only", "paper"), ("corpus-only", "transfer")],
+)
 def test_the_named_configurations_keep_to_each_track(config, track):
     for task in TRACKS[track].tasks:
         flags = {"track": track, **task}
         options = train_options(read_config(config, flags) | flags)
         assert options.verdict["listed"] and (options.algo == "dagger") == (
-            config == "best" and track != "sparse"
+            config != "best-rewards" and track != "sparse"
         )
 
 

@@ -18,3 +18,4 @@ cases:
     rollout_length: 2
     validations: 3
   - {<<: *among_peers, when: {track: transfer}, height: 4, max_height: 8, rule_dropout: 0.5, validations: 2}
+  - {<<: *among_peers, when: {}}
