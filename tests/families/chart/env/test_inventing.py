@@ -95,3 +95,11 @@ def test_a_run_trains_on_them_and_keeps_only_the_real_sentences(ray_session, tmp
         return policy.model.output.weight.tolist()
 
     assert weights("invented", invented=50) != weights("plain")
+
+
+@pytest.mark.parametrize("more", [{"env_runners": 1}, {"api_stack": "modelv2"}], ids=str)
+def test_other_runners_play_them_too(ray_session, tmp_path, more):
+    results = rllib_parse.train(
+        algo="ppo", hidden_size=8, steps=512, validations=0, invented=200, out=tmp_path / "run", **more
+    )
+    assert results["episodes"] == load_task().split_sizes()["test"] and results["training"]["episodes"]
