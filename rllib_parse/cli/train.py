@@ -24,7 +24,7 @@ def flag_groups(family: Family) -> Groups:
         f"The task, for --env {family.name}": fields_of(FamilyOptions, family.task_options),
         "Episodes": fields_of(family.episode_options),
         "The model": fields_of(family.model_options, family.vector_options),
-        "The agent": fields_of(AgentOptions),
+        "The agent": fields_of(AgentOptions, family.practice_options),
         "Learning (unset options take the algorithm's default)": fields_of(learning.CommonLearningOptions),
         "PPO and A2C": fields_of(learning.PolicyGradientOptions),
         "Whole episodes, for PPO and A2C": fields_of(learning.WholeEpisodeOptions),
