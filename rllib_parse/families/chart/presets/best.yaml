@@ -4,8 +4,9 @@ encoder: boundary
 hidden_size: 48
 average_fraction: 0.3
 cases:
-  - &low
-    when: {track: paper, height: 5}
+  # This grammar is so small that most test sentences would be among the invented ones.
+  - {when: {track: paper, height: 4}, dropout: 0.1, validations: 5}
+  - when: {track: paper, height: 5}
     peers: true
     count_words: true
     hidden_size: 64
@@ -20,7 +21,6 @@ cases:
     rollout_length: 4
     steps: 1000000
     validations: 3
-  - {<<: *low, when: {track: paper, height: 4}, steps: 100000}
   - &high  # The winner of tune_configs/paper-dagger.yaml, with longer rounds for the longer budget.
     when: {track: paper}
     peers: true
