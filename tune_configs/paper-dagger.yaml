@@ -1,4 +1,4 @@
-# `best` on `paper`. Its winner at height 6 serves heights 5 to 8.
+# `best` on `paper`. Its winner at height 6 serves heights 6 to 8.
 track: paper
 height: 6
 algo: dagger

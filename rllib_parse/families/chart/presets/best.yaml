@@ -34,7 +34,7 @@ cases:
     rollout_length: 8
     steps: 1000000
     validations: 3
-  # The grammar of several heights together is so loose that it teaches less than one height's.
+  # In single runs, height 6 alone carried over to other grammars better than all heights together.
   - {<<: *high, when: {track: transfer}, height: 6, novelty: 0.7, dropout: 0.1, rule_dropout: 0.5, rule_noise: 0.1}
   - when: {track: sparse, height: 5}  # The winner of tune_configs/sparse-hindsight.yaml.
     algo: hindsight
