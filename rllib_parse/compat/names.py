@@ -18,7 +18,7 @@ from rllib_parse.core.run_files import SHARED_IMPLIED_OPTIONS
 from rllib_parse.corpora.sheets import read_sheet
 from rllib_parse.evaluation import summary
 from rllib_parse.families import register_built_in
-from rllib_parse.families.chart.env.options import EpisodeOptions, TaskOptions
+from rllib_parse.families.chart.env.options import EpisodeOptions, PracticeOptions, TaskOptions
 from rllib_parse.families.chart.family import CHART
 from rllib_parse.families.chart.models.options import VectorOptions
 from rllib_parse.families.chart.treebank import scores
@@ -61,7 +61,9 @@ class AgentOptions(options.AgentOptions, VectorOptions):
     pass
 
 
-class TrainOptions(EpisodeOptions, DependencyOptions, AgentOptions, TaskOptions, options.TrainOptions):
+class TrainOptions(
+    PracticeOptions, EpisodeOptions, DependencyOptions, AgentOptions, TaskOptions, options.TrainOptions
+):
     """The options of both released families in one class."""
 
     @model_validator(mode="before")

@@ -51,6 +51,18 @@ def test_old_paths_give_the_present_objects_and_mocks_reach_them():
         from rllib_parse.envs.task import never_there  # noqa: F401
 
 
+@pytest.mark.parametrize("env", ["chart", "dependency"])
+def test_the_released_options_configure_the_environment_as_todays_do(env):
+    from rllib_parse.training.build import algorithm_config
+    from rllib_parse.training.options import TrainOptions
+
+    from rllib_parse.training.config.options import train_options
+
+    released, today = TrainOptions(env=env), train_options(env=env)
+    task = released.family.build_task(released)
+    assert algorithm_config(released, task).env_config == algorithm_config(today, task).env_config
+
+
 def test_a_released_script_gives_what_it_did():
     from rllib_parse.envs.options import DependencyOptions
     from rllib_parse.models.options import ModelOptions
