@@ -54,7 +54,7 @@ def _invents(result: Result) -> bool:
 
 def table(results: list[Result]) -> str:
     pooled, rows = [pooled_figures(one) | {"invents": _invents(one)} for one in results], []
-    for name in dict.fromkeys(name for one in pooled for name in one["by_task"]):
+    for name in sorted({name for one in pooled for name in one["by_task"]}):
         agents = [(one, one["by_task"][name]) for one in pooled if name in one["by_task"]]
         objective, first = agents[0][0]["objective"], len(rows)
         for about, task in agents:
