@@ -4,14 +4,12 @@ from collections import Counter
 from contextlib import ExitStack
 from unittest import mock
 
-import numpy as np
 import torch
 
 import rllib_parse
-from rllib_parse.families.chart.models.options import ChartModelOptions
-from rllib_parse.models.building import build_model
 from rllib_parse.models.policy import Actor
 from rllib_parse.training.engine.learner import ArrayLearner
+from tests.training.gpu.cases import Trial
 from tests.training.gpu.fake_device import COUNTS, DEVICE, counting, fake_gpu
 
 _ray = ExitStack()
@@ -65,27 +63,15 @@ def train(preset, flags, out):
     return {"updates": updates, "acts": acts, "returns": (on_gpu, on_cpu), "devices": devices}
 
 
-def on_both_devices(env_id, keywords, options):
-    """For the CPU and then the GPU: a batch's scores, values and gradients, and five steps' acting scores."""
-    found, slots = [], np.arange(3)
+def on_both_devices(encoder, inputs):
+    """A trial's arrays on the CPU and on the GPU, and what learning cost there."""
+    found = []
     for device in ("cpu", DEVICE):
-        env = rllib_parse.make_packed(env_id, **keywords)
-        for slot in slots:
-            env.reset(slot, env.examples[slot])
-        torch.manual_seed(0)
-        model, arrays = build_model(env.task, ChartModelOptions(hidden_size=12, **options)).eval(), []
         with fake_gpu():
-            actor = Actor(model.to(device), env, len(slots))
-            for _ in range(5):
-                scores, observations = actor.scores(slots)
-                env.step(slots, observations.candidates.sizes // 2)
-                arrays.append(scores)
-            before = Counter(COUNTS)
-            outputs = model(model.tensors(env.replay([env.trajectory(slot) for slot in slots])), values=True)
-            sum(one.sin().sum() for one in outputs).backward()
+            trial, before = Trial(encoder, inputs, device), Counter(COUNTS)
+            trial.learn()
             cost = COUNTS - before
-            gradients = [one.grad for one in model.parameters() if one.grad is not None]
-            found.append(arrays + [one.detach().cpu().numpy() for one in (*outputs, *gradients)])
+            found.append(trial.arrays())
     return *found, cost
 
 
