@@ -47,8 +47,6 @@ class ArrayAlgorithm(ParsingAlgorithm):
         config.freeze()
         torch.set_num_threads(config.torch_threads)
         super().setup(config)
-        # RLlib's seeding turns this on. What we use is deterministic on a CPU without it, and faster.
-        torch.use_deterministic_algorithms(False)
         self.stream = np.random.default_rng(config.seed)
         self.learner_count = max(1, config.num_learners)
         self._weights_are_fetched, self._version = False, 0

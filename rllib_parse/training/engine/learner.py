@@ -27,6 +27,8 @@ class ArrayLearner(TorchLearner):
     progress = 0.0  # The share of the budget that had been used when the round began.
 
     def build(self) -> None:
+        # RLlib's seeding turns this on. What we use is deterministic on a CPU without it, and faster.
+        torch.use_deterministic_algorithms(False)
         if self.config.num_learners:
             torch.set_num_threads(self.config.torch_threads)
         super().build()

@@ -34,6 +34,7 @@ class ArrayEnvRunner(EnvRunner):
 
     def __init__(self, *, config: Any, **keywords: Any) -> None:
         super().__init__(config=config, **keywords)
+        torch.use_deterministic_algorithms(False)  # As in `ArrayLearner.build`.
         if self.worker_index:
             torch.set_num_threads(max(1, int(config.num_cpus_per_env_runner)))
         self.env = make_packed(config.env, **config.sampling_env_config)
