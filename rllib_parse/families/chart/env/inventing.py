@@ -94,15 +94,22 @@ class Inventor:
         is_novel = self.stream.random() < novelty and self.plantings
         planting = self.stream.choice(self.plantings) if is_novel else None
         model = self.stream.choice(self.trees)
+        return self._planted(*planting) if planting else self._like(model)
+
+    def _planted(self, label: str, rhs: tuple[int, ...], sites: list[Site]) -> Tree:
+        """The rule stays through all attempts, or long ones would seldom be kept."""
         for _ in range(ATTEMPTS):
-            if planting:  # The rule stays through all attempts, or long ones would seldom be kept.
-                label, rhs, sites = planting
-                model, path, room = self.stream.choice(sites)
-                varied = _grafted(model, path, self._by_rule(label, rhs, room))
-            else:
-                varied = self._varied(model, model.height())
+            model, path, room = self.stream.choice(sites)
+            planted = _grafted(model, path, self._by_rule(label, rhs, room))
+            if len(planted.words()) <= self.most_words:
+                return planted
+        return model
+
+    def _like(self, model: Tree) -> Tree:
+        for _ in range(ATTEMPTS):
+            varied = self._varied(model, model.height())
             length = len(varied.words())
-            if length <= self.most_words and (planting or abs(length - len(model.words())) <= LENGTH_SLACK):
+            if length <= self.most_words and abs(length - len(model.words())) <= LENGTH_SLACK:
                 return varied
         return model
 
