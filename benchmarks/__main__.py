@@ -5,7 +5,7 @@ import os
 import platform
 import warnings
 
-from benchmarks import composing, environments, inputs, memory, scaling, simulation, startup, training
+from benchmarks import composing, cores, environments, inputs, memory, scaling, simulation, startup, training
 from benchmarks.common import HEADER
 
 GROUPS = {
@@ -23,7 +23,7 @@ GROUPS = {
     "overlap": scaling.overlapped,
     "simulation": simulation.many_runners,
 }
-ON_REQUEST = {"soak": memory.soak}
+ON_REQUEST = {"soak": memory.soak, "cores": cores.spread}
 
 parser = argparse.ArgumentParser(description="Prints each benchmark beside its baseline, as Markdown.")
 parser.add_argument(

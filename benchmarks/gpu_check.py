@@ -6,15 +6,13 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import rllib_parse
-from benchmarks.common import HEADER, Row
-from benchmarks.one_run import configured
+from benchmarks.common import HEADER
+from benchmarks.cores import BEST, GRU, against_one_core, on_one_device
 
 RL = {"hidden_size": 32, "lr": 0.005, "steps": 20_000}
 LEARNERS: dict[str, dict[str, Any]] = {
@@ -32,12 +30,6 @@ LEARNERS: dict[str, dict[str, Any]] = {
     },
     "DAgger, dependency": {"config": "best", "env": "dependency", "steps": 30_000},
 }
-LARGE = {"height": 6, "envs_per_runner": 128, "rollout_length": 16, "steps": 10**9}
-JOBS: dict[str, dict[str, Any]] = {
-    "`best`": {"config": "best", **LARGE},
-    "PPO, GRU of 256": {"algo": "ppo", "batch_size": 2048, **LARGE},
-}
-RUNNERS, TIMED_SECONDS = (1, 2, 4, 8), 5
 
 
 def learns(name: str, device: str, folder: Path) -> bool:
@@ -55,36 +47,15 @@ def learns(name: str, device: str, folder: Path) -> bool:
     return passed
 
 
-def rate(flags: dict[str, Any], device: str, runners: int = 0) -> float:
-    config = configured(**flags, env_runners=runners, overlap=runners > 0)
-    algorithm = config.learners(num_gpus_per_learner=int(device == "cuda")).build_algo()
-    for _ in range(config.allowed_lag + 1):
-        algorithm.train()
-    before, started = algorithm.counters.steps, time.perf_counter()
-    while (spent := time.perf_counter() - started) < TIMED_SECONDS:
-        algorithm.train()
-    algorithm.stop()
-    return (algorithm.counters.steps - before) / spent
-
-
-def speeds(device: str) -> Iterator[Row]:
-    for name, flags in JOBS.items():
-        yield Row(f"{name}, on {device}", rate(flags, device), "one core", rate(flags, "cpu"), "steps/s", "")
-    name, flags = next(iter(JOBS.items()))
-    rates = []
-    for runners in RUNNERS:
-        rates.append(rate(flags, device, runners))
-        note = "more processes than cores" if runners >= os.cpu_count() else ""
-        yield Row(f"{name}, {runners} runners, overlapped", rates[-1], "one", rates[0], "steps/s", "", note)
-
-
 def check(device: str) -> bool:
-    with rllib_parse.local_ray(max(os.cpu_count(), RUNNERS[-1])), tempfile.TemporaryDirectory() as folder:
+    with rllib_parse.local_ray(max(os.cpu_count(), 8)), tempfile.TemporaryDirectory() as folder:
         print("| Learner | Device | Test regret | On a CPU | Random | |\n|---|---|---|---|---|---|")
         passed = [learns(name, device, Path(folder, str(number))) for number, name in enumerate(LEARNERS)]
         print(f"\n{HEADER}")
-        for row in speeds(device):
-            print(row.markdown(), flush=True)
+        layouts = on_one_device(device)
+        for job, tried in ((BEST, layouts), (GRU, layouts[::3])):
+            for row in against_one_core(job, tried, "sample"):
+                print(row.markdown(), flush=True)
     return all(passed)
 
 

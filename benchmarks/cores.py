@@ -1,0 +1,112 @@
+"""One run spread over more cores, and a GPU.
+
+Every layout plays the same number of episodes at once and takes the same updates, so that it is the same
+training and only the time differs.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+import rllib_parse
+from benchmarks.common import Row, seconds
+from rllib_parse.training.config.files import read_config
+from rllib_parse.training.config.options import train_options
+from rllib_parse.training.engine.cluster import quiet_logs
+from rllib_parse.training.runs.build import algorithm_config
+
+EPISODES, LENGTH, BATCH = 256, 16, 1024  # A round's shape, and the steps in each of its updates.
+PARTS = 3  # Of a run, which are timed apart.
+UNTIMED_ROUNDS = 3  # They load the compiled code in every worker, and fill the queue.
+
+
+class Layout(NamedTuple):
+    runners: int = 0
+    learners: int = 0
+    device: str = "cpu"
+
+    def __str__(self) -> str:
+        learning = f"{self.learners} learners" if self.learners else "the driver"
+        sampling = f"{self.runners} overlapped" if self.runners else "no"
+        return f"{sampling} runners, learning in {learning} on {self.device}"
+
+
+class Job(NamedTuple):
+    name: str
+    preset: str | None
+    flags: dict[str, Any]
+    rounds: int  # In each timed part.
+    is_validated: bool = True
+
+
+BEST = Job("`best`", "best", {"height": 5}, 12)
+GRU = Job("PPO, GRU of 256", None, {"algo": "ppo", "height": 5}, 2)
+# An untrained reader takes longer to play the validation sentences than all the rest does.
+READER = Job("`best` on `treebank`", "best", {"track": "treebank"}, 3, False)
+ON_CORES = [Layout(1), Layout(2, 2), Layout(4, 4), Layout(8, 8)]
+
+
+def on_one_device(device: str) -> list[Layout]:
+    return [Layout(runners, 0, device) for runners in (0, 1, 2, 4, 8)]
+
+
+def _timed(job: Job, layout: Layout, corpus: str) -> tuple[np.ndarray, str]:
+    """The seconds of each part, and what was learnt."""
+    options = train_options(
+        read_config(job.preset, job.flags) if job.preset else {},
+        **job.flags,
+        corpus=corpus,
+        # A further stretch keeps the runners busy to the end of the timing, as they were at its start.
+        steps=EPISODES * LENGTH * (2 * UNTIMED_ROUNDS + PARTS * job.rounds),
+        envs_per_runner=EPISODES // max(1, layout.runners),
+        rollout_length=LENGTH,
+        batch_size=BATCH,
+        env_runners=layout.runners,
+        learners=layout.learners,
+        overlap=layout.runners > 0,
+        max_lag=2,
+        average_fraction=0,
+        validations=0,
+    )
+    config = algorithm_config(options, options.family.build_task(options))
+    config.steps_per_iteration = 1
+    algorithm = config.learners(num_gpus_per_learner=int(layout.device == "cuda")).build_algo()
+
+    def train(rounds: int) -> float:
+        return seconds(lambda: [algorithm.train() for _ in range(rounds)])
+
+    try:
+        train(UNTIMED_ROUNDS)
+        parts = np.array([train(job.rounds) for _ in range(PARTS)])
+        if not job.is_validated:
+            return parts, ""
+        return parts, f"validation regret {algorithm.validate(to_the_end=False)['validation_regret']:.1f}"
+    finally:
+        algorithm.stop()
+
+
+def against_one_core(job: Job, layouts: Sequence[Layout], corpus: str) -> Iterator[Row]:
+    steps = EPISODES * LENGTH * PARTS * job.rounds
+    alone, learnt = _timed(job, Layout(), corpus)
+    yield Row(f"{job.name}, one core", steps / alone.sum(), "", None, "steps/s", "", learnt)
+    for layout in layouts:
+        parts, learnt = _timed(job, layout, corpus)
+        ratios = alone / parts
+        crowded = "more workers than cores" * (layout.runners + layout.learners > os.cpu_count())
+        note = "; ".join(
+            filter(None, [f"by part {ratios.min():.2f}x to {ratios.max():.2f}x", learnt, crowded])
+        )
+        yield Row(
+            f"{job.name}, {layout}", steps / parts.sum(), "one core", steps / alone.sum(), "steps/s", "", note
+        )
+
+
+def spread(corpus: str) -> Iterator[Row]:
+    layouts = [one for one in ON_CORES if one.runners + one.learners <= os.cpu_count()]
+    layouts += on_one_device("cuda") if torch.cuda.is_available() else []
+    with quiet_logs(), rllib_parse.local_ray(max(os.cpu_count(), 8)):
+        for job in (BEST, READER):
+            yield from against_one_core(job, layouts, corpus)
