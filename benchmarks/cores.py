@@ -1,7 +1,7 @@
 """One run spread over more cores, and a GPU.
 
-Every layout plays the same number of episodes at once and takes the same updates, so that it is the same
-training and only the time differs.
+Every layout plays as many episodes at once and takes as many updates, so that none gains by learning less.
+Remote runners are always overlapped.
 """
 
 import os
@@ -29,9 +29,7 @@ class Layout(NamedTuple):
     device: str = "cpu"
 
     def __str__(self) -> str:
-        learning = f"{self.learners} learners" if self.learners else "the driver"
-        sampling = f"{self.runners} overlapped" if self.runners else "no"
-        return f"{sampling} runners, learning in {learning} on {self.device}"
+        return f"remote runners {self.runners}, remote learners {self.learners}, on {self.device}"
 
 
 class Job(NamedTuple):
@@ -47,10 +45,7 @@ GRU = Job("PPO, GRU of 256", None, {"algo": "ppo", "height": 5}, 2)
 # An untrained reader takes longer to play the validation sentences than all the rest does.
 READER = Job("`best` on `treebank`", "best", {"track": "treebank"}, 3, False)
 ON_CORES = [Layout(1), Layout(2, 2), Layout(4, 4), Layout(8, 8)]
-
-
-def on_one_device(device: str) -> list[Layout]:
-    return [Layout(runners, 0, device) for runners in (0, 1, 2, 4, 8)]
+RUNNERS = (0, 1, 2, 4, 8)  # For a driver that learns on a GPU.
 
 
 def _timed(job: Job, layout: Layout, corpus: str) -> tuple[np.ndarray, str]:
@@ -106,7 +101,7 @@ def against_one_core(job: Job, layouts: Sequence[Layout], corpus: str) -> Iterat
 
 def spread(corpus: str) -> Iterator[Row]:
     layouts = [one for one in ON_CORES if one.runners + one.learners <= os.cpu_count()]
-    layouts += on_one_device("cuda") if torch.cuda.is_available() else []
-    with quiet_logs(), rllib_parse.local_ray(max(os.cpu_count(), 8)):
+    layouts += [Layout(runners, 0, "cuda") for runners in RUNNERS] if torch.cuda.is_available() else []
+    with quiet_logs(), rllib_parse.local_ray(max(os.cpu_count(), RUNNERS[-1])):
         for job in (BEST, READER):
             yield from against_one_core(job, layouts, corpus)

@@ -12,7 +12,7 @@ from typing import Any
 
 import rllib_parse
 from benchmarks.common import HEADER
-from benchmarks.cores import BEST, GRU, against_one_core, on_one_device
+from benchmarks.cores import BEST, GRU, RUNNERS, Layout, against_one_core
 
 RL = {"hidden_size": 32, "lr": 0.005, "steps": 20_000}
 LEARNERS: dict[str, dict[str, Any]] = {
@@ -48,13 +48,12 @@ def learns(name: str, device: str, folder: Path) -> bool:
 
 
 def check(device: str) -> bool:
-    with rllib_parse.local_ray(max(os.cpu_count(), 8)), tempfile.TemporaryDirectory() as folder:
+    with rllib_parse.local_ray(max(os.cpu_count(), RUNNERS[-1])), tempfile.TemporaryDirectory() as folder:
         print("| Learner | Device | Test regret | On a CPU | Random | |\n|---|---|---|---|---|---|")
         passed = [learns(name, device, Path(folder, str(number))) for number, name in enumerate(LEARNERS)]
         print(f"\n{HEADER}")
-        layouts = on_one_device(device)
-        for job, tried in ((BEST, layouts), (GRU, layouts[::3])):
-            for row in against_one_core(job, tried, "sample"):
+        for job, runners in ((BEST, RUNNERS), (GRU, (0, 4))):
+            for row in against_one_core(job, [Layout(one, 0, device) for one in runners], "sample"):
                 print(row.markdown(), flush=True)
     return all(passed)
 
