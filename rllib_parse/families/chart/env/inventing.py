@@ -93,6 +93,7 @@ class Inventor:
         """A training tree with some parts drawn anew. It is no higher than it was."""
         is_novel = self.stream.random() < novelty and self.plantings
         planting = self.stream.choice(self.plantings) if is_novel else None
+        # Drawn even for a planting: a stored run resumes on the sentences that this order of draws gives.
         model = self.stream.choice(self.trees)
         return self._planted(*planting) if planting else self._like(model)
 
