@@ -1,4 +1,4 @@
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-FORMAT_1 = ROOT / "tests/compat/format1"
+FORMAT_1 = ROOT / "tests/migrations/format1"

@@ -2,6 +2,8 @@
 
 git archive COMMIT | tar -x -C /tmp/release
 cd /tmp/release && PYTHONPATH=. tools/isolated python CHECKOUT/tools/make_released_runs.py ARCHIVE.tar.xz
+
+The options below are those of release 1ad9b25. For a later release, list what is new in it.
 """
 
 import shutil
@@ -12,23 +14,32 @@ from pathlib import Path
 import rllib_parse
 
 SMALL = {"hidden_size": 8, "validations": 1}
-QUICK = {"min_sample_timesteps_per_iteration": 128, "min_time_s_per_iteration": 0}
+BOUNDARY = {"algo": "dagger", "encoder": "boundary", "steps": 1024}
+READER = {"corpus": "sample", "max_height": 5, "steps": 2048}
+RESTARTS = {"searches": 2, "search_length": 12, "search_entropy": 0.2, "settle_fraction": 0.3}
 RUNS = {
-    "dqn": (None, {"algo": "dqn", "steps": 2048}),
-    "a2c": (None, {"algo": "a2c", "encoder": "bilstm", "inputs": "paper", "steps": 512}),
-    "ppo": (None, {"algo": "ppo", "encoder": "attention", "steps": 1024}),
-    "tabular": (None, {"algo": "tabular", "steps": 512}),
-    "lols": (None, {"algo": "lols", "encoder": "rnn", "steps": 128}),
-    "dagger": ("best", {"steps": 4096}),
-    "dependency": ("best", {"env": "dependency", "steps": 4096}),
-    "reader": ("reader", {"corpus": "sample", "max_height": 5, "steps": 4096}),
-    "modelv2": (None, {"algo": "a2c", "api_stack": "modelv2", "steps": 256, "algo_options": QUICK}),
+    "hindsight": (None, BOUNDARY | {"algo": "hindsight", "temperature": 2}),
+    "handover": (None, BOUNDARY | {"algo": "hindsight", "ppo_fraction": 0.3, "lessons_per_episode": 16}),
+    "peers": (None, BOUNDARY | {"peers": True, "count_words": True, "rule_noise": 0.1, "invented": 50}),
+    "uncounted-peers": (None, BOUNDARY | {"peers": True, "average_fraction": 0.3}),
+    "messages": (None, BOUNDARY | {"encoder": "messages", "count_words": True}),
+    "hierarchy": ("hierarchy", {"steps": 1024}),
+    "deep-reader": ("reader", READER | {"encoder": "deep-reader", "peek": 0.5}),
+    "overlap": (None, {"algo": "ppo", "overlap": True, "env_runners": 1, "steps": 1024}),
+    "curriculum": (None, {"algo": "a2c", "steps": 256, "curriculum": [{"algo": "dagger"}]}),
+    "latent": ("best", {"env": "latent", "steps": 30_000, "envs_per_runner": 16} | RESTARTS),
+    "latent-ppo": (None, {"env": "latent", "samples": 2, "steps": 10_000} | RESTARTS),
+    "translation": ("best", {"env": "translation", "translator_epochs": 1, "steps": 256}),
+    "dependency": ("best", {"env": "dependency", "steps": 1024}),
+    "searcher": ("searcher", {"language_model": "none", "reader_epochs": 1, "max_words": 6, "steps": 512}),
 }
-SWEEP = """algo: a2c
-steps: 512
+SWEEP = "algo: a2c\nsteps: 512\nhidden_size: 8\nlr: {log_uniform: [0.001, 0.01]}\n"
+SWEEPS = {"asha": "searcher: optuna, scheduler: asha", "pbt": "scheduler: pbt"}
+CASES = """algo: a2c
 hidden_size: 8
-lr: {grid: [0.001, 0.01]}
-sweep: {stages: 2, final_seeds: 1}
+cases:
+  - {when: {height: 5}, lr: 0.05, steps: 256}
+  - {when: {}, lr: 0.01, steps: 128}
 """
 
 
@@ -42,15 +53,38 @@ def forget_installation(folder: Path) -> None:
         path.write_bytes(data)
 
 
+def save_stock_checkpoint(folder: Path) -> None:
+    """As the README's script does."""
+    from ray.rllib.algorithms.ppo import PPOConfig
+
+    task = rllib_parse.load_task("sample", height=4)
+    config = PPOConfig().environment("rllib_parse/Height4-v0", env_config={"task": task})
+    config.rl_module(rl_module_spec=rllib_parse.module_spec(task, hidden_size=8))
+    config.training(train_batch_size=128, num_epochs=1).env_runners(num_env_runners=0)
+    algorithm = config.debugging(seed=0).build_algo()
+    algorithm.train()
+    algorithm.save_to_path(folder.resolve())
+    algorithm.stop()
+    (folder / "regret.txt").write_text(str(rllib_parse.evaluate(folder, trust_pickle=True)["regret"]))
+
+
 def main(archive: Path) -> None:
     folder = Path("released")
-    with rllib_parse.local_ray():
+    with rllib_parse.local_ray(num_cpus=4):
         for name, (config, flags) in RUNS.items():
             rllib_parse.train(config, out=folder / name, **SMALL, **flags)
-            for older in sorted((folder / name).glob("checkpoints/*"))[:-1]:
-                shutil.rmtree(older)
-        Path("sweep.yaml").write_text(SWEEP)
-        rllib_parse.sweep("sweep.yaml", folder / "sweep")
+        for name, section in SWEEPS.items():
+            Path("sweep.yaml").write_text(
+                f"{SWEEP}sweep: {{{section}, trials: 2, stages: 2, final_seeds: 1}}\n"
+            )
+            rllib_parse.sweep("sweep.yaml", folder / name)
+        rllib_parse.benchmark(out=folder / "benchmark", runs=2, algo="a2c", steps=256, **SMALL)
+        save_stock_checkpoint(folder / "stock")
+    rllib_parse.export(folder / "peers", folder / "export")
+    (folder / "cases.yaml").write_text(CASES)
+    for checkpoints in list(folder.rglob("checkpoints")):
+        for older in sorted(checkpoints.iterdir())[:-1]:
+            shutil.rmtree(older)
     for path in [*folder.rglob("events.out.*"), *folder.rglob("*.png")]:  # Nothing reads these back.
         path.unlink()
     forget_installation(folder)

@@ -17,7 +17,7 @@ RUNS = ("dqn", "a2c", "ppo", "tabular", "lols", "dagger", "dependency", "reader"
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(Path(__file__).with_name("format1.tar.xz")) as archive:
+    with tarfile.open(Path(__file__).with_name("e085a33.tar.xz")) as archive:
         archive.extractall(folder, filter="data")
     return folder
 
