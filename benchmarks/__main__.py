@@ -19,7 +19,6 @@ GROUPS = {
     "paper": training.against_the_paper,
     "plain": training.against_plain_torch,
     "stock": training.against_stock_rllib,
-    "release": scaling.against_the_release,
     "overlap": scaling.overlapped,
     "simulation": simulation.many_runners,
 }

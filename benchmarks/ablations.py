@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 import rllib_parse
-from rllib_parse.core import tables
+from rllib_parse.core.play import play
 from rllib_parse.core.run_files import RESULTS
+from rllib_parse.core.summary import summarise
+from rllib_parse.corpora.treebank.scores import METRICS
 from rllib_parse.evaluation.intervals import bootstrap_interval
-from rllib_parse.evaluation.play import play
-from rllib_parse.evaluation.summary import summarise
-from rllib_parse.families.chart.treebank.scores import METRICS
 from rllib_parse.training.config.files import read_config
-from rllib_parse.training.config.options import train_options
+from rllib_parse.training.runs.options import train_options
+from rllib_parse.utils import tables
 
 Row = tuple[str, dict[str, Any]]  # A named configuration, and its flags.
 SEEDS = (0, 1, 2)

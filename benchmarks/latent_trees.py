@@ -11,10 +11,10 @@ from statistics import fmean
 from typing import Any, get_args
 
 import rllib_parse
-from rllib_parse.core import tables
 from rllib_parse.core.run_files import METRICS, RESULTS
 from rllib_parse.families.latent.options import TAUGHT_TREES, Trees
 from rllib_parse.training.runs.curriculum import stage_folder
+from rllib_parse.utils import tables
 
 BASELINE = "left-to-right"
 STRUCTURE = {"f1": "F1", "left_f1": "Left F1", "right_f1": "Right F1", "depth": "Depth"}

@@ -7,10 +7,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from rllib_parse.analysis.curves import draw_curves
-from rllib_parse.core import tables
 from rllib_parse.evaluation.result_files import Result, pooled_figures, read_result
+from rllib_parse.experiments.curves import draw_curves
 from rllib_parse.families.chart.tracks import TRACKS
+from rllib_parse.utils import tables
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/leaderboard.md"

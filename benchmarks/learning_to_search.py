@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 import rllib_parse
-from rllib_parse.core import tables
+from rllib_parse.core.play import play
+from rllib_parse.core.references import BASELINE_NAMES, reference_results
 from rllib_parse.evaluation.intervals import ratio_resamples
-from rllib_parse.evaluation.play import play
-from rllib_parse.evaluation.references import BASELINE_NAMES, reference_results
+from rllib_parse.utils import tables
 
 ROLL_OUTS = ("reference", "mixture", "learned")
 # As the slides print them, by reference and roll-in.

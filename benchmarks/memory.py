@@ -22,14 +22,14 @@ def replay(corpus: str) -> Iterator[Row]:
 
 def _replay_bytes(corpus: str, height: int) -> float:
     """The shortest episodes are the worst case, since most of an episode's size is its overhead."""
-    from rllib_parse.families.chart.models.options import ChartModelOptions
+    from rllib_parse.families.chart.models.boundary import BoundaryOptions
     from rllib_parse.models.building import build_model
     from rllib_parse.training.algorithms.replay import Replay
     from rllib_parse.training.engine.collector import Collector
 
     env = rllib_parse.make_packed("rllib_parse/Chart-v0", corpus=corpus, height=height)
     collector = Collector(
-        env, build_model(env.task, ChartModelOptions(hidden_size=4)), 64, np.random.default_rng(0)
+        env, build_model(env.task, BoundaryOptions(hidden_size=4)), 64, np.random.default_rng(0)
     )
 
     def oracle(*_: Any) -> np.ndarray:

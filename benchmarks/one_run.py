@@ -1,27 +1,24 @@
-"""Trains in a process of its own, as `scaling.Trainer` tells it to, in lines of JSON.
-
-It uses only the released interface, so that it also runs on the release.
-"""
+"""Trains in a process of its own, as `scaling.Trainer` tells it to, in lines of JSON."""
 
 import json
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rllib_parse.training.build import algorithm_config
-from rllib_parse.training.cluster import quiet_logs
-from rllib_parse.training.options import TrainOptions, overridden, read_config
 
 import rllib_parse
-from rllib_parse.evaluation.play import play
+from rllib_parse.core.play import play
+from rllib_parse.training.config.files import given_options
+from rllib_parse.training.engine.cluster import quiet_logs
+from rllib_parse.training.runs.build import algorithm_config
+from rllib_parse.training.runs.options import train_options
 
 
 def configured(config: str | None = None, **flags: Any) -> Any:
     flags |= {"validations": 0}
-    options = TrainOptions.checked(overridden(read_config(config, flags) if config else {}, flags))
+    options = train_options(given_options(config, flags))
     return algorithm_config(options, options.family.build_task(options))
 
 
@@ -64,7 +61,6 @@ class Run:
 
 def serve() -> None:
     answers, sys.stdout = sys.stdout, sys.stderr
-    assert Path(rllib_parse.__file__).is_relative_to(Path.cwd()), "another version was imported"
     with quiet_logs(), rllib_parse.local_ray(), suppress(KeyboardInterrupt):
         for order, keywords in map(json.loads, sys.stdin):
             if order == "begin":

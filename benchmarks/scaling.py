@@ -1,4 +1,4 @@
-"""Training against the first release, and with sampling overlapped.
+"""Training with sampling overlapped, against one process.
 
 The sides of a row take turns, a part of the budget at a time, so that a machine that changes speed treats
 them alike.
@@ -8,10 +8,8 @@ import json
 import os
 import subprocess
 import sys
-import tarfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from io import BytesIO
 from pathlib import Path
 from statistics import harmonic_mean, median
 from typing import Any
@@ -19,29 +17,28 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import Row
-from rllib_parse.core.files import cache_folder
-from rllib_parse.evaluation.intervals import bootstrap_interval
+from rllib_parse.evaluation.intervals import mean_over_runs
 
-CHECKOUT, RELEASE = Path(__file__).parents[1], "e085a33"
+CHECKOUT = Path(__file__).parents[1]
 SEEDS, STEPS, TURNS = (0, 1, 2), 40_960, 3
-BOUNDARY = {"encoder": "boundary", "hidden_size": 48}
+DAGGER = {"dropout": 0.2, "cost_loss": "logistic", "average_fraction": 0.3}
 JOBS: dict[str, tuple[dict[str, Any], float]] = {  # The flags, and the regret to reach.
-    "`best`, height 5": ({"config": "best", "height": 5}, 5),
-    "A2C, height 6": ({"algo": "a2c", "height": 6, **BOUNDARY}, 30),
-    "PPO, height 6": ({"algo": "ppo", "height": 6, **BOUNDARY}, 30),
-    "DQN, height 5": ({"algo": "dqn", "height": 5, **BOUNDARY}, 15),
+    "DAgger, height 5": ({"algo": "dagger", "height": 5, **DAGGER}, 5),
+    "A2C, height 6": ({"algo": "a2c", "height": 6}, 30),
+    "PPO, height 6": ({"algo": "ppo", "height": 6}, 30),
+    "DQN, height 5": ({"algo": "dqn", "height": 5}, 15),
 }
 Results = list[dict[str, Any]]  # By seed, from `one_run.Run.finish`.
 
 
 class Trainer:
-    """A process that runs one_run.py on the package in `source`."""
+    """A process that runs one_run.py."""
 
-    def __init__(self, source: Path) -> None:
+    def __init__(self) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, CHECKOUT / "benchmarks/one_run.py"],
-            cwd=source,
-            env=os.environ | {"PYTHONPATH": str(source), "PYTHONWARNINGS": "ignore"},
+            [sys.executable, "-m", "benchmarks.one_run"],
+            cwd=CHECKOUT,
+            env=os.environ | {"PYTHONWARNINGS": "ignore"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -91,7 +88,7 @@ def _row(what: str, job: str, ours: Results, name: str, theirs: Results, reach: 
 
     def regret(results: Results) -> str:
         regrets = [np.array(one["regrets"]) for one in results]
-        low, high = bootstrap_interval(regrets, same_sentences=True)
+        _, low, high = mean_over_runs(regrets)
         return f"{np.mean(regrets):.1f} ({low:.1f} to {high:.1f})"
 
     ratios = [one["rate"] / other["rate"] for one, other in zip(ours, theirs, strict=True)]
@@ -102,25 +99,9 @@ def _row(what: str, job: str, ours: Results, name: str, theirs: Results, reach: 
     return Row(what, _rate(ours), name, _rate(theirs), "steps/s", reach, note)
 
 
-def _released_source() -> Path:
-    folder = cache_folder() / f"release-{RELEASE}"
-    if not folder.exists():
-        archive = subprocess.check_output(["git", "archive", RELEASE, "rllib_parse"], cwd=CHECKOUT)
-        with tarfile.open(fileobj=BytesIO(archive)) as files:
-            files.extractall(folder, filter="data")
-    return folder
-
-
-def against_the_release(corpus: str) -> Iterator[Row]:
-    with closing(Trainer(CHECKOUT)) as today, closing(Trainer(_released_source())) as release:
-        for job in list(JOBS)[:3]:
-            ours, theirs = _race(corpus, job, [([today], {}), ([release], {})])
-            yield _row(job, job, ours, "the release", theirs, "2x")
-
-
 def overlapped(corpus: str) -> Iterator[Row]:
     with ExitStack() as stack:
-        ahead, alone, *pair = (stack.enter_context(closing(Trainer(CHECKOUT))) for _ in range(4))
+        ahead, alone, *pair = (stack.enter_context(closing(Trainer())) for _ in range(4))
         for job in JOBS:
             is_main = job == next(iter(JOBS))
             sides = [([ahead], {"overlap": True, "env_runners": 1}), ([alone], {})]

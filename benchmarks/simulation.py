@@ -55,7 +55,9 @@ class SimulatedConfig(DAggerConfig):
 
 
 def _best(corpus: str, **flags: Any) -> Any:
-    return configured("best", corpus=corpus, height=5, average_fraction=0, **ROUND, **flags)
+    return configured(
+        algo="dagger", dropout=0.2, cost_loss="logistic", corpus=corpus, height=5, **ROUND, **flags
+    )
 
 
 def _record(corpus: str) -> Recording:

@@ -12,9 +12,9 @@ import torch
 
 import rllib_parse
 from benchmarks.common import Row
-from rllib_parse.evaluation.play import PlayerMaker, play
-from rllib_parse.evaluation.summary import summarise
-from rllib_parse.training.config.options import train_options
+from rllib_parse.core.play import PlayerMaker, play
+from rllib_parse.core.summary import summarise
+from rllib_parse.training.runs.options import train_options
 
 STEPS, CHECK_EVERY, STEP_LIMIT = 20_480, 2048, 128
 PAPER_STEPS = 2048  # The paper's way would need a quarter of an hour for the full number.
@@ -77,7 +77,7 @@ def in_rllib(config: Any) -> Training:
 
 def in_plain_torch(config: Any) -> Training:
     """The same collector, model and loss, in a bare loop with none of RLlib's machinery."""
-    from rllib_parse.families.chart.env.options import EpisodeOptions
+    from rllib_parse.families.chart.options import EpisodeOptions
     from rllib_parse.models.policy import Policy
     from rllib_parse.training.algorithms.replay import Replay
     from rllib_parse.training.engine.collector import Collector

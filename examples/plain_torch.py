@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 import rllib_parse
-from rllib_parse.core.packed import Packed
+from rllib_parse import Packed
 
 SLOTS, WIDTH, VALUES = 100, 32, 4096
 

@@ -10,18 +10,25 @@ from typing import ClassVar, NamedTuple
 
 from torch import nn
 
-from rllib_parse.core.common_options import ModelOptions, SharedEpisodeOptions
-from rllib_parse.core.files import read_text
-from rllib_parse.core.metrics import Metrics, Score, percentage
-from rllib_parse.core.options import option
-from rllib_parse.core.splits import CorpusOptions
-from rllib_parse.core.task import BaseTask
-from rllib_parse.corpora.brackets import read_treebank
-from rllib_parse.corpora.sources import SAMPLE, files_at
-from rllib_parse.models.interface import Batch, Model, Scores
-from rllib_parse.models.memory import Memory
-from rllib_parse.toolkit.environment import Columns, PlainEnv, View
-from rllib_parse.toolkit.family import PlainFamily
+from rllib_parse import (
+    BaseTask,
+    Batch,
+    Columns,
+    CorpusOptions,
+    Memory,
+    Metrics,
+    Model,
+    ModelOptions,
+    PlainEnv,
+    PlainFamily,
+    Score,
+    Scores,
+    SharedEpisodeOptions,
+    View,
+    option,
+    percentage,
+    read_trees,
+)
 
 BUCKETS = 4096  # Words and tags are hashed, so the task needs no vocabulary.
 
@@ -108,17 +115,9 @@ class Tagging(PlainFamily):
 
     def build_task(self, options: CorpusOptions) -> TaggingTask:
         examples = []
-        for entry in options.corpus:
-            for path in [SAMPLE] if entry == "sample" else files_at(entry, (".mrg", ".ptb")):
-                for tree in read_treebank(read_text(path, options.encoding), str(path)).trees:
-                    tags = [
-                        node.label
-                        for node in tree.subtrees()
-                        for one in node.children
-                        if isinstance(one, str)
-                    ]
-                    split = options.split_of(tree.words())
-                    examples.append(Tagged(tree.words(), tuple(tags), split, path.stem))
+        for tree, source in read_trees(options):
+            tags = [node.label for node in tree.subtrees() for one in node.children if isinstance(one, str)]
+            examples.append(Tagged(tree.words(), tuple(tags), options.split_of(tree.words()), source))
         name = f"{' + '.join(options.corpus)}, tags"
         return TaggingTask(None, tuple(examples), name, options=options.model_dump(mode="json"))
 

@@ -6,12 +6,10 @@ use, so that the environments need neither torch nor Ray.
 
 import lazy_loader
 
-from rllib_parse.compat.importer import keep_released_paths
-from rllib_parse.core.version import VERSION
 from rllib_parse.families import register_built_in
+from rllib_parse.utils.version import VERSION
 
 __version__ = VERSION
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-keep_released_paths()
 register_built_in()

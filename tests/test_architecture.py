@@ -1,32 +1,39 @@
-"""The rules of docs/architecture.md."""
+"""The rules of docs/extending.md."""
 
 import ast
 import graphlib
 import re
 from collections import defaultdict
-from importlib.util import find_spec
-from itertools import accumulate
+from importlib import import_module
+from itertools import accumulate, chain
 from pathlib import Path
 
 import pytest
 
 import rllib_parse
-from rllib_parse.core.digests import imported_files
-from tests.paths import ROOT
+from rllib_parse.utils.digests import imported_files
 
 PACKAGE = Path(rllib_parse.__file__).parent
 FILES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PACKAGE.rglob("*.py")
 }
-SHARED = ["core", "corpora", "models", "evaluation"]  # Each may import those before it.
+SHARED = [
+    "utils",
+    "migrations",
+    "core",
+    "corpora",
+    "models",
+    "evaluation",
+]  # Each may import those before it.
 MAY_IMPORT = {
     **{folder: set(SHARED[:place]) for place, folder in enumerate(SHARED)},
-    **{folder: set(SHARED) for folder in ("training", "analysis")},
-    "families": {*SHARED, "toolkit"},
-    "toolkit": {*SHARED, "training"},
-    "cli": {*SHARED, "training", "analysis", "paper"},
+    **{folder: set(SHARED) for folder in ("training", "families")},
+    "experiments": {*SHARED, "training"},
+    "reading": {*SHARED, "families"},
+    "cli": {*SHARED, "training", "experiments"},
 }
+NAME_FAMILIES = {"families", "reading", "migrations"}
 
 
 def imports_of(path):
@@ -53,14 +60,18 @@ def modules_in(folder):
     return [module for module in FILES if f"{module}.".startswith(f"{folder}.")]
 
 
-def test_the_package_uses_no_old_path():
-    assert set().union(*OURS.values()) <= FILES.keys()
+def test_the_rules_cover_every_room_and_every_family_has_the_same_main_files():
+    assert {module.partition(".")[0] for module in FILES} == {*MAY_IMPORT, "__init__", "__main__"}
+    for family in PACKAGE.glob("families/*/__init__.py"):
+        names = {path.stem for path in family.parent.iterdir()}
+        assert names >= {"family", "options", "task", "packed", "environment", "presets"}
+        assert names & {"model", "models"}
 
 
 @pytest.mark.parametrize("folder", MAY_IMPORT)
 def test_imports_run_one_way(folder):
     imported = {name.partition(".")[0] for module in modules_in(folder) for name in OURS[module]}
-    assert folder in imported and imported <= MAY_IMPORT[folder] | {folder}
+    assert imported and imported <= MAY_IMPORT[folder] | {folder}
 
 
 def test_no_files_and_no_folders_import_each_other_in_a_circle():
@@ -76,7 +87,7 @@ def test_no_files_and_no_folders_import_each_other_in_a_circle():
             ends = zip(*([*own, f"{own[-1]}/."] for own in (folders(module), folders(name))), strict=False)
             if parted := next(((one, other) for one, other in ends if one != other), None):
                 between[parted[0]].add(parted[1])
-    assert "families/chart/kernels" in between["families/chart/env"]
+    assert "families/chart/kernels" in between["families/chart/."]
     graphlib.TopologicalSorter(between).prepare()
 
 
@@ -84,8 +95,8 @@ def test_no_files_and_no_folders_import_each_other_in_a_circle():
 def test_no_other_family_imports_it_and_nothing_shared_names_it(family):
     own = modules_in(f"families.{family}")
     users = {module for module, names in OURS.items() if not names.isdisjoint(own)}
-    assert users - {*own, *modules_in("compat")} == {"families"}
-    for module in (one for folder in MAY_IMPORT.keys() - {"families"} for one in modules_in(folder)):
+    assert users - {*own, *modules_in("reading")} <= {"families"}
+    for module in (one for folder in MAY_IMPORT.keys() - NAME_FAMILIES for one in modules_in(folder)):
         nodes = ast.walk(ast.parse(FILES[module].read_text()))
         words = [getattr(node, "id", None) or getattr(node, "value", None) for node in nodes]
         assert not [
@@ -96,7 +107,7 @@ def test_no_other_family_imports_it_and_nothing_shared_names_it(family):
 def test_only_training_imports_ray_and_the_lowest_folders_no_torch():
     for library, folders in (
         ("ray", {"training"}),
-        ("torch", {"models", "evaluation", "families", "training", "toolkit", "compat"}),
+        ("torch", {"models", "evaluation", "families", "training"}),
     ):
         users = {
             module
@@ -111,7 +122,7 @@ def test_a_cache_is_named_after_all_that_its_code_imports():
     reached = {start}
     while more := set().union(*(OURS[module] for module in reached)) - reached:
         reached |= more
-    assert {"core.compiled", "families.chart.kernels.anchoring"} < reached
+    assert {"utils.compiled", "families.chart.kernels.anchoring"} < reached
     assert imported_files(FILES[start]) == {FILES[module] for module in reached}
 
 
@@ -122,8 +133,15 @@ def test_every_public_name_is_a_real_import_that_an_editor_can_follow():
         if isinstance(node, ast.ImportFrom)
     ]
     homes = {alias.name: f"rllib_parse.{node.module}" for node in stub for alias in node.names}
-    assert homes == {name: getattr(rllib_parse, name).__module__ for name in rllib_parse.__all__}
-    assert all(Path(find_spec(home).origin).is_relative_to(ROOT) for home in homes.values())
+    assert homes.keys() == set(rllib_parse.__all__)
+    assert all(
+        getattr(rllib_parse, name) is getattr(import_module(home), name) for name, home in homes.items()
+    )
+
+
+def test_whatever_pickles_name_at_the_root_is_exported_there():
+    marked = [re.findall(r"@public\n(?:@.*\n)*\w+ (\w+)", path.read_text()) for path in FILES.values()]
+    assert {"PPO", "task_from_text"} <= set(chain(*marked)) <= set(rllib_parse.__all__)
 
 
 def test_the_environments_and_the_help_need_neither_torch_nor_ray(fresh_python):

@@ -5,7 +5,6 @@ algo: dagger
 encoder: boundary
 hidden_size: 48
 peers: true
-count_words: true
 invented: 20000
 rollout_length: 4
 average_fraction: 0.3

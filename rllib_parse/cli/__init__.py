@@ -11,14 +11,16 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from rllib_parse.core import progress
-from rllib_parse.core.errors import DivergedError, InputError, InputWarning, escaped
+from rllib_parse.utils import progress
+from rllib_parse.utils.errors import DivergedError, InputError, InputWarning, escaped
 
+TRAINING_COMMANDS = ("train", "benchmark", "reproduce")
 # Each is the function of that name, in the module of that name. If it takes a family's options, the module's
 # `flag_groups` says which.
 COMMANDS = {
     "stats": "Describe a task, and play its baselines.",
     "train": "Train an agent, and save the run.",
+    "presets": "List the named configurations, or print one.",
     "evaluate": "Play a saved agent over a split, beside the baselines.",
     "parse": "Show the tree and the steps for your own sentences.",
     "translate": "Show what an agent says after each word of your sentences.",
@@ -28,7 +30,7 @@ COMMANDS = {
     "export": "Write a policy fit to publish.",
     "sweep": "Search settings on Ray Tune, and test the winner.",
     "benchmark": "Train every seed and fold of a track, and write one result file.",
-    "compare": "Give the paired difference between two agents.",
+    "compare": "Give the paired differences between agents.",
     "reproduce": "Train the paper's 15 agents.",
     "report": "Write the paper's tables and figure for any runs.",
 }
@@ -52,7 +54,7 @@ def _app(arguments: list[str]) -> typer.Typer:
     """Only the command that is called is loaded. The others need just their line in the list."""
     app = typer.Typer(
         help="Parsing environments for reinforcement learning, on Ray RLlib.",
-        epilog="Example: rllib-parse train --height 4 --out runs/first",
+        epilog="Example: rllib-parse train best --out runs/first",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -60,19 +62,27 @@ def _app(arguments: list[str]) -> typer.Typer:
     )
     called = next((word for word in arguments if word in COMMANDS), None)
     for name, summary in COMMANDS.items():
-        command = _load(name, arguments) if name == called else lambda: None
-        app.command(name, cls=GroupedHelp, short_help=summary)(command)
+        command, settings = _load(name, arguments) if name == called else (lambda: None, {})
+        app.command(name, cls=GroupedHelp, short_help=summary, **settings)(command)
     return app
 
 
-def _load(name: str, arguments: list[str]) -> Callable[..., None]:
+def _load(name: str, arguments: list[str]) -> tuple[Callable[..., None], dict[str, Any]]:
+    """The command, and its settings for Typer."""
     from rllib_parse.cli.flags import chosen_family, with_family_flags
 
     module = import_module(f"{__name__}.{name}")
     command = getattr(module, name)
+    if name in TRAINING_COMMANDS:
+        from rllib_parse.cli.train_flags import MORE_HELP, with_training_flags
+
+        return with_training_flags(command, arguments, getattr(module, "LEFT_OUT", ())), {
+            "epilog": MORE_HELP,
+            "context_settings": {"help_option_names": ["--help", "--help-all"]},
+        }
     if groups := getattr(module, "flag_groups", None):
-        return with_family_flags(command, groups, chosen_family(arguments))
-    return command
+        return with_family_flags(command, groups, chosen_family(arguments)), {}
+    return command, {}
 
 
 def _warning_printer() -> Callable[..., None]:

@@ -3,14 +3,15 @@ from typing import Annotated, Any
 
 import typer
 
-from rllib_parse.cli.flags import Json
+from rllib_parse.cli.flags import Json, TrustPickle
 from rllib_parse.cli.output import print_json, print_pooled, print_text, stdout_to_stderr
 from rllib_parse.cli.stopping import resumable
-from rllib_parse.cli.train import flag_groups as flag_groups
 
 
 def benchmark(
-    config: Annotated[str | None, typer.Argument(help="A YAML file or a named configuration.")] = None,
+    config: Annotated[
+        str | None, typer.Argument(help="A YAML file, or a name from `rllib-parse presets`.")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(help="The folder of all the runs. By default, in runs/.")
     ] = None,
@@ -19,6 +20,7 @@ def benchmark(
         int | None, typer.Option(min=2, help="Use folds, on a task whose track has none.")
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Train only what the folder lacks.")] = False,
+    trust_pickle: TrustPickle = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
@@ -26,13 +28,15 @@ def benchmark(
 
     Example: rllib-parse benchmark best --track paper --height 5 --out runs/best
     """
+    from rllib_parse.experiments.benchmark import benchmark as run
     from rllib_parse.training.runs.folder import new_run_path
-    from rllib_parse.training.sweeps.benchmark import benchmark as run
 
     if resume and not out:
         raise typer.BadParameter("--resume needs the runs' folder as --out")
     with resumable(folder := out or new_run_path()), stdout_to_stderr():
-        results = run(config, out=folder, runs=runs, folds=folds, resume=resume, **options)
+        results = run(
+            config, out=folder, runs=runs, folds=folds, resume=resume, trust_pickle=trust_pickle, **options
+        )
     if as_json:
         print_json(results)
     else:

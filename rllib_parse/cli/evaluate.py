@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rllib_parse.cli.flags import Groups, Json, Track, fields_of
+from rllib_parse.cli.flags import Groups, Json, Track, TrustPickle, fields_of
 from rllib_parse.cli.output import print_json, print_results, stdout_to_stderr
 from rllib_parse.core.family import Family
 
@@ -18,9 +18,7 @@ def evaluate(
     corpus: Annotated[
         list[str] | None, typer.Option(help="Another corpus to play, or for an export its own.")
     ] = None,
-    trust_pickle: Annotated[
-        bool, typer.Option("--trust-pickle", help="Read a plain RLlib checkpoint.")
-    ] = False,
+    trust_pickle: TrustPickle = False,
     per_sentence: Annotated[
         bool, typer.Option("--per-sentence", help="Add each sentence to the JSON.")
     ] = False,

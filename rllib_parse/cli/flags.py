@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 
 from rllib_parse.core.family import Family
 from rllib_parse.core.family_options import FamilyOptions
-from rllib_parse.core.options import Options
+from rllib_parse.core.options import Options, flag_of
 from rllib_parse.core.registry import built_in_families, family_named
 from rllib_parse.core.splits import ENCODING_HELP
 
@@ -22,6 +22,7 @@ Track = Annotated[str | None, typer.Option(help=FamilyOptions.model_fields["trac
 Device = Annotated[
     Literal["auto", "cpu", "cuda"] | None, typer.Option(help="Where to learn, if anything is trained.")
 ]
+TrustPickle = Annotated[bool, typer.Option("--trust-pickle", help="Read pickles that could run any code.")]
 Command = Callable[..., None]
 Fields = Mapping[str, FieldInfo]
 Groups = Mapping[str, Fields]  # By their titles in --help.
@@ -29,15 +30,21 @@ Groups = Mapping[str, Fields]  # By their titles in --help.
 
 def fields_of(*groups: type[Options], without: Collection[str] = ()) -> Fields:
     return {
-        name: field for group in groups for name, field in group.model_fields.items() if name not in without
+        name: field
+        for group in groups
+        for name, field in group.model_fields.items()
+        if name not in without and field.description
     }
 
 
 def chosen_family(arguments: list[str]) -> Family:
     """What --env names. It must be known before the other flags can be."""
+    return family_named(value_of("--env", arguments))
+
+
+def value_of(flag: str, arguments: list[str]) -> str | None:
     words = [part for word in arguments for part in word.split("=", 1)]
-    named = [value for flag, value in pairwise(words) if flag == "--env"]
-    return family_named(named[-1] if named else None)
+    return [None, *(value for word, value in pairwise(words) if word == flag)][-1]
 
 
 def with_family_flags(command: Command, groups: Callable[[Family], Groups], family: Family) -> Command:
@@ -77,7 +84,7 @@ def flag_for(
     is_number = get_origin(field.annotation) is not tuple and (int in kinds or float in kinds)
     default = default[0] if ... in kinds and default else default
     shows_default = default not in (None, {}, []) and not isinstance(default, tuple)
-    flag = "--" + name.replace("_", "-")
+    flag = flag_of(name)
     option = typer.Option(
         f"{flag}/--no-{flag[2:]}" if given is bool else flag,
         help=f"{field.description}" + (f"  [default: {default}]" if shows_default else ""),

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
-from rllib_parse.core.files import escaped, json_text
 from rllib_parse.core.registry import family_named
+from rllib_parse.utils.errors import escaped
+from rllib_parse.utils.files import json_text
 
 
 def print_json(value: object) -> None:

@@ -6,7 +6,7 @@ import typer
 from rllib_parse.cli.flags import Column, Encoding, Groups, Json, fields_of
 from rllib_parse.cli.output import print_document, print_json, print_text, stdout_to_stderr
 from rllib_parse.core.family import Family
-from rllib_parse.core.files import json_text, output_file, write_output
+from rllib_parse.utils.files import json_text, output_file, write_output
 
 
 def flag_groups(family: Family) -> Groups:

@@ -9,10 +9,10 @@ import rllib_parse
 from rllib_parse.cli.flags import Column, Device, Encoding, Groups, fields_of
 from rllib_parse.cli.output import print_document, print_text, stdout_to_stderr
 from rllib_parse.cli.train import train_with_progress
-from rllib_parse.core import tables
-from rllib_parse.core.errors import UntrainedError
 from rllib_parse.core.family import Family
 from rllib_parse.core.registry import built_in_families
+from rllib_parse.utils import tables
+from rllib_parse.utils.errors import UntrainedError
 
 LIMITS = ("word_budget", "max_sentence", "order")
 

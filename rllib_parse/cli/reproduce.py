@@ -3,30 +3,26 @@ from typing import Annotated
 
 import typer
 
-from rllib_parse import paper
-from rllib_parse.cli import train
-from rllib_parse.cli.flags import Groups, Json
+from rllib_parse.cli.flags import Json, TrustPickle
 from rllib_parse.cli.output import print_json, print_table, stdout_to_stderr
 from rllib_parse.cli.stopping import resumable
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.family import Family
+from rllib_parse.experiments import paper
+from rllib_parse.utils.errors import InputError
 
-
-def flag_groups(family: Family) -> Groups:
-    return {
-        title: {name: field for name, field in fields.items() if name not in paper.SET_FOR_EACH_RUN}
-        for title, fields in train.flag_groups(family).items()
-    }
+LEFT_OUT = paper.SET_FOR_EACH_RUN
 
 
 def reproduce(
     out: Annotated[Path, typer.Option(help="The folder for all the runs.")] = Path("runs/paper"),
     agents: Annotated[
-        str, typer.Option(help="Some of tabular, dqn-gru, ac-bilstm and so on, or all.")
-    ] = "all",
-    heights: Annotated[str, typer.Option(help="The rungs.")] = "4,5",
-    seeds: Annotated[str, typer.Option(help="Each is a training seed and a new 90/10 split.")] = "0,1,2,3",
+        str | None, typer.Option(help="Some of tabular, dqn-gru, ac-bilstm and so on.  [default: all]")
+    ] = None,
+    heights: Annotated[str | None, typer.Option(help="The heights of the trees.  [default: 4,5]")] = None,
+    seeds: Annotated[
+        str | None, typer.Option(help="Each is a training seed and a new 90/10 split.  [default: 0,1,2,3]")
+    ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Run only what the folder lacks.")] = False,
+    trust_pickle: TrustPickle = False,
     as_json: Json = False,
     **options: object,
 ) -> None:
@@ -37,10 +33,11 @@ def reproduce(
     with resumable(out), stdout_to_stderr():
         states = paper.reproduce(
             out,
-            agents=paper.AGENTS if agents == "all" else agents.split(","),
+            agents=paper.AGENTS if agents == "all" else agents.split(",") if agents else None,
             heights=_numbers(heights, "--heights"),
             seeds=_numbers(seeds, "--seeds"),
             resume=resume,
+            trust_pickle=trust_pickle,
             **options,
         )
     if as_json:
@@ -51,8 +48,8 @@ def reproduce(
         raise typer.Exit(1)
 
 
-def _numbers(text: str, flag: str) -> list[int]:
+def _numbers(text: str | None, flag: str) -> list[int] | None:
     try:
-        return [int(part) for part in text.split(",")]
+        return [int(part) for part in text.split(",")] if text is not None else None
     except ValueError:
         raise InputError(f"bad value {text!r} for {flag}: give whole numbers with commas between") from None

@@ -11,9 +11,9 @@ from contextlib import contextmanager, suppress
 import psutil
 import typer
 
-from rllib_parse.core import progress
-from rllib_parse.core.errors import OutputError, escaped
-from rllib_parse.core.interrupts import Interrupted, handling
+from rllib_parse.utils import progress
+from rllib_parse.utils.errors import OutputError, escaped
+from rllib_parse.utils.interrupts import Interrupted, handling
 
 STOPPED = 130
 

@@ -8,7 +8,7 @@ import typer
 import rllib_parse
 from rllib_parse.cli.flags import Encoding, Json
 from rllib_parse.cli.output import print_json, print_table, print_text, stdout_to_stderr
-from rllib_parse.core.errors import InputError
+from rllib_parse.utils.errors import InputError
 
 
 class Study(StrEnum):

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from rllib_parse.cli.flags import Device, Encoding, Json, Track
+from rllib_parse.cli.flags import Device, Encoding, Json, Track, TrustPickle
 from rllib_parse.cli.output import print_json, print_policies, print_table, print_text, stdout_to_stderr
 from rllib_parse.cli.stopping import resumable
 
@@ -17,6 +17,7 @@ def sweep(
     storage: Annotated[str | None, typer.Option(help="A shared folder or a bucket, for the trials.")] = None,
     address: Annotated[str | None, typer.Option(help="Join this running Ray cluster, or 'auto'.")] = None,
     cpus: Annotated[int | None, typer.Option(min=1, help="The CPUs that a local Ray may hand out.")] = None,
+    trust_pickle: TrustPickle = False,
     as_json: Json = False,
     device: Device = None,
     encoding: Encoding = None,
@@ -26,13 +27,14 @@ def sweep(
 
     Example: rllib-parse sweep tune_configs/smoke.yaml --out runs/smoke
     """
-    from rllib_parse.training.sweeps.sweep import sweep as run
+    from rllib_parse.experiments.sweep import sweep as run
 
     with resumable(out), stdout_to_stderr():
         results = run(
             config,
             out,
             resume=resume,
+            trust_pickle=trust_pickle,
             storage=storage,
             address=address,
             cpus=cpus,

@@ -6,53 +6,35 @@ from typing import Annotated, Any
 
 import typer
 
-from rllib_parse.cli.flags import Groups, Json, fields_of
+from rllib_parse.cli.flags import Json, TrustPickle
 from rllib_parse.cli.output import print_json, print_results, print_text, stdout_to_stderr
 from rllib_parse.cli.stopping import resumable
-from rllib_parse.core import progress
-from rllib_parse.core.family import Family
-from rllib_parse.core.family_options import FamilyOptions
 from rllib_parse.core.registry import family_named
-from rllib_parse.training.config import learning
-from rllib_parse.training.config.options import AgentOptions, RunOptions
+from rllib_parse.utils import progress
 
 SAVING_SECONDS = 20  # From SIGTERM. Slurm kills after 30.
 
 
-def flag_groups(family: Family) -> Groups:
-    return {
-        f"The task, for --env {family.name}": fields_of(FamilyOptions, family.task_options),
-        "Episodes": fields_of(family.episode_options),
-        "The model": fields_of(family.model_options, family.vector_options),
-        "The agent": fields_of(AgentOptions, family.practice_options),
-        "Learning (unset options take the algorithm's default)": fields_of(learning.CommonLearningOptions),
-        "PPO and A2C": fields_of(learning.PolicyGradientOptions),
-        "Whole episodes, for PPO and A2C": fields_of(learning.WholeEpisodeOptions),
-        "DQN": fields_of(learning.QLearningOptions),
-        "LOLS and DAgger": fields_of(learning.SearchOptions),
-        "Hindsight, which also takes --cost-loss, --free-weight and the replay's size and ratio": fields_of(
-            learning.HindsightOptions
-        ),
-        "Budget and resources (these may change on --resume)": fields_of(RunOptions),
-    }
-
-
 def train(
-    config: Annotated[str | None, typer.Argument(help="A YAML file or a named configuration.")] = None,
+    config: Annotated[
+        str | None, typer.Argument(help="A YAML file, or a name from `rllib-parse presets`.")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(help="The run's folder. By default, a new one in runs/.")
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the run's last checkpoint.")] = False,
+    trust_pickle: TrustPickle = False,
     as_json: Json = False,
     folds: Annotated[int | None, typer.Option(min=2, help="Train and pool a run for each fold.")] = None,
     **options: object,
 ) -> None:
     """Train an agent, and save the run. Flags override the configuration.
 
-    For another family's flags: rllib-parse train --env NAME --help
-    Example: rllib-parse train --corpus open --height 4 --algo ppo --steps 50000 --out runs/first
+    Example: rllib-parse train best --corpus open --height 5 --out runs/first
     """
-    results = train_with_progress(config, out=out, resume=resume, folds=folds, **options)
+    results = train_with_progress(
+        config, out=out, resume=resume, trust_pickle=trust_pickle, folds=folds, **options
+    )
     if as_json:
         print_json(results)
     else:
@@ -61,7 +43,7 @@ def train(
 
 
 def train_with_progress(config: str | None, **keywords: Any) -> dict[str, Any]:
-    from rllib_parse.training import entry
+    from rllib_parse.experiments import entry
     from rllib_parse.training.runs import folder
 
     if not (keywords["out"] or keywords["resume"]):
@@ -98,7 +80,7 @@ def _progress_line(result: dict[str, Any]) -> str:
     measure = "regret" if metrics.objective == "regret" else "return"
     means = {split: result.get(f"{split}_{measure}") for split in ("train", "validation")}
     shown = ", ".join(f"{split} {mean:.2f}" for split, mean in means.items() if mean is not None)
-    line = f"{result['steps']:,} steps; {measure}: {shown or 'no episode has ended'}"
+    line = f"{result['steps']:,} steps; {measure}: {shown or 'not known yet'}"
     for name in metrics.score_names:
         if (score := result.get(f"validation_{name}")) is not None:
             line += f"; {name.upper() if len(name) < 10 else name.replace('_', ' ')} {score:.2f}"

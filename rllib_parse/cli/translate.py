@@ -8,8 +8,8 @@ import typer
 import rllib_parse
 from rllib_parse.cli.flags import Encoding, Json
 from rllib_parse.cli.output import print_json, print_text, stdout_to_stderr
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import decoded, json_text, output_file, write_output
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import decoded, json_text, output_file, write_output
 
 
 def translate(

@@ -7,12 +7,12 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from rllib_parse.core.common_options import PlayOptions
-from rllib_parse.core.errors import InputError
 from rllib_parse.core.family_options import refuse_foreign
 from rllib_parse.core.options import OptionsT
 from rllib_parse.core.protocol import Sentence
 from rllib_parse.core.registry import family_of
 from rllib_parse.core.task import BaseTask, require_family
+from rllib_parse.utils.errors import InputError
 
 TaskT = TypeVar("TaskT", bound=BaseTask)
 PreparedT = TypeVar("PreparedT")

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 from numpy.typing import DTypeLike
 
-from rllib_parse.core.compiled import borrowing, inlined
+from rllib_parse.utils.compiled import borrowing, inlined
 
 KEPT = 3  # The array being filled, the one that the caller acts on, and the one before it.
 STRETCH = 16  # In words of 8 bytes. No live rows hold so many zeros together.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rllib_parse.core.compiled import checked
-from rllib_parse.core.errors import DivergedError
 from rllib_parse.core.packed import Rows
+from rllib_parse.utils.compiled import checked
+from rllib_parse.utils.errors import DivergedError
 
 
 def best_choices(scores: np.ndarray, candidates: Rows[np.ndarray]) -> np.ndarray:

@@ -1,12 +1,12 @@
 """The options that every environment and every model has. A family extends them."""
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import field_validator
 
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.options import Options, built_in_name, option
+from rllib_parse.core.options import Options, built_in_name, option, traits_of
+from rllib_parse.utils.errors import InputError
 
 
 class PlayOptions(Options):
@@ -30,17 +30,41 @@ class SharedEpisodeOptions(Options):
 TABLE = "table"  # In place of an encoder: the look-up table of tabular Q-learning.
 
 
-class ModelOptions(Options):
-    shaping: ClassVar[tuple[str, ...]] = ("encoder", "hidden_size")  # A warm start cannot change these.
+def _with_a_table(options: Any) -> object:
+    return options.encoder == TABLE and "with a look-up table"
 
-    encoder: str = option(..., "One of the family's models, or module:Class.")
-    hidden_size: int = option(256, "The units of the encoder and of each head.", ge=1, le=8192)
-    detach_value: bool = option(False, "Let the value loss train only the value head.")
+
+def _without_values(options: Any) -> object:
+    return not getattr(options, "value_coeff", 0) and "where no values are learnt"
+
+
+class ModelOptions(Options):
+    """What every model has. An encoder adds its own, as its `options_class`."""
+
+    encoder: str = option(..., "One of the family's models, or module:Class.", shapes=True)
+    hidden_size: int = option(
+        256, "The units of the encoder and of each head.", idle=_with_a_table, shapes=True, ge=1, le=8192
+    )
+    detach_value: bool = option(False, "Let the value loss train only the value head.", idle=_without_values)
     dropout: float = option(
-        0.0, "The share of units dropped while learning, in the models that have dropout.", ge=0, lt=1
+        0.0,
+        "The share of units dropped while learning, in the models that have dropout.",
+        idle=_with_a_table,
+        ge=0,
+        lt=1,
     )
 
     _lower_encoder = field_validator("encoder", mode="before")(built_in_name)
+
+    @classmethod
+    def default_encoder(cls, given: Mapping[str, object]) -> str:
+        """The one for options that name none."""
+        return cls.model_fields["encoder"].default
+
+    @property
+    def shaping(self) -> list[str]:
+        """The options that a warm start cannot change."""
+        return [name for name, field in type(self).model_fields.items() if traits_of(field).shapes]
 
     @property
     def uses_cues(self) -> bool | None:

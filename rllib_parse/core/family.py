@@ -1,22 +1,20 @@
 """A family of environments, as the one object that commands, algorithms and stored runs know it by."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from rllib_parse.core.common_options import ModelOptions, SharedEpisodeOptions
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import StrPath
 from rllib_parse.core.metrics import Metrics
 from rllib_parse.core.options import Options
 from rllib_parse.core.packed import Packed
-from rllib_parse.core.parses import Item, Parses
-from rllib_parse.core.protocol import Dataset, PackedEnv, Player
+from rllib_parse.core.protocol import Dataset, PackedEnv
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.core.tracks import Track
+from rllib_parse.utils.errors import InputError
 
 TaskT = TypeVar("TaskT", bound=Dataset)
 EnvT = TypeVar("EnvT", bound=PackedEnv)
@@ -24,17 +22,10 @@ Results = dict[str, Any]  # Figures by name, as JSON holds them.
 INSTANCES: list["Family"] = []  # Every family that has been made, so that a task can find its own.
 
 
-class Agent(Protocol[EnvT]):
-    """What a family needs of a trained policy."""
-
-    def make_env(self, **keywords: object) -> EnvT: ...
-
-    def player(self, env: EnvT) -> Player: ...
-
-
 class Family(ABC, Generic[TaskT, EnvT]):
-    """Subclass it, or the simpler `toolkit.family.PlainFamily`, and give an instance to `--env`.
+    """Subclass it, or the simpler `PlainFamily`, and give an instance to `--env`.
 
+    What only some families can do is in abilities.py.
     Methods that need Numba or torch should import them when they are called, so that `--help` stays quick.
     """
 
@@ -47,11 +38,11 @@ class Family(ABC, Generic[TaskT, EnvT]):
     episode_options: type[SharedEpisodeOptions] = SharedEpisodeOptions  # They set the rules and rewards.
     practice_options: type[Options] = Options  # Keywords of the environment that only training is given.
     model_options: type[ModelOptions] = ModelOptions  # They are stored with a policy.
-    vector_options: type[Options] = Options  # They are for `read_word_vectors`, and are not.
+    vector_options: type[Options] = Options  # They are for `ReadsWordVectors`, and are not.
 
     defaults: ClassVar[Mapping[str, object]] = {}  # For options whose usual default does not suit it.
-    implied_options: ClassVar[Mapping[str, object]] = {}  # The values of those that older runs lack.
     presets: Path | None = None  # A folder of named configurations.
+    preset_keys: tuple[str, ...] = ()  # The options whose values name its subfolders, outermost first.
     metrics: Metrics = Metrics()
     tracks: Mapping[str, Track] = {}  # By name.
     has_oracle = True  # Whether `reference_costs` works. DAgger and LOLS need it.
@@ -63,6 +54,10 @@ class Family(ABC, Generic[TaskT, EnvT]):
     def option_groups(self) -> tuple[type[Options], ...]:
         of_the_model = self.vector_options, self.model_options
         return self.practice_options, self.episode_options, *of_the_model, self.task_options
+
+    @property
+    def option_names(self) -> set[str]:
+        return {name for group in self.option_groups for name in group.model_fields}
 
     def track_named(self, name: object) -> Track | None:
         if name is not None and name not in self.tracks:
@@ -84,12 +79,6 @@ class Family(ABC, Generic[TaskT, EnvT]):
         """Another task for a run whose task is `own`. A family whose tasks have trained parts keeps them."""
         return self.build_task(options)
 
-    def test_set(self, source: StrPath, reference: StrPath) -> dict[str, object]:
-        """The task options that make two line-aligned files the test split."""
-        raise InputError(
-            f"--source and --reference do not apply to the {self.name} environment. See --corpus"
-        )
-
     @abstractmethod
     def make_packed(self, **keywords: object) -> EnvT:
         """The keywords are `task` or the task's options, the episode's options, and `PlayOptions`."""
@@ -109,48 +98,6 @@ class Family(ABC, Generic[TaskT, EnvT]):
     @abstractmethod
     def stats(self, env: EnvT) -> Results:
         """What `stats` prints. It has at least `name`, `splits`, `baselines` and `selection`."""
-
-    def parse(
-        self,
-        policy: Agent[EnvT],
-        items: list[Item],
-        file: StrPath | None,
-        columns: Sequence[str],
-        options: Mapping[str, object],
-        encoding: str | None = None,
-    ) -> Parses:
-        """Plays a user's own `items`, and then those of `file`. `options` override the episode's."""
-        raise InputError(f"the {self.name} environment cannot parse your own sentences")
-
-    def parse_with_grammar(
-        self, grammar: object, items: list[Item], options: Mapping[str, object], encoding: str | None = None
-    ) -> Parses:
-        """As `parse`, with the oracle in place of an agent."""
-        raise InputError(f"the {self.name} environment takes no grammar")
-
-    def agreement(self, a: Sequence[Path], b: Sequence[Path]) -> dict[str, float]:
-        """For `compare`: how alike the runs' structures are, `within_a`, `within_b` and `between`."""
-        return {}
-
-    def read_word_vectors(self, task: TaskT, options: Options) -> np.ndarray | None:
-        """What `vector_options` ask for. It fills the model's buffers that are named `word_vectors`."""
-        return None
-
-    def stand_in_vectors(self, task: TaskT) -> np.ndarray | None:
-        """What those buffers hold if none were read."""
-        return None
-
-    def replaced_by(self, changes: Mapping[str, object]) -> dict[str, object]:
-        """The task options that go back to their defaults, when `evaluate` is given these changes."""
-        return {}
-
-    def about_scores(self) -> Results:
-        """What results carry to say how they were scored."""
-        return {}
-
-    def settled_options(self, policy: Agent[EnvT]) -> dict[str, object]:
-        """The episode options that are chosen on validation, once training has ended."""
-        return {}
 
     def remarks(self, results: Results) -> list[str]:
         """Lines to print under an agent's results."""

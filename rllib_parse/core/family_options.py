@@ -1,14 +1,14 @@
 """The option that chooses a family, and what becomes of options that belong to another."""
 
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable
+from itertools import chain
 
 from pydantic import field_validator
 
-from rllib_parse.core.errors import InputError
 from rllib_parse.core.family import Family
 from rllib_parse.core.options import Options, option
 from rllib_parse.core.registry import built_in_families, built_in_names, family_named, reference_to
+from rllib_parse.utils.errors import InputError
 
 
 class FamilyOptions(Options):
@@ -30,32 +30,9 @@ class FamilyOptions(Options):
         return family_named(self.env)
 
 
-def foreign_group(family: Family, name: str) -> type[Options] | None:
-    """The group of another built-in family that has this option, unless `family` has it too."""
-    if any(name in group.model_fields for group in family.option_groups):
-        return None
-    groups = (group for other in built_in_families() for group in other.option_groups)
-    return next((group for group in groups if name in group.model_fields), None)
-
-
-def refuse_foreign(family: Family, options: Iterable[str]) -> None:
-    for name in options:
-        if foreign_group(family, name):
+def refuse_foreign(family: Family, names: Iterable[str]) -> None:
+    """Says so if one of the names is an option of another built-in family, and not of this one."""
+    for name in names:
+        owners = (one for one in chain([family], built_in_families()) if name in one.option_names)
+        if next(owners, family) is not family:
             raise InputError(f"the option {name!r} does not apply to the {family.name} environment (--env)")
-
-
-def without_foreign(
-    family: Family, values: Mapping[str, object], known: Collection[str]
-) -> dict[str, object]:
-    """Refuses other families' options, but drops those at their defaults, which stored runs may list."""
-    foreign = {name: group for name in values if name not in known and (group := foreign_group(family, name))}
-    refuse_foreign(
-        family, [name for name, group in foreign.items() if not _is_default(group, name, values[name])]
-    )
-    return {name: value for name, value in values.items() if name not in foreign}
-
-
-def _is_default(group: type[Options], name: str, value: object) -> bool:
-    with suppress(InputError):
-        return getattr(group.checked({name: value}), name) == group.model_fields[name].default
-    return False

@@ -9,10 +9,10 @@ import numpy as np
 from gymnasium.utils import seeding
 from gymnasium.vector.utils import batch_space
 
-from rllib_parse.core.errors import InputError
 from rllib_parse.core.padding import BasePadding, Observation
 from rllib_parse.core.protocol import PackedEnv, Status
 from rllib_parse.core.rendering import as_table
+from rllib_parse.utils.errors import InputError
 
 METADATA: dict[str, Any] = {"render_modes": ["ansi", "human"], "render_fps": 4}
 RUNNING, STEP_LIMIT = int(Status.RUNNING), int(Status.STEP_LIMIT)  # Plain numbers compare much faster.

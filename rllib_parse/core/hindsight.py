@@ -7,7 +7,7 @@ import numpy as np
 from rllib_parse.core.protocol import Trajectory
 
 
-class Lesson(NamedTuple):
+class LabelledState(NamedTuple):
     """A visited state, which is the last of `trajectory`, and what its actions turned out to cost."""
 
     trajectory: Trajectory
@@ -18,7 +18,7 @@ class Lesson(NamedTuple):
 class LooksBack(Protocol):
     """A `PackedEnv` that `--algo hindsight` can train on."""
 
-    def lessons(self, trajectory: Trajectory, steps: np.ndarray) -> list[Lesson]:
+    def labelled_states(self, trajectory: Trajectory, steps: np.ndarray) -> list[LabelledState]:
         """One for the state before each of `steps`, which ascend. An episode that failed has none.
 
         The costs are those of the shortest way to the episode's own result, by what the episode itself

@@ -32,6 +32,7 @@ class Score(NamedTuple):
     name: str
     tallies: tuple[str, ...]
     formula: Callable[..., float]
+    higher_is_better: bool | None = True  # None for a figure that describes, and does not rank.
 
     def over(self, episodes: Sequence[Mapping[str, float]]) -> float | None:
         """None if no episode has its tallies, or if they give nothing to divide by."""
@@ -51,6 +52,11 @@ class Metrics(NamedTuple):
     counts: tuple[str, ...] = ()  # Episodes' own flags, which results add up.
     objective: str = "regret"  # What sweeps rank by: `regret`, `return` or a score.
     higher_is_better: bool = False
+
+    def is_higher_better(self, measure: str) -> bool | None:
+        if measure == self.objective:
+            return self.higher_is_better
+        return {"return": True, **{one.name: one.higher_is_better for one in self.scores}}.get(measure, False)
 
     @property
     def score_names(self) -> tuple[str, ...]:

@@ -1,25 +1,73 @@
 """The base of every group of options: one validation behind keywords, flags and YAML files."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar, cast, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic.fields import FieldInfo
 
-from rllib_parse.core.errors import InputError, warn
-from rllib_parse.core.outside_code import imported as imported
+from rllib_parse.core.outside_code import imported
+from rllib_parse.utils.errors import InputError, warn
 
 T = TypeVar("T")
 OptionsT = TypeVar("OptionsT", bound="Options")
+Idle = Callable[[Any], object]
 
 
-def option(default: Any, description: str, **bounds: Any) -> Any:
-    return Field(default, description=description, **bounds)
+class Traits(NamedTuple):
+    idle: Idle | None = None
+    sets: str | None = None
+    shapes: bool = False
+
+
+def option(
+    default: Any,
+    description: str,
+    *,
+    idle: Idle | None = None,
+    sets: str | None = None,
+    shapes: bool = False,
+    **bounds: Any,
+) -> Any:
+    """A field of `Options`, which is also a flag, a key of a configuration and a keyword.
+
+    `idle` takes all the options, and if they leave this one with no effect, says why: "without --overlap".
+    `sets` is the attribute of an algorithm's configuration, where RLlib has another name for the option.
+    `shapes` marks an option that decides a model's weights, which a warm start therefore cannot change.
+    """
+    extra: Any = {"traits": Traits(idle, sets, shapes)}
+    return Field(default, description=description, json_schema_extra=extra, **bounds)
+
+
+def traits_of(field: FieldInfo) -> Traits:
+    return cast(dict, field.json_schema_extra or {}).get("traits", Traits())
+
+
+def inherited(group: type["Options"], name: str, idle: Idle) -> Any:
+    """An option of `group`, for a subclass in which it may have no effect."""
+    field = group.model_fields[name]
+    own = option(field.default, str(field.description), **traits_of(field)._replace(idle=idle)._asdict())
+    own.metadata = copy(field.metadata)
+    return own
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def warn_of_no_effect(name: str, reason: object) -> None:
+    warn(f"{flag_of(name)} has no effect {reason}")
 
 
 def nearest(name: object, valid: Iterable[str]) -> str:
     return difflib.get_close_matches(str(name).lower(), list(valid), n=1, cutoff=0)[0]
+
+
+class Repeated(list[str]):
+    """The values of a flag that was given several times. An option that takes one value takes the last."""
 
 
 class Options(BaseModel):
@@ -28,15 +76,19 @@ class Options(BaseModel):
     @classmethod
     def checked(cls, values: Mapping[str, object]) -> Self:
         """Validates `values`, and turns any faults into one readable error."""
-        for key in values:
+        given = dict(values)
+        for key, value in values.items():
             if key not in cls.model_fields:
                 raise InputError(
                     f"unknown option {key!r}; the nearest valid one is {nearest(key, cls.model_fields)!r}"
                 )
-            if isinstance(values[key], bool) and "bool" not in str(cls.model_fields[key].annotation):
-                raise InputError(f"bad value {values[key]} for {key!r}: it is not a yes-or-no option")
+            kind = cls.model_fields[key].annotation
+            if isinstance(value, bool) and "bool" not in str(kind):
+                raise InputError(f"bad value {value} for {key!r}: it is not a yes-or-no option")
+            if isinstance(value, Repeated) and get_origin(kind) not in (tuple, list):
+                given[key] = value[-1]
         try:
-            return cls(**values)
+            return cls(**given)
         except ValidationError as error:
             faults = [
                 (f"bad value {fault['input']!r} for {fault['loc'][0]!r}: " if fault["loc"] else "")
@@ -45,15 +97,12 @@ class Options(BaseModel):
             ]
             raise InputError("; ".join(faults)) from None
 
-    def idle_options(self) -> Iterator[tuple[str, str]]:
-        """The options that the others leave with no effect, each with the reason. Subclasses add theirs."""
-        return iter(())
-
     def warn_of_idle_options(self, defaults: Mapping[str, object] = {}) -> None:
         """Stored configurations list every option, so one at its default is not taken to be meant."""
-        for name, reason in dict(self.idle_options()).items():
-            if getattr(self, name) != defaults.get(name, type(self).model_fields[name].default):
-                warn(f"--{name.replace('_', '-')} has no effect {reason}")
+        for name, field in type(self).model_fields.items():
+            idle, is_meant = traits_of(field).idle, getattr(self, name) != defaults.get(name, field.default)
+            if idle and is_meant and (reason := idle(self)):
+                warn_of_no_effect(name, reason)
 
     def part(self, group: type[OptionsT]) -> OptionsT:
         """This object's values for the fields of `group`, as an instance of that."""
@@ -76,9 +125,14 @@ def find_class(name: str, built_in: Mapping[str, type[T] | str], base: type[T], 
 
 @cache
 def combined(base: type[OptionsT], *groups: type[Options]) -> type[OptionsT]:
-    """One class with the fields of all. Where two define a field, the earlier of `groups` wins."""
-    distinct = [one for one in dict.fromkeys(groups) if not issubclass(base, one)]
-    return create_model(base.__name__, __base__=(*distinct, base), __module__=base.__module__)  # type: ignore[arg-type]
+    """One class with the fields of all. Where two define a field, a subclass wins, and then the earlier."""
+    every = dict.fromkeys([*groups, base])
+    bases: list[Any] = [
+        one for one in every if not any(other is not one and issubclass(other, one) for other in every)
+    ]
+    if len(bases) == 1:
+        return cast(type[OptionsT], bases[0])
+    return create_model(base.__name__, __base__=tuple(bases), __module__=base.__module__)
 
 
 def built_in_name(value: object) -> object:

@@ -7,8 +7,8 @@ from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from rllib_parse.core.errors import InputError, escaped
 from rllib_parse.core.run_files import stored_folder_around
+from rllib_parse.utils.errors import InputError, escaped
 
 
 def imported(reference: str, role: str) -> object:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rllib_parse.core.packed import Rows, offsets_of
+from rllib_parse.core.packed import Packed, Rows, offsets_of
 from rllib_parse.core.protocol import PackedEnv
 from rllib_parse.core.rendering import Step
 
@@ -52,17 +52,27 @@ class BasePadding:
         raise NotImplementedError
 
 
-def mask_of(padded: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The mask [batch, actions], and [batch] which observations are all zeros.
-
-    RLlib probes models with such observations, so they are given action 0.
-    """
-    mask = padded["action_mask"] > 0
-    is_blank = mask.sum(1) == 0
-    mask[is_blank, 0] = True
-    return mask, is_blank
-
-
-def kept_rows(values: np.ndarray, kept: np.ndarray, columns: tuple[str, ...]) -> Rows[np.ndarray]:
+def _kept_rows(values: np.ndarray, kept: np.ndarray, columns: tuple[str, ...]) -> Rows[np.ndarray]:
     """Packs `values` [batch, capacity, len(columns)], of which `kept` [batch, capacity] are real."""
     return Rows(values[kept].astype(np.int32).reshape(-1, len(columns)), offsets_of(kept.sum(1)), columns)
+
+
+def pack_padded(
+    padded: Mapping[str, np.ndarray],
+    state_columns: tuple[str, ...],
+    sequences: Mapping[str, tuple[str, ...]],
+    candidate_columns: tuple[str, ...] = ("action",),
+) -> tuple[Packed[np.ndarray], np.ndarray]:
+    """Packs a batch of observations. The mask [batch, actions] says where the candidates stood.
+
+    Their `state` counts the rows of each sequence. If they have no `candidates`, each is its action's number.
+    """
+    mask, values = padded["action_mask"] > 0, padded["state"].astype(np.int32)
+    mask[~mask.any(1), 0] = True  # RLlib probes models with observations that are all zeros.
+    states: Rows[np.ndarray] = Rows(values, np.arange(len(values) + 1), state_columns)
+    tables = {
+        name: _kept_rows(padded[name], np.arange(padded[name].shape[1]) < states[name][:, None], columns)
+        for name, columns in sequences.items()
+    }
+    candidates = padded["candidates"] if "candidates" in padded else np.indices(mask.shape)[1]
+    return Packed(tables, states, _kept_rows(candidates, mask, candidate_columns)), mask

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from rllib_parse.core.errors import InputError
 from rllib_parse.core.packed import Packed
+from rllib_parse.utils.errors import InputError
 
 Sentence = str | Sequence[str]
 OWN_SENTENCE = -1  # In place of an example's number.

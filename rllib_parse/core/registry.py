@@ -6,12 +6,13 @@ store it, so that a worker or a later command can load the same family.
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from importlib import import_module
 from itertools import chain
 from typing import TYPE_CHECKING
 
 import gymnasium as gym
 
-from rllib_parse.core.errors import InputError
+from rllib_parse.utils.errors import InputError
 
 if TYPE_CHECKING:
     from rllib_parse.core.family import Family
@@ -25,16 +26,18 @@ _family_by_id: dict[str, str] = {}
 _loaded: dict[str, "Family"] = {}  # By reference.
 
 
-def register(
-    name: str, load: Callable[[], "Family"], ids: Mapping[str, Mapping[str, object]], single: str, vector: str
-) -> None:
-    """Lists a built-in family. The first is the default, and that of whatever is stored with no reference.
+def register(name: str, ids: Mapping[str, Mapping[str, object]], single: str | None = None) -> None:
+    """Lists the built-in family of that folder. The first is the default.
 
-    `single` and `vector` are Gymnasium's entry points for its ids.
+    Its family.py has it under its name in capitals, and its environment.py has Gymnasium's two faces.
     """
+    package = f"rllib_parse.families.{name}"
+    faces = f"{package}.environment:{name.title()}"
     for env_id, keywords in ids.items():
-        gym.register(env_id, entry_point=single, vector_entry_point=vector, kwargs=dict(keywords))
-    _built_in[name] = load
+        gym.register(
+            env_id, single or f"{faces}Env", vector_entry_point=f"{faces}VectorEnv", kwargs={**keywords}
+        )
+    _built_in[name] = lambda: getattr(import_module(f"{package}.family"), name.upper())
     IDS.update(ids)
     _family_by_id.update(dict.fromkeys(ids, name))
 
@@ -92,7 +95,7 @@ def _load_outside(reference: str) -> "Family":
     from importlib.metadata import entry_points
 
     from rllib_parse.core.family import Family
-    from rllib_parse.core.options import imported
+    from rllib_parse.core.outside_code import imported
 
     installed = {point.name: point.value for point in entry_points(group=ENTRY_POINTS)}
     if ":" not in (place := installed.get(reference, reference)):

@@ -1,32 +1,22 @@
-"""The names of a run's files, and the version of their format. Training writes them, and analysis reads."""
+"""The names of a run's files, and the version of their format. Older ones open through migrations.py."""
 
 import json
 import os
 from pathlib import Path
 from typing import Any
 
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import reading
-from rllib_parse.core.yaml_files import parse_yaml
+from rllib_parse import migrations
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import reading
+from rllib_parse.utils.yaml_files import parse_yaml
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MARKER, CONFIG, RESULTS, EPISODES = "run.json", "config.yaml", "results.json", "episodes.csv"
 POLICY_FOLDER, SETTINGS, TASK, WEIGHTS = "policy", "policy.json", "task.json", "weights.safetensors"
-ALWAYS_STORED = {"algo", "corpus", "address"}  # Where the marker does not count the options.
 PLAN, BEST, ORIGIN = "sweep.yaml", "best.yaml", "trials_path.txt"  # A sweep's.
 METRICS, SENTENCES = "metrics.csv", "sentences.json"
 POOLED = "benchmark.json"  # The result file, in the folder of a benchmark's runs.
 STAGES = "stages"  # The runs of a curriculum, in the folder of the run that they lead to.
-# Options that a stored configuration may lack, with the value that it then ran under. None needs no entry.
-# Each family lists its own.
-SHARED_IMPLIED_OPTIONS = {
-    "dropout": 0.0,
-    "curriculum": [],
-    "overlap": False,
-    "device": "auto",
-    "fold_count": 5,
-    "test": True,
-}
 
 
 def check_version(version: int) -> None:
@@ -58,6 +48,6 @@ def stored_options(run: Path) -> dict[str, Any]:
         except InputError as error:
             raise InputError(f"missing or damaged: {error}") from None
         length = json.loads((run / MARKER).read_bytes()).get("options", 0)
-        if len(options) < length or not (options.keys() >= ALWAYS_STORED and data.endswith(b"\n")):
+        if len(options) < length or not (options.keys() >= migrations.ALWAYS_LISTED and data.endswith(b"\n")):
             raise InputError("missing or damaged: it is cut short")
-    return options
+    return migrations.options(options)

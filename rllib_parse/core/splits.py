@@ -3,13 +3,13 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Sequence
-from typing import Literal, Self, get_args
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Literal, Self, get_args
 
 from pydantic import field_validator, model_validator
 
-from rllib_parse.core.files import check_encoding
 from rllib_parse.core.options import Options, option
+from rllib_parse.utils.files import check_encoding
 
 ENCODING_HELP = "The encoding of files that are not Unicode, such as cp1251. By default, Windows-1252."
 FOLDS_VALIDATION = 0.2
@@ -26,13 +26,22 @@ def one_or_many(value: object) -> tuple[object, ...]:
 
 
 class CorpusOptions(Options):
+    # An option that goes back to its default when `evaluate` is given another value for the one it names.
+    follows: ClassVar[Mapping[str, str]] = {}
+
     corpus: tuple[str, ...] = option(("sample",), "A corpus name, file or folder. Repeat for several.")
-    shares: tuple[float, float, float] = option((80, 10, 10), "Train/validation/test shares: 80/10/10.")
+    shares: tuple[float, float, float] = option(
+        (80, 10, 10),
+        "Train/validation/test shares: 80/10/10.",
+        idle=lambda own: own.fold is not None and "with folds",
+    )
     split_seed: int = option(0, "The seed of the split, apart from the training seed.", ge=0)
     fold: int | None = option(
         None, "Test on this fold, from 0, in place of --shares. A fifth validates.", ge=0
     )
-    fold_count: int = option(5, "The number of folds.", ge=2, le=100)
+    fold_count: int = option(
+        5, "The number of folds.", idle=lambda own: own.fold is None and "without --fold", ge=2, le=100
+    )
     encoding: str | None = option(None, ENCODING_HELP)
 
     _known_encoding = field_validator("encoding")(check_encoding)
@@ -53,10 +62,6 @@ class CorpusOptions(Options):
         if self.fold is not None and self.fold >= self.fold_count:
             raise ValueError(f"the folds are numbered from 0 to {self.fold_count - 1}")
         return self
-
-    def idle_options(self) -> Iterator[tuple[str, str]]:
-        yield from super().idle_options()
-        yield ("fold_count", "without --fold") if self.fold is None else ("shares", "with folds")
 
     def split_of(self, words: Sequence[str], shares: Sequence[float] | None = None) -> Split:
         """With folds, the validation split is the same fifth in each, and is never tested."""

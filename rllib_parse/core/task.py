@@ -8,13 +8,14 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
-from rllib_parse.core.errors import InputError
 from rllib_parse.core.family import Family
 from rllib_parse.core.family_options import refuse_foreign
-from rllib_parse.core.files import reading
 from rllib_parse.core.protocol import Example, Sentence
 from rllib_parse.core.registry import family_named, family_of, reference_to
 from rllib_parse.core.splits import SPLITS
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import reading
+from rllib_parse.utils.public import public
 
 
 def as_words(sentence: Sentence) -> tuple[str, ...]:
@@ -106,6 +107,7 @@ class BaseTask:
         return self  # It never changes, and RLlib copies its configurations often.
 
 
+@public
 @lru_cache(maxsize=2)
 def task_from_text(text: str) -> BaseTask:
     data = json.loads(text)
@@ -130,7 +132,10 @@ def load_task(corpus: object = None, *, env: str | Family | None = None, **optio
 
 def task_like(own: BaseTask, changes: Mapping[str, object]) -> BaseTask:
     """A task chosen as `own` was, but for the changes."""
-    family, options = own.family, {**own.chosen_by, **own.family.replaced_by(changes), **changes}
+    family, follows = own.family, own.family.task_options.follows
+    options = {name: one for name, one in own.chosen_by.items() if follows.get(name) not in changes} | {
+        **changes
+    }
     refuse_foreign(family, options)
     return family.build_task_for(own, family.task_options.checked(options))
 

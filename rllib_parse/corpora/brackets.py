@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from rllib_parse.core.errors import InputError, warn
 from rllib_parse.corpora.tree import Tree
+from rllib_parse.utils.errors import InputError, warn
 
 WRAPPERS = frozenset({"", "ROOT", "TOP"})
 

@@ -7,9 +7,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import cache_folder
-from rllib_parse.core.progress import tracked, waiting
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import cache_folder
+from rllib_parse.utils.progress import tracked, waiting
 
 DATA_VARIABLE = "RLLIB_PARSE_DATA"
 RETRIES = 4  # Pooch waits a second longer before each.

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rllib_parse.core.errors import InputError, warn
-from rllib_parse.core.files import OTHER_WORKBOOKS, WORKBOOKS, StrPath, read_text
 from rllib_parse.corpora.workbooks import Line, Uncomputed, workbook_rows
+from rllib_parse.utils.errors import InputError, warn
+from rllib_parse.utils.files import OTHER_WORKBOOKS, WORKBOOKS, StrPath, read_text
 
 USUAL_NAMES = ("sentence", "sentences", "stimulus", "stimuli", "text")
 TABLES = (".csv", ".tsv", ".tab")

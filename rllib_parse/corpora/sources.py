@@ -5,8 +5,8 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from rllib_parse.core.errors import InputError, warn
 from rllib_parse.corpora import downloads
+from rllib_parse.utils.errors import InputError, warn
 
 SAMPLE = Path(__file__).parent / "data" / "sample.mrg"
 _PAPERWORK = re.compile(r"README|LICEN[CS]E", re.IGNORECASE)

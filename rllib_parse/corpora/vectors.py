@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from rllib_parse.core.errors import InputError, warn
-from rllib_parse.core.files import decoded
-from rllib_parse.core.progress import waiting
 from rllib_parse.corpora import downloads
+from rllib_parse.utils.errors import InputError, warn
+from rllib_parse.utils.files import decoded
+from rllib_parse.utils.progress import waiting
 
 SAMPLED_ROWS, SAMPLED_BYTES = 100, 1 << 20  # The file may hold gigabytes, so its start decides its form.
 
@@ -119,7 +119,7 @@ def _lines(path: Path, member: str | None, encoding: str | None) -> Iterator[Ite
             stream.seek(0)
             if len(start) == SAMPLED_BYTES and b"\0" not in start:  # It must not end inside a character.
                 start = start.rpartition(b"\n")[0]
-            used = encoding if encoding and start.isascii() else decoded(start, str(path), encoding)[1]
+            used = decoded(start, str(path), encoding)[1]
             text = stack.enter_context(io.TextIOWrapper(stream, used, errors="replace"))
             yield (line.removeprefix("\ufeff") for line in text)
     except (OSError, EOFError, KeyError, zipfile.BadZipFile, zlib.error) as error:

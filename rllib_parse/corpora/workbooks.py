@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from rllib_parse.core.files import StrPath, naming, read_bytes
+from rllib_parse.utils.files import StrPath, naming, read_bytes
 
 Line = tuple[int, list[str]]  # A row's number in the file, and its cells.
 

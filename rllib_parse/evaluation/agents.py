@@ -4,13 +4,13 @@ from itertools import pairwise
 
 import torch
 
-from rllib_parse.core.progress import tracked
+from rllib_parse.core.play import BATCH, play
 from rllib_parse.core.protocol import PackedEnv
-from rllib_parse.evaluation.play import BATCH, play
 from rllib_parse.evaluation.records import Evaluation, evaluation_of
 from rllib_parse.models.interface import RewardModel
 from rllib_parse.models.policy import Policy
 from rllib_parse.models.transfer import download, upload
+from rllib_parse.utils.progress import tracked
 
 
 def evaluate_policy(policy: Policy, split: str = "test", per_sentence: bool = False) -> Evaluation:

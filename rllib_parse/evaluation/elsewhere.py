@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import torch
 
-from rllib_parse.core.errors import warn
 from rllib_parse.core.task import BaseTask, load_task
 from rllib_parse.core.tracks import Track
 from rllib_parse.evaluation.agents import evaluate_policy
@@ -13,6 +12,7 @@ from rllib_parse.evaluation.records import Evaluation, joined
 from rllib_parse.models.building import build_model
 from rllib_parse.models.policy import Policy
 from rllib_parse.models.warm_start import carried_weights
+from rllib_parse.utils.errors import warn
 
 
 def evaluate_elsewhere(policy: Policy, task: BaseTask, split: str, per_sentence: bool = False) -> Evaluation:

@@ -6,15 +6,15 @@ from typing import Any, cast
 import gymnasium as gym
 import numpy as np
 
-from rllib_parse.core.errors import InputError
 from rllib_parse.core.family import Family
 from rllib_parse.core.gymnasium_envs import ParsingEnv
-from rllib_parse.core.progress import tracked
+from rllib_parse.core.play import play
 from rllib_parse.core.protocol import PackedEnv
 from rllib_parse.core.task import BaseTask
 from rllib_parse.core.tracks import Track
-from rllib_parse.evaluation.play import play
 from rllib_parse.evaluation.records import Evaluation, evaluation_of, joined
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.progress import tracked
 
 STEP_LIMIT = 20_000  # A function that keeps to a masked action would never end its episode.
 Act = Callable[[Any], Any]

@@ -2,22 +2,20 @@
 
 import hashlib
 import inspect
-import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from rllib_parse.core.abilities import SignsScores
 from rllib_parse.core.family import Family, Results
-from rllib_parse.core.files import write_text
 from rllib_parse.core.metrics import Metrics
 from rllib_parse.core.protocol import PackedEnv
 from rllib_parse.core.registry import built_in_names, reference_to
-from rllib_parse.core.stored import cache_path
+from rllib_parse.core.summary import Summary, summarise
 from rllib_parse.core.task import BaseTask
-from rllib_parse.evaluation.summary import Summary, summarise
+from rllib_parse.utils.cache import remembered
 
 Episodes = Sequence[Mapping[str, float]]
 Columns = dict[str, list[float | None]]  # By measure, its value on each sentence. None where it has none.
@@ -47,7 +45,7 @@ def evaluation_of(
     figures = {
         **{"name": task.name, "env": reference_to(family), "split": split, "agent": agent},
         **summarise(episodes, family.metrics),
-        **family.about_scores(),
+        **(family.about_scores() if isinstance(family, SignsScores) else {}),
         "by_source": {source: summarise(own, family.metrics) for source, own in by_source.items()},
         "baselines": baselines,
     }
@@ -57,7 +55,7 @@ def evaluation_of(
         ]
     record = {
         "name": task.name,
-        "sentences": _digests([example.words for example in examples]),
+        "sentences": digests_of([example.words for example in examples]),
         "words": [len(example.words) for example in examples],
         "agent": _columns(episodes, len(examples), family.metrics),
         "baselines": {
@@ -104,16 +102,15 @@ def baselines_of(task: BaseTask, env: PackedEnv) -> dict[str, Results]:
     if reference_to(family) not in built_in_names():
         return family.baselines(env)
     rules = {name: value for name, value in env.arguments.items() if name != "task"}
-    path = cache_path("baselines", inspect.getfile(type(family)), f"{rules} {task.json_text}", ".json")
-    with suppress(OSError, ValueError):
-        return {name: summarise(own, family.metrics) for name, own in json.loads(path.read_bytes()).items()}
-    found = family.baselines(env)
-    with suppress(OSError):
-        write_text(path, json.dumps({name: getattr(own, "episodes", ()) for name, own in found.items()}))
-    return found
+
+    def play_them() -> dict[str, Episodes]:
+        return {name: getattr(own, "episodes", ()) for name, own in family.baselines(env).items()}
+
+    played = remembered("baselines", inspect.getfile(type(family)), f"{rules} {task.json_text}", play_them)
+    return {name: summarise(episodes, family.metrics) for name, episodes in played.items()}
 
 
-def _digests(sentences: Sequence[Sequence[str]]) -> list[str]:
+def digests_of(sentences: Sequence[Sequence[str]]) -> list[str]:
     """They pair two results' sentences, and publish no corpus. A repeat is told apart by its count."""
     seen, digests = Counter[str](), []
     for text in map("\n".join, sentences):

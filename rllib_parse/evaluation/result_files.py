@@ -13,8 +13,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import StrPath, reading, write_text
+from rllib_parse import migrations
+from rllib_parse.core.family import Family
 from rllib_parse.core.metrics import Metrics
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.run_files import (
@@ -25,16 +25,18 @@ from rllib_parse.core.run_files import (
     check_version,
     stored_options,
 )
+from rllib_parse.core.summary import summarise
 from rllib_parse.core.tracks import RUNS
-from rllib_parse.core.version import VERSION
+from rllib_parse.evaluation.intervals import Played, Resampler
 from rllib_parse.evaluation.records import Evaluation, rows_of
-from rllib_parse.evaluation.resampling import Played, Resampler
-from rllib_parse.evaluation.summary import summarise
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import StrPath, reading, write_text
+from rllib_parse.utils.version import VERSION
 
 Result = dict[str, Any]
 Run = dict[str, Any]  # Its `figures` and `records`, as an `Evaluation` has them, and its `training`.
 TEACHERS = {"dagger": True, "lols": True} | dict.fromkeys(
-    ("dqn", "ppo", "a2c", "tabular", "hindsight"), False
+    ("dqn", "ppo", "a2c", "tabular", "hindsight", "restarts"), False
 )
 
 
@@ -58,7 +60,7 @@ def write_result(
 
 
 def stored_run(folder: Path) -> Run:
-    """A finished run. One from before runs kept their sentences is played again."""
+    """A finished run. One that has not kept its sentences is played again."""
     options = stored_options(folder)
     with reading(folder / RESULTS) as data:
         figures = json.loads(data)
@@ -92,18 +94,28 @@ def result_of(label: str, runs: Sequence[Run]) -> Result:
             task["runs"].append(
                 run["training"] | {"test": task["tests"].index(test), "agent": record["agent"]}
             )
-    shape = {name: options[name] for name in options.keys() & family.model_options.model_fields.keys()}
     return {
         "format_version": FORMAT_VERSION,
         "label": label,
         **{name: figures.get(name) for name in ("env", "agent", "split")},
         "track": _verdict(runs, tasks),
         "taught": TEACHERS.get(options.get("algo"), None if options.get("oracle", True) else False),
-        "cues": family.model_options.checked(shape).uses_cues if options else None,
+        "cues": _uses_cues(family, options) if options else None,
         "versions": {"rllib-parse": VERSION, "python": platform.python_version()}
         | {name: version(name) for name in ("ray", "torch", "numba", "numpy")},
         "tasks": tasks,
     }
+
+
+def _uses_cues(family: Family, options: Mapping[str, Any]) -> bool | None:
+    if ":" in options["encoder"]:  # It need not be importable here.
+        return None
+    from rllib_parse.models.building import model_options_class
+
+    group = model_options_class(family, options["encoder"])
+    return group.checked(
+        {name: options[name] for name in options.keys() & group.model_fields.keys()}
+    ).uses_cues
 
 
 def _verdict(runs: Sequence[Run], tasks: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -145,7 +157,7 @@ def read_result(path: Path) -> Result:
             for sentences, columns in played(task):
                 if any(len(column) != len(sentences) for column in columns.values()):
                     raise ValueError("a run's figures do not match its sentences")
-    return result
+        return migrations.result_file(result)
 
 
 def metrics_of(result: Result) -> Metrics:

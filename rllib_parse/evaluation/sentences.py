@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import cast
 
-from rllib_parse.core.errors import InputError, warn
-from rllib_parse.core.files import StrPath
-from rllib_parse.core.parses import Item, Parses
+from rllib_parse.core.abilities import ParsesSentences, TakesGrammar
+from rllib_parse.core.parses import Item, ParseRequest, Parses
 from rllib_parse.core.protocol import Sentence
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.task import Symbols
 from rllib_parse.corpora.sheets import stimulus_sheet
+from rllib_parse.utils.errors import InputError, warn
+from rllib_parse.utils.files import StrPath
 
 MOST_DRAWN_WORDS = 100
 
@@ -37,14 +39,16 @@ def parse(
         raise InputError("give at least one sentence, or a --file of them")
     if columns and not file:
         warn("--column has no effect without --file")
+    request = ParseRequest(items, file, columns, encoding, options)
     if grammar is not None:
-        items += items_in(file, columns, encoding)
-        parses = family_named().parse_with_grammar(grammar, items, options, encoding)
+        parses = cast(TakesGrammar, family_named()).parse_with_grammar(grammar, request)
     else:
         from rllib_parse.models.policy import load_policy
 
         policy = load_policy(str(run))
-        parses = policy.task.family.parse(policy, items, file, columns, options, encoding)
+        if not isinstance(family := policy.task.family, ParsesSentences):
+            raise InputError(f"the {family.name} environment cannot parse your own sentences")
+        parses = family.parse(policy, request)
     return _with_pictures(parses) if picture else parses
 
 
@@ -64,8 +68,10 @@ def _with_pictures(parses: Parses) -> Parses:
     return Parses(parses, text)
 
 
-def items_in(file: StrPath | None, columns: Sequence[str], encoding: str | None = None) -> list[Item]:
-    if not file:
-        return []
-    rows, _, chosen = stimulus_sheet(Path(file), columns, encoding)
-    return [(row[name], {"fields": row} if len(row) > 1 else {}) for row in rows for name in chosen]
+def items_of(request: ParseRequest) -> list[Item]:
+    """Its own, and then those of its file of lines or its table."""
+    if not request.file:
+        return request.items
+    rows, _, chosen = stimulus_sheet(Path(request.file), request.columns, request.encoding)
+    own = [(row[name], {"fields": row} if len(row) > 1 else {}) for row in rows for name in chosen]
+    return [*request.items, *own]

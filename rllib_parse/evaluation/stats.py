@@ -4,10 +4,10 @@ from typing import Any, cast
 
 from rllib_parse.core.family import Family, Results
 from rllib_parse.core.registry import family_named
+from rllib_parse.core.summary import Summary, summarise
 from rllib_parse.core.task import BaseTask
 from rllib_parse.core.tracks import Track
 from rllib_parse.evaluation.records import baselines_of
-from rllib_parse.evaluation.summary import Summary, summarise
 
 
 def stats(

@@ -1,33 +1,79 @@
 """From a task and its model options to a model."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
 from torch import nn
 
 from rllib_parse.core.common_options import TABLE, ModelOptions
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.options import find_class
+from rllib_parse.core.family import Family
+from rllib_parse.core.options import built_in_name, combined, find_class, warn_of_no_effect
 from rllib_parse.core.registry import built_in_families
 from rllib_parse.core.task import BaseTask
 from rllib_parse.models.interface import Encoder, Model
 from rllib_parse.models.scorer import CandidateScorer
+from rllib_parse.utils.errors import InputError
+
+
+def encoder_named(family: Family, name: str) -> type[Encoder | Model]:
+    """What `--encoder` names."""
+    own = family.encoders()
+    if name not in own and ":" not in name and any(name in one.encoders() for one in built_in_families()):
+        raise _cannot_read(family, name)
+    found = find_class(name, own, object, "encoder")
+    if not issubclass(found, Encoder | Model):
+        raise InputError(f"the encoder {name!r} is not a subclass of rllib_parse.Encoder or Model")
+    return found
 
 
 def model_class(task: BaseTask, name: str) -> type[Encoder | Model]:
     """What `--encoder` names, if it can read the task."""
-    own = task.family.encoders()
-    if name in own or ":" in name or not any(name in other.encoders() for other in built_in_families()):
-        found = find_class(name, own, object, "encoder")
-        if not issubclass(found, Encoder | Model):
-            raise InputError(
-                f"the encoder {name!r} is not a subclass of Encoder or Model, in {Model.__module__}"
-            )
-        if isinstance(task.grammar, found.reads):
-            return found
+    if not isinstance(task.grammar, (found := encoder_named(task.family, name)).reads):
+        raise _cannot_read(task.family, name)
+    return found
+
+
+def _cannot_read(family: Family, name: str) -> InputError:
     kind = "tabular Q-learning" if name == TABLE else f"the encoder {name!r}"
-    raise InputError(
-        f"{kind} cannot read this environment, which takes {', '.join(own)}. See --env and --encoder"
+    offered = ", ".join(family.encoders())
+    return InputError(f"{kind} cannot read this environment, which takes {offered}. See --env and --encoder")
+
+
+def encoder_name(family: Family, given: Mapping[str, object]) -> str:
+    name = (
+        given.get("encoder") or family.defaults.get("encoder") or family.model_options.default_encoder(given)
     )
+    return str(built_in_name(name))
+
+
+def model_options_class(family: Family, encoder: str) -> type[ModelOptions]:
+    """The family's model options, with those of the encoder and of its base classes."""
+    bases = encoder_named(family, encoder).__mro__
+    return combined(family.model_options, *filter(None, (vars(one).get("options_class") for one in bases)))
+
+
+def for_encoder(family: Family, encoder: str, given: Mapping[str, object]) -> dict[str, object]:
+    """Without the options that only the family's other encoders have, so that a preset takes any encoder."""
+    own = model_options_class(family, encoder).model_fields
+    others = {
+        name: field
+        for other in family.encoders()
+        for name, field in model_options_class(family, other).model_fields.items()
+        if name in given and name not in own
+    }
+    for name, field in others.items():
+        if given[name] not in (field.default, None, []):
+            warn_of_no_effect(name, f"with the encoder {encoder}")
+    return {name: value for name, value in given.items() if name not in others}
+
+
+def model_options(family: Family, given: Mapping[str, object]) -> ModelOptions:
+    """Validates the options of a model."""
+    encoder = encoder_name(family, given)
+    group = model_options_class(family, encoder)
+    defaults = {name: value for name, value in family.defaults.items() if name in group.model_fields}
+    return group.checked({**defaults, **for_encoder(family, encoder, given), "encoder": encoder})
 
 
 def build_model(task: BaseTask, options: ModelOptions, word_vectors: np.ndarray | None = None) -> Model:

@@ -4,10 +4,10 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import StrPath, atomically, output_folder, reading, write_text
 from rllib_parse.core.task import task_like
 from rllib_parse.models.policy import Policy, load_policy
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import StrPath, atomically, output_folder, reading, write_text
 
 CHECKSUMS = "trees.json"
 

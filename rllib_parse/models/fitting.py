@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from rllib_parse.core.progress import waiting
+from rllib_parse.utils.progress import waiting
 
 ItemT = TypeVar("ItemT", bound=tuple)  # It begins with its words.
 

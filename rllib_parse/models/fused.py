@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rllib_parse.core.compiled import borrowing, compiled
 from rllib_parse.models.interface import Term
 from rllib_parse.models.lanes import Lanes, empty_table, filled, lanes_for, load, store, total, where_positive
+from rllib_parse.utils.compiled import borrowing, compiled
 
 Arrays = tuple[np.ndarray, ...]  # One for each term. Numba compiles for their number, and unrolls the loop.
 

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from rllib_parse.core.choices import best_choices as best_choices
-from rllib_parse.core.compiled import checked
 from rllib_parse.core.packed import Rows
 from rllib_parse.models.fused import array_of, is_compiled, vectorised
+from rllib_parse.utils.compiled import checked
 
 
 def sampled_choices(

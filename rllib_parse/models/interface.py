@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from rllib_parse.core.common_options import ModelOptions
+from rllib_parse.core.options import Options
 from rllib_parse.core.packed import Packed
 from rllib_parse.models.memory import Memory
 from rllib_parse.models.transfer import Preparing, download, upload_batch
@@ -46,6 +47,7 @@ class ArrayEncoding(NamedTuple):
 class Encoder(nn.Module):
     """Maps a packed batch to vectors for its states and its candidates."""
 
+    options_class: type[Options] = Options  # Its own options. It also has those of its base classes.
     reads: type = object  # The class of `grammar` that it can be built over.
     is_portable = False  # Whether no weights belong to a word or a rule, so that it can play any grammar.
     state_flags: tuple[str, ...] = ()  # Columns of the states, which the scorer sees beside their vectors.
@@ -73,7 +75,8 @@ class Scores(NamedTuple):
 class Model(nn.Module):
     """Maps a packed batch to a score for each candidate and, if asked, a value for each state."""
 
-    reads: type = object  # These two are as for `Encoder`.
+    options_class: type[Options] = Options  # These three are as for `Encoder`.
+    reads: type = object
     is_portable = False
 
     @property
@@ -91,7 +94,7 @@ class Model(nn.Module):
     def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
         raise NotImplementedError
 
-    def judge(
+    def infer(
         self, observations: Packed[np.ndarray], memory: Memory | None = None, values: bool = False
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """`forward` in NumPy, with no gradient. Returns scores [candidates], and values [states] or None."""
@@ -118,7 +121,9 @@ class Appraisal(NamedTuple):
 class RewardModel(Model):
     """A policy together with a model that computes its reward, such as a classifier, and learns beside it."""
 
-    policy_weights: tuple[str, ...] = ()  # How the names of the weights that act begin. A search keeps those.
+    policy_weights: tuple[
+        str, ...
+    ] = ()  # How the names of the weights that act begin. A restart keeps those.
 
     def appraise(self, batch: Batch, inputs: Mapping[str, Tensor]) -> Appraisal:
         """`inputs` are the environment's `reward_inputs` for the batch's episodes, ended or not."""

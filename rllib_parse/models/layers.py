@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rllib_parse.core.compiled import SOURCE, TARGET, WEIGHT, borrowing, compiled
 from rllib_parse.models.fused import array_of, is_compiled
 from rllib_parse.models.lanes import Lanes, empty_table, filled, lanes_for, load, store
+from rllib_parse.utils.compiled import SOURCE, TARGET, WEIGHT, borrowing, compiled
 
 MOST_WEIGHTS = 1 << 15  # A larger matrix outgrows the fastest caches, and torch's product is better at that.
 

@@ -9,19 +9,20 @@ import numpy as np
 import safetensors.torch
 import torch
 
+from rllib_parse import migrations
+from rllib_parse.core.abilities import ReadsWordVectors
 from rllib_parse.core.choices import best_choices
 from rllib_parse.core.common_options import TABLE, ModelOptions
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.family_options import without_foreign
-from rllib_parse.core.files import StrPath, atomically, naming, reading, write_text
 from rllib_parse.core.options import Options
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.protocol import PackedEnv
 from rllib_parse.core.run_files import FORMAT_VERSION, POLICY_FOLDER, SETTINGS, TASK, WEIGHTS, check_version
 from rllib_parse.core.task import BaseTask, read_task
-from rllib_parse.models.building import build_model, word_vector_buffers
+from rllib_parse.models.building import build_model, model_options, word_vector_buffers
 from rllib_parse.models.interface import Model
 from rllib_parse.models.memory import Memory
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import StrPath, atomically, naming, reading, write_text
 
 
 class Actor:
@@ -31,15 +32,15 @@ class Actor:
         self.model, self.env, self.memory = model, env, Memory(size)
 
     def scores(self, slots: np.ndarray) -> tuple[np.ndarray, Packed[np.ndarray]]:
-        scores, _, observations = self.judge(slots, values=False)
+        scores, _, observations = self.infer(slots, values=False)
         return scores, observations
 
-    def judge(
+    def infer(
         self, slots: np.ndarray, values: bool
     ) -> tuple[np.ndarray, np.ndarray | None, Packed[np.ndarray]]:
         observations = self.env.observe(slots)
         self.memory.slots = torch.from_numpy(slots)
-        return *self.model.judge(observations, self.memory, values), observations
+        return *self.model.infer(observations, self.memory, values), observations
 
 
 @dataclass
@@ -57,7 +58,8 @@ class Policy:
 
     @property
     def has_given_vectors(self) -> bool:
-        stand_ins = self.task.family.stand_in_vectors(self.task)
+        family = self.task.family
+        stand_ins = family.stand_in_vectors(self.task) if isinstance(family, ReadsWordVectors) else None
         return stand_ins is not None and any(
             not np.array_equal(buffer.cpu().numpy(), stand_ins) for buffer in word_vector_buffers(self.model)
         )
@@ -122,11 +124,10 @@ def load_policy(path: StrPath) -> Policy:
         check_version(settings["format_version"])
     task = read_task(folder / TASK)
     with naming(folder / SETTINGS):
-        group = task.family.model_options
-        model_options = group.checked(without_foreign(task.family, settings["model"], group.model_fields))
+        options = model_options(task.family, migrations.model_options(settings["model"]))
         episode_options = task.family.episode_options.checked(settings["episode"])
     with torch.random.fork_rng(devices=[]):
-        model = build_model(task, model_options)
+        model = build_model(task, options)
     with reading(folder / WEIGHTS) as data:
         model.load_state_dict(safetensors.torch.load(data))
-    return Policy(model.eval(), task, model_options, episode_options, bool(settings.get("has_values")))
+    return Policy(model.eval(), task, options, episode_options, bool(settings.get("has_values")))

@@ -38,12 +38,12 @@ class CandidateScorer(Model):
     def value_of(self, states: Tensor) -> Tensor:
         return self.value_head(states.detach() if self.detach_value else states)[:, 0]
 
-    def judge(
+    def infer(
         self, observations: Packed[np.ndarray], memory: Memory | None = None, values: bool = False
     ) -> tuple[np.ndarray, np.ndarray | None]:
         needs_torch = values or self.training or type(self) is not CandidateScorer
         if needs_torch or not (found := self.encoder.encode_arrays(observations)):
-            return super().judge(observations, memory, values)
+            return super().infer(observations, memory, values)
         flags = [observations.states[name][:, None] for name in self.encoder.state_flags]
         states = np.concatenate([found.states, *flags], 1, dtype=np.float32)
         hidden = dense_arrays(states, array_of(self.state_layer.weight).T)

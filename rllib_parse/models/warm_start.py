@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from rllib_parse.core.common_options import TABLE, ModelOptions
-from rllib_parse.core.errors import InputError, warn
 from rllib_parse.models.building import build_model
 from rllib_parse.models.policy import Policy
+from rllib_parse.utils.errors import InputError, warn
 
 Axis = tuple[int, tuple[str, ...]]
 

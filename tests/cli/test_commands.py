@@ -3,9 +3,10 @@ import shlex
 
 import pytest
 
+import rllib_parse
 from rllib_parse.cli import COMMANDS
-from rllib_parse.core.registry import family_named
-from rllib_parse.training.config.options import options_class
+from rllib_parse.core.options import flag_of
+from rllib_parse.training.runs.options import train_options
 
 GRAMMAR = """
 S -> NP VP
@@ -29,14 +30,57 @@ def test_help_has_an_example_whose_flags_exist(cli, command):
     assert all(f"  {word} " in usage for word in example if word.startswith("--"))
 
 
-@pytest.mark.parametrize(("env", "foreign"), [("chart", "--labels"), ("dependency", "--height")])
-def test_help_groups_the_chosen_familys_options_and_no_others(cli, env, foreign):
-    usage = cli("train", f"--env={env}", "--help").out
-    assert all(
-        f"  --{name.replace('_', '-')} " in usage for name in options_class(family_named(env)).model_fields
+def test_the_help_of_train_is_short_and_says_where_the_rest_is(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    usage = cli("train", "--help").out
+    assert len(usage.splitlines()) <= 60 and "--algo ppo --help" in usage and "  --lr " not in usage
+
+
+@pytest.mark.parametrize(
+    ("options", "foreign"),
+    [
+        ({"env": "chart", "algo": "dqn", "encoder": "boundary"}, ["--labels", "--clip", "--inputs"]),
+        ({"env": "dependency", "algo": "ppo", "encoder": "window"}, ["--height", "--double-q", "--peers"]),
+    ],
+)
+def test_every_option_of_a_run_is_in_some_help_and_no_other_is(cli, options, foreign):
+    usage = cli("train", *(f"--{name}={value}" for name, value in options.items()), "--help-all").out
+    fields = type(train_options(options)).model_fields
+    assert all(f"  {flag_of(name)} " in usage for name, field in fields.items() if field.description)
+    assert not [flag for flag in foreign if f"  {flag} " in usage]
+
+
+def test_the_help_of_an_algorithm_or_an_encoder_has_its_own_defaults(cli):
+    assert "once. [default: 8]" in " ".join(cli("train", "--algo", "hindsight", "--help").out.split())
+    assert "head. [default: 48]" in " ".join(cli("train", "--encoder", "boundary", "--help").out.split())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "config", "wanted"),
+    [
+        ("--peers best --lr=0.5", "best", {"peers": True, "lr": 0.5}),
+        ("best --no-peers --lr 1 --lr 2e-3", "best", {"peers": False, "lr": 0.002}),
+        ("--without-cues known --algo ppo --clip 0.1", None, {"without_cues": ("known",), "clip": 0.1}),
+        ("--without-cues known --without-cues wanted", None, {"without_cues": ("known", "wanted")}),
+    ],
+)
+def test_an_algorithms_and_an_encoders_flags_are_read_as_typed(cli, monkeypatch, arguments, config, wanted):
+    def train(given, *, out, resume, trust_pickle, watcher, **flags):
+        options = dict(train_options(flags))
+        raise rllib_parse.InputError(str(given == config and wanted.items() <= options.items()))
+
+    monkeypatch.setattr("rllib_parse.training.runs.run.train", train)
+    assert cli("train", *arguments.split()).err == "error: True\n"
+
+
+def test_a_run_says_what_it_trains_and_never_shows_the_oracles_play_as_its_own(cli, ray_session, tmp_path):
+    flags = "--algo", "dagger", "--steps", 2048, "--validations", 1
+    guided = cli("train", *flags, "--roll-in", "reference", "--out", tmp_path / "a").err
+    assert guided.startswith(
+        "Training dagger with boundary (48 units, cues) for 2,048 steps: sample, height 4"
     )
-    assert f"  {foreign} " not in usage
-    assert usage.index("\nDQN:") < usage.index("  --double-q") < usage.index("\nLOLS and DAgger:")
+    assert "regret: validation" in guided and "regret: train" not in guided
+    assert "regret: train" in cli("train", *flags, "--out", tmp_path / "b").err
 
 
 def test_stats(cli):
@@ -98,6 +142,10 @@ def test_parse_with_an_agent(cli, trained_run):
         ("stats --height 20", "no tree is left"),
         ("train nothing.yaml", "no such file"),
         ("train --resume", "--out"),
+        ("train --hiden-size 3", "the nearest valid one is 'hidden_size'"),
+        ("train --clip 0.1", "does not apply to dqn on the rlmodule stack. It is for ppo"),
+        ("presets bets", "the nearest is 'best'"),
+        ("compare paper-best planer", "nor one of these names: oracle, planner"),
         ("evaluate nowhere", "no such folder"),
         ("parse hello", "either a run"),
         ("parse --grammar nowhere hello", "cannot be read"),

@@ -12,8 +12,8 @@ import time
 import psutil
 import pytest
 
-from rllib_parse.core.files import cache_folder
 from rllib_parse.training.runs.logs import read_rows
+from rllib_parse.utils.files import cache_folder
 
 
 @pytest.fixture

@@ -15,10 +15,10 @@ import pytest
 
 import rllib_parse
 from rllib_parse.core.registry import built_in_families
-from rllib_parse.core.yaml_files import parse_yaml, yaml_text
-from rllib_parse.training.config.files import presets, read_config
-from rllib_parse.training.config.options import train_options
+from rllib_parse.training.config.files import presets_of, read_config
 from rllib_parse.training.runs.build import algorithm_config
+from rllib_parse.training.runs.options import train_options, warn_of_idle_options
+from rllib_parse.utils.yaml_files import parse_yaml, yaml_text
 from tests.paths import ROOT
 
 HORSE, STIMULI = ROOT / "examples/horse.cfg", ROOT / "examples/stimuli.csv"
@@ -164,9 +164,9 @@ def test_an_option_with_no_effect_draws_a_warning(task, recwarn, settings, idle)
 @pytest.mark.filterwarnings("error::rllib_parse.InputWarning")
 @pytest.mark.parametrize("family", list(built_in_families()), ids=lambda family: family.name)
 def test_no_named_configuration_has_such_an_option(family):
-    for name in presets(family):
+    for name in presets_of(family):
         options = train_options({"env": family.name} | read_config(name, {"env": family.name}))
-        options.warn_of_idle_options(options.family.defaults)
+        warn_of_idle_options(options)
         algorithm_config(options, rllib_parse.load_task(env=options.family))
 
 
@@ -220,7 +220,7 @@ def test_code_inside_a_run_is_never_imported_and_other_code_is_announced(cli, tr
 
 
 def test_a_compiled_cache_that_is_cut_short_is_made_again(fresh_python, tmp_path):
-    code = "from rllib_parse.core.compiled import new_table as f; print(len(f(9)), len(f.stats.cache_hits))"
+    code = "from rllib_parse.utils.compiled import new_table as f; print(len(f(9)), len(f.stats.cache_hits))"
     variables = os.environ | {"RLLIB_PARSE_CACHE": str(tmp_path)}
     assert fresh_python(code, env=variables) == "32 0\n"
     for pattern in ("*.nbc", "*.nbi"):
@@ -232,7 +232,8 @@ def test_a_compiled_cache_that_is_cut_short_is_made_again(fresh_python, tmp_path
 def test_a_wait_shows_on_a_terminal_and_not_in_a_pipe():
     code = """
 import time
-from rllib_parse.core import errors, progress
+from rllib_parse.utils import errors
+from rllib_parse.utils import progress
 for _ in progress.tracked(range(4), "Reading [trees]"):
     errors.warn("odd")
     time.sleep(0.3)
@@ -246,7 +247,7 @@ for _ in progress.tracked(range(4), "Reading [trees]"):
 
 
 def test_the_least_effort_reader_keeps_its_plans_from_word_to_word(monkeypatch):
-    from rllib_parse.families.chart.reader.least_effort import _Search
+    from rllib_parse.reading.chart.least_effort import _Search
 
     text = ["the horse" + " raced past the barn" * 9 + " fell", "the horse past the barn fell the horse fell"]
     columns, add, catch_up = [], _Search._add_inside, _Search.catch_up

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from rllib_parse.core.files import cache_folder
+from rllib_parse.utils.files import cache_folder
 
 LAPTOP, HOME, SHARED = "10.77.0.1", "/mnt/home", "/mnt/shared"  # The last two as a host sees them.
 BOOT = f"""

@@ -12,11 +12,11 @@ import pytest
 from udtools import udeval
 
 import rllib_parse
+from rllib_parse.core.play import play
+from rllib_parse.core.references import random_player, reference_player
+from rllib_parse.core.summary import summarise
 from rllib_parse.corpora.tree import Tree
-from rllib_parse.evaluation.play import play
-from rllib_parse.evaluation.references import random_player, reference_player
-from rllib_parse.evaluation.summary import summarise
-from rllib_parse.families.chart.treebank.evalb import evalb_tallies
+from rllib_parse.corpora.treebank.evalb import evalb_tallies
 from rllib_parse.families.dependency.conllu import DependencyTree
 
 EVALB = Path(sys.prefix, "bin/evalb")

@@ -1,43 +1,68 @@
-"""Runs that the release made, with tools/make_released_runs.py, must open whole."""
+"""What the releases stored, with tools/make_released_runs.py, must open whole."""
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
+from ray.rllib.algorithms.algorithm import Algorithm
 
 import rllib_parse
+from rllib_parse import migrations
+from rllib_parse.core.run_files import stored_options
+from rllib_parse.training.config.files import read_config
 from rllib_parse.training.runs.logs import read_rows
+from rllib_parse.training.runs.options import train_options
 
-RUNS = ("dqn", "a2c", "ppo", "tabular", "lols", "dagger", "dependency", "reader", "modelv2")
+FIRST = ("dqn", "a2c", "ppo", "tabular", "lols", "dagger", "dependency", "reader", "modelv2")
+SECOND = (
+    *("hindsight", "handover", "peers", "uncounted-peers", "messages", "hierarchy", "deep-reader", "overlap"),
+    *("curriculum", "latent", "latent-ppo", "translation", "dependency", "searcher"),
+)
+RUNS = [*(f"e085a33/{name}" for name in FIRST), *(f"1ad9b25/{name}" for name in SECOND)]
 
 
 @pytest.fixture(scope="module")
-def released(tmp_path_factory):
+def originals(tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(Path(__file__).with_name("e085a33.tar.xz")) as archive:
-        archive.extractall(folder, filter="data")
+    for path in Path(__file__).parent.glob("*.tar.xz"):
+        with tarfile.open(path) as archive:
+            archive.extractall(folder / path.name.partition(".")[0], filter="data")
     return folder
 
 
+@pytest.fixture
+def copy_of(originals, tmp_path):
+    return lambda name: shutil.copytree(originals / name, tmp_path / name)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def measures(results):
-    names = ("episodes", "return", "steps", "regret", "unfinished", "f1", "uas", "las")
+    names = ("episodes", "return", "steps", "regret", "unfinished", "f1", "uas", "las", "accuracy", "bleu")
     return {name: results[name] for name in names if results.get(name) is not None}
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_a_run_evaluates_as_it_did_and_resumes_from_its_checkpoint(ray_session, released, name):
-    run = released / name
+def test_a_run_evaluates_as_it_did_and_resumes_from_its_checkpoint(ray_session, copy_of, name):
+    run = copy_of(name)
+    before = contents(run)
     stored, rows = json.loads((run / "results.json").read_text()), read_rows(run / "metrics.csv")
     [checkpoint] = (run / "checkpoints").iterdir()
     for path in (run, checkpoint):
         assert measures(rllib_parse.evaluate(path)) == pytest.approx(measures(stored))
+    assert contents(run) == before
 
     weights = safetensors.numpy.load_file(run / "policy/weights.safetensors")
     assert rllib_parse.train(out=run, resume=True)["training"] == stored["training"]
     np.testing.assert_equal(safetensors.numpy.load_file(run / "policy/weights.safetensors"), weights)
+
+    assert contents(checkpoint).items() <= before.items()
 
     steps = stored["training"]["steps"] + 512
     assert rllib_parse.train(out=run, resume=True, steps=steps)["training"]["steps"] >= steps
@@ -47,20 +72,97 @@ def test_a_run_evaluates_as_it_did_and_resumes_from_its_checkpoint(ray_session, 
     )
 
 
-@pytest.mark.parametrize("name", ["dqn", "ppo"])
-def test_rllib_opens_a_checkpoint_with_its_own_configuration(ray_session, released, name):
-    from ray.rllib.algorithms.algorithm import Algorithm
-
-    algorithm = Algorithm.from_checkpoint(str(min((released / name / "checkpoints").iterdir())))
-    before = algorithm.counters.steps
-    assert algorithm.train()["steps"] > before > 0
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("e085a33/dqn", "DQN"),
+        ("e085a33/ppo", "PPO"),
+        ("1ad9b25/latent", "Restarts"),
+        ("1ad9b25/peers", "DAgger"),
+    ],
+)
+def test_rllib_opens_an_upgraded_copy_of_a_checkpoint(ray_session, originals, tmp_path, name, kind):
+    [checkpoint] = (originals / name / "checkpoints").iterdir()
+    before = contents(checkpoint)
+    algorithm = Algorithm.from_checkpoint(str(rllib_parse.upgrade_checkpoint(checkpoint, tmp_path / "new")))
+    algorithm.should_stop, steps = lambda: True, algorithm.counters.steps
+    assert algorithm.train()["steps"] > steps > 0 and type(algorithm).__name__ == kind
     algorithm.stop()
+    assert contents(checkpoint) == before
 
 
-def test_a_sweep_evaluates_and_resumes_without_training_again(ray_session, released):
-    folder = released / "sweep"
-    stored = json.loads((folder / "results.json").read_text())
+def test_a_checkpoint_with_restarts_never_goes_on_without_them(ray_session, originals):
+    with pytest.raises(rllib_parse.InputError, match="upgrade_checkpoint"):
+        Algorithm.from_checkpoint(str(min((originals / "1ad9b25/latent/checkpoints").iterdir())))
+
+
+def test_a_stock_checkpoint_and_an_export_evaluate_as_they_did(originals):
+    stock, export, run = (originals / "1ad9b25" / name for name in ("stock", "export", "peers"))
+    assert rllib_parse.evaluate(stock, trust_pickle=True)["regret"] == float(
+        (stock / "regret.txt").read_text()
+    )
+    assert rllib_parse.evaluate(export, corpus="sample")["regret"] == rllib_parse.evaluate(run)["regret"]
+
+
+def test_a_configuration_with_cases_gives_the_case_that_agrees(originals, tmp_path):
+    path = originals / "1ad9b25/cases.yaml"
+    assert [read_config(path, flags)["lr"] for flags in ({"height": "5"}, {"height": 6}, {})] == [
+        0.05,
+        0.01,
+        0.01,
+    ]
+    (tmp_path / "bad.yaml").write_text("cases: [{steps: 3}]")
+    with pytest.raises(rllib_parse.InputError, match="under 'when'"):
+        read_config(tmp_path / "bad.yaml")
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_migrated_options_are_those_that_a_new_run_would_store(originals, name):
+    stored = stored_options(originals / name)
+    today = train_options(stored).model_dump(mode="json", exclude_none=True)
+    assert {name: value for name, value in stored.items() if value is not None} == today
+    assert migrations.options(stored) == stored
+
+
+def test_a_removed_option_that_was_in_use_is_pointed_out(originals):
+    with pytest.warns(rllib_parse.InputWarning, match="'ppo_fraction' has been removed"):
+        read_config(originals / "1ad9b25/handover/config.yaml")
+
+
+def test_a_benchmark_evaluates_and_gains_a_run_of_the_same_agent(ray_session, copy_of):
+    folder = copy_of("1ad9b25/benchmark")
+    own = [json.loads((folder / f"seed{seed}/results.json").read_text())["regret"] for seed in range(2)]
+    assert rllib_parse.evaluate(folder)["regret"] == pytest.approx(np.mean(own))
+    assert rllib_parse.benchmark(out=folder, resume=True)["regret"] == pytest.approx(np.mean(own))
+    assert rllib_parse.benchmark(out=folder, resume=True, runs=3)["runs"] == 3
+    assert rllib_parse.load_policy(folder / "seed2").description == "gru (8 units, cues)"
+    assert [row["runs"] for row in rllib_parse.report(folder, folder / "report") if "algo" in row] == [3]
+
+
+@pytest.mark.parametrize("name", ["e085a33/sweep", "1ad9b25/asha", "1ad9b25/pbt"])
+def test_a_sweep_evaluates_and_resumes_without_training_again(ray_session, copy_of, name):
+    folder = copy_of(name)
+    stored, trials = json.loads((folder / "results.json").read_text()), contents(folder / "tune")
     assert rllib_parse.evaluate(folder)["regret"] == pytest.approx(stored["regret"])
+    assert train_options(read_config(folder / "best.yaml")).encoder == "gru"
     again = rllib_parse.sweep(folder / "sweep.yaml", folder, resume=True)
     assert again["trials"] == stored["trials"] and again["regret"] == stored["regret"]
-    assert again["best"] == stored["best"]
+    assert again["best"].items() >= stored["best"].items()
+    assert contents(folder / "tune").items() >= trials.items()
+
+
+def test_a_sweep_that_was_stopped_goes_on_from_its_trials_checkpoints(ray_session, copy_of):
+    folder = copy_of("e085a33/sweep")
+    stored = json.loads((folder / "results.json").read_text())
+    [path] = folder.glob("tune/experiment_state*")
+    state = json.loads(path.read_text())
+    trial = json.loads(state["trial_data"][0][0]) | {"status": "RUNNING"}
+    path.write_text(json.dumps(state | {"trial_data": [[json.dumps(trial), state["trial_data"][0][1]]]}))
+    shutil.rmtree(folder / "tune" / trial["trial_id"] / "checkpoint_000001")
+
+    rows = rllib_parse.sweep(folder / "sweep.yaml", folder, resume=True)["trials"]
+    assert {(row["lr"], row["status"], row["steps"]) for row in rows} == {
+        (row["lr"], "complete", 512) for row in stored["trials"]
+    }
+    [checkpoint] = folder.glob(f"tune/resumed-*/{trial['trial_id']}/checkpoint_*")
+    assert rllib_parse.load_policy(checkpoint).model_options.encoder == "gru"

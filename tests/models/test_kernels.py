@@ -10,9 +10,9 @@ from rllib_parse.core.packed import Rows, offsets_of
 from rllib_parse.families.chart.kernels import boundary_inputs
 from rllib_parse.families.chart.kernels.boundary_marks import boundary_marks
 from rllib_parse.families.chart.kernels.views import host_views
-from rllib_parse.families.chart.models.options import ChartModelOptions
 from rllib_parse.models import groups, layers
 from rllib_parse.models.building import build_model
+from tests.options import chart_options
 
 every_width = pytest.mark.parametrize("width", [1, 7, 16, 48, 67])
 
@@ -78,7 +78,7 @@ def played():
     for _ in range(40):
         env.step(slots, stream.integers(env.observe(slots).candidates.sizes))
     torch.manual_seed(0)
-    model = build_model(env.task, ChartModelOptions(encoder="boundary", hidden_size=21)).eval()
+    model = build_model(env.task, chart_options(encoder="boundary", hidden_size=21)).eval()
     for weight in model.parameters():
         torch.nn.init.normal_(weight, std=0.2)
     return model, env.replay([env.trajectory(slot) for slot in slots])
@@ -98,7 +98,7 @@ def test_acting_without_torch_gives_torchs_scores(played):
     model, observations = played
     assert model.encoder.encode_arrays(observations)
     assert_close(
-        torch.from_numpy(model.judge(observations)[0]), model(model.tensors(observations)).candidates
+        torch.from_numpy(model.infer(observations)[0]), model(model.tensors(observations)).candidates
     )
 
 
@@ -108,4 +108,4 @@ def test_a_malformed_observation_is_refused(played, table, column):
     model, observations = played
     (observations.candidates if table == "candidates" else observations.sequences[table])[column][-2] = 10**6
     with pytest.raises(IndexError):
-        model.judge(observations)
+        model.infer(observations)

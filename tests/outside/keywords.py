@@ -5,12 +5,20 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import torch
 
-from rllib_parse.core.metrics import Metrics, Score, percentage
+from rllib_parse import (
+    Appraisal,
+    BaseTask,
+    Columns,
+    Metrics,
+    PlainEnv,
+    PlainFamily,
+    RewardModel,
+    Score,
+    Scores,
+    View,
+    percentage,
+)
 from rllib_parse.core.splits import split_of
-from rllib_parse.core.task import BaseTask
-from rllib_parse.models.interface import Appraisal, RewardModel, Scores
-from rllib_parse.toolkit.environment import Columns, PlainEnv, View
-from rllib_parse.toolkit.family import PlainFamily
 
 LABELS, WORDS = 4, 40  # The first words give the label away, and the others say nothing.
 

@@ -5,10 +5,19 @@ from ray.rllib.algorithms.appo import APPO
 from ray.rllib.algorithms.appo.torch.appo_torch_learner import APPOTorchLearner
 from ray.rllib.algorithms.ppo import PPO
 
-from rllib_parse.families.chart.models.encoder import ChartEncoder
+from rllib_parse import (
+    A2C,
+    A2CConfig,
+    A2CLearner,
+    A2COptions,
+    ChartEncoder,
+    Encoder,
+    Encoding,
+    Options,
+    Term,
+    option,
+)
 from rllib_parse.families.dependency.vocabulary import Vocabulary
-from rllib_parse.models.interface import Encoder, Encoding, Term
-from rllib_parse.training.algorithms.a2c import A2C, A2CConfig, A2CLearner
 
 
 class SumEncoder(ChartEncoder):
@@ -71,3 +80,36 @@ class TopAndFront(Encoder):
         rows = [words.offsets[states.group] + states[name].clamp(min=0) for name in ("s1", "s0", "b0")]
         vectors = self.tags(words["xpos"][torch.stack(rows, 1)]).flatten(1)
         return Encoding(vectors, [Term(self.actions.weight, batch.candidates["action"])])
+
+
+class ScaleOptions(Options):
+    scale: float = option(1.0, "Multiplies the sums.", gt=0)
+
+
+class ScaledEncoder(SumEncoder):
+    options_class = ScaleOptions
+
+    def __init__(self, grammar, options):
+        super().__init__(grammar, options)
+        self.scale = options.scale
+
+    def summarise(self, edges, first, count):
+        return super().summarise(self.scale * edges, first, count)
+
+
+class BonusOptions(A2COptions):
+    bonus: float = option(0.0, "Is added to the loss.", ge=0)
+
+
+class BonusLearner(A2CLearner):
+    def loss(self, steps):
+        self.log(bonus=self.config.bonus)
+        return super().loss(steps) + self.config.bonus
+
+
+class BonusConfig(A2CConfig):
+    options_class, default_learner = BonusOptions, BonusLearner
+
+
+class Bonus(A2C):
+    config_class = BonusConfig

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from rllib_parse.core.play import PlayerMaker, play
 from rllib_parse.core.protocol import Player
-from rllib_parse.evaluation.play import PlayerMaker, play
-from rllib_parse.evaluation.summary import summarise
-from rllib_parse.families.chart.env.packed import PackedChartEnv
+from rllib_parse.core.summary import summarise
+from rllib_parse.corpora.treebank.scores import METRICS
 from rllib_parse.families.chart.kernels import stepping
 from rllib_parse.families.chart.kernels.derivation import thinned
 from rllib_parse.families.chart.kernels.forest import Forest
-from rllib_parse.families.chart.treebank.scores import METRICS
+from rllib_parse.families.chart.packed import PackedChartEnv
 
 SCAN_OR_OLDEST = 0
 RANDOM_EPISODES = 1000

@@ -1,27 +1,26 @@
 """The chart family, as shared code knows it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rllib_parse.core.family import Agent, Family, Results
-from rllib_parse.core.files import StrPath
-from rllib_parse.core.options import Options
+from rllib_parse.core.family import Family, Results
 from rllib_parse.core.packed import Packed
-from rllib_parse.core.parses import Item, Parses
+from rllib_parse.core.parses import ParseRequest, Parses
 from rllib_parse.core.splits import CorpusOptions
+from rllib_parse.corpora.treebank.scores import METRICS
 from rllib_parse.corpora.vectors import load_vectors
-from rllib_parse.families.chart.env.options import EpisodeOptions, PracticeOptions, TaskOptions
-from rllib_parse.families.chart.env.task import Task, build_task
 from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.models.options import ChartModelOptions, VectorOptions
+from rllib_parse.families.chart.options import EpisodeOptions, PracticeOptions, TaskOptions
+from rllib_parse.families.chart.task import Task, build_task
 from rllib_parse.families.chart.tracks import TRACKS
-from rllib_parse.families.chart.treebank.scores import METRICS
+from rllib_parse.utils.errors import InputError
 
 if TYPE_CHECKING:
-    from rllib_parse.families.chart.env.packed import PackedChartEnv
+    from rllib_parse.families.chart.packed import PackedChartEnv
 
 
 class ChartFamily(Family[Task, "PackedChartEnv"]):
@@ -29,34 +28,18 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
     task_options, episode_options, practice_options = TaskOptions, EpisodeOptions, PracticeOptions
     model_options, vector_options = ChartModelOptions, VectorOptions
     presets, metrics = Path(__file__).parent / "presets", METRICS
-    tracks = TRACKS
-    implied_options: ClassVar = {
-        "grammar_from": "all",
-        "factored": False,
-        "without_cues": [],
-        "rule_dropout": 0.0,
-        "rule_noise": 0.0,
-        "peers": False,
-        "count_words": False,
-        "peek": 0.0,
-        "target": "forest",
-        "reading": "free",
-        "word_budget": 100,
-        "oracle": True,
-        "invented": 0,
-        "novelty": 0.5,
-    }
+    tracks, preset_keys = TRACKS, ("track", "height")
 
     def build_task(self, options: CorpusOptions) -> Task:
         return build_task(options.part(TaskOptions))
 
     def make_packed(self, **keywords: Any) -> "PackedChartEnv":
-        from rllib_parse.families.chart.env.packed import PackedChartEnv
+        from rllib_parse.families.chart.packed import PackedChartEnv
 
         return PackedChartEnv(**keywords)
 
     def pack(self, padded: Mapping[str, np.ndarray]) -> tuple[Packed[np.ndarray], np.ndarray]:
-        from rllib_parse.families.chart.env.padding import pack
+        from rllib_parse.families.chart.padding import pack
 
         return pack(padded)
 
@@ -75,38 +58,28 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
 
         return rung_stats(env)
 
-    def parse(
-        self,
-        policy: Agent["PackedChartEnv"],
-        items: list[Item],
-        file: StrPath | None,
-        columns: Sequence[str],
-        options: Mapping[str, object],
-        encoding: str | None = None,
-    ) -> Parses:
+    def parse(self, policy: Any, request: ParseRequest) -> Parses:
         from rllib_parse.families.chart.parse import chart_parses
 
-        return chart_parses(policy, items, file, columns, options, encoding)
+        return chart_parses(policy, request)
 
-    def parse_with_grammar(
-        self, grammar: object, items: list[Item], options: Mapping[str, object], encoding: str | None = None
-    ) -> Parses:
+    def parse_with_grammar(self, grammar: object, request: ParseRequest) -> Parses:
         from rllib_parse.families.chart.parse import oracle_parses
 
-        return oracle_parses(Grammar.of(grammar, encoding), items, options)
+        return oracle_parses(Grammar.of(grammar, request.encoding), request)
 
-    def read_word_vectors(self, task: Task, options: Options) -> np.ndarray | None:
-        source, grammar = options.part(VectorOptions).vectors, task.grammar
-        encoding = task.options.get("encoding")
-        return load_vectors(source, grammar.words, len(grammar.categories), encoding) if source else None
+    def read_word_vectors(self, task: Task, options: Any) -> np.ndarray | None:
+        if not options.vectors:
+            return None
+        if getattr(options, "inputs", None) != "paper":
+            raise InputError("vectors are read only with inputs 'paper'")
+        words, size = task.grammar.words, len(task.grammar.categories)
+        return load_vectors(options.vectors, words, size, task.options.get("encoding"))
 
     def stand_in_vectors(self, task: Task) -> np.ndarray:
         from rllib_parse.families.chart.models.paper_inputs import stand_in_vectors
 
         return stand_in_vectors(task.grammar).numpy()
-
-    def replaced_by(self, changes: Mapping[str, object]) -> dict[str, object]:
-        return {"max_height": None} if "height" in changes else {}
 
     def remarks(self, results: Results) -> list[str]:
         count = results["no_parse"]

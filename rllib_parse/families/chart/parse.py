@@ -1,42 +1,32 @@
 """`parse` for the chart environment."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.family import Agent
-from rllib_parse.core.files import StrPath
-from rllib_parse.core.parses import Item, Parses
-from rllib_parse.core.progress import tracked
+from rllib_parse.core.abilities import Agent
+from rllib_parse.core.parses import Item, ParseRequest, Parses
+from rllib_parse.core.play import PlayerMaker, play_out
 from rllib_parse.core.protocol import Sentence
 from rllib_parse.core.rendering import Step, as_table
-from rllib_parse.evaluation.play import PlayerMaker, play_out
-from rllib_parse.evaluation.sentences import items_in
+from rllib_parse.corpora.stimuli import tokens_for
+from rllib_parse.evaluation.sentences import items_of
 from rllib_parse.families.chart.baselines import quick_oracle
-from rllib_parse.families.chart.env.packed import PackedChartEnv
-from rllib_parse.families.chart.env.rendering import episode_steps
-from rllib_parse.families.chart.env.task import Task
 from rllib_parse.families.chart.grammar.grammar import Grammar
-from rllib_parse.families.chart.grammar.stimuli import tokens_for
+from rllib_parse.families.chart.packed import PackedChartEnv
+from rllib_parse.families.chart.rendering import episode_steps
+from rllib_parse.families.chart.task import Task
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.progress import tracked
 
 
-def chart_parses(
-    policy: Agent[PackedChartEnv],
-    items: list[Item],
-    file: StrPath | None,
-    columns: Sequence[str],
-    options: Mapping[str, object],
-    encoding: str | None = None,
-) -> Parses:
+def chart_parses(policy: Agent[PackedChartEnv], request: ParseRequest) -> Parses:
     """A row also has the number of `parses` under the grammar, and the `actions` taken."""
-    items = items + items_in(file, columns, encoding)
-    return _parse_all(policy.make_env(split="all", **options), policy.player, items)
+    return _parse_all(policy.make_env(split="all", **request.options), policy.player, items_of(request))
 
 
-def oracle_parses(grammar: Grammar, items: list[Item], options: Mapping[str, Any]) -> Parses:
-    return _parse_all(PackedChartEnv(Task(grammar), **options), quick_oracle, items)
+def oracle_parses(grammar: Grammar, request: ParseRequest) -> Parses:
+    return _parse_all(PackedChartEnv(Task(grammar), **request.options), quick_oracle, items_of(request))
 
 
 def _parse_all(env: PackedChartEnv, make_player: PlayerMaker, items: list[Item]) -> Parses:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from rllib_parse.core.progress import tracked
 from rllib_parse.core.protocol import Player
 from rllib_parse.families.chart import baselines
-from rllib_parse.families.chart.env.packed import PackedChartEnv
-from rllib_parse.families.chart.env.sentence import ChartSentence
+from rllib_parse.families.chart.packed import PackedChartEnv
+from rllib_parse.families.chart.sentence import ChartSentence
+from rllib_parse.utils.progress import tracked
 
 
 def rung_stats(env: PackedChartEnv) -> dict[str, Any]:

@@ -4,14 +4,14 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import read_text
-from rllib_parse.core.progress import tracked
 from rllib_parse.core.splits import CorpusOptions, Split
 from rllib_parse.corpora import downloads
 from rllib_parse.corpora.sources import files_at
 from rllib_parse.families.dependency.conllu import DependencyTree, read_conllu
 from rllib_parse.families.dependency.sample import sample_trees
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import read_text
+from rllib_parse.utils.progress import tracked
 
 SUFFIXES = (".conllu", ".conll")
 # As Universal Dependencies names its files: en_ewt-ud-dev.conllu.

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rllib_parse.core.errors import InputError
 from rllib_parse.core.gymnasium_envs import ParsingEnv, ParsingVectorEnv
-from rllib_parse.core.packed import Packed, Rows
-from rllib_parse.core.padding import BasePadding, Observation, kept_rows, mask_of
+from rllib_parse.core.packed import Packed
+from rllib_parse.core.padding import BasePadding, Observation, pack_padded
 from rllib_parse.core.rendering import Step
 from rllib_parse.families.dependency.kernels import stepping
 from rllib_parse.families.dependency.kernels.arc_hybrid import FIRST_LABEL, SHIFT
 from rllib_parse.families.dependency.packed import PackedDependencyEnv
 from rllib_parse.families.dependency.vocabulary import MORPHOLOGY_COLUMNS, WORD_COLUMNS
+from rllib_parse.utils.errors import InputError
 
 MOVES = ("shift", "left", "right")
 LEAST_CAPACITY = 64
@@ -114,13 +114,5 @@ class DependencyVectorEnv(ParsingVectorEnv):
 
 
 def pack(padded: Mapping[str, np.ndarray]) -> tuple[Packed[np.ndarray], np.ndarray]:
-    """Packs a batch of padded observations. The mask that comes with it says where the candidates stood."""
-    (mask, _), values = mask_of(padded), padded["state"].astype(np.int32)
-    states: Rows[np.ndarray] = Rows(values, np.arange(len(values) + 1), stepping.STATE_COLUMNS)
-    places = np.arange(padded["words"].shape[1])
     word_columns = (*WORD_COLUMNS, *MORPHOLOGY_COLUMNS)[: padded["words"].shape[2]]
-    sequences = {
-        name: kept_rows(padded[name], places < states[name][:, None], columns)
-        for name, columns in (("words", word_columns), ("arcs", stepping.ARC_COLUMNS))
-    }
-    return Packed(sequences, states, kept_rows(np.indices(mask.shape)[1], mask, ("action",))), mask
+    return pack_padded(padded, stepping.STATE_COLUMNS, {"words": word_columns, "arcs": stepping.ARC_COLUMNS})

@@ -1,16 +1,15 @@
 """The dependency family, as shared code knows it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from rllib_parse.core.family import Agent, Family, Results
-from rllib_parse.core.files import StrPath
+from rllib_parse.core.family import Family, Results
 from rllib_parse.core.metrics import Metrics, Score, percentage
 from rllib_parse.core.packed import Packed
-from rllib_parse.core.parses import Item, Parses
+from rllib_parse.core.parses import ParseRequest, Parses
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.families.dependency.options import DependencyOptions, DependencyTaskOptions
 from rllib_parse.families.dependency.task import DependencyTask, build_task
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from rllib_parse.families.dependency.packed import PackedDependencyEnv
 
 SCORES = (
-    Score("f1", ("brackets",), float),  # Always None. Released results have the key.
     Score("uas", ("right_heads", "tokens"), percentage),
     Score("las", ("right_arcs", "tokens"), percentage),
     Score("conll_uas", ("right_heads", "tokens"), percentage),
@@ -37,7 +35,7 @@ class DependencyFamily(Family[DependencyTask, "PackedDependencyEnv"]):
     # Its episodes always end, so none needs cutting short.
     defaults: ClassVar = {"encoder": "window", "train_step_limit": 0}
 
-    implied_options: ClassVar = {"morphology": False}
+    preset_keys = ("corpus",)
 
     def build_task(self, options: CorpusOptions) -> DependencyTask:
         return build_task(options)
@@ -58,7 +56,7 @@ class DependencyFamily(Family[DependencyTask, "PackedDependencyEnv"]):
         return {"window": WindowModel, "wide": WideWindowModel}
 
     def baselines(self, env: "PackedDependencyEnv") -> dict[str, Results]:
-        from rllib_parse.evaluation.references import reference_results
+        from rllib_parse.core.references import reference_results
 
         return reference_results(env)
 
@@ -67,18 +65,10 @@ class DependencyFamily(Family[DependencyTask, "PackedDependencyEnv"]):
 
         return treebank_stats(env)
 
-    def parse(
-        self,
-        policy: Agent["PackedDependencyEnv"],
-        items: list[Item],
-        file: StrPath | None,
-        columns: Sequence[str],
-        options: Mapping[str, object],
-        encoding: str | None = None,
-    ) -> Parses:
+    def parse(self, policy: Any, request: ParseRequest) -> Parses:
         from rllib_parse.families.dependency.parse import dependency_parses
 
-        return dependency_parses(policy, items, file, columns, options, encoding)
+        return dependency_parses(policy, request)
 
     def remarks(self, results: Results) -> list[str]:
         remarks = {

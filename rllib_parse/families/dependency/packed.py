@@ -8,8 +8,6 @@ import numpy as np
 
 from rllib_parse.core.base_env import BasePackedEnv, check_choices
 from rllib_parse.core.common_options import PlayOptions
-from rllib_parse.core.compiled import NONE
-from rllib_parse.core.errors import InputError
 from rllib_parse.core.metrics import episode_metrics
 from rllib_parse.core.packed import Packed, Rows, offsets_of
 from rllib_parse.core.protocol import OWN_SENTENCE, Sentence, Status, Trajectory, check_trajectories
@@ -19,6 +17,8 @@ from rllib_parse.families.dependency.kernels import stepping
 from rllib_parse.families.dependency.options import DependencyOptions, DependencyTaskOptions
 from rllib_parse.families.dependency.task import DependencyTask, build_task
 from rllib_parse.families.dependency.vocabulary import UNKNOWN_LABEL, UNLABELLED
+from rllib_parse.utils.compiled import NONE
+from rllib_parse.utils.errors import InputError
 
 
 class DependencyEnvOptions(DependencyTaskOptions, DependencyOptions, PlayOptions):

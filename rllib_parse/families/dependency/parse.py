@@ -1,44 +1,37 @@
 """`parse` for the dependency environment."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
 
-from rllib_parse.core.errors import InputError, warn
-from rllib_parse.core.family import Agent
-from rllib_parse.core.files import OTHER_WORKBOOKS, WORKBOOKS, StrPath, read_text
-from rllib_parse.core.parses import Item, Parses
-from rllib_parse.core.progress import tracked
+from rllib_parse.core.abilities import Agent
+from rllib_parse.core.parses import ParseRequest, Parses
+from rllib_parse.core.play import BATCH, play_out
 from rllib_parse.core.protocol import Sentence
 from rllib_parse.corpora.tokens import BRACKETS, tokens_of
-from rllib_parse.evaluation.play import BATCH, play_out
-from rllib_parse.evaluation.sentences import items_in
+from rllib_parse.evaluation.sentences import items_of
 from rllib_parse.families.dependency.conllu import BLANK, FORM, Block, looks_like_conllu, read_conllu
 from rllib_parse.families.dependency.corpus import SUFFIXES
 from rllib_parse.families.dependency.packed import PackedDependencyEnv
+from rllib_parse.utils.errors import InputError, warn
+from rllib_parse.utils.files import OTHER_WORKBOOKS, WORKBOOKS, StrPath, read_text
+from rllib_parse.utils.progress import tracked
 
 NO_WORDS: dict[str, Any] = {"words": [], "tree": None, "steps": None, "reason": "it has no words"}
 _UNESCAPED = {escaped: bracket for bracket, escaped in BRACKETS.items()}
 
 
-def dependency_parses(
-    policy: Agent[PackedDependencyEnv],
-    items: list[Item],
-    file: StrPath | None,
-    columns: Sequence[str],
-    options: Mapping[str, object],
-    encoding: str | None = None,
-) -> Parses:
+def dependency_parses(policy: Agent[PackedDependencyEnv], request: ParseRequest) -> Parses:
     """Each sentence's `words`, `heads`, `labels` and `steps`, and its `tree` as CoNLL-U."""
     blocks: list[Block] = []
-    if file and (text := _conllu_text(file, encoding)) is not None:
+    items, file = request.items, request.file
+    if file and (text := _conllu_text(file, request.encoding)) is not None:
         blocks = read_conllu(text, str(file), needs_trees=False)
-    elif file:
-        items = items + items_in(file, columns, encoding)
+    else:
+        items = items_of(request)
     blocks = [*(_block_of(number, *item) for number, item in enumerate(items, 1)), *blocks]
     fields = [own for _, own in items] + [{}] * (len(blocks) - len(items))
-    env, playable = policy.make_env(split="all", **options), {}
+    env, playable = policy.make_env(split="all", **request.options), {}
     rows: dict[int, dict[str, Any]] = {}
     for number, block in enumerate(blocks):
         if reason := _obstacle(env, block):

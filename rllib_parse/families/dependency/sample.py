@@ -1,10 +1,10 @@
 """The `sample` corpus as dependency trees. The rules cover its small grammar, and no other."""
 
-from rllib_parse.core.files import read_text
 from rllib_parse.corpora.brackets import read_treebank
 from rllib_parse.corpora.sources import SAMPLE
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.families.dependency.conllu import DependencyTree
+from rllib_parse.utils.files import read_text
 
 # A phrase's head is its child with the earliest of these labels.
 HEADS = ("VP", "VB", "VBN", "VBD", "NP", "NN", "NNS", "NNP", "PRP", "S", "JJ", "RB", "WDT")

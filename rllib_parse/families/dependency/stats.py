@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rllib_parse.evaluation.references import reference_results
+from rllib_parse.core.references import reference_results
 from rllib_parse.families.dependency.packed import PackedDependencyEnv
 
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from rllib_parse.core.errors import InputError
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.core.task import BaseTask
 from rllib_parse.families.dependency.conllu import DependencyTree
 from rllib_parse.families.dependency.corpus import DependencyExample, read_examples
 from rllib_parse.families.dependency.vocabulary import Vocabulary
+from rllib_parse.utils.errors import InputError
 
 
 @dataclass(frozen=True, repr=False)

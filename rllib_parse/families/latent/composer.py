@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rllib_parse.core.compiled import checked, look_up, new_table, put
+from rllib_parse.utils.compiled import checked, look_up, new_table, put
 
 
 class Plan(NamedTuple):

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import StrPath
 from rllib_parse.core.gymnasium_envs import ParsingEnv, ParsingVectorEnv
-from rllib_parse.core.packed import Packed, Rows
-from rllib_parse.core.padding import BasePadding, Observation, kept_rows, mask_of
+from rllib_parse.core.packed import Packed
+from rllib_parse.core.padding import BasePadding, Observation, pack_padded
 from rllib_parse.core.rendering import Step
 from rllib_parse.families.latent import stepping
 from rllib_parse.families.latent.packed import PackedLatentEnv
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import StrPath
 
 SEQUENCES = {"words": ("word",), "joins": stepping.JOIN_COLUMNS}
 LEAST_CAPACITY = 64
@@ -96,10 +96,4 @@ class LatentVectorEnv(ParsingVectorEnv):
 
 
 def pack(padded: Mapping[str, np.ndarray]) -> tuple[Packed[np.ndarray], np.ndarray]:
-    (mask, _), values = mask_of(padded), padded["state"].astype(np.int32)
-    states: Rows[np.ndarray] = Rows(values, np.arange(len(values) + 1), stepping.STATE_COLUMNS)
-    places = np.arange(padded["words"].shape[1])
-    sequences = {
-        name: kept_rows(padded[name], places < states[name][:, None], own) for name, own in SEQUENCES.items()
-    }
-    return Packed(sequences, states, kept_rows(np.indices(mask.shape)[1], mask, ("action",))), mask
+    return pack_padded(padded, stepping.STATE_COLUMNS, SEQUENCES)

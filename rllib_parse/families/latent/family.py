@@ -9,9 +9,8 @@ import numpy as np
 
 from rllib_parse.core.family import Family, Results
 from rllib_parse.core.metrics import Metrics, Score, percentage
-from rllib_parse.core.options import Options
 from rllib_parse.core.packed import Packed
-from rllib_parse.core.parses import Parses
+from rllib_parse.core.parses import ParseRequest, Parses
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.families.latent.corpus.options import LatentTaskOptions
 from rllib_parse.families.latent.options import (
@@ -27,9 +26,9 @@ if TYPE_CHECKING:
 SCORES = (
     Score("accuracy", ("right_labels", "labelled"), percentage),
     Score("f1", ("found_phrases", "given_phrases"), truediv),
-    Score("left_f1", ("left_phrases", "phrases"), truediv),
-    Score("right_f1", ("right_phrases", "phrases"), truediv),
-    Score("depth", ("mean_depth", "texts"), truediv),
+    Score("left_f1", ("left_phrases", "phrases"), truediv, higher_is_better=None),
+    Score("right_f1", ("right_phrases", "phrases"), truediv, higher_is_better=None),
+    Score("depth", ("mean_depth", "texts"), truediv, higher_is_better=None),
 )
 
 
@@ -38,11 +37,11 @@ class LatentFamily(Family[LatentTask, "PackedLatentEnv"]):
     task_options, episode_options = LatentTaskOptions, LatentOptions
     model_options, vector_options = LatentModelOptions, LatentVectorOptions
     presets, has_oracle = Path(__file__).parent / "presets", False
+    preset_keys = ("corpus",)
     metrics = Metrics(SCORES, objective="accuracy", higher_is_better=True)
     # Its only reward comes at the end, so no episode is cut short and nothing is discounted.
     defaults: ClassVar = {
         "algo": "ppo",
-        "encoder": "mlp",
         "train_step_limit": 0,
         "gamma": 1.0,
         "td_lambda": 1.0,
@@ -84,29 +83,28 @@ class LatentFamily(Family[LatentTask, "PackedLatentEnv"]):
 
         return text_stats(env)
 
-    def parse(self, *arguments: Any, **keywords: Any) -> Parses:
+    def parse(self, policy: Any, request: ParseRequest) -> Parses:
         from rllib_parse.families.latent.parse import latent_parses
 
-        return latent_parses(*arguments, **keywords)
+        return latent_parses(policy, request)
 
     def agreement(self, a: Sequence[Path], b: Sequence[Path]) -> dict[str, float]:
         from rllib_parse.families.latent.trained import agreement
 
         return agreement(a, b)
 
-    def read_word_vectors(self, task: LatentTask, options: Options) -> np.ndarray | None:
+    def read_word_vectors(self, task: LatentTask, options: Any) -> np.ndarray | None:
         from rllib_parse.corpora.vectors import load_vectors
         from rllib_parse.families.latent.vocabulary import RESERVED
 
-        assert isinstance(options, LatentVectorOptions)
         if not options.vectors:
             return None
         words = task.grammar.words[len(RESERVED) :]
         found = load_vectors(options.vectors, words, options.hidden_size, task.options.get("encoding"))
         return np.concatenate([found[[-1] * len(RESERVED)], found[:-1]])
 
-    def replaced_by(self, changes: Mapping[str, object]) -> dict[str, object]:
-        return {"trees_from": None} if "corpus" in changes else {}
+    def stand_in_vectors(self, task: LatentTask) -> None:
+        """Its words learn vectors of their own, to which any given ones are added."""
 
 
 LATENT = LatentFamily()

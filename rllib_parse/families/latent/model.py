@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rllib_parse.core.errors import InputError
 from rllib_parse.core.packed import Packed
 from rllib_parse.families.latent.classifier import Classifier
 from rllib_parse.families.latent.options import LEARNED_TREES, TAUGHT_TREES, LatentModelOptions
@@ -15,6 +14,7 @@ from rllib_parse.families.latent.parsers import FixedParser, LinearParser, Parse
 from rllib_parse.families.latent.vocabulary import Vocabulary
 from rllib_parse.models.interface import Appraisal, Batch, RewardModel, Scores
 from rllib_parse.models.memory import Memory
+from rllib_parse.utils.errors import InputError
 
 
 class TreeModel(RewardModel):
@@ -52,11 +52,11 @@ class TreeModel(RewardModel):
         scores = found[:, 0].index_select(0, batch.candidates.group) * batch.candidates["action"]
         return Scores(scores, found[:, 1] if values else None)
 
-    def judge(
+    def infer(
         self, observations: Packed[np.ndarray], memory: Memory | None = None, values: bool = False
     ) -> tuple[np.ndarray, np.ndarray | None]:
         if values or not self.word_vectors.is_cpu:
-            return super().judge(observations, memory, values)
+            return super().infer(observations, memory, values)
         logits, candidates = (
             self.parser.logits(observations.states.values, self.word_vectors),
             observations.candidates,

@@ -1,12 +1,11 @@
 """The options of an episode, and of the model."""
 
-from collections.abc import Iterator
-from typing import ClassVar, Literal
+from typing import Literal
 
 from pydantic import field_validator
 
 from rllib_parse.core.common_options import ModelOptions, SharedEpisodeOptions
-from rllib_parse.core.options import option
+from rllib_parse.core.options import Options, option
 
 Trees = Literal[
     "latent",
@@ -28,27 +27,29 @@ class LatentOptions(SharedEpisodeOptions):
 
 
 class LatentModelOptions(ModelOptions):
-    shaping: ClassVar[tuple[str, ...]] = (*ModelOptions.shaping, "trees")
-
-    encoder: str = option("mlp", "The parser: mlp over word vectors, linear for few words, or module:Class.")
-    hidden_size: int = option(100, "The units of the composer and of a word's vector.", ge=1, le=8192)
-    trees: Trees = option("latent", "Where the trees come from.")
-    imitation_updates: int = option(200, "Semi-supervised: the first updates, in which it imitates.", ge=0)
+    encoder: str = option(
+        "mlp", "The parser: mlp over word vectors, linear for few words, or module:Class.", shapes=True
+    )
+    hidden_size: int = option(
+        100, "The units of the composer and of a word's vector.", shapes=True, ge=1, le=8192
+    )
+    trees: Trees = option("latent", "Where the trees come from.", shapes=True)
+    imitation_updates: int = option(
+        200,
+        "Semi-supervised: the first updates, in which it imitates.",
+        idle=lambda own: own.trees != "semi-supervised" and f"with --trees {own.trees}",
+        ge=0,
+    )
 
     @field_validator("trees", mode="before")
     @classmethod
     def _with_hyphens(cls, value: object) -> object:
         return "-".join(value.lower().replace("_", " ").split()) if isinstance(value, str) else value
 
-    def idle_options(self) -> Iterator[tuple[str, str]]:
-        yield from super().idle_options()
-        if self.trees != "semi-supervised":
-            yield "imitation_updates", f"with --trees {self.trees}"
-
     def describe(self, has_given_vectors: bool) -> str:
         parser = f", {self.encoder} parser" if self.trees in LEARNED_TREES else ""
         return f"{self.trees} ({self.hidden_size} units{parser})"
 
 
-class LatentVectorOptions(LatentModelOptions):
+class LatentVectorOptions(Options):
     vectors: str | None = option(None, "Word vectors: a GloVe text file, or 'glove'.")

@@ -8,7 +8,6 @@ import numpy as np
 
 from rllib_parse.core.base_env import BasePackedEnv, check_choices
 from rllib_parse.core.common_options import PlayOptions
-from rllib_parse.core.errors import InputError
 from rllib_parse.core.metrics import episode_metrics
 from rllib_parse.core.packed import Packed, Rows
 from rllib_parse.core.protocol import OWN_SENTENCE, Sentence, Status, Trajectory, check_trajectories
@@ -19,6 +18,7 @@ from rllib_parse.families.latent.corpus.example import LabelledText
 from rllib_parse.families.latent.corpus.options import LatentTaskOptions
 from rllib_parse.families.latent.options import LatentOptions
 from rllib_parse.families.latent.task import LatentTask
+from rllib_parse.utils.errors import InputError
 
 PAIR_MARK = "|||"  # Between the two texts of a user's own pair.
 

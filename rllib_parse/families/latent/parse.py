@@ -1,51 +1,44 @@
 """`parse` for the latent environment: a text's label, and its tree."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
 import torch
 
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import StrPath
-from rllib_parse.core.parses import Item, Parses
-from rllib_parse.core.progress import tracked
+from rllib_parse.core.parses import Item, ParseRequest, Parses
+from rllib_parse.core.play import play_out
 from rllib_parse.core.protocol import Sentence
 from rllib_parse.corpora.sheets import read_sheet
-from rllib_parse.evaluation.play import play_out
-from rllib_parse.evaluation.sentences import items_in
+from rllib_parse.evaluation.sentences import items_of
 from rllib_parse.families.latent.corpus.example import tokenised
 from rllib_parse.families.latent.corpus.tables import PAIR_NAMES
 from rllib_parse.families.latent.model import TreeModel
 from rllib_parse.families.latent.packed import PAIR_MARK, PackedLatentEnv
 from rllib_parse.families.latent.vocabulary import Vocabulary
 from rllib_parse.models.policy import Policy
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.progress import tracked
 
 
-def latent_parses(
-    policy: Policy,
-    items: list[Item],
-    file: StrPath | None,
-    columns: Sequence[str],
-    options: Mapping[str, object],
-    encoding: str | None = None,
-) -> Parses:
+def latent_parses(policy: Policy, request: ParseRequest) -> Parses:
     """A row also has the `label`, and its `probability`."""
-    env = cast(PackedLatentEnv, policy.make_env(split="all", **options))
-    read = _pairs_in if env.vocabulary.has_pairs and file else items_in
-    items = items + read(file, columns, encoding)
+    env = cast(PackedLatentEnv, policy.make_env(split="all", **request.options))
+    items = _pairs_of(request) if env.vocabulary.has_pairs and request.file else items_of(request)
     rows = [_parse_one(policy, env, text) | fields for text, fields in tracked(items, "Parsing")]
     return Parses(rows, "".join(map(_shown, rows)))
 
 
-def _pairs_in(file: Any, columns: Sequence[str], encoding: str | None) -> list[Item]:
+def _pairs_of(request: ParseRequest) -> list[Item]:
     """From two columns, or else from lines that have the mark."""
+    columns = request.columns
     for names in [columns] if len(columns) == 2 else () if columns else PAIR_NAMES:
         with suppress(*() if columns else (InputError,)):
-            rows, _, (first, second) = read_sheet(file, names, encoding)
-            return [(f"{row[first]} {PAIR_MARK} {row[second]}", {"fields": row}) for row in rows]
-    return items_in(file, columns, encoding)
+            rows, _, (first, second) = read_sheet(str(request.file), names, request.encoding)
+            pairs = [(f"{row[first]} {PAIR_MARK} {row[second]}", {"fields": row}) for row in rows]
+            return [*request.items, *pairs]
+    return items_of(request)
 
 
 def _words(text: Sentence, vocabulary: Vocabulary) -> Sequence[str]:

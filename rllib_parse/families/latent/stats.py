@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from rllib_parse.core.family import Results
-from rllib_parse.evaluation.play import play
-from rllib_parse.evaluation.references import random_player
-from rllib_parse.evaluation.summary import summarise
+from rllib_parse.core.play import play
+from rllib_parse.core.references import random_player
+from rllib_parse.core.summary import summarise
 from rllib_parse.families.latent.packed import PackedLatentEnv
 
 

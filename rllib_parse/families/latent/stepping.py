@@ -5,9 +5,9 @@ The two texts of a pair are parsed one after the other, and the first one's root
 
 import numpy as np
 
-from rllib_parse.core.compiled import checked, compiled
 from rllib_parse.core.protocol import Status
 from rllib_parse.families.latent.vocabulary import NOTHING, PHRASE
+from rllib_parse.utils.compiled import checked, compiled
 
 SHIFT, REDUCE = 0, 1
 LENGTH, FIRST_LENGTH, READ, DEPTH, MASKED, HEAD_WIDTH = range(6)

@@ -10,17 +10,17 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import StrPath
-from rllib_parse.core.progress import tracked
+from rllib_parse.core.play import BATCH, play_out
 from rllib_parse.core.protocol import OWN_SENTENCE, Status
-from rllib_parse.evaluation.play import BATCH, play_out
 from rllib_parse.families.latent import trees
 from rllib_parse.families.latent.corpus.example import LabelledText
 from rllib_parse.families.latent.model import TreeModel
 from rllib_parse.families.latent.packed import PackedLatentEnv, Text
 from rllib_parse.families.latent.task import LatentTask
 from rllib_parse.models.policy import Policy, load_policy
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import StrPath
+from rllib_parse.utils.progress import tracked
 
 
 def open_run(run: StrPath) -> Policy:

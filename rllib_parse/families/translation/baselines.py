@@ -6,15 +6,15 @@ from itertools import accumulate
 
 from rllib_parse.core.family import Results
 from rllib_parse.core.metrics import episode_metrics
-from rllib_parse.core.progress import tracked
 from rllib_parse.core.protocol import Status
-from rllib_parse.evaluation.references import reference_results
-from rllib_parse.evaluation.summary import summarise
+from rllib_parse.core.references import reference_results
+from rllib_parse.core.summary import summarise
 from rllib_parse.families.translation.corpus import Words
 from rllib_parse.families.translation.packed import PackedTranslationEnv
 from rllib_parse.families.translation.scores import METRICS
 from rllib_parse.families.translation.sentence import Source, extended
 from rllib_parse.families.translation.table import COMMIT
+from rllib_parse.utils.progress import tracked
 
 Allowance = Callable[[int], int | None]  # From the words read, to the most that may have been said.
 

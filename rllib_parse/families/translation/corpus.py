@@ -5,13 +5,13 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import StrPath, read_text
 from rllib_parse.core.splits import SPLITS
 from rllib_parse.corpora.downloads import fetch_corpus
 from rllib_parse.corpora.tokens import straightened
 from rllib_parse.families.translation.options import MOST_WORDS, TranslationTaskOptions
 from rllib_parse.families.translation.sample import sample_lines
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import StrPath, read_text
 
 Words = tuple[str, ...]
 MULTI30K = dict(zip(SPLITS, ("train", "val", "test_2016_flickr"), strict=True))

@@ -3,10 +3,10 @@
 from typing import Any
 
 from rllib_parse.core.gymnasium_envs import ParsingEnv, ParsingVectorEnv
+from rllib_parse.core.plain_padding import PlainPadding
 from rllib_parse.core.rendering import Step
 from rllib_parse.families.translation.packed import PackedTranslationEnv
 from rllib_parse.families.translation.table import ACTIONS
-from rllib_parse.toolkit.padding import PlainPadding
 
 
 class TranslationPadding(PlainPadding):

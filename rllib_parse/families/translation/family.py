@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from rllib_parse.core.errors import InputError
 from rllib_parse.core.family import Results
-from rllib_parse.core.files import StrPath
-from rllib_parse.core.parses import Parses
+from rllib_parse.core.parses import ParseRequest, Parses
+from rllib_parse.core.plain_family import LazyFamily
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.core.task import require_unchanged
 from rllib_parse.families.translation.options import TranslationOptions, TranslationTaskOptions
 from rllib_parse.families.translation.scores import METRICS, signature
 from rllib_parse.families.translation.task import TranslationTask
-from rllib_parse.toolkit.family import LazyFamily
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import StrPath
 
 
 class TranslationFamily(LazyFamily):
@@ -52,7 +52,7 @@ class TranslationFamily(LazyFamily):
 
         return baselines(env)
 
-    def parse(self, *arguments: Any, **keywords: Any) -> Parses:
+    def parse(self, policy: Any, request: ParseRequest) -> Parses:
         raise InputError("this run translates, and builds no trees: use `rllib-parse translate`")
 
     def about_scores(self) -> Results:

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, cast
 
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import StrPath
-from rllib_parse.core.progress import tracked
 from rllib_parse.families.translation.corpus import Words, read_lines, tokens_of
 from rllib_parse.families.translation.packed import PackedTranslationEnv
 from rllib_parse.families.translation.sentence import extended, licensed
 from rllib_parse.families.translation.table import ACTIONS, COMMIT, Offer, offers_after, prefixes_of
 from rllib_parse.families.translation.view import view_of
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import StrPath
+from rllib_parse.utils.progress import tracked
 
 END = "end"  # In place of an action, where the rest is said.
 Event = dict[str, str]
@@ -47,7 +47,7 @@ class Interpreting:
         self.env.options.check_length(len(read := (*self._read, word)))
         offered = self._ready.get(read) or offers_after(self.env.task.parts, [read])[read]
         offers = licensed(offered, self.env.options)
-        scores, _ = self.policy.model.judge(
+        scores, _ = self.policy.model.infer(
             self.env.packed([[view_of(read, self._said, offers, self._offers)]])
         )
         self._read, self._offers, chosen = read, offers, offers[scores.argmax()]

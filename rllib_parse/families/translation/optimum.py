@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rllib_parse.core.compiled import NONE, compiled, look_up, new_table, put
+from rllib_parse.utils.compiled import NONE, compiled, look_up, new_table, put
 
 ORDER = 4
 

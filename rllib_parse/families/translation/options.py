@@ -1,6 +1,5 @@
 """The options of the task and of an episode."""
 
-from collections.abc import Iterator
 from typing import Literal
 
 from rllib_parse.core.common_options import SharedEpisodeOptions
@@ -17,18 +16,17 @@ class TranslationTaskOptions(CorpusOptions):
     translator: str | None = option(
         None, "A transformers model's name or folder, or module:object. By default, one is trained."
     )
-    translator_prompt: str = option("", "Text to put before each source, as T5 needs.")
+    translator_prompt: str = option(
+        "",
+        "Text to put before each source, as T5 needs.",
+        idle=lambda own: not own.translator and "without --translator",
+    )
     translator_epochs: int = option(
         8, "Passes over the train pairs, and half as many for the guessers.", ge=1
     )
     agent_pairs: int = option(
         4000, "Train pairs that only the agent learns from, up to a third of all.", ge=1
     )
-
-    def idle_options(self) -> Iterator[tuple[str, str]]:
-        yield from super().idle_options()
-        if not self.translator:
-            yield "translator_prompt", "without --translator"
 
 
 class TranslationOptions(SharedEpisodeOptions):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
+from rllib_parse.core.plain_env import PlainEnv, View
 from rllib_parse.core.protocol import OWN_SENTENCE, Sentence
 from rllib_parse.families.translation.corpus import Words, tokens_of
 from rllib_parse.families.translation.options import TranslationOptions
@@ -10,7 +11,6 @@ from rllib_parse.families.translation.sentence import STATES_KEPT, Source
 from rllib_parse.families.translation.table import NEXT_WORD, VERB, offers_after, offers_in, prefixes_of
 from rllib_parse.families.translation.task import TranslationTask
 from rllib_parse.families.translation.view import COLUMNS, ENDED, view_of
-from rllib_parse.toolkit.environment import PlainEnv, View
 
 
 @lru_cache(STATES_KEPT)

@@ -5,8 +5,8 @@ from functools import cache
 from operator import truediv
 from typing import Any
 
-from rllib_parse.core.extras import extra
 from rllib_parse.core.metrics import Metrics, Score
+from rllib_parse.utils.extras import extra
 
 LAGS = ("average_lagging", "length_adaptive_lagging", "average_proportion")
 BLEU_TALLIES = (
@@ -58,7 +58,10 @@ def tallies_of(
 
 
 METRICS = Metrics(
-    (Score("bleu", BLEU_TALLIES, corpus_bleu), *(Score(name, (name, "timed"), truediv) for name in LAGS)),
+    (
+        Score("bleu", BLEU_TALLIES, corpus_bleu),
+        *(Score(name, (name, "timed"), truediv, higher_is_better=False) for name in LAGS),
+    ),
     counts=("inexact_optima", "next_word_guesses", "verb_guesses"),
     objective="return",
     higher_is_better=True,

@@ -5,12 +5,12 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from rllib_parse.core.compiled import NONE
 from rllib_parse.families.translation import optimum
 from rllib_parse.families.translation.corpus import Words
 from rllib_parse.families.translation.options import TranslationOptions
 from rllib_parse.families.translation.scores import tallies_of
 from rllib_parse.families.translation.table import COMMIT, NEXT_WORD, VERB, WAIT, Offer
+from rllib_parse.utils.compiled import NONE
 
 STATES_KEPT = 200_000  # Agents return to the same few states of a sentence.
 GUESSES = {"both": (NEXT_WORD, VERB), "next-word": (NEXT_WORD,), "verb": (VERB,), "none": ()}

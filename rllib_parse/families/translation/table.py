@@ -4,9 +4,9 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rllib_parse.core.progress import tracked
-from rllib_parse.core.stored import remembered
 from rllib_parse.families.translation.corpus import Words, tokens_of
+from rllib_parse.utils.cache import remembered
+from rllib_parse.utils.progress import tracked
 
 if TYPE_CHECKING:
     from rllib_parse.families.translation.parts.kit import Parts

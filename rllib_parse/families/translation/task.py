@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.extras import extra
 from rllib_parse.core.task import BaseTask
 from rllib_parse.families.translation.corpus import SentencePair, read_pairs
 from rllib_parse.families.translation.options import TranslationTaskOptions
 from rllib_parse.families.translation.table import tables_of
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.extras import extra
 
 if TYPE_CHECKING:
     from rllib_parse.families.translation.parts.kit import Parts
@@ -39,24 +39,24 @@ class TranslationTask(BaseTask):
         train = sorted({_key(pair) for pair in pairs if pair.split == "train"})
         kept = set(random.Random(options.split_seed).sample(train, min(options.agent_pairs, len(train) // 3)))
         examples = [pair for pair in pairs if pair.split != "train" or _key(pair) in kept]
-        lessons = [
+        seen = [
             (_key(pair), pair.reference)
             for pair in pairs
             if pair.split == "train" and _key(pair) not in kept and pair.words and pair.reference
         ]
-        if not (parts or (kept and lessons)):
+        if not (parts or (kept and seen)):
             raise InputError(
                 f"{len(train)} train pairs are too few to share between a translator and an agent"
             )
         parts = parts or Parts.trained(
-            lessons, options.translator_epochs, options.translator, options.translator_prompt
+            seen, options.translator_epochs, options.translator, options.translator_prompt
         )
         tables = tables_of(parts, [pair.words for pair in examples])
         return cls(
             parts.to_json(),
             tuple(pair._replace(table=table) for pair, table in zip(examples, tables, strict=True)),
             f"{pairs[0].source}, translations",
-            f"Of {len(pairs):,} pairs, {len(lessons):,} of the train split are kept for training the parts.",
+            f"Of {len(pairs):,} pairs, {len(seen):,} of the train split are kept for training the parts.",
             {"env": "translation", **options.model_dump(mode="json")},
         )
 

@@ -5,9 +5,9 @@ import zlib
 from collections.abc import Sequence
 from functools import lru_cache
 
+from rllib_parse.core.plain_env import Columns, View
 from rllib_parse.families.translation.corpus import Words
 from rllib_parse.families.translation.table import NEXT_WORD, VERB, WAIT, Offer
-from rllib_parse.toolkit.environment import Columns, View
 
 BUCKETS = 4096  # Words are hashed, so a user's translator may say any.
 STATE_WORDS = ("word", "word_before", "last_said", "next_word", "verb")

@@ -1,1 +1,1 @@
-"""One file for each algorithm, with its loss and its defaults."""
+"""One file for each algorithm, with its options and its loss."""

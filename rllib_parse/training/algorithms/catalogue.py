@@ -1,13 +1,16 @@
 """The algorithms, by the names that `--algo` takes."""
 
+from typing import Any
+
 from rllib_parse.training.algorithms.a2c import A2C
 from rllib_parse.training.algorithms.dqn import DQN
 from rllib_parse.training.algorithms.hindsight import Hindsight
 from rllib_parse.training.algorithms.lols import LOLS, DAgger
 from rllib_parse.training.algorithms.ppo import PPO
+from rllib_parse.training.algorithms.restarts import Restarts
 from rllib_parse.training.algorithms.tabular import Tabular
 
-ALGORITHMS: dict[str, type] = {
+ALGORITHMS: dict[str, Any] = {
     "dqn": DQN,
     "ppo": PPO,
     "a2c": A2C,
@@ -15,4 +18,5 @@ ALGORITHMS: dict[str, type] = {
     "lols": LOLS,
     "dagger": DAgger,
     "hindsight": Hindsight,
+    "restarts": Restarts,
 }

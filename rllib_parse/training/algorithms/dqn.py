@@ -1,6 +1,6 @@
 """DQN. Only licensed actions are ever scored, so exploration, targets and loss are masked by construction."""
 
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rllib_parse.core.choices import best_choices
+from rllib_parse.core.options import option
 from rllib_parse.core.packed import Rows
 from rllib_parse.core.protocol import Trajectory
 from rllib_parse.models.groups import best_rows
@@ -19,10 +20,40 @@ from rllib_parse.training.engine.array_config import ArrayConfig
 from rllib_parse.training.engine.collector import Explore
 from rllib_parse.training.engine.experience import Fragment, Steps
 from rllib_parse.training.engine.learner import ArrayLearner, Minibatches
+from rllib_parse.training.engine.learning import ReturnOptions
+from rllib_parse.utils.public import public
 
 LOSSES: dict[str, Any] = {"huber": functional.huber_loss, "mse": functional.mse_loss}
 
 
+def _without_replay(options: Any) -> object:
+    return not options.replay_capacity and "with no replay"
+
+
+class DQNOptions(ReturnOptions):
+    defaults: ClassVar = {"envs_per_runner": 64, "rollout_length": 8, "batch_size": 256, "td_lambda": 0.5}
+
+    replay_capacity: int = option(50_000, "The steps kept for replay; 0 for none.", ge=0)
+    replay_ratio: float = option(
+        2.0, "Steps replayed for each step taken.", idle=_without_replay, sets="training_intensity", gt=0
+    )
+    learning_starts: int = option(
+        1000,
+        "Steps before the first update.",
+        idle=_without_replay,
+        sets="num_steps_sampled_before_learning_starts",
+        ge=0,
+    )
+    target_update: int = option(
+        2000, "Steps between target copies; 0 for no target.", sets="target_network_update_freq", ge=0
+    )
+    double_q: bool = option(True, "Use double Q-learning.")
+    td_loss: Literal["huber", "mse"] = option("huber", "The loss on the TD error.", sets="td_error_loss_fn")
+    final_epsilon: float = option(0.01, "The last exploration rate.", ge=0, le=1)
+    exploration_fraction: float = option(0.3, "The budget's share that ε falls over.", gt=0, le=1)
+
+
+@public
 class DQNLearner(ArrayLearner):
     def build(self) -> None:
         super().build()
@@ -55,22 +86,14 @@ class DQNLearner(ArrayLearner):
 
     @torch.no_grad()
     def targets(self, steps: Steps, action_values: Tensor) -> Tensor:
-        judged = self.target.eval()(steps.batch).candidates if self.target else action_values
-        best = best_rows(action_values if self.config.double_q else judged, steps.batch.candidates)
-        return steps.returns(judged[best], self.config.gamma, self.config.lambda_)
+        estimates = self.target.eval()(steps.batch).candidates if self.target else action_values
+        best = best_rows(action_values if self.config.double_q else estimates, steps.batch.candidates)
+        return steps.returns(estimates[best], self.config.gamma, self.config.lambda_)
 
 
+@public
 class DQNConfig(ArrayConfig):
-    """`replay_capacity=0` turns replay off, and `target_network_update_freq=0` the target network."""
-
-    def __init__(self, algo_class: type | None = None) -> None:
-        super().__init__(algo_class or DQN)
-        self.num_envs_per_env_runner, self.rollout_fragment_length = 64, 8
-        self.minibatch_size, self.training_intensity = 256, 2.0
-        self.replay_capacity, self.num_steps_sampled_before_learning_starts = 50_000, 1000
-        self.target_network_update_freq, self.double_q, self.td_error_loss_fn = 2000, True, "huber"
-        self.lambda_ = 0.5
-        self.final_epsilon, self.exploration_fraction = 0.01, 0.3
+    options_class, default_learner = DQNOptions, DQNLearner
 
     @property
     def learns_from_replay(self) -> bool:
@@ -90,14 +113,10 @@ class DQNConfig(ArrayConfig):
 
         return epsilon_greedy
 
-    def get_default_learner_class(self) -> type[ArrayLearner]:
-        return DQNLearner
 
-
+@public
 class DQN(ArrayAlgorithm):
-    @classmethod
-    def get_default_config(cls) -> ArrayConfig:
-        return DQNConfig(cls)
+    config_class = DQNConfig
 
     def setup(self, config: Any) -> None:
         super().setup(config)

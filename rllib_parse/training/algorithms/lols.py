@@ -3,50 +3,65 @@
 Runners label each state that they roll in to with its actions' costs, and learners fit the scores to those.
 """
 
+from typing import Any, ClassVar, Literal
+
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from rllib_parse.core.packed import Rows
+from rllib_parse.core.options import inherited, option
 from rllib_parse.core.protocol import PackedEnv
-from rllib_parse.models.groups import best_rows, group_sum, log_softmax
+from rllib_parse.models.groups import best_rows
 from rllib_parse.models.interface import Model
-from rllib_parse.training.algorithms.search_collector import RollIn, Search, SearchCollector
+from rllib_parse.training.algorithms.cost_losses import COST_LOSSES, CostOptions, Costs
+from rllib_parse.training.algorithms.roll_outs import RollIn, Search, SearchCollector
 from rllib_parse.training.engine.array_algorithm import ArrayAlgorithm
 from rllib_parse.training.engine.array_config import ArrayConfig
 from rllib_parse.training.engine.collector import Collector, Explore
 from rllib_parse.training.engine.experience import Steps
 from rllib_parse.training.engine.learner import ArrayLearner
-
-Costs = np.ndarray | Tensor  # By candidate. One that was not tried has NaN.
-SETTLED = -9.0  # A costly action that scores below this has next to no gradient, and is skipped.
-UNTRIED = -1e4
-
-
-def softmax_loss(scores: Tensor, costs: Costs, candidates: Rows[Tensor], free_weight: float) -> Tensor:
-    """The expected cost, and the log-loss of the free actions together, which never flattens out."""
-    cost = torch.as_tensor(costs).to(scores.device)
-    is_tried, is_free = ~cost.isnan(), (cost == 0).float()
-    chances = log_softmax(torch.where(is_tried, scores, UNTRIED), candidates).exp()
-    free = torch.where(group_sum(is_free, candidates) > 0, group_sum(chances * is_free, candidates) + 1e-8, 1)
-    return (chances * cost.nan_to_num()).sum() - free_weight * free.log().sum()
+from rllib_parse.training.engine.learning import ReturnOptions
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.public import public
 
 
-def logistic_loss(scores: Tensor, costs: Costs, _: Rows[Tensor], free_weight: float) -> Tensor:
-    """One against all: each score is the log-odds that its action is free, with errors weighed by cost."""
-    cost = torch.as_tensor(costs).to(scores.device)
-    is_counted = (cost == 0) | ((cost > 0) & (scores > SETTLED))
-    if scores.is_cpu:  # Few are counted. A GPU would have to be waited for, to learn how many.
-        rows = torch.from_numpy(np.flatnonzero(is_counted.numpy()))
-        scores, cost, is_counted = (one.index_select(0, rows) for one in (scores, cost, is_counted))
-    weights = torch.where(is_counted, torch.where(cost == 0, free_weight, cost), 0)
-    return (weights * functional.softplus(torch.where(cost == 0, -scores, scores))).sum()
+def _without_values(options: Any) -> object:
+    return not options.value_coeff and "with --value-coeff 0"
 
 
-COST_LOSSES = {"softmax": softmax_loss, "logistic": logistic_loss}
+class DAggerOptions(CostOptions, ReturnOptions):
+    defaults: ClassVar = {"lr": 5e-3, "rollout_length": 8, "td_lambda": 0.5}
+
+    gamma: float = inherited(ReturnOptions, "gamma", _without_values)
+    td_lambda: float = inherited(ReturnOptions, "td_lambda", _without_values)
+    value_coeff: float = option(0.0, "The weight of a value loss.", sets="vf_loss_coeff", ge=0)
+    reference: Literal["optimal", "suboptimal", "bad"] = option("optimal", "The policy to imitate.")
+    roll_in: Literal["reference", "learned"] = option("learned", "Who reaches the states.")
+    handover_fraction: float = option(
+        0.1,
+        "The budget's share over which a learned roll-in takes over.",
+        idle=lambda own: own.roll_in == "reference" and "with --roll-in reference",
+        ge=0,
+        le=1,
+    )
 
 
+class LOLSOptions(DAggerOptions):
+    defaults: ClassVar = {"rollout_length": 2, "handover_fraction": 0.0}
+
+    roll_out: Literal["reference", "mixture", "learned"] = option("mixture", "Who plays a tried action out.")
+    beta: float = option(
+        0.5,
+        "The reference's share of a mixture's roll-outs.",
+        idle=lambda own: own.roll_out != "mixture" and f"with --roll-out {own.roll_out}",
+        ge=0,
+        le=1,
+    )
+    roll_out_actions: int = option(4, "The most actions to try in a state.", ge=2)
+    roll_out_horizon: int = option(0, "The most steps of a roll-out; 0 for no limit.", ge=0)
+
+
+@public
 class SearchLearner(ArrayLearner):
     def loss(self, steps: Steps) -> Tensor:
         assert steps.costs is not None
@@ -68,15 +83,15 @@ class SearchLearner(ArrayLearner):
         return total / len(steps.state) + config.vf_loss_coeff * value_loss
 
 
+@public
 class DAggerConfig(ArrayConfig):
-    max_cost: float | None = None  # On the class, since the configurations of older checkpoints lack it.
+    options_class, default_learner = DAggerOptions, SearchLearner
 
-    def __init__(self, algo_class: type | None = None) -> None:
-        super().__init__(algo_class or DAgger)
-        self.num_envs_per_env_runner, self.rollout_fragment_length = 32, 8
-        self.lr, self.vf_loss_coeff, self.lambda_ = 5e-3, 0.0, 0.5
-        self.reference, self.roll_in, self.handover_fraction = "optimal", "learned", 0.1
-        self.cost_loss, self.free_weight = "softmax", 0.5
+    def check_fits(self, env: PackedEnv, model_kind: type) -> None:
+        if not (family := self.env_config["task"].family).has_oracle:
+            raise InputError(f"imitation needs an oracle, and the {family.name} environment has none")
+        if not self.env_config.get("oracle", True):
+            raise InputError("imitation needs an oracle, and with --no-oracle or on this track there is none")
 
     @property
     def search(self) -> Search:
@@ -93,16 +108,10 @@ class DAggerConfig(ArrayConfig):
     def explorer(self, progress: float) -> Explore:
         return RollIn(self.reference_share(progress))
 
-    def get_default_learner_class(self) -> type[ArrayLearner]:
-        return SearchLearner
 
-
+@public
 class LOLSConfig(DAggerConfig):
-    def __init__(self, algo_class: type | None = None) -> None:
-        super().__init__(algo_class or LOLS)
-        self.num_envs_per_env_runner, self.rollout_fragment_length = 32, 2
-        self.handover_fraction = 0.0
-        self.roll_out, self.beta, self.roll_out_actions, self.roll_out_horizon = "mixture", 0.5, 4, 0
+    options_class = LOLSOptions
 
     @property
     def search(self) -> Search:
@@ -110,13 +119,11 @@ class LOLSConfig(DAggerConfig):
         return Search(self.reference, True, beta, self.roll_out_actions, self.roll_out_horizon)
 
 
+@public
 class DAgger(ArrayAlgorithm):
-    @classmethod
-    def get_default_config(cls) -> ArrayConfig:
-        return DAggerConfig(cls)
+    config_class = DAggerConfig
 
 
+@public
 class LOLS(ArrayAlgorithm):
-    @classmethod
-    def get_default_config(cls) -> ArrayConfig:
-        return LOLSConfig(cls)
+    config_class = LOLSConfig

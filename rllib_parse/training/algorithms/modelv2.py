@@ -22,10 +22,12 @@ from rllib_parse.core.task import BaseTask
 from rllib_parse.models.interface import Model
 from rllib_parse.training.engine.module import model_of, module_spec, score_padded
 from rllib_parse.training.engine.stock import StockRunnerAlgorithm
+from rllib_parse.utils.public import public
 
 MODEL_NAME = "rllib_parse"
 
 
+@public
 class CandidateModelV2(TorchModelV2, nn.Module):
     """Its `custom_model_config` holds the `task` and any of its family's model options."""
 
@@ -74,6 +76,7 @@ class _ModelV2Algorithm(StockRunnerAlgorithm):
         return self.get_policy().model.model
 
 
+@public
 class ModelV2DQNConfig(dqn.DQNConfig, _OldStack):
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class or ModelV2DQN)
@@ -90,6 +93,7 @@ class ModelV2DQNConfig(dqn.DQNConfig, _OldStack):
         self.num_steps_sampled_before_learning_starts = 500
 
 
+@public
 class ModelV2DQN(_ModelV2Algorithm, dqn.DQN):
     @classmethod
     def get_default_config(cls) -> ModelV2DQNConfig:
@@ -100,6 +104,7 @@ class ModelV2DQN(_ModelV2Algorithm, dqn.DQN):
         return from_config(MultiAgentReplayBuffer, dict(config.replay_buffer_config))
 
 
+@public
 class ModelV2PPOConfig(ppo.PPOConfig, _OldStack):
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class or ModelV2PPO)
@@ -109,12 +114,14 @@ class ModelV2PPOConfig(ppo.PPOConfig, _OldStack):
         self.use_kl_loss, self.kl_coeff = False, 0.0
 
 
+@public
 class ModelV2PPO(_ModelV2Algorithm, ppo.PPO):
     @classmethod
     def get_default_config(cls) -> ModelV2PPOConfig:
         return ModelV2PPOConfig(cls)
 
 
+@public
 class A2CTorchPolicy(PPOTorchPolicy):
     def loss(self, model: Any, dist_class: Any, train_batch: SampleBatch) -> Tensor:
         distribution = dist_class(model(train_batch)[0], model)
@@ -136,6 +143,7 @@ class A2CTorchPolicy(PPOTorchPolicy):
         return total
 
 
+@public
 class ModelV2A2CConfig(ModelV2PPOConfig):
     """RLlib has no A2C. This is PPO's loop with one pass, in one batch, over the plain policy gradient."""
 
@@ -145,6 +153,7 @@ class ModelV2A2CConfig(ModelV2PPOConfig):
         self.min_sample_timesteps_per_iteration = 1024
 
 
+@public
 class ModelV2A2C(ModelV2PPO):
     @classmethod
     def get_default_config(cls) -> ModelV2A2CConfig:

@@ -1,18 +1,26 @@
 """PPO: several epochs of the clipped objective on each round of fresh experience."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from rllib_parse.core.options import option
 from rllib_parse.models.groups import log_softmax
 from rllib_parse.models.interface import RewardModel
-from rllib_parse.training.algorithms.a2c import A2CConfig, A2CLearner
-from rllib_parse.training.algorithms.searches import SearchesAlgorithm
-from rllib_parse.training.engine.array_config import ArrayConfig
+from rllib_parse.training.algorithms.a2c import A2C, A2CConfig, A2CLearner, A2COptions
 from rllib_parse.training.engine.experience import Steps, standardised, weighted_mean
 from rllib_parse.training.engine.learner import ArrayLearner, Minibatches
+from rllib_parse.training.engine.learning import LearningOptions
+from rllib_parse.utils.public import public
+
+
+class PPOOptions(A2COptions):
+    defaults: ClassVar = {"envs_per_runner": 32, "rollout_length": 16, "batch_size": 256}
+
+    epochs: int = option(3, "Passes over each round's steps.", sets="num_epochs", ge=1)
+    clip: float = option(0.2, "The clipping range.", sets="clip_param", gt=0)
 
 
 class OldPolicy(NamedTuple):
@@ -27,11 +35,9 @@ class OldPolicy(NamedTuple):
     importance: Tensor | None = None
 
 
+@public
 class PPOLearner(A2CLearner):
     def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
-        if self.phase.plan.is_greedy:
-            super().learn(minibatches, steps_sampled)
-            return
         batches = [Steps(fragments, self.env, self.model) for fragments in minibatches]
         old_policies = [self._old_policy(steps) for steps in batches]
         stream = np.random.default_rng(steps_sampled)
@@ -48,7 +54,9 @@ class PPOLearner(A2CLearner):
         importance = steps.importance(taken)
         returns = steps.returns(values, self.config.gamma, self.config.lambda_, importance)
         samples = self.config.samples
-        advantages = steps.over_peers(samples) if samples > 1 else standardised(returns - values[steps.state])
+        advantages = (
+            steps.leave_one_out(samples) if samples > 1 else standardised(returns - values[steps.state])
+        )
         return OldPolicy(taken, returns, advantages, importance)
 
     def clipped_loss(self, steps: Steps, before: OldPolicy) -> Tensor:
@@ -63,17 +71,12 @@ class PPOLearner(A2CLearner):
         return self.total_loss(steps, policy_loss, errors, log_probabilities, before.importance)
 
 
+@public
 class PPOConfig(A2CConfig):
-    def __init__(self, algo_class: type | None = None) -> None:
-        super().__init__(algo_class or PPO)
-        self.num_envs_per_env_runner, self.rollout_fragment_length = 32, 16
-        self.minibatch_size, self.num_epochs, self.clip_param = 256, 3, 0.2
-
-    def get_default_learner_class(self) -> type[ArrayLearner]:
-        return PPOLearner
+    options_class: ClassVar[type[LearningOptions]] = PPOOptions
+    default_learner: ClassVar[type[ArrayLearner]] = PPOLearner
 
 
-class PPO(SearchesAlgorithm):
-    @classmethod
-    def get_default_config(cls) -> ArrayConfig:
-        return PPOConfig(cls)
+@public
+class PPO(A2C):
+    config_class = PPOConfig

@@ -1,20 +1,30 @@
 """Tabular Q-learning: DQN's exploration and targets, over a look-up table."""
 
-from pathlib import Path
-from typing import Any
-
-from ray.rllib.core import DEFAULT_MODULE_ID
+from typing import Any, ClassVar, Literal
 
 from rllib_parse.core.common_options import TABLE
-from rllib_parse.models.policy import load_policy
+from rllib_parse.core.options import inherited
 from rllib_parse.models.table import Table
-from rllib_parse.models.weights import numpy_weights
-from rllib_parse.training.algorithms.dqn import DQN, DQNConfig, DQNLearner
-from rllib_parse.training.engine.array_config import ArrayConfig
+from rllib_parse.training.algorithms.dqn import DQN, DQNConfig, DQNLearner, DQNOptions
 from rllib_parse.training.engine.experience import Steps
-from rllib_parse.training.engine.learner import ArrayLearner, Minibatches
+from rllib_parse.training.engine.learner import Minibatches
+from rllib_parse.utils.public import public
 
 
+class TabularOptions(DQNOptions):
+    defaults: ClassVar = {
+        "lr": 0.1,
+        "rollout_length": 1,
+        "td_lambda": 0.0,
+        "replay_capacity": 0,
+        "target_update": 0,
+    }
+
+    grad_clip: float = inherited(DQNOptions, "grad_clip", lambda _: "with a look-up table")
+    td_loss: Literal["huber", "mse"] = inherited(DQNOptions, "td_loss", lambda _: "with a look-up table")
+
+
+@public
 class TabularLearner(DQNLearner):
     def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
         table, rate = self.model, self.get_optimizer().param_groups[0]["lr"]
@@ -27,11 +37,9 @@ class TabularLearner(DQNLearner):
                 table.entries[keys[taken]] = value + rate * (target - value)
 
 
+@public
 class TabularConfig(DQNConfig):
-    def __init__(self, algo_class: type | None = None) -> None:
-        super().__init__(algo_class or Tabular)
-        self.replay_capacity = self.target_network_update_freq = 0
-        self.rollout_fragment_length, self.lambda_, self.lr = 1, 0.0, 0.1
+    options_class, default_learner, fixed_encoder = TabularOptions, TabularLearner, TABLE
 
     @property
     def model_settings(self) -> dict[str, Any]:
@@ -48,17 +56,7 @@ class TabularConfig(DQNConfig):
         if self.average_fraction or self.weight_decay:
             self._value_error("a look-up table has no weights to average or decay")
 
-    def get_default_learner_class(self) -> type[ArrayLearner]:
-        return TabularLearner
 
-
+@public
 class Tabular(DQN):
-    @classmethod
-    def get_default_config(cls) -> ArrayConfig:
-        return TabularConfig(cls)
-
-    def _restore_ours(self, folder: Path) -> None:
-        """The first release's learner state has half of each key. The policy beside it has them whole."""
-        super()._restore_ours(folder)
-        table = numpy_weights(load_policy(folder).model)
-        self.set_weights({DEFAULT_MODULE_ID: {f"model.{name}": array for name, array in table.items()}})
+    config_class = TabularConfig

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from rllib_parse.utils.public import public
+
 
 @dataclass
 class Counters:
@@ -13,6 +15,7 @@ class Counters:
     validated: float = 0.0  # The progress at the last validation.
 
 
+@public
 class Budget(NamedTuple):
     """Schedules run over the budget, so they fit a run of any length."""
 

@@ -1,69 +1,80 @@
 """Reads a configuration: a user's YAML file, or a preset that ships with a family or with the package."""
 
 from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from rllib_parse.core.errors import InputError
+from rllib_parse import migrations
 from rllib_parse.core.family import Family
-from rllib_parse.core.files import StrPath, read_text
-from rllib_parse.core.options import nearest
+from rllib_parse.core.options import Options, combined, nearest
 from rllib_parse.core.registry import built_in_families, family_named
-from rllib_parse.core.yaml_files import parse_yaml, placed
-from rllib_parse.training.config.options import overridden, train_options
+from rllib_parse.training.config.options import TrainOptions, overridden
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import StrPath, read_text
+from rllib_parse.utils.yaml_files import parse_yaml
 
 SHARED_PRESETS = Path(__file__).parent / "presets"
 
 
-def presets(family: Family) -> dict[str, Path]:
-    """By name. The family's own come before the shared ones."""
-    folders = filter(None, (SHARED_PRESETS, family.presets))
-    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.yaml"))}
+def presets_of(family: Family) -> dict[str, Path]:
+    """By full name, such as `sparse/height5/best`. The family's own hide the shared ones."""
+    return {
+        path.relative_to(folder).with_suffix("").as_posix(): path
+        for folder in filter(None, (SHARED_PRESETS, family.presets))
+        for path in sorted(folder.rglob("*.yaml"), key=lambda one: (one.stem, len(one.parts), one))
+    }
 
 
-def read_config(config: StrPath, flags: Mapping[str, object] | None = None) -> dict[str, Any]:
-    """The checked contents of a file or a preset.
-
-    A file may end in `cases`: a list of further options, each for when its `when` agrees with the `flags`.
-    """
-    flags = flags or {}
-    path, family = _locate(config, family_named(flags.get("env")))
-    text = read_text(path, str(flags.get("encoding") or "") or None)
-    values = parse_yaml(text, str(path))
-    with placed(text, str(path)):
-        cases = values.pop("cases", None)
-        train_options({"env": family} | values)
-    return values if cases is None else overridden(values, _matching_case(cases, values, flags, config))
-
-
-def _locate(config: StrPath, family: Family) -> tuple[Path, Family]:
+def locate(config: StrPath, flags: Mapping[str, object]) -> tuple[Path, Family]:
     """The file, and the family that it is written for unless it says otherwise."""
+    family = family_named(flags.get("env"))
     if Path(config).is_file():
         return Path(config), family
-    for owner in (family, family_named()):
-        if path := presets(owner).get(str(config)):
-            return path, owner
-    near = nearest(config, presets(family))
-    raise InputError(f"{config}: no such file, nor a named configuration (the nearest is {near!r})")
+    # With no --env, a name that only one family has stands for that family too.
+    for owner in [family] if flags.get("env") else built_in_families():
+        own = presets_of(owner)
+        for folder in _folders(owner, flags):
+            if path := own.get(f"{folder}{config}"):
+                return path, owner
+    raise InputError(
+        f"{config}: no such file, nor a preset of --env {family.name} (the nearest is "
+        f"{nearest(config, presets_of(family))!r}). `rllib-parse presets` lists them"
+    )
 
 
-def _matching_case(
-    cases: object, values: dict[str, Any], flags: Mapping[str, object], config: StrPath
-) -> dict[str, Any]:
-    if not (
-        isinstance(cases, list)
-        and all(isinstance(c, dict) and isinstance(c.get("when"), dict) for c in cases)
-    ):
-        raise InputError(f"{config}: 'cases' must be a list, with a mapping under 'when' in each")
-    asked = train_options(overridden(values, flags))
-    for case in cases:
-        when = case["when"]
-        # A case that names no family may hold the options of this one, or of the default one.
-        is_own = "env" not in when and when.keys() <= type(asked).model_fields.keys()
-        wanted = train_options(overridden(values, {"env": asked.env} | when if is_own else when))
-        if all(getattr(asked, name, None) == getattr(wanted, name, None) for name in when):
-            return case["when"] | {name: value for name, value in case.items() if name != "when"}
-    others = [one for one in built_in_families() if one is not asked.family and str(config) in presets(one)]
-    offered = [*({"env": one.name} for one in others), *(case["when"] for case in cases)]
-    listed = "; ".join(", ".join(f"{name}={value}" for name, value in when.items()) for when in offered)
-    raise InputError(f"{config} has no case for these options. It has cases for {listed}")
+def _folders(family: Family, flags: Mapping[str, object]) -> list[str]:
+    """Where a preset for these flags may lie, the closest first: `sparse/height5/`, `sparse/`, and so on."""
+    track = family.track_named(flags.get("track"))
+    task = _known(family, {**(track.settings if track else {}), **flags})
+    names = []
+    for key in family.preset_keys:
+        value = getattr(task, key)
+        value = "+".join(value) if isinstance(value, tuple) else value
+        names.append([f"{key * isinstance(value, int)}{value}/", ""] if value else [""])
+    return ["".join(parts) for parts in product(*names)]
+
+
+def _known(family: Family, values: Mapping[str, object]) -> Options:
+    """Those of the values that can be checked without an encoder or an algorithm."""
+    group = combined(TrainOptions, family.task_options, family.episode_options)
+    own = {name: value for name, value in values.items() if name in group.model_fields}
+    return group.checked(own | {"encoder": own.get("encoder") or "", "env": family})
+
+
+def read_config(config: StrPath, flags: Mapping[str, object] = {}) -> dict[str, Any]:
+    """The contents of a file, or of the preset that the name stands for under these flags."""
+    path, family = locate(config, flags)
+    values = parse_yaml(read_text(path, str(flags.get("encoding") or "") or None), str(path))
+
+    def agrees(when: Mapping[str, object]) -> bool:
+        asked = overridden(values, flags)
+        own, wanted = (_known(family_named(one.get("env")), one) for one in (asked, overridden(asked, when)))
+        return own == wanted and all(asked.get(name) == when[name] for name in when.keys() - dict(own).keys())
+
+    values = migrations.configuration(path, migrations.without_cases(path, values, agrees, overridden))
+    return values if family is family_named(flags.get("env")) else {"env": family.name} | values
+
+
+def given_options(config: StrPath | None, flags: Mapping[str, object]) -> dict[str, Any]:
+    return overridden(read_config(config, flags) if config else {}, flags)

@@ -1,21 +1,20 @@
 """The one configuration behind `train`'s flags, its YAML files and the saved run."""
 
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import field_validator, model_validator
 
 from rllib_parse.core.common_options import ModelOptions
-from rllib_parse.core.errors import warn
-from rllib_parse.core.family import Family
-from rllib_parse.core.family_options import FamilyOptions, without_foreign
-from rllib_parse.core.options import Options, built_in_name, combined, option
-from rllib_parse.core.registry import family_named
+from rllib_parse.core.family_options import FamilyOptions
+from rllib_parse.core.options import Options, built_in_name, option
+from rllib_parse.core.registry import family_named, reference_to
 from rllib_parse.core.splits import CorpusOptions
-from rllib_parse.core.yaml_files import parse_yaml
 from rllib_parse.training.config.budget import DEFAULT_BUDGET, Budget
-from rllib_parse.training.config.learning import LearningOptions
+from rllib_parse.utils.errors import warn
+from rllib_parse.utils.yaml_files import parse_yaml
 
 
 class RunOptions(Options):
@@ -33,6 +32,7 @@ class RunOptions(Options):
     max_lag: int | None = option(
         None,
         "With --overlap: the most rounds that runners may be behind. By default 2 to 8.",
+        idle=lambda own: not own.overlap and "without --overlap",
         ge=1,
         le=64,
     )
@@ -42,7 +42,10 @@ class RunOptions(Options):
     gpus_per_learner: float | None = option(None, "By default 1 where there is a GPU, else 0.", ge=0, le=1)
     threads: int = option(1, "Torch threads for each learner.", ge=1)
     cpus: int | None = option(
-        None, "The CPUs that a local Ray may hand out. By default, the machine's.", ge=1
+        None,
+        "The CPUs that a local Ray may hand out. By default, the machine's.",
+        idle=lambda own: own.address and "with --address",
+        ge=1,
     )
     address: str | None = option(None, "Join this running Ray cluster, or 'auto'.")
 
@@ -51,13 +54,6 @@ class RunOptions(Options):
         if sum(limit is not None for limit in (self.steps, self.episodes, self.minutes)) > 1:
             raise ValueError("give only one of steps, episodes and minutes")
         return self
-
-    def idle_options(self) -> Iterator[tuple[str, str]]:
-        yield from super().idle_options()
-        if not self.overlap:
-            yield "max_lag", "without --overlap"
-        if self.address:
-            yield "cpus", "with --address"
 
     @property
     def wants_gpu(self) -> bool | None:
@@ -78,9 +74,7 @@ class RunOptions(Options):
 
 
 class AgentOptions(Options):
-    algo: str = option(
-        "dqn", "The algorithm: dqn, ppo, a2c, tabular, lols, dagger, hindsight, or module:Class."
-    )
+    algo: str = option("dqn", "dqn, ppo, a2c, dagger, lols, hindsight, tabular, restarts, or module:Class.")
     api_stack: Literal["rlmodule", "modelv2"] = option("rlmodule", "RLlib's current stack, or its older one.")
     seed: int = option(0, "The training seed.", ge=0, lt=2**31)
     train_step_limit: int = option(128, "Cut training episodes short here; 0 for never.", ge=0)
@@ -108,15 +102,8 @@ class AgentOptions(Options):
         return str(value) if isinstance(value, Path) else value
 
 
-class TrainOptions(RunOptions, LearningOptions, AgentOptions, ModelOptions, CorpusOptions, FamilyOptions):
-    """The options that every family has. `train_options` gives a subclass with one family's own."""
-
-    def idle_options(self) -> Iterator[tuple[str, str]]:
-        yield from super().idle_options()
-        if self.algo == "tabular":
-            yield from ((name, "with a look-up table") for name in self.family.model_options.model_fields)
-        if self.algo == "dqn" or (self.algo in ("dagger", "lols") and not self.value_coeff):
-            yield "detach_value", "where no values are learnt"
+class TrainOptions(RunOptions, AgentOptions, ModelOptions, CorpusOptions, FamilyOptions):
+    """The options of every run. `train_options` adds those of its family, encoder and algorithm."""
 
     @property
     def verdict(self) -> dict[str, Any] | None:
@@ -131,24 +118,17 @@ class TrainOptions(RunOptions, LearningOptions, AgentOptions, ModelOptions, Corp
         if (verdict := self.verdict) and not verdict["listed"]:
             warn(f"this is not listed under the {self.track} track: {'; '.join(verdict['departures'])}")
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return train_options, (self.model_dump(exclude_unset=True),)
-
-
-def options_class(family: Family) -> type[TrainOptions]:
-    return combined(TrainOptions, *family.option_groups)
-
-
-def train_options(values: Mapping[str, object] | None = None, /, **more: object) -> TrainOptions:
-    """Validates the options of `train`, for the family that `env` names."""
-    given = {**(values or {}), **more}
-    family = family_named(given.get("env"))
-    group = options_class(family)
-    own, track = without_foreign(family, given, group.model_fields), family.track_named(given.get("track"))
-    return group.checked({**family.defaults, **(overridden(track.defaults, own) if track else own)})
-
 
 def overridden(values: Mapping[str, object], changes: Mapping[str, object]) -> dict[str, Any]:
     """A budget among the changes replaces the old one, of whatever kind."""
     cleared = dict.fromkeys(Budget._fields) if any(changes.get(name) for name in Budget._fields) else {}
     return {**values, **cleared, **changes}
+
+
+def as_json(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Options that have not been validated yet, as a file can hold them."""
+    named = {"env": reference_to(family_named(given["env"]))} if given.get("env") else {}
+    plain = json.dumps(
+        {**given, **named}, default=lambda one: one.tolist() if hasattr(one, "tolist") else str(one)
+    )
+    return json.loads(plain)

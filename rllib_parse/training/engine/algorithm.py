@@ -12,10 +12,9 @@ from typing import Any
 from ray.rllib.algorithms.algorithm import Algorithm
 
 from rllib_parse.core.family import Family
-from rllib_parse.core.files import reading, write_text
 from rllib_parse.core.options import Options
 from rllib_parse.core.registry import family_named, reference_to
-from rllib_parse.evaluation.summary import summarise
+from rllib_parse.core.summary import summarise
 from rllib_parse.models.interface import Model
 from rllib_parse.models.policy import POLICY_FOLDER, Policy
 from rllib_parse.training.config.budget import DEFAULT_BUDGET, Budget, Counters
@@ -23,6 +22,7 @@ from rllib_parse.training.engine.checkpoints import read_from, written_to
 from rllib_parse.training.engine.devices import device_name
 from rllib_parse.training.engine.module import model_options_of
 from rllib_parse.training.engine.validation import BackgroundValidation, validation_results
+from rllib_parse.utils.files import reading, write_text
 
 COUNTERS_FILE = "counters.json"
 
@@ -107,7 +107,8 @@ class ParsingAlgorithm(Algorithm):
         self.count(result)
         self.clock()
         validated = self._validate_if_due()
-        train = summarise(self.ended_episodes)
+        # An episode in which a reference took steps says nothing of the agent.
+        train = summarise([episode for episode in self.ended_episodes if not episode.get("guided")])
         return {
             **result,
             **{name: getattr(self.counters, name) for name in ("steps", "episodes", "seconds")},

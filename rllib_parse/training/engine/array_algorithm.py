@@ -1,11 +1,13 @@
 """The array path: an Algorithm that moves whole arrays between RLlib's runner and learner groups.
 
-A new algorithm subclasses `ArrayConfig`, `ArrayLearner` and `ArrayAlgorithm`; see a2c.py.
+A new algorithm subclasses `LearningOptions`, `ArrayLearner`, `ArrayConfig` and `ArrayAlgorithm`; see a2c.py.
 """
 
+import json
 import math
+from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import ray
@@ -14,13 +16,16 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, EVALUATION_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
+from rllib_parse import migrations
 from rllib_parse.core.registry import make_packed
+from rllib_parse.core.run_files import POLICY_FOLDER, SETTINGS
+from rllib_parse.core.summary import summarise
 from rllib_parse.evaluation.agents import play_policy
-from rllib_parse.evaluation.summary import summarise
 from rllib_parse.models.interface import Model
+from rllib_parse.models.policy import load_policy
 from rllib_parse.models.weights import load_weights, numpy_weights
 from rllib_parse.training.engine.algorithm import ParsingAlgorithm
-from rllib_parse.training.engine.array_config import ArrayConfig as ArrayConfig
+from rllib_parse.training.engine.array_config import ArrayConfig
 from rllib_parse.training.engine.averaging import AveragedModel
 from rllib_parse.training.engine.collector import Rollout
 from rllib_parse.training.engine.experience import Fragment, split_evenly, step_count
@@ -29,6 +34,8 @@ from rllib_parse.training.engine.overlap import RoundQueue
 from rllib_parse.training.engine.runner import Report
 from rllib_parse.training.engine.shipping import Shipment
 from rllib_parse.training.engine.snapshots import resume_from, take_snapshots
+from rllib_parse.utils.files import reading
+from rllib_parse.utils.public import public
 
 
 def _usual_means(episodes: list[dict[str, float]]) -> dict[str, float]:
@@ -39,7 +46,19 @@ def _usual_means(episodes: list[dict[str, float]]) -> dict[str, float]:
     }
 
 
+@public
 class ArrayAlgorithm(ParsingAlgorithm):
+    config_class: ClassVar[type[ArrayConfig]] = ArrayConfig
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "config_class" in vars(cls) and "default_algorithm" not in vars(cls.config_class):
+            cls.config_class.default_algorithm = cls
+
+    @classmethod
+    def get_default_config(cls) -> ArrayConfig:
+        return cls.config_class(cls)
+
     def setup(self, config: Any) -> None:
         # Only the driver reads a corpus. Workers get the task inside the configuration.
         self.config = config = config.copy(copy_frozen=False)
@@ -199,6 +218,14 @@ class ArrayAlgorithm(ParsingAlgorithm):
     def _ask_learner(self, question: Any) -> Any:
         return next(iter(self.learner_group.foreach_learner(question, remote_actor_ids=[0]))).get()
 
+    def _restore_ours(self, folder: Path) -> None:
+        super()._restore_ours(folder)
+        with reading(folder / POLICY_FOLDER / SETTINGS) as data:
+            is_cut = migrations.has_cut_table_keys(json.loads(data))
+        if is_cut:
+            table = numpy_weights(load_policy(folder).model)
+            self.set_weights({DEFAULT_MODULE_ID: {f"model.{name}": array for name, array in table.items()}})
+
     def get_checkpointable_components(self) -> list[tuple[str, Any]]:
         return [
             (name, part)
@@ -217,6 +244,7 @@ class ArrayAlgorithm(ParsingAlgorithm):
         return state | {"stream": self.stream.bit_generator.state}
 
     def set_state(self, state: dict[str, Any]) -> None:
+        migrations.algorithm_state(state)
         self._queue.discard()
         super().set_state(state)
         self._weights_are_fetched = False

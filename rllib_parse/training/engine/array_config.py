@@ -1,37 +1,45 @@
 """The settings of the array path."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
-from rllib_parse.core.errors import InputError
 from rllib_parse.core.protocol import PackedEnv
 from rllib_parse.models.groups import sampled_choices
 from rllib_parse.models.interface import Model
 from rllib_parse.training.config.budget import DEFAULT_BUDGET
 from rllib_parse.training.engine.collector import Collector, Explore, OffPolicyCollector
 from rllib_parse.training.engine.devices import check_unshared
+from rllib_parse.training.engine.learner import ArrayLearner
+from rllib_parse.training.engine.learning import LearningOptions, ReturnOptions, attribute_of
 from rllib_parse.training.engine.module import CandidateModule
 from rllib_parse.training.engine.runner import ArrayEnvRunner
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.public import public
 
 
+@public
 class ArrayConfig(AlgorithmConfig):
-    """`training()` sets any of a subclass's attributes by name, as well as RLlib's."""
+    """Each field of `options_class` is an attribute, which `training()` sets by name as it does RLlib's."""
+
+    options_class: ClassVar[type[LearningOptions]] = ReturnOptions
+    default_learner: ClassVar[type[ArrayLearner]] = ArrayLearner
+    default_algorithm: ClassVar[type | None] = None  # The first whose `config_class` this is.
+    fixed_encoder: ClassVar[str | None] = None  # For an algorithm that can train no other.
 
     def __init__(self, algo_class: type | None = None) -> None:
-        super().__init__(algo_class=algo_class)
-        self.env_runner_cls = ArrayEnvRunner
-        self.num_env_runners, self.num_envs_per_env_runner, self.rollout_fragment_length = 0, 32, 16
+        super().__init__(algo_class=algo_class or self.default_algorithm)
+        for name, value in self.options_class.default_values().items():
+            setattr(self, attribute_of(self.options_class, name), value)
+        self.env_runner_cls, self.num_env_runners = ArrayEnvRunner, 0
         self.create_local_env_runner = True  # It stands in while no remote runner is healthy.
         self.env_runner_health_probe_timeout_s = 0.2
         self.sample_timeout_s = None
         self.merge_env_runner_states = self.broadcast_env_runner_states = False
         self._dont_auto_sync_env_runner_states = True
         self.torch_ddp_kwargs = {"find_unused_parameters": True}
-        self.lr, self.gamma, self.lambda_, self.grad_clip = 2e-3, 0.5, 0.0, 1.0
-        self.final_lr_fraction, self.average_fraction, self.weight_decay = 0.1, 0.0, 0.0
         self.budget, self.validations = DEFAULT_BUDGET, 10
         self.steps_per_iteration, self.torch_threads = 2048, 1
         self.overlap = False
@@ -57,6 +65,12 @@ class ArrayConfig(AlgorithmConfig):
         if not isinstance(self.lr, int | float):
             raise InputError("lr must be one number; final_lr_fraction sets how it falls over the budget")
         super().validate()
+
+    def check_fits(self, env: PackedEnv, model_kind: type) -> None:
+        """Raises an `InputError` if the algorithm cannot train such a model in this environment."""
+
+    def get_default_learner_class(self) -> type[ArrayLearner]:
+        return self.default_learner
 
     @property
     def allowed_lag(self) -> int:

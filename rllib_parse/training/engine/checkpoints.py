@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pyarrow import fs
 
-from rllib_parse.core.files import StrPath
+from rllib_parse.utils.files import StrPath
 
 
 def _located(path: StrPath, filesystem: fs.FileSystem | None) -> tuple[fs.FileSystem, str]:

@@ -16,10 +16,10 @@ import psutil
 import ray
 from ray._private import ray_constants
 
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import cache_folder
-from rllib_parse.core.interrupts import handling, interrupt, noting_stops
-from rllib_parse.core.progress import waiting
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import cache_folder
+from rllib_parse.utils.interrupts import handling, interrupt, noting_stops
+from rllib_parse.utils.progress import waiting
 
 QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
 LONGEST_TMPDIR = 24  # A socket's path holds 103 bytes, and Ray needs the rest.

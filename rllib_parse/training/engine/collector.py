@@ -41,7 +41,7 @@ class Collector:
                 kept.append(reward)
             ended = np.flatnonzero(statuses).tolist()
             fragments += [self.cut(slot, Status(statuses[slot]).terminated) for slot in ended]
-            episodes += [self.env.metrics(slot) for slot in ended]
+            episodes += [self.ended_metrics(slot) for slot in ended]
             self._restart(ended)
         if not whole_episodes:
             fragments += [self.cut(slot, False) for slot, kept in enumerate(self._rewards) if kept]
@@ -50,6 +50,9 @@ class Collector:
     def choose(self, explore: Explore) -> np.ndarray:
         scores, observations = self.actor.scores(self.slots)
         return explore(scores, observations.candidates, self.stream)
+
+    def ended_metrics(self, slot: int) -> dict[str, float]:
+        return self.env.metrics(slot)
 
     def cut(self, slot: int, terminated: bool) -> Fragment:
         """Hands over the slot's steps since its last fragment."""

@@ -2,7 +2,7 @@
 
 import torch
 
-from rllib_parse.core.errors import InputError
+from rllib_parse.utils.errors import InputError
 
 
 def device_name(device: torch.device) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from rllib_parse.core.hindsight import Lesson
+from rllib_parse.core.hindsight import LabelledState
 from rllib_parse.core.protocol import PackedEnv, Trajectory
 from rllib_parse.models.interface import Model, RewardModel
 from rllib_parse.models.transfer import upload
@@ -54,11 +54,11 @@ def standardised(values: Tensor) -> Tensor:
 
 
 class States:
-    """A minibatch of lessons, with their observations rebuilt. `costs` is [candidates]."""
+    """A minibatch of labelled states, with their observations rebuilt. `costs` is [candidates]."""
 
-    def __init__(self, lessons: Sequence[Lesson], env: PackedEnv, model: Model) -> None:
-        self.batch = model.tensors(env.replay([lesson.trajectory for lesson in lessons]))
-        costs = np.concatenate([lesson.costs for lesson in lessons])
+    def __init__(self, labelled: Sequence[LabelledState], env: PackedEnv, model: Model) -> None:
+        self.batch = model.tensors(env.replay([one.trajectory for one in labelled]))
+        costs = np.concatenate([one.costs for one in labelled])
         self.costs: Tensor = upload({"costs": costs}, model.device)["costs"]
 
 
@@ -114,7 +114,7 @@ class Steps:
             return None
         return (log_probabilities.detach() - self.behaviour_log_probabilities).clamp(max=0).exp()
 
-    def over_peers(self, samples: int) -> Tensor:
+    def leave_one_out(self, samples: int) -> Tensor:
         """[steps]: how far each step's episode beat the others of its example, standardised.
 
         The fragments must be whole episodes, with the `samples` of one example together.

@@ -11,17 +11,19 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from torch import Tensor
 
-from rllib_parse.core.errors import DivergedError
 from rllib_parse.core.registry import make_packed
 from rllib_parse.models.interface import Model, Scores
 from rllib_parse.models.transfer import download
 from rllib_parse.models.weights import load_weights, numpy_weights
 from rllib_parse.training.engine.experience import Fragment, States, Steps
 from rllib_parse.training.engine.module import PACKED
+from rllib_parse.utils.errors import DivergedError
+from rllib_parse.utils.public import public
 
 Minibatches = Sequence[Sequence[Fragment]]
 
 
+@public
 class ArrayLearner(TorchLearner):
     _reward_loss: Tensor | None = None  # A `RewardModel`'s own, from the last forward pass.
     progress = 0.0  # The share of the budget that had been used when the round began.

@@ -19,15 +19,16 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.utils.schedules.scheduler import Scheduler
 from torch import Tensor
 
+from rllib_parse import migrations
 from rllib_parse.core.common_options import ModelOptions
-from rllib_parse.core.errors import InputError
 from rllib_parse.core.family import Family
-from rllib_parse.core.family_options import without_foreign
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.task import BaseTask
-from rllib_parse.models.building import build_model
+from rllib_parse.models.building import build_model, encoder_name, model_options, model_options_class
 from rllib_parse.models.interface import Model, RewardModel
 from rllib_parse.models.weights import load_weights, numpy_weights
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.public import public
 
 Weights = dict[str, np.ndarray]
 PACKED = "packed"
@@ -42,15 +43,15 @@ def module_spec(
 ) -> RLModuleSpec:
     """For `config.rl_module(rl_module_spec=...)`. The keywords are the family's model options."""
     given = {"task": task, "word_vectors": word_vectors, "first_weights": first_weights}
-    group = task.family.model_options
-    own = model_options_of(given).model_dump() | without_foreign(task.family, options, group.model_fields)
-    return RLModuleSpec(CandidateModule, model_config=given | group.checked(own).model_dump())
+    own = model_options(task.family, options).model_dump()
+    return RLModuleSpec(CandidateModule, model_config=given | own)
 
 
 def model_options_of(model_config: dict[str, Any]) -> ModelOptions:
-    family = model_config["task"].family if model_config.get("task") else family_named()
-    given, group = {**family.defaults, **model_config}, family.model_options
-    return group.checked({name: given[name] for name in group.model_fields if name in given})
+    """RLlib puts settings of its own beside ours."""
+    family, model_config = model_config["task"].family, migrations.model_options(model_config, is_whole=False)
+    names = model_options_class(family, encoder_name(family, model_config)).model_fields
+    return model_options(family, {name: model_config[name] for name in names if name in model_config})
 
 
 def model_of(model_config: dict[str, Any]) -> Model:
@@ -77,6 +78,7 @@ def score_padded(
     ), values
 
 
+@public
 class CandidateModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI):
     def setup(self) -> None:
         self.model = model_of(self.model_config)

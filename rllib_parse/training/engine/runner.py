@@ -21,6 +21,7 @@ from rllib_parse.training.engine.callbacks import ReportingEnv, has_sampling_cal
 from rllib_parse.training.engine.collector import Collector, Rollout
 from rllib_parse.training.engine.module import model_of
 from rllib_parse.training.engine.shipping import Shipment
+from rllib_parse.utils.public import public
 
 
 class Report(NamedTuple):
@@ -29,6 +30,7 @@ class Report(NamedTuple):
     metrics: dict[str, Any] | None  # What callbacks have logged.
 
 
+@public
 class ArrayEnvRunner(EnvRunner):
     """Every call brings the weights and the schedule, so a restarted runner has nothing to restore."""
 

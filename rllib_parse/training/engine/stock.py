@@ -9,11 +9,12 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 
-from rllib_parse.core.errors import InputError
 from rllib_parse.models.interface import Model
 from rllib_parse.models.weights import load_weights
 from rllib_parse.training.engine.algorithm import ParsingAlgorithm
 from rllib_parse.training.engine.module import model_of
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.public import public
 
 # By the package of RLlib that an algorithm, or one of its bases, comes from.
 UNSUPPORTED = {
@@ -33,7 +34,8 @@ def check_supported(algorithm: type[Algorithm]) -> None:
             )
 
 
-class _KeepEpisodes(RLlibCallback):
+@public
+class KeepEpisodes(RLlibCallback):
     def on_episode_end(self, *, episode: Any, env_runner: Any = None, worker: Any = None, **_: Any) -> None:
         info = episode.last_info_for() if worker else episode.get_infos(-1)
         metrics = {name: value for name, value in info.items() if not isinstance(value, str)}
@@ -53,14 +55,15 @@ def _keep_faults(learner: Any) -> None:
     learner._learner_thread._update_method = guarded
 
 
+@public
 class StockRunnerAlgorithm(ParsingAlgorithm):
     def setup(self, config: Any) -> None:
         self.config = config = config.copy(copy_frozen=False)
         if config.callbacks_class is RLlibCallback:
-            config.callbacks(_KeepEpisodes)
+            config.callbacks(KeepEpisodes)
         elif config.enable_env_runner_and_connector_v2:
             own = config.callbacks_class
-            config.callbacks([*(own if isinstance(own, list) else [own]), _KeepEpisodes])
+            config.callbacks([*(own if isinstance(own, list) else [own]), KeepEpisodes])
         config.freeze()
         torch.set_num_threads(getattr(config, "torch_threads", torch.get_num_threads()))
         super().setup(config)
@@ -94,4 +97,4 @@ class StockRunnerAlgorithm(ParsingAlgorithm):
 def on_stock_runner(algorithm: type[Algorithm]) -> type[ParsingAlgorithm]:
     if issubclass(algorithm, ParsingAlgorithm):
         return algorithm
-    return type(algorithm.__name__, (StockRunnerAlgorithm, algorithm), {})
+    return type(algorithm.__name__, (StockRunnerAlgorithm, algorithm), {"__module__": "rllib_parse"})

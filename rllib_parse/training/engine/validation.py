@@ -7,8 +7,8 @@ import torch
 
 from rllib_parse.core.common_options import ModelOptions
 from rllib_parse.core.options import Options
+from rllib_parse.core.summary import summarise
 from rllib_parse.evaluation.agents import play_policy
-from rllib_parse.evaluation.summary import summarise
 from rllib_parse.models.policy import Policy
 from rllib_parse.models.weights import load_weights, numpy_weights
 from rllib_parse.training.engine.module import Weights, model_of

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rllib_parse.core.errors import InputError
 from rllib_parse.core.run_files import STAGES
-from rllib_parse.training.config.learning import LearningOptions
-from rllib_parse.training.config.options import TrainOptions, overridden, train_options
+from rllib_parse.training.config.options import TrainOptions, overridden
 from rllib_parse.training.runs.loading import open_policy
+from rllib_parse.training.runs.options import learning_group, train_options
+from rllib_parse.utils.errors import InputError
 
 
 def with_inherited_shape(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def stage_settings(options: TrainOptions, run: Path) -> list[dict[str, Any]]:
     for number, changes in enumerate(options.curriculum, 1):
         if fixed := {"curriculum", "init_from", *options.shaping} & changes.keys():
             raise InputError(f"stage {number} of the curriculum sets {fixed.pop()!r}, which only the run may")
-        dropped = {*LearningOptions.model_fields, "algo_options"} if "algo" in changes else set()
+        dropped = {*learning_group(options).model_fields, "algo_options"} if "algo" in changes else set()
         settings = overridden(options.model_dump(exclude={"curriculum", "track", *dropped}), changes)
         stages.append(settings | {"init_from": start})
         try:

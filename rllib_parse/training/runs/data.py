@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rllib_parse.core.abilities import ReadsWordVectors
 from rllib_parse.core.family import Family
 from rllib_parse.core.splits import SPLITS, Split
 from rllib_parse.core.task import BaseTask
@@ -21,8 +22,7 @@ class RunData(NamedTuple):
 
 def read_options(family: Family) -> set[str]:
     """The options that decide what is read."""
-    vectors = family.vector_options.model_fields.keys() - family.model_options.model_fields.keys()
-    return {*family.task_options.model_fields, *vectors, "env", "init_from"}
+    return {*family.task_options.model_fields, *family.vector_options.model_fields, "env", "init_from"}
 
 
 def run_data_key(options: TrainOptions) -> str:
@@ -43,6 +43,6 @@ def read_run_data(options: TrainOptions, task: BaseTask | None = None) -> RunDat
         task.indices(split)  # An empty split is an error now, not after training.
     return RunData(
         task,
-        family.read_word_vectors(task, options.part(family.vector_options)),
+        family.read_word_vectors(task, options) if isinstance(family, ReadsWordVectors) else None,
         open_policy(Path(options.init_from).expanduser()) if options.init_from else None,
     )

@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import SCRATCH, atomically, output_folder, write_text, writing
 from rllib_parse.core.run_files import (
     CONFIG,
     FORMAT_VERSION,
@@ -23,10 +21,12 @@ from rllib_parse.core.run_files import (
     stored_options,
 )
 from rllib_parse.core.task import BaseTask, read_task
-from rllib_parse.core.version import VERSION
-from rllib_parse.core.yaml_files import yaml_text
 from rllib_parse.training.config.files import read_config
-from rllib_parse.training.config.options import TrainOptions
+from rllib_parse.training.config.options import TrainOptions, as_json
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import SCRATCH, atomically, output_folder, write_text, writing
+from rllib_parse.utils.version import VERSION
+from rllib_parse.utils.yaml_files import yaml_text
 
 if TYPE_CHECKING:
     from rllib_parse.models.policy import Policy
@@ -64,12 +64,12 @@ class RunFolder:
 
     def request(self) -> dict[str, Any]:
         """The options of a run that was stopped while it started."""
-        return read_config(self.path / REQUEST) if (self.path / REQUEST).exists() else {}
+        return read_config(self.path / REQUEST) | {"address": None} if (self.path / REQUEST).exists() else {}
 
     @contextmanager
     def requesting(self, given: dict[str, Any]) -> Iterator[None]:
         """Keeps the options through the slow start, unless they prove to be at fault."""
-        write_text(self.path / REQUEST, yaml_text(given))
+        write_text(self.path / REQUEST, yaml_text(as_json(given)))
         try:
             yield
         except InputError as error:
@@ -89,7 +89,7 @@ class RunFolder:
 
     def options(self) -> dict[str, Any]:
         self.check_format()
-        stored_options(self.path)
+        stored_options(self.path)  # It refuses a file that was cut short.
         return read_config(self.path / CONFIG)
 
     def task(self) -> BaseTask:

@@ -1,12 +1,10 @@
 """Opens and evaluates whatever training has saved. Nothing here starts Ray, and only a pickle imports it."""
 
-import pickle
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rllib_parse.core.errors import InputError, warn
-from rllib_parse.core.files import StrPath, naming, reading
+from rllib_parse.core.abilities import ReadsAlignedFiles
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.run_files import POOLED, stored_options
 from rllib_parse.core.task import BaseTask, task_like
@@ -18,9 +16,11 @@ from rllib_parse.models.export import OtherCorpusError, with_corpus
 from rllib_parse.models.policy import Policy, find_policy, load_policy
 from rllib_parse.models.weights import load_weights
 from rllib_parse.training.runs.folder import FINAL_RUNS, RunFolder
+from rllib_parse.training.runs.pickles import CONSTRUCTOR, OLD_STACK_POLICY, OLD_STACK_STATE, unpickled
+from rllib_parse.utils.errors import InputError, warn
+from rllib_parse.utils.files import StrPath, naming
 
-CONSTRUCTOR, MODULE = "class_and_ctor_args.pkl", "learner_group/learner/rl_module/default_policy"
-OLD_STACK_STATE, OLD_STACK_POLICY = "algorithm_state.pkl", "policies/default_policy/policy_state.pkl"
+MODULE = "learner_group/learner/rl_module/default_policy"
 
 
 def evaluate(
@@ -55,7 +55,12 @@ def evaluate(
         return pooled_figures(read_result(folder / POOLED))
     folder = min((folder / FINAL_RUNS).glob("seed*"), default=folder)  # A sweep stands for its winner.
     policy, run = open_policy(folder, trust_pickle), RunFolder(folder)
-    options |= policy.task.family.test_set(source, reference) if source and reference else {}
+    if source and reference:
+        if not isinstance(owner := policy.task.family, ReadsAlignedFiles):
+            raise InputError(
+                f"--source and --reference do not apply to the {owner.name} environment. See --corpus"
+            )
+        options |= owner.test_set(source, reference)
     stored = stored_options(folder) if run.holds_run() else {}
     usual = stored.get("track") if split == "test" and not options else None
     if chosen := policy.task.family.track_named(track or usual):
@@ -104,18 +109,19 @@ def _unpickled_policy(folder: Path) -> Policy:
     from rllib_parse.training.engine.algorithm import episode_options_of
     from rllib_parse.training.engine.module import model_of, model_options_of
 
-    def unpickled(name: str) -> Any:
-        with reading(folder / name) as data:
-            return pickle.loads(data)
-
     with naming(folder):
         if (folder / OLD_STACK_POLICY).exists():
-            config, weights = unpickled(OLD_STACK_STATE)["config"], unpickled(OLD_STACK_POLICY)["weights"]
+            config, weights = (
+                unpickled(folder / OLD_STACK_STATE)["config"],
+                unpickled(folder / OLD_STACK_POLICY)["weights"],
+            )
             settings = config["model"]["custom_model_config"]
         else:
-            (config,), _ = unpickled(CONSTRUCTOR)["ctor_args_and_kwargs"]
-            settings = unpickled(f"{MODULE}/{CONSTRUCTOR}")["ctor_args_and_kwargs"][1]["model_config"]
-            weights = unpickled(f"{MODULE}/module_state.pkl")
+            (config,), _ = unpickled(folder / CONSTRUCTOR)["ctor_args_and_kwargs"]
+            settings = unpickled(folder / f"{MODULE}/{CONSTRUCTOR}")["ctor_args_and_kwargs"][1][
+                "model_config"
+            ]
+            weights = unpickled(folder / f"{MODULE}/module_state.pkl")
         model = model_of(settings)
         load_weights(model, weights, prefix="model.")
     episode_options = episode_options_of(config["env_config"], settings["task"].family)

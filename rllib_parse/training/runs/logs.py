@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rllib_parse.core.files import atomically, naming, writing
 from rllib_parse.core.metrics import Metrics
 from rllib_parse.core.run_files import EPISODES, METRICS
-from rllib_parse.evaluation.summary import NO_SCORES
+from rllib_parse.core.summary import NO_SCORES
+from rllib_parse.utils.files import atomically, naming, writing
 
 CURVE = "learning_curve.png"
 METRIC_COLUMNS = (

@@ -1,66 +1,72 @@
 """Builds a run's algorithm on Ray, trains it with checkpoints, and tests it."""
 
 import json
-import pickle
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from rllib_parse.core.files import json_text, naming, reading, write_text
-from rllib_parse.core.interrupts import Interrupted, noting_stops
+from rllib_parse.core.abilities import ChoosesOnValidation
 from rllib_parse.core.run_files import POLICY_FOLDER, RESULTS, SENTENCES
 from rllib_parse.evaluation.agents import evaluate_policy
 from rllib_parse.evaluation.elsewhere import evaluate_on_tests
 from rllib_parse.training.config.options import TrainOptions
 from rllib_parse.training.engine import cluster
 from rllib_parse.training.engine.algorithm import ParsingAlgorithm
-from rllib_parse.training.runs.build import algorithm_config, resolved
+from rllib_parse.training.runs.build import algorithm_config
 from rllib_parse.training.runs.data import RunData, wanted_splits
 from rllib_parse.training.runs.folder import RunFolder
 from rllib_parse.training.runs.logs import RunLogs
+from rllib_parse.training.runs.options import model_part
+from rllib_parse.training.runs.pickles import restore
 from rllib_parse.training.runs.resources import claim_resources
+from rllib_parse.utils.files import json_text, naming, write_text
+from rllib_parse.utils.interrupts import Interrupted, noting_stops
+from rllib_parse.utils.progress import say
 
 
 def learn_and_test(
-    folder: RunFolder, options: TrainOptions, materials: RunData, watcher: Callable[..., None] | None
+    folder: RunFolder,
+    options: TrainOptions,
+    materials: RunData,
+    watcher: Callable[..., None] | None,
+    trust_pickle: bool,
 ) -> dict[str, Any]:
-    with _started(folder, options, materials) as (algorithm, logs):
+    with _started(folder, options, materials, trust_pickle) as (algorithm, logs):
         _learn(algorithm, folder, logs, options.checkpoint_seconds, watcher)
         return _test_and_record(algorithm, folder, logs, wanted_splits(options)[-1], options)
 
 
 @contextmanager
 def _started(
-    folder: RunFolder, options: TrainOptions, materials: RunData
+    folder: RunFolder, options: TrainOptions, materials: RunData, trust_pickle: bool
 ) -> Iterator[tuple[ParsingAlgorithm, RunLogs]]:
     """The algorithm, built on a running Ray and restored from any checkpoint, and its logs."""
     with ExitStack() as stack:
         stack.enter_context(cluster.quiet_logs())
         checkpoints = folder.checkpoints()
         config = algorithm_config(options, *materials)
+        say(_plan_of(options, materials, checkpoints))
         stack.enter_context(cluster.local_ray(options.cpus, options.address))
         claim_resources(config, options)
         algorithm = config.build_algo()
         stack.callback(algorithm.stop)
         if checkpoints:
-            _restore(algorithm, checkpoints[-1])
-        folder.record(resolved(options, config), algorithm.policy())
+            with naming(checkpoints[-1]):
+                restore(algorithm, checkpoints[-1], trust_pickle)
+        folder.record(options, algorithm.policy())
         logs = RunLogs(folder.path, algorithm.counters.steps, options.family.metrics_on(options.track))
         stack.callback(logs.close)
         yield algorithm, logs
 
 
-def _restore(algorithm: ParsingAlgorithm, checkpoint: Path) -> None:
-    with naming(checkpoint):
-        try:
-            algorithm.load_checkpoint(str(checkpoint.resolve()))
-        except Exception:
-            for path in sorted(checkpoint.rglob("*state.pkl")):  # RLlib does not say which file failed.
-                with reading(path) as data:
-                    pickle.loads(data)
-            raise
+def _plan_of(options: TrainOptions, materials: RunData, checkpoints: list[Path]) -> str:
+    agent = model_part(options).describe(bool(getattr(options, "vectors", None)))
+    [budget] = [f"{limit:,} {unit}" for unit, limit in options.budget._asdict().items() if limit]
+    track = f" (track {options.track})" if options.track else ""
+    task = f"{materials.task.name}{track}, {materials.task.split_sizes()['train']:,} training sentences"
+    return f"{'Resuming' if checkpoints else 'Training'} {options.algo} with {agent} for {budget}: {task}"
 
 
 def _learn(
@@ -104,14 +110,15 @@ def _test_and_record(
         algorithm.policy(),
         options.family.track_named(options.track),
     )
-    if settled := options.family.settled_options(policy):
-        policy.episode_options = policy.episode_options.model_copy(update=settled)
+    family = options.family
+    if chosen := family.chosen_options(policy) if isinstance(family, ChoosesOnValidation) else {}:
+        policy.episode_options = policy.episode_options.model_copy(update=chosen)
         policy.save(folder.path / POLICY_FOLDER)
     if track and track.tests and options.test:
         results = evaluate_on_tests(policy, track)
     else:
         results = evaluate_policy(policy, split)
-    results.update(settled)
+    results.update(chosen)
     results.update({"track": options.verdict} if track else {})
     results["training"] = {
         "steps": counters.steps,

@@ -6,9 +6,10 @@ import ray
 import torch
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
-from rllib_parse.core.errors import InputError, InputWarning
+from rllib_parse.core.common_options import TABLE
 from rllib_parse.training.config.options import TrainOptions
 from rllib_parse.training.engine.cluster import check_resources
+from rllib_parse.utils.errors import InputError, InputWarning
 
 
 def claim_resources(config: AlgorithmConfig, options: TrainOptions) -> None:
@@ -23,7 +24,7 @@ def claim_resources(config: AlgorithmConfig, options: TrainOptions) -> None:
 def settled_gpus(options: TrainOptions) -> float:
     """The GPUs for each learner. One that was asked for must work, and one that was not is only a bonus."""
     wanted, learners = options.wants_gpu, options.learners
-    if wanted is False or (wanted is None and options.algo == "tabular"):  # A table stays on the host.
+    if wanted is False or (wanted is None and options.encoder == TABLE):  # A table stays on the host.
         return 0.0
     share, present = options.gpus_per_learner or 1.0, ray.cluster_resources().get("GPU", 0)
     if not learners and not torch.cuda.is_available():

@@ -1,18 +1,19 @@
 """Trains one run from start to finish, or on from its last checkpoint."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rllib_parse.core.errors import InputError, warn
-from rllib_parse.core.files import StrPath
-from rllib_parse.core.interrupts import Interrupted
-from rllib_parse.core.progress import waiting
-from rllib_parse.core.registry import built_in_names
+from rllib_parse.core.registry import family_named
 from rllib_parse.core.run_files import RESULTS
 from rllib_parse.training.config.files import read_config
-from rllib_parse.training.config.options import RunOptions, TrainOptions, overridden, train_options
+from rllib_parse.training.config.options import TrainOptions, overridden
 from rllib_parse.training.runs.folder import RunFolder, locked, new_run_path
+from rllib_parse.training.runs.pickles import check_checkpoint, check_stored_options
+from rllib_parse.utils.errors import InputError, warn
+from rllib_parse.utils.files import StrPath
+from rllib_parse.utils.interrupts import Interrupted
+from rllib_parse.utils.progress import waiting
 
 # Torch and Ray take seconds to import, so that waits until the folder is locked.
 if TYPE_CHECKING:
@@ -27,9 +28,10 @@ def train(
     *,
     out: StrPath | None = None,
     resume: bool = False,
+    trust_pickle: bool = False,
     watcher: Watcher | None = None,
     materials: "RunData | None" = None,
-    **flags: object,
+    **flags: Any,
 ) -> dict[str, Any]:
     """One run. The arguments are those of `rllib_parse.train`."""
     if resume and not out:
@@ -38,64 +40,78 @@ def train(
     if not (resume and folder.holds_run()):
         folder.check_free()  # Someone's own folder gets no lock file.
     with locked(folder.path):
-        if resume and folder.holds_run():
-            # The family decides what the other options mean.
-            given = _given(config, {"env": folder.options().get("env", built_in_names()[0])} | flags)
-            return _go_on(folder, resumed_options(folder, train_options(given), given), watcher)
+        has_run = resume and folder.holds_run()
+        earlier = folder.options() if has_run else folder.request() if resume else {}
+        context = {name: earlier[name] for name in _preset_keys(earlier)} | flags
+        given = overridden(read_config(config, context) if config else {}, flags)
+        if not trust_pickle:
+            check_stored_options(earlier, given, folder.path)
+        if has_run:
+            return _go_on(folder, earlier, given, watcher, trust_pickle)
         folder.check_free()
-        earlier = folder.request() if resume else {}
-        given = overridden(
-            earlier, _given(config, {name: earlier[name] for name in earlier.keys() & {"env"}} | flags)
-        )
-        options = train_options(given)
         if resume and not folder.is_begun():
             warn(f"{folder.path} holds no run to resume, so a new one starts")
-        with folder.requesting(options.model_dump(mode="json", include={"algo", *given})):
-            return _begin(folder, given, materials, watcher)
+        with folder.requesting(given := overridden(earlier, given)):
+            with waiting("Loading torch and RLlib"):
+                from rllib_parse.training.runs.curriculum import with_inherited_shape
+                from rllib_parse.training.runs.data import read_run_data
+                from rllib_parse.training.runs.options import blaming, train_options, warn_of_idle_options
+
+            given = with_inherited_shape(given)
+            with blaming(config, context):
+                options = train_options(given)
+            warn_of_idle_options(options)
+            options.warn_of_departures()
+            return _train(folder, options, materials or read_run_data(options), watcher, trust_pickle)
 
 
-def _given(config: StrPath | None, flags: dict[str, object]) -> dict[str, Any]:
-    return overridden(read_config(config, flags) if config else {}, flags)
+def _preset_keys(options: Mapping[str, Any]) -> list[str]:
+    """Those of the options that decide which file a preset's name stands for."""
+    names = "env", *family_named(options.get("env")).preset_keys
+    return [name for name in names if options.get(name)]
 
 
-def _begin(
-    folder: RunFolder, given: dict[str, Any], materials: "RunData | None", watcher: Watcher | None
+def _go_on(
+    folder: RunFolder,
+    stored: dict[str, Any],
+    given: dict[str, Any],
+    watcher: Watcher | None,
+    trust_pickle: bool,
 ) -> dict[str, Any]:
-    with waiting("Loading torch"):
-        from rllib_parse.training.runs.curriculum import with_inherited_shape
-        from rllib_parse.training.runs.data import read_run_data
-
-    options = train_options(with_inherited_shape(given))
-    options.warn_of_idle_options(options.family.defaults)
-    options.warn_of_departures()
-    return _train(folder, options, materials or read_run_data(options), watcher)
-
-
-def _go_on(folder: RunFolder, options: TrainOptions, watcher: Watcher | None) -> dict[str, Any]:
-    with waiting("Loading torch"):
+    for checkpoint in folder.checkpoints()[-1:]:  # Before Ray starts.
+        check_checkpoint(checkpoint, trust_pickle)
+    with waiting("Loading torch and RLlib"):
         from rllib_parse.training.runs.data import RunData, read_run_data
+        from rllib_parse.training.runs.options import resumed_settings, train_options
 
-    # A checkpoint's weights hold its word vectors, so their file is not needed again.
-    if folder.checkpoints():
-        return _train(folder, options, RunData(folder.task()), watcher)
-    return _train(
-        folder, options, read_run_data(options, folder.task() if folder.has_policy() else None), watcher
-    )
+    options = train_options(resumed_settings(stored, given, folder.path))
+    if folder.checkpoints():  # Its weights hold the word vectors, so their file is not needed again.
+        materials = RunData(folder.task())
+    else:
+        materials = read_run_data(options, folder.task() if folder.has_policy() else None)
+    return _train(folder, options, materials, watcher, trust_pickle)
 
 
 def _train(
-    folder: RunFolder, options: TrainOptions, materials: "RunData", watcher: Watcher | None
+    folder: RunFolder,
+    options: TrainOptions,
+    materials: "RunData",
+    watcher: Watcher | None,
+    trust_pickle: bool,
 ) -> dict[str, Any]:
-    with waiting("Loading RLlib"):
-        from rllib_parse.training.runs.loop import learn_and_test
+    from rllib_parse.training.runs.loop import learn_and_test
 
     if options.curriculum and not folder.checkpoints():
-        materials = materials._replace(start=_train_stages(folder, options, materials, watcher))
-    return learn_and_test(folder, options, materials, watcher)
+        materials = materials._replace(start=_train_stages(folder, options, materials, watcher, trust_pickle))
+    return learn_and_test(folder, options, materials, watcher, trust_pickle)
 
 
 def _train_stages(
-    folder: RunFolder, options: TrainOptions, materials: "RunData", watcher: Watcher | None
+    folder: RunFolder,
+    options: TrainOptions,
+    materials: "RunData",
+    watcher: Watcher | None,
+    trust_pickle: bool,
 ) -> "Policy":
     """Trains the stages that are not finished, and returns the last one's policy."""
     from rllib_parse.models.policy import load_policy
@@ -103,6 +119,7 @@ def _train_stages(
     from rllib_parse.training.runs.build import algorithm_config
     from rllib_parse.training.runs.curriculum import stage_folder, stage_settings
     from rllib_parse.training.runs.data import read_run_data
+    from rllib_parse.training.runs.options import train_options
 
     stages = stage_settings(options, folder.path)
     with quiet_logs():
@@ -115,24 +132,15 @@ def _train_stages(
                 stage = stage_folder(folder.path, number)
                 if not (stage / RESULTS).exists():
                     try:
-                        train(out=stage, resume=RunFolder(stage).is_begun(), watcher=watcher, **settings)
+                        train(
+                            out=stage,
+                            resume=RunFolder(stage).is_begun(),
+                            trust_pickle=trust_pickle,
+                            watcher=watcher,
+                            **settings,
+                        )
                     except Interrupted:
                         raise Interrupted(
                             f"Saved in stage {number}. Continue with --out {folder.path} --resume"
                         ) from None
     return load_policy(stage)
-
-
-def resumed_options(folder: RunFolder, options: TrainOptions, given: dict[str, Any]) -> TrainOptions:
-    stored = train_options(folder.options())
-    # The run that it starts from may have moved, and matters only until the first checkpoint.
-    free = {*RunOptions.model_fields, *["init_from"] * bool(stored.init_from)}
-    for name in [name for name in type(options).model_fields if name in given and name not in free]:
-        if getattr(options, name) not in (getattr(stored, name), None):
-            raise InputError(
-                f"{folder.path} was started with {name}={getattr(stored, name)!r}. On --resume only the "
-                "budget and the resources may change"
-            )
-    changes = {name: given[name] for name in given.keys() & free}
-    # The cluster that a run began on is seldom there to go back to.
-    return train_options(overridden(stored.model_dump() | {"address": None}, changes))

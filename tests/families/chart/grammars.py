@@ -4,7 +4,7 @@ import nltk
 from hypothesis import strategies as st
 
 from rllib_parse import Grammar
-from rllib_parse.families.chart.env.environment import ChartEnv
+from rllib_parse.families.chart.environment import ChartEnv
 
 HE_SIGHED = """
 S -> NP-SBJ VP

@@ -1,12 +1,12 @@
 import pytest
 
 import rllib_parse
+from rllib_parse.core.play import play
+from rllib_parse.core.summary import summarise
 from rllib_parse.corpora.tree import Tree
-from rllib_parse.evaluation.play import play
-from rllib_parse.evaluation.summary import summarise
+from rllib_parse.corpora.treebank.scores import METRICS
 from rllib_parse.families.chart import baselines
-from rllib_parse.families.chart.env.packed import PackedChartEnv
-from rllib_parse.families.chart.treebank.scores import METRICS
+from rllib_parse.families.chart.packed import PackedChartEnv
 from tests.families.chart.grammars import HE_SIGHED
 
 KEYS = ("trees", "rules", "max_rhs", "mean_edges", "mean_useful_edges", "optimal_steps", "optimal_return")

@@ -12,11 +12,8 @@ import yaml
 from ray.rllib.algorithms.ppo import PPOConfig
 
 import rllib_parse
-from rllib_parse.core.run_files import SHARED_IMPLIED_OPTIONS
-from rllib_parse.families.chart.family import CHART
-from rllib_parse.training.config.options import train_options
 from tests.families.dependency.treebanks import CONLLU
-from tests.paths import FORMAT_1, ROOT
+from tests.paths import ROOT
 
 ID = "rllib_parse/Dependency-v0"
 SMALL = {"env": "dependency", "hidden_size": 32, "validations": 0}
@@ -182,16 +179,6 @@ def test_a_parser_is_no_reader(cli, parser_run, tmp_path):
     assert (
         "does not read word by word" in cli("view", parser_run, "it fell", "--out", tmp_path / "a.html").err
     )
-
-
-def test_options_that_a_stored_run_lacks_are_implied_at_their_defaults():
-    stored = yaml.safe_load((FORMAT_1 / "cues/config.yaml").read_text())
-    defaults = train_options().model_dump(mode="json", exclude_none=True)
-    assert {name: value for name, value in defaults.items() if name not in stored} == {
-        "env": "chart",
-        **SHARED_IMPLIED_OPTIONS,
-        **CHART.implied_options,
-    }
 
 
 def test_a_ud_folder_keeps_its_split_and_the_wide_model_reads_morphology(ray_session, tmp_path):

@@ -8,7 +8,6 @@ import torch
 
 import rllib_parse
 from rllib_parse import InputError
-from rllib_parse.training.algorithms.a2c import A2CConfig
 
 pytestmark = pytest.mark.usefixtures("ray_session")
 SMALL = {"env": "latent", "algo": "a2c", "samples": 4, "hidden_size": 8, "lr": 0.02, "validations": 0}
@@ -54,7 +53,13 @@ def test_a_runs_classifier_rewards_the_gymnasium_environment(latent_run):
 
 
 def test_a_taught_parser_finds_the_given_trees_and_lends_them(first_words, tmp_path):
-    options = SMALL | {"trees": "supervised", "samples": 1, "settle_fraction": 1, "envs_per_runner": 32}
+    options = SMALL | {
+        "algo": "restarts",
+        "trees": "supervised",
+        "samples": 1,
+        "settle_fraction": 1,
+        "envs_per_runner": 32,
+    }
     assert rllib_parse.train(out=tmp_path / "run", episodes=3000, **options)["f1"] > 0.97
     (tmp_path / "own.csv").write_text("text,label\n[MAX 1 [SM 2 3 ] ],5\n")
     task = rllib_parse.load_task(
@@ -65,8 +70,14 @@ def test_a_taught_parser_finds_the_given_trees_and_lends_them(first_words, tmp_p
         rllib_parse.train(out=tmp_path / "none", **first_words | {"trees": "supervised"})
 
 
-def test_searches_begin_again_and_resume_and_settling_fixes_the_parser(tmp_path):
-    options = SMALL | {"algo": "ppo", "envs_per_runner": 16, "steps": 8000, "search_length": 12, "epochs": 1}
+def test_restarts_begin_again_and_resume_and_settling_fixes_the_parser(tmp_path):
+    options = SMALL | {
+        "algo": "restarts",
+        "envs_per_runner": 16,
+        "steps": 8000,
+        "search_length": 12,
+        "epochs": 1,
+    }
     options |= {"searches": 3, "search_fraction": 0.6, "settle_fraction": 0.4, "checkpoint_seconds": 1000}
     options |= {"algo_options": {"steps_per_iteration": 1}}
 
@@ -93,7 +104,7 @@ def test_it_learns_with_a_worker_and_overlap(first_words, tmp_path):
 
 
 def test_examples_grow_over_each_search_and_over_settling():
-    config = A2CConfig()
+    config = rllib_parse.RestartsConfig()
     config.samples, config.searches, config.search_fraction, config.search_length = 4, 2, 0.4, 20
     config.settle_fraction, config.settle_length = 0.5, 100
     longest = [config.phase(progress).plan.longest for progress in (0, 0.1999, 0.2, 0.45, 0.5, 1)]

@@ -4,8 +4,8 @@ import torch
 
 import rllib_parse
 from benchmarks.composing import PlayedTrees, at_random
-from rllib_parse.evaluation.play import play
-from rllib_parse.evaluation.summary import summarise
+from rllib_parse.core.play import play
+from rllib_parse.core.summary import summarise
 from rllib_parse.families.latent.composer import TreeLSTM, plan_of
 from rllib_parse.families.latent.options import LatentModelOptions, LatentOptions, Trees
 from rllib_parse.models.building import build_model
@@ -40,7 +40,7 @@ def test_acting_agrees_with_learning_and_only_an_end_is_rewarded(env, encoder, t
     first, second, third = at_random(env, 3)
     observations = env.replay([first, second._replace(choices=second.choices[:2]), third])
     batch = model.tensors(observations)
-    np.testing.assert_allclose(model.judge(observations)[0], model(batch).candidates.detach(), atol=1e-3)
+    np.testing.assert_allclose(model.infer(observations)[0], model(batch).candidates.detach(), atol=1e-3)
 
     def rewards(batch, *played):
         inputs = env.reward_inputs([one.example for one in played])

@@ -110,7 +110,7 @@ def test_words_are_answered_as_they_arrive(run):
 
 def test_a_run_and_its_export_need_no_cache(run, tmp_path, monkeypatch):
     export, wanted = rllib_parse.export(run, tmp_path / "export"), rllib_parse.evaluate(run)["return"]
-    monkeypatch.setattr("rllib_parse.core.stored.cache_folder", lambda: tmp_path / "empty")
+    monkeypatch.setattr("rllib_parse.utils.cache.cache_folder", lambda: tmp_path / "empty")
     monkeypatch.setattr("rllib_parse.families.translation.parts.fitting.fit", None)
     assert rllib_parse.translate(SINGS, run=export) == rllib_parse.translate(
         SINGS, run=shutil.copytree(run, tmp_path / "moved")

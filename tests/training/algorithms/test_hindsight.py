@@ -1,15 +1,14 @@
 """Learning from one's own episodes, with no oracle."""
 
-import numpy as np
 import pytest
 from torch.testing import assert_close
 
 import rllib_parse
-from rllib_parse import InputError, InputWarning
-from rllib_parse.families.chart.env import sentence
-from rllib_parse.families.chart.env.packed import PackedChartEnv
-from rllib_parse.training.config.options import train_options
+from rllib_parse import InputError
+from rllib_parse.families.chart import sentence
+from rllib_parse.families.chart.packed import PackedChartEnv
 from rllib_parse.training.runs.build import algorithm_config
+from rllib_parse.training.runs.options import train_options
 
 pytestmark = pytest.mark.usefixtures("ray_session")
 SMALL = {"algo": "hindsight", "encoder": "boundary", "hidden_size": 16, "validations": 0, "steps": 4096}
@@ -40,16 +39,7 @@ def test_it_learns_the_same_weights_with_reversed_rewards_and_a_broken_oracle(ta
 
 def test_its_episodes_outlast_the_step_limit(task):
     _, results = trained(task, train_step_limit=2, steps=2048)
-    assert results[-1]["train_steps"] > 5 and results[-1]["learning"]["lessons"] > 1000
-
-
-def test_it_hands_over_to_ppo_once_the_values_are_fitted(task):
-    policy, results = trained(task, steps=8192, ppo_fraction=0.2, rollout_length=32)
-    losses = [
-        result["learning"].keys() & {"chosen_cost", "value_loss", "clip_fraction"} for result in results
-    ]
-    assert losses[1] == {"chosen_cost"} and losses[2] == {"chosen_cost", "value_loss"}
-    assert "clip_fraction" in losses[3] and results[-1]["train_regret"] < 1.5 and policy.has_values
+    assert results[-1]["train_steps"] > 5 and results[-1]["learning"]["replay_steps"] > 1000
 
 
 def test_an_encoder_with_no_cues_learns_and_plays_another_grammar(tmp_path):
@@ -64,8 +54,8 @@ def test_what_it_cannot_use_is_refused_or_pointed_out(task):
         algorithm_config(
             train_options(env="dependency", algo="hindsight"), rllib_parse.load_task(env="dependency")
         )
-    for options, reason in (({"replay_capacity": 0}, "above 0"), ({"target": "gold"}, "any parse")):
+    for options, reason in (({"replay_capacity": 0}, "replay_capacity"), ({"target": "gold"}, "any parse")):
         with pytest.raises(InputError, match=reason):
             algorithm_config(train_options(SMALL | options), task)
-    with pytest.warns(InputWarning, match="--gamma has no effect without --ppo-fraction"):
-        assert np.isclose(algorithm_config(train_options(SMALL, gamma=0.3), task).gamma, 0.3)
+    with pytest.raises(InputError, match="'gamma' does not apply to hindsight"):
+        train_options(SMALL, gamma=0.3)

@@ -7,18 +7,18 @@ from ray import tune
 from torch.testing import assert_close
 
 import rllib_parse
-from rllib_parse.core.errors import DivergedError
 from rllib_parse.core.protocol import Trajectory
-from rllib_parse.paper import PAPER_ENCODERS
+from rllib_parse.experiments.paper import PAPER_ENCODERS
 from rllib_parse.training.algorithms.dqn import DQNConfig
 from rllib_parse.training.algorithms.ppo import PPO, PPOConfig
 from rllib_parse.training.algorithms.replay import Replay
 from rllib_parse.training.config.budget import Budget
 from rllib_parse.training.config.files import read_config
-from rllib_parse.training.config.options import train_options
 from rllib_parse.training.engine.experience import Fragment, Steps
 from rllib_parse.training.runs.build import algorithm_config
 from rllib_parse.training.runs.logs import read_rows
+from rllib_parse.training.runs.options import train_options
+from rllib_parse.utils.errors import DivergedError
 
 pytestmark = pytest.mark.usefixtures("ray_session")
 

@@ -7,12 +7,12 @@ from torch.testing import assert_close
 
 import rllib_parse
 from rllib_parse.core.packed import Rows
-from rllib_parse.families.chart.models.options import ChartModelOptions
 from rllib_parse.models.building import build_model
 from rllib_parse.training.algorithms.lols import COST_LOSSES
-from rllib_parse.training.algorithms.search_collector import RollIn, Search, SearchCollector
-from rllib_parse.training.config.options import train_options
+from rllib_parse.training.algorithms.roll_outs import RollIn, Search, SearchCollector
 from rllib_parse.training.runs.build import algorithm_config
+from rllib_parse.training.runs.options import train_options
+from tests.options import chart_options
 
 SMALL = {"encoder": "boundary", "hidden_size": 16, "validations": 0}
 
@@ -20,7 +20,7 @@ SMALL = {"encoder": "boundary", "hidden_size": 16, "validations": 0}
 def collected(task, search, reference_share=1.0, steps=12):
     env = rllib_parse.make_packed("rllib_parse/Chart-v0", task=task, step_limit=60)
     torch.manual_seed(0)
-    model = build_model(task, ChartModelOptions(hidden_size=4))
+    model = build_model(task, chart_options(hidden_size=4))
     collector = SearchCollector(env, model, 6, np.random.default_rng(0), search)
     return collector.collect(steps, RollIn(reference_share), whole_episodes=False)
 

@@ -11,9 +11,9 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 import rllib_parse
 from rllib_parse import InputError
 from rllib_parse.training.algorithms.catalogue import ALGORITHMS
-from rllib_parse.training.config.options import train_options
 from rllib_parse.training.runs.build import algorithm_config
 from rllib_parse.training.runs.logs import read_rows
+from rllib_parse.training.runs.options import train_options
 
 pytestmark = pytest.mark.usefixtures("ray_session")
 

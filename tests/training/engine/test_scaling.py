@@ -8,9 +8,9 @@ from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
 
 import rllib_parse
 from rllib_parse import InputError
-from rllib_parse.training.config.options import train_options
 from rllib_parse.training.engine.cluster import check_resources
 from rllib_parse.training.runs.build import algorithm_config
+from rllib_parse.training.runs.options import train_options
 
 pytestmark = pytest.mark.usefixtures("ray_session")
 

@@ -5,8 +5,7 @@ import torch
 
 import rllib_parse
 from rllib_parse.families.chart.models.catalogue import ENCODERS
-from rllib_parse.families.chart.models.options import ChartModelOptions
-from rllib_parse.models.building import build_model
+from rllib_parse.models.building import build_model, model_options
 from rllib_parse.models.policy import Actor
 
 CHART, DEPENDENCY = "rllib_parse/Height5-v0", "rllib_parse/Dependency-v0"
@@ -26,8 +25,8 @@ OWN_RUNNERS = {
     "ppo": (None, {"algo": "ppo", "batch_size": 8, "epochs": 2}),
     "lols": (None, {"algo": "lols", "train_step_limit": 6, "steps": 16, "rollout_length": 2}),
     "hindsight": (None, {"algo": "hindsight", "encoder": "messages", "batch_size": 8, "steps": 96}),
-    "peers": ("best", {"peers": True, "count_words": True, "rule_noise": 0.2}),
-    "deep-reader": ("reader", {"encoder": "deep-reader", "peek": 0.5}),
+    "peers": ("best", {"peers": True, "rule_dropout": 0.2}),
+    "deep-reader": ("reader", {"deep": True, "peek": 0.5}),
     "dependency": ("best", {"env": "dependency"}),
     "latent": (None, {"env": "latent", "algo": "a2c", "samples": 2, "steps": 96}),
     "reader": ("reader", {}),
@@ -66,7 +65,11 @@ class Trial:
         for slot in self.slots:
             self.env.reset(slot, self.env.examples[slot])
         torch.manual_seed(0)
-        options = ChartModelOptions(hidden_size=12, encoder=encoder, inputs=inputs)
+        given = {"encoder": "reader", "deep": True} if encoder == "deep-reader" else {"encoder": encoder}
+        options = model_options(
+            self.env.task.family,
+            given | {"hidden_size": 12} | ({"inputs": inputs} if inputs == "paper" else {}),
+        )
         self.model = build_model(self.env.task, options).to(device)
         actor = Actor(self.model.eval(), self.env, len(self.slots))
         for _ in range(5):

@@ -54,7 +54,7 @@ def train(preset, flags, out):
         return found["return"]
 
     with fake_gpu(), mock.patch.object(ArrayLearner, "descend", counted_descend):
-        with counting(ArrayLearner, "update") as updates, counting(Actor, "judge") as acts:
+        with counting(ArrayLearner, "update") as updates, counting(Actor, "infer") as acts:
             run(preset, validations=0, **flags)
         on_gpu = run(resume=True, steps=2 * steps)
     on_cpu = rllib_parse.evaluate(out, split="train")["return"]

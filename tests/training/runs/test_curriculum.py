@@ -7,16 +7,14 @@ from torch.testing import assert_close
 
 import rllib_parse
 from rllib_parse import Grammar, InputError, Task
-from rllib_parse.analysis.runs import find_runs
-from rllib_parse.families.chart.env.options import EpisodeOptions
-from rllib_parse.families.chart.models.options import ChartModelOptions
+from rllib_parse.experiments.runs import find_runs
+from rllib_parse.families.chart.options import EpisodeOptions
 from rllib_parse.models.building import build_model
 from rllib_parse.models.policy import Policy
 from rllib_parse.models.warm_start import carried_weights
 from rllib_parse.models.weights import load_weights, numpy_weights
-from rllib_parse.training.config.files import read_config
-from rllib_parse.training.config.options import train_options
 from tests.families.chart.grammars import HE_SIGHED
+from tests.options import chart_options
 
 SMALL = {"encoder": "boundary", "hidden_size": 8, "validations": 0}
 STAGES = [
@@ -38,7 +36,7 @@ def first_scores(model, grammar):
 
 @pytest.mark.parametrize("encoder", ["gru", "boundary", "reader"])
 def test_weights_are_carried_by_symbol(encoder):
-    options = ChartModelOptions(encoder=encoder, hidden_size=8)
+    options = chart_options(encoder=encoder, hidden_size=8)
     # The new symbols sort first, so that every index changes, and the sentence cannot use them.
     old, new = Grammar.from_text(HE_SIGHED), Grammar.from_text(HE_SIGHED + "A-X -> B B B B B\nB -> 'Ah'")
     source, target = build_model(Task(old), options), build_model(Task(new), options)
@@ -93,15 +91,3 @@ def test_a_bad_stage_is_refused_before_any_is_trained(tmp_path, stage, message):
     with pytest.raises(InputError, match=message):
         rllib_parse.train(out=tmp_path / "run", curriculum=[STAGES[0], stage], **SMALL)
     assert not (tmp_path / "run").exists()
-
-
-def test_a_configuration_has_a_case_for_each_height(tmp_path):
-    for name, heights in (("best", range(4, 9)), ("best-rewards", range(4, 7))):
-        found = [train_options(read_config(name, {"height": str(height)})) for height in heights]
-        assert [options.height for options in found] == list(heights)
-        assert {options.algo in ("lols", "dagger") for options in found} == {name == "best"}
-    with pytest.raises(InputError, match=r"cases for env=dependency; .*height=4; height=5"):
-        read_config("best", {"height": 9})
-    (tmp_path / "bad.yaml").write_text("cases: [{steps: 3}]")
-    with pytest.raises(InputError, match="under 'when'"):
-        read_config(tmp_path / "bad.yaml")

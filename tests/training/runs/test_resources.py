@@ -5,7 +5,7 @@ import torch
 
 import rllib_parse
 from rllib_parse import InputError
-from rllib_parse.core.errors import InputWarning
+from rllib_parse.utils.errors import InputWarning
 
 pytestmark = pytest.mark.usefixtures("ray_session")
 SMALL = {"algo": "a2c", "steps": 128, "hidden_size": 8}
@@ -72,7 +72,7 @@ def test_read_trains_its_reader_on_the_chosen_device(cli, tmp_path, monkeypatch)
     def train(config, device, **_):
         raise InputError(f"{config} would learn on {device}")
 
-    monkeypatch.setattr("rllib_parse.families.chart.reader.effort.has_standard_reader", lambda: False)
+    monkeypatch.setattr("rllib_parse.reading.opening.cache_folder", lambda: tmp_path)
     monkeypatch.setattr("rllib_parse.training.runs.run.train", train)
     assert (
         "searcher would learn on cpu" in cli("read", "examples/stimuli.csv", "--train", "--device", "cpu").err

@@ -20,10 +20,10 @@ def weights(run):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"algo": "dqn", "replay_ratio": 0.7},
+        {"algo": "dqn", "encoder": "gru", "replay_ratio": 0.7},
         {"algo": "dagger", "encoder": "boundary", "dropout": 0.2},
         {"algo": "ppo", "env": "dependency", "dropout": 0.2},
-        {"algo": "hindsight", "encoder": "boundary", "ppo_fraction": 0.2, "rollout_length": 32},
+        {"algo": "hindsight", "encoder": "boundary", "rollout_length": 32},
         pytest.param({"algo": "a2c", "env_runners": 1, "learners": 1}, marks=pytest.mark.thorough),
     ],
     ids=lambda settings: settings["algo"],

@@ -10,11 +10,10 @@ from filelock import FileLock
 
 import rllib_parse
 from rllib_parse import InputError, InputWarning
-from rllib_parse.core.registry import built_in_families
 from rllib_parse.corpora.sources import SAMPLE
-from rllib_parse.training.config.files import presets, read_config
-from rllib_parse.training.config.options import train_options
+from rllib_parse.training.config.files import read_config
 from rllib_parse.training.runs.logs import read_rows
+from rllib_parse.training.runs.options import train_options
 from tests.paths import FORMAT_1
 
 KEYS = ("episodes", "return", "steps", "optimal_return", "regret", "unfinished", "f1")
@@ -224,10 +223,3 @@ def test_scientific_notation_is_a_number(tmp_path):
     )
     options = train_options(read_config(tmp_path / "config.yaml"))
     assert (options.lr, options.steps, options.algo_options) == (0.001, 100_000, {"tau": 0.5})
-
-
-@pytest.mark.parametrize(
-    ("env", "name"), [(one.name, name) for one in built_in_families() for name in presets(one)]
-)
-def test_every_named_configuration_loads(env, name):
-    assert "algo" in read_config(name, {"env": env})

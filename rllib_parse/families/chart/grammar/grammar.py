@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rllib_parse.core.errors import InputError, warn
-from rllib_parse.core.files import StrPath, read_text
 from rllib_parse.corpora.shapes import ANY_SHAPE, shape_of
 from rllib_parse.corpora.tree import Tree
+from rllib_parse.corpora.treebank.factoring import REST
 from rllib_parse.families.chart.grammar.lexicon import open_lexicon
 from rllib_parse.families.chart.grammar.notation import Production, Symbol, read_notation
-from rllib_parse.families.chart.treebank.factoring import REST
+from rllib_parse.utils.errors import InputError, warn
+from rllib_parse.utils.files import StrPath, read_text
 
 if TYPE_CHECKING:
-    from rllib_parse.core.compiled import Record
+    from rllib_parse.utils.compiled import Record
 
 MAX_CATEGORIES = 5000
 ADDED_ROOT = "(root)"  # Joins several root labels. No treebank or grammar file can spell it.

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rllib_parse.core.errors import InputError
+from rllib_parse.utils.errors import InputError
 
 _ARROW = r"(?:--?|[\u2013\u2014])>|[\u2192\u27f6]"
 _ENDS = r"(?=[\s|#]|$)"

@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 from numba.experimental import structref
 
-from rllib_parse.core.compiled import INT, NONE, VECTOR, Record, compiled, record
+from rllib_parse.utils.compiled import INT, NONE, VECTOR, Record, compiled, record
 
 
 class TablesType(types.StructRef):

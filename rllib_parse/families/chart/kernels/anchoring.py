@@ -7,10 +7,10 @@ observation. `want` and `anchor` keep it up to date in a self-paced episode, one
 
 import numpy as np
 
-from rllib_parse.core.compiled import NONE, Record, borrowing, checked, inlined, pasted
 from rllib_parse.families.chart.grammar.tables import item_of
 from rllib_parse.families.chart.kernels.cue_rules import Rules
 from rllib_parse.families.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
+from rllib_parse.utils.compiled import NONE, Record, borrowing, checked, inlined, pasted
 
 # How a category is wanted at a position: not; only by an unanchored edge; as a left corner; itself.
 UNWANTED, LOOSELY, AS_CORNER, DIRECTLY = range(4)

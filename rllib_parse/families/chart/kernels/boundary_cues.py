@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rllib_parse.core.compiled import NONE, Record, borrowing, compiled, look_up, new_table, pasted, put
 from rllib_parse.families.chart.grammar.tables import item_of
 from rllib_parse.families.chart.kernels.anchoring import find_anchors
 from rllib_parse.families.chart.kernels.boundary_marks import boundary_marks as boundary_marks
@@ -43,6 +42,7 @@ from rllib_parse.families.chart.kernels.views import (
     WORDS_FROM,
     WORDS_TO,
 )
+from rllib_parse.utils.compiled import NONE, Record, borrowing, compiled, look_up, new_table, pasted, put
 
 # Each cue's group and number of values. A scan is cued as the start symbol over the words read.
 BOUNDARY_CUES = {

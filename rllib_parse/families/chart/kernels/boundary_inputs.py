@@ -6,7 +6,6 @@ The boundaries of all states stand in one run. `views` are from `host_views`.
 import numba
 import numpy as np
 
-from rllib_parse.core.compiled import NONE, SOURCE, TARGET, WEIGHT, Record, checked
 from rllib_parse.families.chart.grammar.tables import item_of
 from rllib_parse.families.chart.kernels.boundary_marks import AWAITED, ENDS_HERE, STARTS_HERE, UNDER_WAY
 from rllib_parse.families.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
@@ -19,6 +18,7 @@ from rllib_parse.families.chart.kernels.views import (
     WORDS_FROM,
     WORDS_TO,
 )
+from rllib_parse.utils.compiled import NONE, SOURCE, TARGET, WEIGHT, Record, checked
 
 # The table that boundaries are summed from has a row for each category in each of these groups: the four
 # marks, and the tags of the word before and the word after. Then come the four places.

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rllib_parse.core.compiled import NONE, Record, checked
 from rllib_parse.families.chart.grammar.tables import item_of
 from rllib_parse.families.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
 from rllib_parse.families.chart.kernels.views import EDGES_FROM, EDGES_TO, WORDS_FROM, WORDS_TO
+from rllib_parse.utils.compiled import NONE, Record, checked
 
 # What is marked at a boundary, by category.
 ENDS_HERE, STARTS_HERE, AWAITED, UNDER_WAY = range(4)

@@ -8,7 +8,24 @@ import numpy as np
 from numba import types
 from numba.experimental import structref
 
-from rllib_parse.core.compiled import (
+from rllib_parse.families.chart.grammar.tables import TABLES, item_of
+from rllib_parse.families.chart.kernels.anchoring import anchor, want
+from rllib_parse.families.chart.kernels.edges import (
+    CANDIDATE_COLUMNS,
+    CHILD,
+    COMPLETE,
+    DOT,
+    EDGE_COLUMNS,
+    END,
+    EXTENDS,
+    KIND,
+    PREDICT,
+    RULE,
+    SCAN,
+    START,
+    SYMBOL,
+)
+from rllib_parse.utils.compiled import (
     HASH_TABLE,
     INT,
     MATRIX,
@@ -26,23 +43,6 @@ from rllib_parse.core.compiled import (
     put,
     record,
     span_key,
-)
-from rllib_parse.families.chart.grammar.tables import TABLES, item_of
-from rllib_parse.families.chart.kernels.anchoring import anchor, want
-from rllib_parse.families.chart.kernels.edges import (
-    CANDIDATE_COLUMNS,
-    CHILD,
-    COMPLETE,
-    DOT,
-    EDGE_COLUMNS,
-    END,
-    EXTENDS,
-    KIND,
-    PREDICT,
-    RULE,
-    SCAN,
-    START,
-    SYMBOL,
 )
 
 EDGE_WIDTH, CANDIDATE_WIDTH = len(EDGE_COLUMNS), len(CANDIDATE_COLUMNS)

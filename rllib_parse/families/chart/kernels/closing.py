@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from rllib_parse.core.compiled import NONE, Record, checked
 from rllib_parse.families.chart.grammar.tables import item_of
 from rllib_parse.families.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
 from rllib_parse.families.chart.kernels.views import (
@@ -14,6 +13,7 @@ from rllib_parse.families.chart.kernels.views import (
     WORDS_FROM,
     WORDS_TO,
 )
+from rllib_parse.utils.compiled import NONE, Record, checked
 
 FAR = 1 << 30
 

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rllib_parse.core.compiled import NONE, borrowing, pasted
 from rllib_parse.families.chart.kernels.edges import (
     CANDIDATE_COLUMNS,
     DOT,
@@ -22,6 +21,7 @@ from rllib_parse.families.chart.kernels.views import (
     WORDS_FROM,
     WORDS_TO,
 )
+from rllib_parse.utils.compiled import NONE, borrowing, pasted
 
 
 class Rules(NamedTuple):

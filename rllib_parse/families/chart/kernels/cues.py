@@ -8,7 +8,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from rllib_parse.core.compiled import NONE, Record, checked, inlined, look_up, new_table, put
 from rllib_parse.families.chart.grammar.grammar import Grammar, closure
 from rllib_parse.families.chart.grammar.tables import item_of
 from rllib_parse.families.chart.kernels.anchoring import find_anchors
@@ -22,6 +21,7 @@ from rllib_parse.families.chart.kernels.views import (
     WORDS_FROM,
     WORDS_TO,
 )
+from rllib_parse.utils.compiled import NONE, Record, checked, inlined, look_up, new_table, put
 
 # Each cue's name and number of values. A scan is cued as the start symbol over the words read.
 CUES = {

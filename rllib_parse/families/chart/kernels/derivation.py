@@ -6,11 +6,11 @@ import numba
 import numpy as np
 from numba.experimental import structref
 
-from rllib_parse.core.compiled import NONE, Record, compiled
 from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.kernels.chart import new_chart
 from rllib_parse.families.chart.kernels.forest import CHILD, EXTENDS, FOREST, PARENT, Forest, mark_below
 from rllib_parse.families.chart.kernels.oracle import _costs
+from rllib_parse.utils.compiled import NONE, Record, compiled
 
 LARGE = 5_000  # Links. Below this, the oracle is quick enough with all the derivations to choose from.
 

@@ -12,7 +12,8 @@ import numpy as np
 from numba import types
 from numba.experimental import structref
 
-from rllib_parse.core.compiled import (
+from rllib_parse.families.chart.grammar.grammar import Grammar
+from rllib_parse.utils.compiled import (
     HASH_TABLE,
     INT,
     KEY,
@@ -29,8 +30,7 @@ from rllib_parse.core.compiled import (
     record,
     span_key,
 )
-from rllib_parse.core.errors import InputError
-from rllib_parse.families.chart.grammar.grammar import Grammar
+from rllib_parse.utils.errors import InputError
 
 MAX_FOREST = 5_000_000
 PARENT, EXTENDS, CHILD = range(3)  # The columns of `links`.

@@ -7,7 +7,6 @@ sentence, which any edge from the first word serves.
 
 import numpy as np
 
-from rllib_parse.core.compiled import NONE, Record, checked
 from rllib_parse.families.chart.grammar.tables import item_of
 from rllib_parse.families.chart.kernels.edges import DOT, END, KIND, PREDICT, RULE, SCAN, START, SYMBOL
 from rllib_parse.families.chart.kernels.views import (
@@ -18,6 +17,7 @@ from rllib_parse.families.chart.kernels.views import (
     WORDS_FROM,
     WORDS_TO,
 )
+from rllib_parse.utils.compiled import NONE, Record, checked
 
 # What an action does for the goal that it serves. BEGINS chooses a constituent, and is the manager's.
 LOOKS_AHEAD, READS, TAGS, BEGINS, EXTENDS, RESUMES = range(6)

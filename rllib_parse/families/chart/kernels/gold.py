@@ -7,7 +7,14 @@ import numpy as np
 from numba import types
 from numba.experimental import structref
 
-from rllib_parse.core.compiled import (
+from rllib_parse.corpora.tree import Tree
+from rllib_parse.corpora.treebank.factoring import collapsed, factored
+from rllib_parse.corpora.treebank.scores import f1
+from rllib_parse.families.chart.grammar.grammar import ADDED_ROOT, Grammar, Rule
+from rllib_parse.families.chart.kernels.chart import edge_key
+from rllib_parse.families.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
+from rllib_parse.families.chart.kernels.readout import LAST, tree_rows
+from rllib_parse.utils.compiled import (
     HASH_TABLE,
     MATRIX,
     NONE,
@@ -21,13 +28,6 @@ from rllib_parse.core.compiled import (
     put,
     record,
 )
-from rllib_parse.corpora.tree import Tree
-from rllib_parse.families.chart.grammar.grammar import ADDED_ROOT, Grammar, Rule
-from rllib_parse.families.chart.kernels.chart import edge_key
-from rllib_parse.families.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
-from rllib_parse.families.chart.kernels.readout import LAST, tree_rows
-from rllib_parse.families.chart.treebank.factoring import collapsed, factored
-from rllib_parse.families.chart.treebank.scores import f1
 
 BENEATH_EXTENDS, BENEATH_CHILD = range(2)
 _f1 = pasted(f1)

@@ -3,11 +3,11 @@
 import numba
 import numpy as np
 
-from rllib_parse.core.compiled import NONE, Record, compiled, look_up, new_table, put, span_key
 from rllib_parse.families.chart.kernels.chart import apply_choice, edge_key, new_chart
 from rllib_parse.families.chart.kernels.edges import DOT, END, RULE, START
 from rllib_parse.families.chart.kernels.forest import _prune
 from rllib_parse.families.chart.kernels.oracle import shortest_finish
+from rllib_parse.utils.compiled import NONE, Record, compiled, look_up, new_table, put, span_key
 
 WASTED_EDGE = 0.25  # What the paper charges for any edge. Its shaped rewards would be a hint.
 

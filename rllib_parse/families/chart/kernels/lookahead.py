@@ -9,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from rllib_parse.core.compiled import NONE, Record, checked, pasted
 from rllib_parse.families.chart.grammar.grammar import Grammar, Rule, closure
 from rllib_parse.families.chart.kernels.cue_rules import Rules
 from rllib_parse.families.chart.kernels.cues import corner_tables
+from rllib_parse.utils.compiled import NONE, Record, checked, pasted
 
 REACH = 61  # The furthest position back that a mask holds.
 UNREAD = 1 << (REACH + 1)

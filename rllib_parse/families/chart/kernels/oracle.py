@@ -6,10 +6,10 @@ derivation counts its actions exactly.
 
 import numpy as np
 
-from rllib_parse.core.compiled import NONE, Record, compiled, inlined, look_up
 from rllib_parse.families.chart.kernels.chart import edge_key
 from rllib_parse.families.chart.kernels.edges import KIND, SCAN
 from rllib_parse.families.chart.kernels.forest import CHILD, EXTENDS, PARENT, mark_below
+from rllib_parse.utils.compiled import NONE, Record, compiled, inlined, look_up
 
 UNREACHED = 1 << 40
 

@@ -5,7 +5,17 @@ import numpy as np
 from numba import types
 from numba.experimental import structref
 
-from rllib_parse.core.compiled import (
+from rllib_parse.core.packed import Packed, Rows
+from rllib_parse.families.chart.kernels.chart import (
+    CANDIDATE_WIDTH,
+    EDGE_WIDTH,
+    apply_choice,
+    new_chart,
+    write_scan,
+)
+from rllib_parse.families.chart.kernels.edges import CANDIDATE_COLUMNS, EDGE_COLUMNS
+from rllib_parse.families.chart.kernels.stepping import CANDIDATE_COUNT, EDGE_COUNT
+from rllib_parse.utils.compiled import (
     INT,
     MATRIX,
     VECTOR,
@@ -17,16 +27,6 @@ from rllib_parse.core.compiled import (
     inlined,
     record,
 )
-from rllib_parse.core.packed import Packed, Rows
-from rllib_parse.families.chart.kernels.chart import (
-    CANDIDATE_WIDTH,
-    EDGE_WIDTH,
-    apply_choice,
-    new_chart,
-    write_scan,
-)
-from rllib_parse.families.chart.kernels.edges import CANDIDATE_COLUMNS, EDGE_COLUMNS
-from rllib_parse.families.chart.kernels.stepping import CANDIDATE_COUNT, EDGE_COUNT
 
 STATE_COLUMNS = ("words", "edges", "end_seen")
 WORDS, EDGES, STATES = range(3)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rllib_parse.core.compiled import Record, borrowing, compiled, inlined
 from rllib_parse.families.chart.kernels.chart import write_scan
+from rllib_parse.utils.compiled import Record, borrowing, compiled, inlined
 
 
 @compiled

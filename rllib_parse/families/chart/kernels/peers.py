@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from rllib_parse.core.compiled import NONE, Record, checked
 from rllib_parse.families.chart.grammar.tables import item_of
 from rllib_parse.families.chart.kernels.edges import CHILD, DOT, END, RULE, START, SYMBOL
 from rllib_parse.families.chart.kernels.views import (
@@ -13,6 +12,7 @@ from rllib_parse.families.chart.kernels.views import (
     WORDS_FROM,
     WORDS_TO,
 )
+from rllib_parse.utils.compiled import NONE, Record, checked
 
 # A candidate joins three groups: those that offer its category at its start, those that need its next symbol
 # at its end, and those that use its child.

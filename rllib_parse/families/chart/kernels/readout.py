@@ -5,12 +5,12 @@ from typing import cast
 
 import numpy as np
 
-from rllib_parse.core.compiled import NONE, Record, borrowing, compiled
 from rllib_parse.corpora.tree import Tree
+from rllib_parse.corpora.treebank.factoring import spliced
 from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.grammar.tables import item_of
 from rllib_parse.families.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
-from rllib_parse.families.chart.treebank.factoring import spliced
+from rllib_parse.utils.compiled import NONE, Record, borrowing, compiled
 
 LAST = -1
 

@@ -7,7 +7,6 @@ the category that they build and what that wants next.
 
 import numpy as np
 
-from rllib_parse.core.compiled import NONE, Record, checked, inlined
 from rllib_parse.families.chart.grammar.tables import item_of
 from rllib_parse.families.chart.kernels.anchoring import AS_CORNER, find_anchors
 from rllib_parse.families.chart.kernels.edges import (
@@ -32,6 +31,7 @@ from rllib_parse.families.chart.kernels.views import (
     WORDS_FROM,
     WORDS_TO,
 )
+from rllib_parse.utils.compiled import NONE, Record, checked, inlined
 
 WINDOW = 7  # A site whose end is more words back than this has faded, and is not scored.
 LENGTHS = np.array([0, 1, 2, 3, 4, 5, 5, 6, 6, 6, 7, 7, 7, 7, 7, 8])  # Spans, by their words.

@@ -8,7 +8,13 @@ import numpy as np
 from numba import typed, types
 from numba.experimental import structref
 
-from rllib_parse.core.compiled import (
+from rllib_parse.core.protocol import Status
+from rllib_parse.families.chart.kernels.chart import CHART, apply_choice, new_chart
+from rllib_parse.families.chart.kernels.edges import COMPLETE, END, KIND, PREDICT, SCAN
+from rllib_parse.families.chart.kernels.forest import FOREST
+from rllib_parse.families.chart.kernels.gold import GOLD, gold_candidates, gold_f1, gold_finish, is_gold
+from rllib_parse.families.chart.kernels.oracle import is_useful, shortest_finish
+from rllib_parse.utils.compiled import (
     INT,
     MATRIX,
     NONE,
@@ -20,12 +26,6 @@ from rllib_parse.core.compiled import (
     inlined,
     record,
 )
-from rllib_parse.core.protocol import Status
-from rllib_parse.families.chart.kernels.chart import CHART, apply_choice, new_chart
-from rllib_parse.families.chart.kernels.edges import COMPLETE, END, KIND, PREDICT, SCAN
-from rllib_parse.families.chart.kernels.forest import FOREST
-from rllib_parse.families.chart.kernels.gold import GOLD, gold_candidates, gold_f1, gold_finish, is_gold
-from rllib_parse.families.chart.kernels.oracle import is_useful, shortest_finish
 
 RUNNING, PARSED, STUCK, STEP_LIMIT, CAPACITY = map(int, Status)
 NO_LIMIT = 1 << 62

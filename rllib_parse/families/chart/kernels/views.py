@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rllib_parse.core.compiled import checked
 from rllib_parse.core.packed import Packed
+from rllib_parse.utils.compiled import checked
 
 # The columns of `views`, [states, 7]: the first row and the one past the last, of each table.
 WORDS_FROM, WORDS_TO, EDGES_FROM, EDGES_TO, CANDIDATES_FROM, CANDIDATES_TO, END_SEEN = range(7)

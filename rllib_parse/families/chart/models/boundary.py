@@ -1,14 +1,16 @@
 """The boundary encoder: the chart at each boundary between words, and cues for each candidate."""
 
 from functools import cached_property
-from typing import cast
+from typing import Literal, cast, get_args
 
 import numpy as np
 import torch
+from pydantic import field_validator
 from torch import Tensor, nn
 
-from rllib_parse.core.errors import InputError
+from rllib_parse.core.options import option
 from rllib_parse.core.packed import Packed, offsets_of
+from rllib_parse.corpora.treebank.normalise import bare_category
 from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.kernels import boundary_inputs
 from rllib_parse.families.chart.kernels.boundary_cues import BOUNDARY_CUES, CUE_SIZES, boundary_cues
@@ -20,7 +22,6 @@ from rllib_parse.families.chart.models.encoder import GrammarEncoder
 from rllib_parse.families.chart.models.inputs import Inputs
 from rllib_parse.families.chart.models.options import ChartModelOptions
 from rllib_parse.families.chart.models.peers import Peers
-from rllib_parse.families.chart.treebank.normalise import bare_category
 from rllib_parse.models.features import weights
 from rllib_parse.models.fused import array_of, is_compiled
 from rllib_parse.models.interface import ArrayEncoding, Batch, Encoding, Term
@@ -35,9 +36,37 @@ from rllib_parse.models.layers import (
 from rllib_parse.models.memory import Memory
 from rllib_parse.models.transfer import Arrays, Preparing
 
+CueGroup = Literal["wanted", "lookahead", "known"]
+CUE_GROUPS = get_args(CueGroup)
 FIRST_VALUE = CUE_SIZES.cumsum() - CUE_SIZES
 LAYERS = 2  # Each lets a boundary see one further on both sides.
 LENGTHS = 16  # Any more words read count as the last of these.
+
+
+class BoundaryOptions(ChartModelOptions):
+    hidden_size: int = option(48, "The units of the encoder and of each head.", shapes=True, ge=1, le=8192)
+    without_cues: tuple[CueGroup, ...] = option(
+        (), "A group of cues to leave out: wanted, lookahead or known. Repeat for several."
+    )
+    rule_dropout: float = option(
+        0.0, "The share of rules whose symbols are hidden while learning.", ge=0, lt=1
+    )
+    peers: bool = option(
+        False,
+        "Let the candidates exchange messages, and tell the state how many words are read.",
+        shapes=True,
+    )
+    # No flag: a stored model may have the weights for that count without `peers`, or lack them with it.
+    stored_word_count: bool | None = option(None, "", shapes=True)
+
+    @field_validator("without_cues", mode="before")
+    @classmethod
+    def _one_group(cls, value: object) -> object:
+        return (value,) if isinstance(value, str) else value
+
+    @property
+    def has_cues(self) -> bool:
+        return set(self.without_cues) != set(CUE_GROUPS)
 
 
 class CategoryWeights(nn.Module):
@@ -76,12 +105,10 @@ class BoundaryEncoder(GrammarEncoder, Preparing):
     or a rule that training never saw from one that it did.
     """
 
-    is_portable = True
+    options_class, is_portable = BoundaryOptions, True
 
-    def __init__(self, grammar: Grammar, options: ChartModelOptions) -> None:
+    def __init__(self, grammar: Grammar, options: BoundaryOptions) -> None:
         super().__init__(grammar, options)
-        if options.inputs != "cues":
-            raise InputError("the boundary encoder has inputs of its own: leave out --inputs")
         size, self.grammar, self.dropout = options.hidden_size, grammar, options.dropout
         self.state_size, self.rule_dropout = 2 * size, options.rule_dropout
         self.corners, self.roles = corner_tables(grammar)[0], word_roles(grammar)
@@ -98,9 +125,10 @@ class BoundaryEncoder(GrammarEncoder, Preparing):
         self.ends = nn.Linear(size, 2 * size, bias=False)
         self.cue_hidden = weights(int(CUE_SIZES.sum()), 2 * size, scale=0.25)
         self.cue_output = weights(2 * size, size, scale=0.1)
-        self.rule_noise, self.peers = options.rule_noise, Peers(size) if options.peers else None
+        self.peers = Peers(size) if options.peers else None
+        counts_words = options.peers if options.stored_word_count is None else options.stored_word_count
         # Each word read adds a row, so that a length that training seldom met is like the one before.
-        self.lengths = weights(LENGTHS, 2 * size, scale=0) if options.count_words else None
+        self.lengths = weights(LENGTHS, 2 * size, scale=0) if counts_words else None
 
     @cached_property
     def _word_vectors(self) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
@@ -169,10 +197,6 @@ class BoundaryEncoder(GrammarEncoder, Preparing):
 
     def _disguised(self, forms: Tensor) -> Tensor:
         """A rare rule is only ever seen as a mistake, so its symbols must not have the last word."""
-        if self.rule_noise and self.training:
-            own = torch.arange(len(forms), device=forms.device)
-            is_swapped = torch.rand(len(forms), device=forms.device) < self.rule_noise
-            forms = forms.index_select(0, torch.where(is_swapped, torch.randint_like(own, len(forms)), own))
         if self.rule_dropout:
             forms = forms * dropout(forms.new_ones(len(forms), 1), self.rule_dropout, self.training)
         return forms

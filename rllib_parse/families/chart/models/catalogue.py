@@ -4,7 +4,6 @@ from rllib_parse.core.common_options import TABLE
 from rllib_parse.families.chart.models import recurrent
 from rllib_parse.families.chart.models.attention import AttentionEncoder
 from rllib_parse.families.chart.models.boundary import BoundaryEncoder
-from rllib_parse.families.chart.models.deep_reader import DeepReaderModel
 from rllib_parse.families.chart.models.hierarchy import Hierarchy
 from rllib_parse.families.chart.models.messages import MessageEncoder
 from rllib_parse.families.chart.models.reader import ReaderModel
@@ -22,6 +21,5 @@ ENCODERS: dict[str, type] = {
     "messages": MessageEncoder,
     "hierarchy": Hierarchy,
     "reader": ReaderModel,
-    "deep-reader": DeepReaderModel,
     TABLE: LookupTable,
 }

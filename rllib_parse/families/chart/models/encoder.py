@@ -1,7 +1,10 @@
 """The bases of chart encoders. Subclass `ChartEncoder`, or `GrammarEncoder` to shape the candidates too."""
 
+from typing import Literal
+
 from torch import Tensor
 
+from rllib_parse.core.options import inherited, option
 from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.models.cue_inputs import CueInputs
 from rllib_parse.families.chart.models.options import ChartModelOptions
@@ -12,6 +15,23 @@ from rllib_parse.models.memory import Memory
 INPUTS: dict[str, type[CueInputs | PaperInputs]] = {"cues": CueInputs, "paper": PaperInputs}
 
 
+class EdgeOptions(ChartModelOptions):
+    inputs: Literal["cues", "paper"] = option("cues", "How edges and actions become vectors.", shapes=True)
+    dropout: float = inherited(
+        ChartModelOptions, "dropout", lambda own: ":" not in own.encoder and f"with the encoder {own.encoder}"
+    )
+
+    @property
+    def has_cues(self) -> bool:
+        return self.inputs == "cues"
+
+    def describe(self, has_given_vectors: bool) -> str:
+        if self.has_cues:
+            return super().describe(has_given_vectors)
+        vectors = "given" if has_given_vectors else "seeded stand-in"
+        return f"{self.encoder} ({self.hidden_size} units, the paper's inputs, {vectors} word vectors)"
+
+
 class GrammarEncoder(Encoder):
     reads: type = Grammar
     state_flags = ("end_seen",)
@@ -20,9 +40,10 @@ class GrammarEncoder(Encoder):
 class ChartEncoder(GrammarEncoder):
     """An encoder that sums up the chart's edges, and leaves their features and the candidates' to us."""
 
+    options_class = EdgeOptions
     edge_size_factor = 1  # `summarise` gets vectors of this many times `hidden_size`.
 
-    def __init__(self, grammar: Grammar, options: ChartModelOptions) -> None:
+    def __init__(self, grammar: Grammar, options: EdgeOptions) -> None:
         super().__init__(grammar, options)
         self.is_portable = options.inputs == "cues"
         self.inputs = INPUTS[options.inputs](

@@ -9,8 +9,7 @@ from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.kernels.goals import BEGINS, LOOKS_AHEAD, RELATIONS, goal_inputs
 from rllib_parse.families.chart.kernels.hindsight import WASTED_EDGE
 from rllib_parse.families.chart.kernels.views import host_views
-from rllib_parse.families.chart.models.boundary import BoundaryEncoder, CategoryWeights
-from rllib_parse.families.chart.models.options import ChartModelOptions
+from rllib_parse.families.chart.models.boundary import BoundaryEncoder, BoundaryOptions, CategoryWeights
 from rllib_parse.models.features import weights
 from rllib_parse.models.fused import score_terms
 from rllib_parse.models.groups import group_max
@@ -24,9 +23,9 @@ class Hierarchy(CandidateScorer, GoalModel, Preparing):
     """Both read one boundary encoder, and see the goal. The manager scores the actions that begin a
     constituent or give a goal up, and the worker the rest. One softmax over all decides who acts."""
 
-    reads, is_portable = Grammar, True
+    options_class, reads, is_portable = BoundaryOptions, Grammar, True
 
-    def __init__(self, grammar: Grammar, options: ChartModelOptions) -> None:
+    def __init__(self, grammar: Grammar, options: BoundaryOptions) -> None:
         super().__init__(BoundaryEncoder(grammar, options), options)
         self.grammar, size = grammar, options.hidden_size
         self.goals = CategoryWeights(grammar, 2, size, scale=0.1)

@@ -10,17 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rllib_parse.core.compiled import NONE, SOURCE, TARGET
+from rllib_parse.core.options import inherited
 from rllib_parse.core.packed import Packed, offsets_of
 from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.kernels.boundary_inputs import AFTER, PLACES
 from rllib_parse.families.chart.kernels.edges import DOT, END, RULE, START
-from rllib_parse.families.chart.models.boundary import BoundaryEncoder
-from rllib_parse.families.chart.models.options import CUE_GROUPS, ChartModelOptions
+from rllib_parse.families.chart.models.boundary import CUE_GROUPS, BoundaryEncoder, BoundaryOptions, CueGroup
 from rllib_parse.models.features import weights
 from rllib_parse.models.interface import Term
 from rllib_parse.models.layers import dense_product, sparse_product
 from rllib_parse.models.transfer import Arrays
+from rllib_parse.utils.compiled import NONE, SOURCE, TARGET
 
 LATER = PLACES  # One more kind of mark than `boundary_entries` has: the tags of the words after the next.
 MARKS, CHANNELS, RELATIONS = LATER + 1, 8, 12
@@ -79,11 +79,23 @@ class Relations(nn.Module):
         return torch.tensordot(choice.softmax(1).square(), torch.cat([known, known.transpose(1, 2)]), 1)
 
 
+class MessageOptions(BoundaryOptions):
+    without_cues: tuple[CueGroup, ...] = inherited(
+        BoundaryOptions, "without_cues", lambda _: "with the encoder messages"
+    )
+
+    @property
+    def has_cues(self) -> bool:
+        return False
+
+
 class MessageEncoder(BoundaryEncoder):
     """The boundary encoder without its cues. In their place, a candidate asks of each of its symbols how
     the marks at a boundary are related to it."""
 
-    def __init__(self, grammar: Grammar, options: ChartModelOptions) -> None:
+    options_class = MessageOptions
+
+    def __init__(self, grammar: Grammar, options: MessageOptions) -> None:
         super().__init__(grammar, options.model_copy(update={"without_cues": CUE_GROUPS}))
         size, self.category_count = options.hidden_size, len(grammar.categories)
         self.relations = Relations(grammar)

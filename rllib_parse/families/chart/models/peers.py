@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rllib_parse.core.compiled import SOURCE, TARGET, WEIGHT, Record
 from rllib_parse.families.chart.kernels.peers import GROUPS, peer_groups
 from rllib_parse.models.features import weights, with_zero_row
 from rllib_parse.models.interface import Term
 from rllib_parse.models.layers import dense_product, sparse_product, summing_entries
 from rllib_parse.models.transfer import Arrays
+from rllib_parse.utils.compiled import SOURCE, TARGET, WEIGHT, Record
 
 CHANNELS = 4
 LOUDEST = 10  # The largest log-odds of a vote, so that their sums stay finite.

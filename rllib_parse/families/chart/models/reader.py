@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rllib_parse.core.options import option
 from rllib_parse.core.packed import Packed, Rows
 from rllib_parse.corpora.shapes import shape_of
 from rllib_parse.families.chart.grammar.grammar import Grammar
@@ -19,14 +20,19 @@ from rllib_parse.families.chart.models.site_layer import score_sites
 from rllib_parse.models.cells import GRUCell, schedule, unread_schedule
 from rllib_parse.models.features import weights
 from rllib_parse.models.interface import Batch, Model, Scores
-from rllib_parse.models.layers import dropout
+from rllib_parse.models.layers import dropout, sparse_product, summing_entries
 from rllib_parse.models.memory import Memory
 from rllib_parse.models.transfer import Arrays, derived, host_of, upload
 
-WORD_SIZE, CONTEXT_SIZE = 96, 128
+WORD_SIZES = {False: (96, 128), True: (128, 256)}  # By `deep`: those of a word's vector, and of the GRU.
 FIRST_ODDS = -4.0  # Nearly every candidate is wrong, so that is where their scores begin.
 CLOSING_ODDS, IMPATIENCE = -10.0, 0.12
 CUE_GAIN = 4.0  # A cue's score is one weight, which at Adam's pace would lag far behind the layers.
+
+
+class ReaderOptions(ChartModelOptions):
+    deep: bool = option(False, "Give it wider word vectors, and a second hidden layer.", shapes=True)
+    peek: float = option(0.0, "The share of states that see a word or two ahead while learning.", ge=0, lt=1)
 
 
 def _numbered(names: list) -> tuple[Tensor, tuple]:
@@ -60,14 +66,9 @@ class WordReader(nn.Module):
     parts: Tensor
     tags: Tensor
 
-    def __init__(
-        self,
-        grammar: Grammar,
-        options: ChartModelOptions,
-        word_size: int = WORD_SIZE,
-        context_size: int = CONTEXT_SIZE,
-    ) -> None:
+    def __init__(self, grammar: Grammar, options: ReaderOptions) -> None:
         super().__init__()
+        word_size, context_size = WORD_SIZES[options.deep]
         self.first_word, self.dropout = len(grammar.categories), options.dropout
         words = [*grammar.words, "<unknown>"]
         spelling, spellings = _numbered([word.lower() for word in words])
@@ -131,13 +132,12 @@ class WordReader(nn.Module):
 
 
 class ReaderModel(Model):
-    reads = Grammar
-    word_sizes = WORD_SIZE, CONTEXT_SIZE
+    options_class, reads = ReaderOptions, Grammar
 
-    def __init__(self, grammar: Grammar, options: ChartModelOptions) -> None:
+    def __init__(self, grammar: Grammar, options: ReaderOptions) -> None:
         super().__init__()
         self.grammar, size = grammar, options.hidden_size
-        self.words = WordReader(grammar, options, *self.word_sizes)
+        self.words = WordReader(grammar, options)
         self.peek = options.peek
         unary = [
             (lhs, *rhs) for lhs, rhs in grammar.rules if len(rhs) == 1 and rhs[0] < len(grammar.categories)
@@ -165,6 +165,7 @@ class ReaderModel(Model):
         self.outputs = weights(len(outcomes) + 1, size, scale=0.01)  # The last row gives a state's value.
         self.cues = weights(sites.CANDIDATE_CUES, scale=0)
         self.symbol_axes = {"features": (0, names), "outputs": (0, (*outcomes, "(value)"))}
+        self.second = nn.Linear(size, size) if options.deep else None
 
     def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
         if memory or self._peeks:
@@ -182,11 +183,20 @@ class ReaderModel(Model):
         return Scores(odds, scores[count:] if values else None)
 
     def score_pairs(self, words: Tensor, indices: Arrays) -> Tensor:
-        return score_sites(words, self.features, self.outputs, *indices.values())
+        if not self.second:
+            return score_sites(words, self.features, self.outputs, *indices.values())
+        own = indices["own"]
+        hidden = sparse_product(indices["words"], words, len(own))
+        hidden = (hidden + sparse_product(indices["features"], self.features, len(own))).relu_()
+        # Each site is the sum of its own row in the two layers.
+        return score_sites(hidden, self.second(hidden).relu_(), self.outputs / 2, own, own, indices["pairs"])
 
     def site_indices(self, words: np.ndarray, features: np.ndarray) -> dict[str, Any]:
         """The host's share of `score_pairs`."""
-        return {"words": words, "features": features}
+        if not self.second:
+            return {"words": words, "features": features}
+        own = np.arange(len(words))[:, None]
+        return {"words": summing_entries(words), "features": summing_entries(features), "own": own}
 
     @property
     def _peeks(self) -> bool:

@@ -6,8 +6,7 @@ from torch import Tensor
 
 from rllib_parse.core.packed import Packed
 from rllib_parse.families.chart.grammar.grammar import Grammar
-from rllib_parse.families.chart.models.encoder import ChartEncoder
-from rllib_parse.families.chart.models.options import ChartModelOptions
+from rllib_parse.families.chart.models.encoder import ChartEncoder, EdgeOptions
 from rllib_parse.models.cells import (
     Cell,
     ElmanCell,
@@ -31,7 +30,7 @@ class RecurrentEncoder(ChartEncoder):
     cell_class: type[Cell]
     directions = 1
 
-    def __init__(self, grammar: Grammar, options: ChartModelOptions) -> None:
+    def __init__(self, grammar: Grammar, options: EdgeOptions) -> None:
         self.edge_size_factor = self.directions * self.cell_class.gate_count
         super().__init__(grammar, options)
         self.size, self.state_size = options.hidden_size, self.directions * options.hidden_size

@@ -1,12 +1,10 @@
-# The best agent with no hand-made cues, chosen at height 5. The oracle teaches it.
+# The best agent with no hand-made cues, chosen at height 5. It imitates the oracle.
 algo: dagger
 encoder: messages
 hidden_size: 48
 peers: true
-count_words: true
 dropout: 0.2
 rule_dropout: 0.4
-rule_noise: 0.2
 weight_decay: 0.1
 free_weight: 0.6
 rollout_length: 4

@@ -1,5 +1,6 @@
 # The paper's actor-critic: one-step updates, and a value loss that trains only the value head.
 algo: a2c
+encoder: gru
 inputs: paper
 hidden_size: 256
 detach_value: true

@@ -1,5 +1,6 @@
 # The paper's DQN: one-step semi-gradient TD with squared error, no replay and no target network.
 algo: dqn
+encoder: gru
 inputs: paper
 hidden_size: 256
 lr: 0.001

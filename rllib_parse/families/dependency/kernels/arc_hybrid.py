@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rllib_parse.core.compiled import NONE, inlined
+from rllib_parse.utils.compiled import NONE, inlined
 
 SHIFT, LEFT, RIGHT, FIRST_LABEL = range(4)
 ROOT = 0

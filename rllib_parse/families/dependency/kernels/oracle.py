@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rllib_parse.core.compiled import NONE, compiled, inlined
 from rllib_parse.families.dependency.kernels.arc_hybrid import ROOT, Parser, Words
+from rllib_parse.utils.compiled import NONE, compiled, inlined
 
 IMPOSSIBLE = -(10**6)
 

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rllib_parse.core.compiled import NONE, checked, compiled, copy_rows, inlined
 from rllib_parse.core.protocol import Status
 from rllib_parse.families.dependency.kernels import arc_hybrid as system
 from rllib_parse.families.dependency.kernels.arc_hybrid import (
@@ -17,6 +16,7 @@ from rllib_parse.families.dependency.kernels.arc_hybrid import (
     Words,
 )
 from rllib_parse.families.dependency.kernels.oracle import attainable
+from rllib_parse.utils.compiled import NONE, checked, compiled, copy_rows, inlined
 
 RUNNING, PARSED, STEP_LIMIT = map(int, (Status.RUNNING, Status.PARSED, Status.STEP_LIMIT))
 # A parser, with what its episode has to remember. `moves` are the steps that were not masked.

@@ -5,10 +5,10 @@ from collections.abc import Callable, Container, Iterator
 from itertools import islice
 from statistics import median
 
-from rllib_parse.core.files import read_text
-from rllib_parse.core.progress import waiting
 from rllib_parse.corpora.downloads import fetch_corpus
 from rllib_parse.families.latent.corpus.example import REDUCED, SHIFTED, LabelledText, from_brackets
+from rllib_parse.utils.files import read_text
+from rllib_parse.utils.progress import waiting
 
 OPERATORS: tuple[tuple[str, Callable[[list[int]], int]], ...] = (
     ("[MIN", min),

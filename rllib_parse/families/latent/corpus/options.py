@@ -1,6 +1,6 @@
 """The options that choose a task's labelled texts."""
 
-from collections.abc import Iterator
+from typing import ClassVar
 
 from pydantic import field_validator
 
@@ -9,7 +9,13 @@ from rllib_parse.core.splits import CorpusOptions
 
 
 class LatentTaskOptions(CorpusOptions):
-    classes: int = option(2, "For sst: 2, without the neutral sentences, or 5.")
+    follows: ClassVar = {"trees_from": "corpus"}
+
+    classes: int = option(
+        2,
+        "For sst: 2, without the neutral sentences, or 5.",
+        idle=lambda own: "sst" not in own.corpus and "without --corpus sst",
+    )
     label_column: str = option("label", "For a table: the column of labels.")
     text_column: tuple[str, ...] = option(
         (), "For a table: the column of texts. Repeat for a pair.", max_length=2
@@ -33,8 +39,3 @@ class LatentTaskOptions(CorpusOptions):
     @classmethod
     def _run_as_text(cls, value: object) -> object:
         return value and str(value)
-
-    def idle_options(self) -> Iterator[tuple[str, str]]:
-        yield from super().idle_options()
-        if "sst" not in self.corpus:
-            yield "classes", "without --corpus sst"

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from rllib_parse.core.errors import InputError, warn
-from rllib_parse.core.progress import waiting
 from rllib_parse.corpora.sources import files_at
 from rllib_parse.families.latent.corpus import stanford
 from rllib_parse.families.latent.corpus.example import LabelledText
 from rllib_parse.families.latent.corpus.listops import GENERATED, read_listops
 from rllib_parse.families.latent.corpus.options import LatentTaskOptions
 from rllib_parse.families.latent.corpus.tables import TABLES, read_table
+from rllib_parse.utils.errors import InputError, warn
+from rllib_parse.utils.progress import waiting
 
 NAMES = (*GENERATED, "sst", "snli")
 

@@ -5,8 +5,6 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.files import decode, read_text
 from rllib_parse.corpora.brackets import read_treebank
 from rllib_parse.corpora.downloads import fetch_corpus
 from rllib_parse.corpora.tree import Tree
@@ -17,6 +15,8 @@ from rllib_parse.families.latent.corpus.example import (
     from_brackets,
     tokenised,
 )
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import decode, read_text
 
 FILES = {"train": "train", "validation": "dev", "test": "test"}
 SENTIMENTS = {

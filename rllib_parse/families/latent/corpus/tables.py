@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from rllib_parse.core.errors import InputError
 from rllib_parse.corpora.sheets import USUAL_NAMES, read_sheet
 from rllib_parse.families.latent.corpus.example import LabelledText, tokenised
 from rllib_parse.families.latent.corpus.options import LatentTaskOptions
+from rllib_parse.utils.errors import InputError
 
 TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".txt")
 PAIR_NAMES = (("premise", "hypothesis"), ("sentence1", "sentence2"), ("text1", "text2"))

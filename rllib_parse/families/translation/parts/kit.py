@@ -9,11 +9,11 @@ from typing import Any, Self
 import torch
 from torch import nn
 
-from rllib_parse.core.stored import remembered
 from rllib_parse.families.translation.parts import fitting
 from rllib_parse.families.translation.parts.alignment import Pair
 from rllib_parse.families.translation.parts.networks import Guesser, Spelling, Translator
 from rllib_parse.models.fitting import load_weights_text, weights_text
+from rllib_parse.utils.cache import remembered
 
 
 def _new_networks(lists: dict[str, Any], with_translator: bool) -> nn.ModuleDict:

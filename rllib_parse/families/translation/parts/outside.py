@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import cast
 
-from rllib_parse.core.errors import InputError
-from rllib_parse.core.extras import pretrained
 from rllib_parse.core.outside_code import imported
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.extras import pretrained
 
 Translate = Callable[[list[str]], list[str]]
 

@@ -1,4 +1,3 @@
-# A first run: about half a minute on one core, on the sample corpus.
+# A first run: PPO for a few seconds, on the sample corpus.
 algo: ppo
-hidden_size: 128
 steps: 30000

@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from rllib_parse import Grammar, InputError, make_packed
-from rllib_parse.families.chart.env.task import Task
 from rllib_parse.families.chart.kernels.anchoring import DIRECTLY
 from rllib_parse.families.chart.kernels.boundary_cues import BOUNDARY_CUES, boundary_cues
 from rllib_parse.families.chart.kernels.views import host_views
-from rllib_parse.families.chart.models.options import ChartModelOptions
+from rllib_parse.families.chart.task import Task
 from rllib_parse.models.building import build_model
 from tests.families.chart.grammars import grammar_texts, sentences, started, take
+from tests.options import chart_options
 
 ONLY = np.arange(1)
 GRAMMAR = """
@@ -28,7 +28,7 @@ V -> 'saw'
 
 def model_for(grammar, encoder="boundary", **options):
     torch.manual_seed(0)
-    return build_model(Task(grammar), ChartModelOptions(encoder=encoder, hidden_size=6, **options))
+    return build_model(Task(grammar), chart_options(encoder=encoder, hidden_size=6, **options))
 
 
 def cues_of(model, env):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from rllib_parse import Grammar
 from rllib_parse.core.protocol import Status
-from rllib_parse.families.chart.env.packed import PackedChartEnv
+from rllib_parse.families.chart.packed import PackedChartEnv
 from tests.families.chart.grammars import HE_SIGHED, grammar_texts, sentences
 
 
@@ -46,7 +46,7 @@ def test_an_action_is_free_if_it_shortens_the_way_through_the_agents_own_chart(t
         present |= {offered[choice]} - {len(words)}
         env.step_one(0, choice)
 
-    lessons = env.lessons(env.trajectory(0), np.arange(len(visited)))
+    lessons = env.labelled_states(env.trajectory(0), np.arange(len(visited)))
     assert len(lessons) == len(visited) * (env.status(0) == Status.PARSED)
     built = [one for one in present if not isinstance(one, int)]
     for lesson, (before, offered) in zip(lessons, visited, strict=False):
@@ -69,7 +69,7 @@ def test_a_shorter_parse_that_the_agent_did_not_build_teaches_nothing():
         is_long = [not one.edge or one.edge.rhs != ("PRP", "VBD") for one in env.actions(0)]
         env.step_one(0, is_long.index(True))
     trajectory = env.trajectory(0)
-    lessons = env.lessons(trajectory, np.arange(len(trajectory.choices)))
+    lessons = env.labelled_states(trajectory, np.arange(len(trajectory.choices)))
     env.reset(0, 0)
     shortcuts = []
     for lesson, choice in zip(lessons, trajectory.choices.tolist(), strict=True):

@@ -8,17 +8,17 @@ from torch.testing import assert_close
 import rllib_parse
 from rllib_parse import make_packed
 from rllib_parse.core.packed import Rows
+from rllib_parse.experiments.paper import PAPER_ENCODERS
 from rllib_parse.families.chart.models import recurrent
 from rllib_parse.families.chart.models.catalogue import ENCODERS
 from rllib_parse.families.chart.models.inputs import POSITIONS
-from rllib_parse.families.chart.models.options import ChartModelOptions
 from rllib_parse.models import cells, groups
 from rllib_parse.models.building import build_model
 from rllib_parse.models.features import summed
 from rllib_parse.models.fused import score_terms
 from rllib_parse.models.interface import Term
 from rllib_parse.models.policy import Actor
-from rllib_parse.paper import PAPER_ENCODERS
+from tests.options import chart_options
 
 SLOTS = np.arange(3)
 
@@ -36,7 +36,7 @@ def env():
 
 def model_for(env, **options):
     torch.manual_seed(0)
-    return build_model(env.task, ChartModelOptions(hidden_size=12, **options))
+    return build_model(env.task, chart_options(hidden_size=12, **options))
 
 
 @pytest.mark.parametrize(
@@ -219,6 +219,6 @@ def test_the_table_knows_a_chart_whatever_its_order():
         env.reset(slot, 0)
         for choice in choices:
             env.step(SLOTS[[slot]], np.array([choice]))
-    table = build_model(env.task, ChartModelOptions(encoder="table"))
+    table = build_model(env.task, chart_options(encoder="table"))
     keys = [set(table.keys(table.tensors(env.observe(SLOTS[[slot]])))) for slot in SLOTS]
     assert keys[0] == keys[1] and len(keys[0]) > 1 and keys[0].isdisjoint(keys[2])

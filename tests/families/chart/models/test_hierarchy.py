@@ -6,9 +6,9 @@ import torch
 
 import rllib_parse
 from rllib_parse.families.chart.kernels.goals import goal_stack
-from rllib_parse.families.chart.models.options import ChartModelOptions
 from rllib_parse.models.building import build_model
-from tests.families.chart.reader.test_reading import HORSE
+from tests.options import chart_options
+from tests.reading.test_reading import HORSE
 
 SLOT = np.zeros(1, np.int64)
 SUBJECT = ["scan"] * 4 + ["[0:1] D -> the *", "[0:1] NP -> D * N", "[1:2] N -> horse *", "[0:2] NP -> D N *"]
@@ -31,7 +31,7 @@ def played(actions):
 
 
 def hierarchy(env):
-    return build_model(env.task, ChartModelOptions(encoder="hierarchy", hidden_size=8))
+    return build_model(env.task, chart_options(encoder="hierarchy", hidden_size=8))
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_the_worker_is_taught_to_keep_to_its_goal():
 def test_the_worker_scores_only_ordinary_actions_for_its_goal():
     env = played(VERB)
     model = hierarchy(env)
-    before = model.judge(env.observe(SLOT))[0]
+    before = model.infer(env.observe(SLOT))[0]
     model.output.bias.data += 1
-    moved = model.judge(env.observe(SLOT))[0] > before
+    moved = model.infer(env.observe(SLOT))[0] > before
     assert set(np.array(offered(env))[moved]) == {"scan", "[3:4] P -> past *"}

@@ -8,8 +8,8 @@ from torch.testing import assert_close
 from rllib_parse import make_packed
 from rllib_parse.families.chart.kernels.peers import NEEDS, OFFERS, USES, peer_groups
 from rllib_parse.families.chart.kernels.views import host_views
-from rllib_parse.families.chart.models.options import ChartModelOptions
 from rllib_parse.models.building import build_model
+from tests.options import chart_options
 
 SLOTS = np.arange(2)
 
@@ -32,7 +32,7 @@ def whole(env):
 
 def model_for(env, **options):
     torch.manual_seed(0)
-    model = build_model(env.task, ChartModelOptions(hidden_size=8, **options))
+    model = build_model(env.task, chart_options(hidden_size=8, **options))
     for weight in model.parameters():  # Some begin at zero, and would then test nothing.
         weight.data += 0.1 * torch.randn_like(weight)
     return model
@@ -65,7 +65,7 @@ def test_the_groups_are_those_of_the_definition(env):
 
 @pytest.mark.parametrize("encoder", ["boundary", "messages", "hierarchy"])
 def test_a_state_hears_no_other_state(env, encoder):
-    model = model_for(env, encoder=encoder, peers=True, count_words=True).eval()
+    model = model_for(env, encoder=encoder, peers=True).eval()
     alone = [
         scores_of(model, env.replay([one._replace(choices=one.choices[:step], first=step)]))
         for one in map(env.trajectory, SLOTS)
@@ -84,24 +84,29 @@ def test_only_peers_notice_that_a_rival_is_gone(env, peers):
 
 
 def test_counted_words_are_the_same_without_torch(env):
-    model, observations = model_for(env, encoder="boundary", count_words=True).eval(), whole(env)
+    model, observations = model_for(env, encoder="boundary", stored_word_count=True).eval(), whole(env)
     assert model.encoder.encode_arrays(observations)
     counted = scores_of(model, observations)
-    assert_close(torch.from_numpy(model.judge(observations)[0]), counted)
+    assert_close(torch.from_numpy(model.infer(observations)[0]), counted)
     model.encoder.lengths.data.zero_()
     assert not torch.allclose(scores_of(model, observations), counted)
 
 
 @pytest.mark.parametrize(
-    ("encoder", "aid"), [("boundary", "rule_noise"), ("reader", "peek"), ("deep-reader", "peek")]
+    ("options", "aid"),
+    [
+        ({"encoder": "boundary"}, "rule_dropout"),
+        ({"encoder": "reader"}, "peek"),
+        ({"encoder": "reader", "deep": True}, "peek"),
+    ],
 )
-def test_an_aid_to_learning_changes_no_score_when_acting(env, encoder, aid):
-    plain, aided = (model_for(env, encoder=encoder, **{aid: share}) for share in (0, 0.9))
+def test_an_aid_to_learning_changes_no_score_when_acting(env, options, aid):
+    plain, aided = (model_for(env, **options, **{aid: share}) for share in (0, 0.9))
     observations = whole(env)
     assert not torch.allclose(scores_of(aided, observations), scores_of(plain, observations))
     assert_close(scores_of(aided.eval(), observations), scores_of(plain.eval(), observations))
 
 
 def test_peeking_shows_only_words_of_the_same_episode(env):
-    model, observations = model_for(env, encoder="deep-reader", peek=0.99), env.observe(SLOTS)
+    model, observations = model_for(env, encoder="reader", deep=True, peek=0.99), env.observe(SLOTS)
     assert_close(scores_of(model, observations), scores_of(model.eval(), observations))

@@ -1,1 +1,0 @@
-"""Keeps the import paths of earlier releases working."""

@@ -1,3 +1,0 @@
-"""The package's version, which stored runs record."""
-
-VERSION = "0.1.0"

@@ -1,0 +1,62 @@
+"""What a folder of many runs was asked to hold, so that --resume needs to be told nothing."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rllib_parse.core.run_files import FORMAT_VERSION, MARKER, STAGES, check_version
+from rllib_parse.training.runs.folder import RunFolder, is_empty
+from rllib_parse.training.runs.pickles import check_stored_options
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import reading, write_text
+
+PLAN = "plan.json"
+PLACES = ("address", "cpus")  # They are the whole batch's, and no run's.
+
+
+@dataclass
+class Plan:
+    command: str
+    arguments: dict[str, Any] = field(default_factory=dict)  # The command's own.
+    flags: dict[str, Any] = field(default_factory=dict)  # Options of `train`.
+    runs: dict[str, dict[str, Any]] = field(default_factory=dict)  # Each one's options, by its folder.
+
+    def save(self, folder: Path) -> None:
+        write_text(folder / PLAN, json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1))
+
+    @contextmanager
+    def starting(self, folder: Path) -> Iterator[None]:
+        """Keeps a new folder's request through the slow start, unless it proves to be at fault."""
+        if is_new := is_empty(folder):
+            self.save(folder)
+        try:
+            yield
+        except InputError as error:
+            if is_new and not isinstance(error, OSError):
+                (folder / PLAN).unlink()
+            raise
+
+
+def stored_plan(folder: Path, command: str, given: dict[str, Any], trust_pickle: bool) -> Plan:
+    """A folder that has kept no plan is taken to want the runs that it holds."""
+    if (folder / PLAN).exists():
+        with reading(folder / PLAN) as data:
+            fields = json.loads(data)
+            check_version(fields.pop("format_version"))
+            plan = Plan(**fields)
+            if any(not (folder / name).resolve().is_relative_to(folder) for name in plan.runs):
+                raise InputError("it names a run outside its folder")
+    else:
+        begun = sorted(marker.parent.relative_to(folder) for marker in folder.rglob(MARKER))
+        plan = Plan(
+            command,
+            runs={str(run): RunFolder(folder / run).options() for run in begun if STAGES not in run.parts},
+        )
+    if plan.command != command or "." in plan.runs:
+        raise InputError(f"{folder} was begun by another command than `{command}`")
+    for settings in () if trust_pickle else (plan.flags, *plan.runs.values()):
+        check_stored_options(settings, given, folder)
+    return plan

@@ -1,0 +1,34 @@
+"""`parse` for the searcher."""
+
+from typing import Any
+
+import numpy as np
+
+from rllib_parse.core.parses import ParseRequest, Parses
+from rllib_parse.core.play import play_out
+from rllib_parse.corpora.stimuli import tokens_for
+from rllib_parse.evaluation.sentences import items_of
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.progress import tracked
+
+
+def searched_parses(policy: Any, request: ParseRequest) -> Parses:
+    """A row's `steps` are expansions."""
+    env, rows, text = policy.make_env(split="all", **request.options), [], ""
+    for sentence, fields in tracked(items_of(request), "Parsing"):
+        words = tokens_for(sentence, env.model.inventory)
+        row: dict[str, Any] = {"words": list(words), "tree": None, "steps": None}
+        try:
+            env.reset_to_sentence(0, words)
+        except InputError as limit:
+            row["reason"], shown = str(limit), f"No parse: {limit}."
+        else:
+            if env.options.order == "learned":
+                play_out(env, np.arange(1), policy.player(env))
+            else:
+                env.finish_best_first(0)
+            row |= {"tree": str(env.tree(0)), "steps": env.metrics(0)["expansions"]}
+            shown = "{tree}\nExpansions: {steps}.".format_map(row)
+        rows.append(row | fields)
+        text += f"{' '.join(words)}\n{shown}\n\n"
+    return Parses(rows, text)

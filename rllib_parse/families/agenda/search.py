@@ -1,0 +1,83 @@
+"""One sentence's search, with the room that it needs as it grows."""
+
+import numpy as np
+
+from rllib_parse.families.agenda import agenda, transitions
+from rllib_parse.families.agenda.agenda import ENTRIES, MASS, NEWEST, SPENT, STATES, TAGGED_MASS
+from rllib_parse.utils.compiled import NONE, grown, grown_table, new_table
+
+# A choice holds for one more expansion for each so many that the word has taken. A word may take thousands,
+# and a reward at the end could not tell so many choices apart.
+PATIENCE = 8
+
+
+def path_to(states: np.ndarray, number: int) -> list[int]:
+    """The numbers of the states that lead to one, with it and without the start."""
+    path, parents = [], states[:, transitions.PARENT]
+    while number:
+        path.append(number)
+        number = int(parents[number])
+    return path[::-1]
+
+
+class Search:
+    def __init__(self, network: agenda.Network, words: agenda.Words, budget: int) -> None:
+        self.network, self.words, self.budget = network, words, budget
+        self.length = len(words.roles) - 1
+        by_word = np.zeros((self.length + 2, 4))
+        by_word[1:, [MASS, TAGGED_MASS]] = -np.inf
+        self.agenda = agenda.Agenda(
+            np.zeros((1, transitions.WIDTH), np.int64),
+            np.zeros(1),
+            np.empty((1, 4), np.int64),
+            np.empty(1),
+            new_table(1),
+            np.full(self.length + 2, NONE),
+            by_word,
+            np.array([1, 0, 0, 0]),
+        )
+        self._make_room(1)
+        agenda.grow(self.agenda, network, words, 0, False)
+
+    @property
+    def has_ended(self) -> bool:
+        return bool(self.agenda.counts[NEWEST] > self.length)
+
+    @property
+    def states(self) -> np.ndarray:
+        """The start, and then the state of each expansion."""
+        return self.agenda.states[: self.agenda.counts[STATES]]
+
+    def offers(self) -> list[tuple[int, int, float]]:
+        """By choice: its action, the words that it has read, and its score."""
+        heaps = agenda.on_offer(self.agenda, self.budget)
+        entries = self.agenda.roots[heaps]
+        columns = self.agenda.entries[entries, agenda.STEP], heaps, self.agenda.scores[entries]
+        return list(zip(*(one.tolist() for one in columns), strict=True))
+
+    def view(self) -> tuple[np.ndarray, np.ndarray]:
+        return agenda.view(self.agenda, self.budget)
+
+    def expand(self, choice: int) -> bool:
+        """Returns whether the choice was on offer."""
+        self._make_room(most := 1 + self.agenda.counts[SPENT] // PATIENCE)
+        return agenda.pursue(self.agenda, self.network, self.words, choice, self.budget, most)
+
+    def expand_at(self, read: int) -> None:
+        """The best state that has read so many words, and no other."""
+        self._make_room(1)
+        agenda.expand(self.agenda, self.network, self.words, read, self.budget)
+
+    def _make_room(self, expansions: int) -> None:
+        own = self.agenda
+        states, entries = (
+            own.counts[STATES] + expansions,
+            own.counts[ENTRIES] + expansions * len(self.network.output_bias),
+        )
+        if states > len(own.states):
+            own = own._replace(states=grown(own.states, states), state_scores=grown(own.state_scores, states))
+        if entries > len(own.entries):
+            own = own._replace(entries=grown(own.entries, entries), scores=grown(own.scores, entries))
+        while 2 * entries > len(own.twins):
+            own = own._replace(twins=grown_table(own.twins))
+        self.agenda = own

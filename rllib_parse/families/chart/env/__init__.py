@@ -1,1 +1,0 @@
-"""The chart's task and environments."""

@@ -1,0 +1,214 @@
+"""Chart episodes behind the packed protocol. Gymnasium's environments are built on it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from rllib_parse.core.base_env import BasePackedEnv, check_choices
+from rllib_parse.core.common_options import PlayOptions
+from rllib_parse.core.hindsight import LabelledState
+from rllib_parse.core.metrics import episode_metrics
+from rllib_parse.core.options import option
+from rllib_parse.core.packed import Packed
+from rllib_parse.core.protocol import OWN_SENTENCE, Sentence, Status, Trajectory, check_trajectories
+from rllib_parse.core.task import as_words
+from rllib_parse.corpora.tree import Tree
+from rllib_parse.corpora.treebank.evalb import EVALB_TALLIES, evalb_tallies
+from rllib_parse.corpora.treebank.scores import BRACKET_TALLIES, bracket_tallies
+from rllib_parse.families.chart.grammar.grammar import Grammar
+from rllib_parse.families.chart.inventing import with_invented
+from rllib_parse.families.chart.kernels import packing, stepping
+from rllib_parse.families.chart.kernels.edges import Action
+from rllib_parse.families.chart.kernels.forest import Forest
+from rllib_parse.families.chart.kernels.hindsight import hindsight_costs
+from rllib_parse.families.chart.kernels.readout import read_tree
+from rllib_parse.families.chart.options import EpisodeOptions, PracticeOptions, TaskOptions
+from rllib_parse.families.chart.sentence import ChartSentence
+from rllib_parse.families.chart.task import Task, build_task
+from rllib_parse.utils.errors import InputError
+
+NO_CHOICES = np.empty(0, np.int32)
+
+
+class ChartEnvOptions(TaskOptions, EpisodeOptions, PracticeOptions, PlayOptions):
+    capacity: int | None = option(None, "The number of padded rows and of actions.", ge=2)
+
+
+class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
+    """Any number of chart episodes, each in a numbered slot. See `PackedEnv` for the protocol.
+
+    The keywords are those of `ChartEnvOptions`. With `task=`, no corpus is read. `grammar=` takes a
+    `Grammar` or a file, and `sentences=` takes the place of a corpus.
+    """
+
+    task_class = Task
+
+    def __init__(
+        self, task: Task | None = None, sentences: Sequence[Sentence] | None = None, **keywords: Any
+    ) -> None:
+        grammar = keywords.pop("grammar") if isinstance(keywords.get("grammar"), Grammar) else None
+        self.options = options = self.checked_options(ChartEnvOptions, keywords)
+        super().__init__(task or _own_task(options, grammar, sentences), options)
+        if options.invented and options.split == "train":
+            if not options.oracle:
+                raise InputError(
+                    "--invented reads the training trees, and this environment has none (--no-oracle)"
+                )
+            # `arguments` keeps the task as it was, which is far less to send and to store.
+            self.task = with_invented(self.task, options.invented, options.novelty)
+            self.examples = self.task.indices("train")
+        self.grammar = self.task.grammar
+        self.pool = stepping.new_pool(
+            (options.reward_parse, options.reward_useful, options.reward_useless, options.reward_invalid),
+            options.end == "marked",
+            options.target == "gold",
+            options.word_budget if options.reading == "self-paced" else 0,
+            options.step_limit or stepping.NO_LIMIT,
+            options.capacity or stepping.NO_LIMIT,
+        )
+
+    def _prepare(self, example: int) -> ChartSentence:
+        words, tree, *_ = self.task.examples[example]
+        return ChartSentence(self.grammar, self.options, words, tree)
+
+    def reset_to_sentence(self, slot: int, sentence: Sentence) -> None:
+        self._start(slot, OWN_SENTENCE, ChartSentence(self.grammar, self.options, as_words(sentence)))
+
+    def copy_from(self, source: Self, source_slot: int, slot: int) -> None:
+        self._start(slot, *source._playing[source_slot], source.trajectory(source_slot).choices)
+
+    def _start(
+        self, slot: int, example: int, prepared: ChartSentence, choices: np.ndarray = NO_CHOICES
+    ) -> None:
+        # A gap would leave slots that share one episode.
+        for fresh in [*range(len(self._playing), slot), slot]:
+            stepping.start(
+                self.pool, fresh, self.grammar.tables, prepared.symbols, *prepared.targets, choices
+            )
+            self._playing[fresh] = example, prepared
+
+    def observe(self, slots: np.ndarray) -> Packed[np.ndarray]:
+        return packing.as_packed(packing.observe(self.pool, slots))
+
+    def step(self, slots: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        check_choices(slots, choices)
+        return stepping.step(self.pool, slots, choices)
+
+    def step_one(self, slot: int, choice: int) -> tuple[float, int]:
+        return stepping.step_one(self.pool, slot, choice)
+
+    def trajectory(self, slot: int) -> Trajectory:
+        return Trajectory(self._playing[slot][0], stepping.summary(self.pool, slot)[0])
+
+    def replay(self, trajectories: Sequence[Trajectory]) -> Packed[np.ndarray]:
+        check_trajectories(trajectories)
+        sentences = [self.prepared(trajectory.example).symbols for trajectory in trajectories]
+        sizes = [
+            (len(words), len(one.choices), one.first)
+            for words, one in zip(sentences, trajectories, strict=True)
+        ]
+        choices = np.concatenate([trajectory.choices for trajectory in trajectories], dtype=np.int32)
+        arrays = packing.replay(
+            self.pool, self.grammar.tables, np.concatenate(sentences), choices, np.array(sizes)
+        )
+        return packing.as_packed(arrays)
+
+    def reference_costs(self, slots: np.ndarray) -> np.ndarray:
+        for slot in () if self.options.oracle else slots.tolist():
+            self.playing(slot).require_oracle()
+        return stepping.reference_costs(self.pool, slots)
+
+    def labelled_states(self, trajectory: Trajectory, steps: np.ndarray) -> list[LabelledState]:
+        check_trajectories([trajectory])
+        example, choices = trajectory.example, trajectory.choices.astype(np.int32, copy=False)
+        found = hindsight_costs(
+            self.pool, self.grammar.tables, self.prepared(example).symbols, choices, steps
+        )
+        return [
+            LabelledState(Trajectory(example, choices[:step], step), costs)
+            for step, costs in zip(steps.tolist(), found, strict=False)
+        ]
+
+    def metrics(self, slot: int, detailed: bool = False) -> dict[str, float]:
+        """A sentence with no parse has no optimal return, and so no regret: both are NaN."""
+        choices, total, status, masked = stepping.summary(self.pool, slot)
+        prepared = self.playing(slot)
+        optimal = self.options.optimal_return(prepared.optimal_steps) if prepared.optimal_steps else math.nan
+        found = episode_metrics(total, len(choices), optimal, status, masked)
+        if self.options.reading == "self-paced":
+            found["gave_up"] = int(len(self.words_given_up(slot)) > 0)
+        if detailed and prepared.tree and self.options.oracle:
+            gold = prepared.gold.brackets if self.options.target == "gold" else prepared.tree.brackets()
+            found |= zip(BRACKET_TALLIES, bracket_tallies(gold, tree := self.tree(slot)), strict=True)
+            found |= zip(EVALB_TALLIES, evalb_tallies(prepared.tree, tree), strict=True)
+        return found
+
+    def words_given_up(self, slot: int) -> list[int]:
+        return stepping.words_given_up(self.pool, slot).tolist()
+
+    def action_counts(self, slots: np.ndarray) -> np.ndarray:
+        """[slots, 3]: how many scan, predict and complete actions are licensed."""
+        return stepping.counts(self.pool, slots)
+
+    def shortest_finish(self, slot: int, forest: Forest | None = None) -> tuple[int | float, np.ndarray]:
+        """The steps to go, which are infinite if there is no parse, and the choices that keep to them."""
+        prepared = self.playing(slot)
+        if self.options.target == "gold" and not forest:
+            steps, chosen = stepping.finish_gold(self.pool, slot)
+            return (steps if prepared.optimal_steps else math.inf), np.flatnonzero(chosen)
+        steps, chosen = stepping.finish(self.pool, slot, (forest or prepared.forest).compiled)
+        return (steps if steps >= 0 else math.inf), np.flatnonzero(chosen)
+
+    def actions(self, slot: int) -> list[Action]:
+        """The licensed actions, in the order of their choices."""
+        words = self.playing(slot).words
+        _, edges, candidates, _ = stepping.view(self.pool, slot)
+        edge_rows = edges.tolist()
+        return [Action.from_row(row, edge_rows, self.grammar, words) for row in candidates.tolist()]
+
+    def status(self, slot: int) -> Status:
+        return Status(stepping.summary(self.pool, slot)[2])
+
+    def tree(self, slot: int) -> Tree | None:
+        if self.status(slot) != Status.PARSED:
+            return None
+        return read_tree(stepping.chart_of(self.pool, slot), self.grammar, self.playing(slot).words)
+
+    def why_unfinished(self, slot: int) -> str | None:
+        match self.status(slot):
+            case Status.STUCK if given_up := self.words_given_up(slot):
+                return f"gave up at word {given_up[0] + 1}, {self.playing(slot).words[given_up[0]]!r}"
+            case Status.STUCK:
+                return f"nothing is licensed: {self.playing(slot).why_no_parse()}"
+            case Status.STEP_LIMIT:
+                return f"step_limit={self.options.step_limit} was reached"
+            case Status.CAPACITY:
+                return f"the chart or its actions outgrew capacity={self.options.capacity}"
+        return None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        episodes = [
+            (slot, *playing, self.trajectory(slot).choices) for slot, playing in self._playing.items()
+        ]
+        return partial(type(self), **self.arguments), (), episodes
+
+    def __setstate__(self, episodes: list[tuple[int, int, ChartSentence, np.ndarray]]) -> None:
+        for episode in episodes:
+            self._start(*episode)
+
+
+def _own_task(
+    options: ChartEnvOptions, grammar: Grammar | None, sentences: Sequence[Sentence] | None
+) -> Task:
+    if grammar is None and options.grammar:
+        grammar = Grammar.from_file(options.grammar, options.encoding)
+    if grammar and (sentences is not None or "corpus" not in options.model_fields_set):
+        return Task.from_sentences(grammar, sentences or ())
+    task = build_task(options.model_copy(update={"grammar": None}))
+    if sentences is not None:
+        return Task.from_sentences(task.grammar, sentences)
+    return replace(task, grammar=grammar) if grammar else task

@@ -1,0 +1,89 @@
+"""Between a chart's packed observations and the padded ones that Gymnasium's spaces need.
+
+Action 0 is always scan, so a candidate's action is its choice, plus one while scan is not licensed.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rllib_parse.core.blanks import Blanks
+from rllib_parse.core.packed import Packed
+from rllib_parse.core.padding import BasePadding, Observation, pack_padded
+from rllib_parse.core.rendering import Step
+from rllib_parse.families.chart.kernels import padding, stepping
+from rllib_parse.families.chart.kernels.chart import write_scan
+from rllib_parse.families.chart.kernels.edges import CANDIDATE_COLUMNS, EDGE_COLUMNS
+from rllib_parse.families.chart.kernels.packing import STATE_COLUMNS
+from rllib_parse.families.chart.packed import PackedChartEnv
+from rllib_parse.families.chart.rendering import episode_steps
+
+CAPACITY_WITHOUT_SENTENCES = 2048
+CAPACITY_WITHOUT_FORESTS = 16384
+
+
+def sized_env(**keywords: Any) -> PackedChartEnv:
+    """A packed environment with a capacity that no sentence of the task, in any split, can outgrow."""
+    env = PackedChartEnv(**keywords)
+    if env.options.capacity:
+        return env
+    # A gold target's grammars are too wide for a forest to measure the chart.
+    if env.options.target == "gold" or not env.options.oracle:
+        return env.variant(capacity=CAPACITY_WITHOUT_FORESTS)
+    sizes = [env.prepared(example).forest.edge_count for example in range(len(env.task.examples))]
+    capacity = (max(sizes) // 64 + 2) * 64 if sizes else CAPACITY_WITHOUT_SENTENCES
+    return env.variant(capacity=capacity)
+
+
+class Padding(BasePadding):
+    env: PackedChartEnv
+
+    def __init__(self, env: PackedChartEnv) -> None:
+        assert env.options.capacity
+        self.capacity = env.options.capacity
+        largest = max(self.capacity, env.grammar.symbol_count, len(env.grammar.rules), env.grammar.max_rhs)
+        whole = np.int16 if largest < 2**15 else np.int32
+
+        def box(*shape: int) -> spaces.Box:
+            return spaces.Box(-1, largest, shape, whole)
+
+        boxes: dict[str, spaces.Space] = {
+            "action_mask": spaces.Box(0, 1, (self.capacity,), np.int8),
+            "candidates": box(self.capacity, len(CANDIDATE_COLUMNS)),
+            "edge_count": box(1),
+            "edges": box(self.capacity, len(EDGE_COLUMNS)),
+            "end_seen": spaces.Box(0, 1, (1,), np.int8),
+            "word_count": box(1),
+            "words": box(self.capacity),
+        }
+        super().__init__(env, boxes)
+        self._blanks = {name: Blanks(shape, dtype) for name, shape, dtype in self._layout}
+
+    @classmethod
+    def make(cls, **keywords: object) -> "Padding":
+        return cls(sized_env(**keywords))
+
+    def first_actions(self, slots: np.ndarray) -> np.ndarray:
+        return stepping.first_actions(self.env.pool, slots)
+
+    def steps(self, slot: int) -> list[Step]:
+        return episode_steps(self.env, slot)
+
+    def fill(self, observation: Observation, slot: int, is_last: bool) -> int:
+        return padding.pad_one(self.env.pool, slot, is_last, *observation.values())
+
+    def observe_all(self, is_last: np.ndarray) -> Observation:
+        padded = {name: blanks.take(len(is_last)) for name, blanks in self._blanks.items()}
+        padding.pad_all(self.env.pool, is_last, *padded.values())
+        return padded
+
+
+def pack(padded: Mapping[str, np.ndarray]) -> tuple[Packed[np.ndarray], np.ndarray]:
+    state = np.concatenate([padded[name] for name in ("word_count", "edge_count", "end_seen")], axis=1)
+    sequences = {"words": ("symbol",), "edges": EDGE_COLUMNS}
+    packed, mask = pack_padded({**padded, "state": state}, STATE_COLUMNS, sequences, CANDIDATE_COLUMNS)
+    for row in packed.candidates.offsets[:-1][~padded["action_mask"].any(1)]:
+        write_scan(packed.candidates.values[row], 0)  # A row of zeros is no action.
+    return packed, mask

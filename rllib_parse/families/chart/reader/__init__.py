@@ -1,1 +1,0 @@
-"""Reading word by word: effort, the table of `read`, and the viewer."""

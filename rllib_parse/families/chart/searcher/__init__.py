@@ -1,1 +1,0 @@
-"""A generative left-corner reader that searches on one agenda, and the environment that orders its search."""

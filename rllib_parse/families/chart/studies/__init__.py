@@ -1,1 +1,0 @@
-"""A reader against treebanks and people."""

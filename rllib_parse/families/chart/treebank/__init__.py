@@ -1,1 +1,0 @@
-"""From treebank files to a rung's trees."""

@@ -1,0 +1,1 @@
+"""What psycholinguists use: readers, the table of `read`, the viewer and the studies."""

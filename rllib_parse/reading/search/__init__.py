@@ -1,0 +1,1 @@
+"""The reader that searches an agenda."""

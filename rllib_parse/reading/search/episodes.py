@@ -1,0 +1,65 @@
+"""A search, expansion by expansion, in the form of `viewer_states`."""
+
+import math
+from typing import Any
+
+from rllib_parse.families.agenda.packed import PackedAgendaEnv
+from rllib_parse.families.agenda.transitions import ACTION, ATTACH, CLOSE, END, PARENT, READ
+from rllib_parse.families.agenda.trees import plain
+from rllib_parse.reading.search.readings import Searched
+from rllib_parse.reading.viewer_states import State, dead_end, mark_repair
+
+
+def search_episode(env: PackedAgendaEnv, tokens: list[str], reading: Searched) -> dict[str, Any]:
+    """Each expansion adds one edge: the phrase or the word that it changes."""
+    inventory = env.model.inventory
+    edges: list[dict[str, Any]] = []
+    stacks: list[list[int]] = [[]]  # By state, its edges.
+
+    def text_of(action: int, read: int) -> str:
+        return f"{inventory.action_name(action)}, at {tokens[min(read, len(tokens)) - 1]!r}"
+
+    for parent, action, read in reading.states[1:, [PARENT, ACTION, READ]].tolist():
+        stack, label = stacks[parent].copy(), plain(inventory.labels[action])
+        is_phrase = action >= inventory.symbols.first_phrase
+        if action == ATTACH:
+            item, phrase = stack.pop(), stack.pop()
+            tree = [*edges[phrase]["tree"], item]
+        elif action in (CLOSE, END):
+            tree = edges[stack.pop()]["tree"]
+        else:
+            tree = [label, stack.pop() if is_phrase else [tokens[read - 1]]]
+        stacks.append([*stack, len(edges)])
+        edges.append(
+            {"text": text_of(action, read), "tree": tree, "wants": ["more"] * (is_phrase or action == ATTACH)}
+        )
+
+    env.reset_to_sentence(0, tokens)
+    search, offers = env.search(0), []
+    for heap in reading.states[1:, READ].tolist():
+        offers.append(
+            [(text_of(action, read), round(math.exp(score), 4)) for action, read, score in search.offers()]
+        )
+        search.expand_at(heap)
+    offers.append([])
+
+    states: list[State] = [{"read": 0, "edges": 0, "action": None, "analysis": [], "candidates": offers[0]}]
+    for token, (expanded, _, reread) in enumerate(reading.work()):
+        own = [
+            {"read": token + 1, "edges": number, "action": edges[number - 1]["text"], "is_effort": True}
+            | {"analysis": stacks[number], "newest": number - 1, "candidates": offers[number]}
+            for number in expanded
+        ]
+        before = stacks[expanded.start - 1]
+        if reread is not None:
+            mark_repair(own, before, reread)
+        if token in reading.given_up:
+            own.insert(-1, dead_end(inventory, tokens[token], own[-2], before, edges))
+        states += own
+    return {
+        "words": tokens,
+        "edges": edges,
+        "states": states,
+        "gave_up": reading.given_up,
+        "ending": "Parsed.",
+    }

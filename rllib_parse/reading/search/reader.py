@@ -1,0 +1,51 @@
+"""The searcher, as a reader."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from rllib_parse.corpora.stimuli import Stimulus, Vocabulary
+from rllib_parse.families.agenda.packed import PackedAgendaEnv
+from rllib_parse.reading.protocol import MEASURES, Parse
+from rllib_parse.reading.search.episodes import search_episode
+from rllib_parse.reading.search.orders import both_orders
+from rllib_parse.reading.search.readings import SEARCH_MEASURES, Searched, search_all, search_measures
+
+if TYPE_CHECKING:
+    from rllib_parse.models.policy import Policy
+
+
+class SearchReader:
+    columns: tuple[str, ...] = (*MEASURES, *SEARCH_MEASURES)
+    is_paced = has_heavy_tail = True
+    is_stochastic = True  # Samples are drawn from the learned order.
+
+    def __init__(self, policy: "Policy", **options: Any) -> None:
+        self.policy, self.env = policy, cast(PackedAgendaEnv, policy.make_env(**(options | {"split": "all"})))
+        self.task: Any = policy.task
+        self.vocabulary: Vocabulary = self.env.model.inventory
+        self.language_model: str | None = self.env.model.language_model
+        most = 2 * self.env.options.word_budget
+        self.give_up_note = f"{most} expansions did not read it, so it took the quickest way on"
+
+    def check_limits(self, tokens: Sequence[str]) -> None:
+        self.env.options.check_length(len(tokens))
+
+    def read_all(
+        self, sentences: Sequence[Sequence[str]], seed: Sequence[int] | None = None
+    ) -> list[Searched]:
+        return search_all(self.env, self.policy, sentences, seed)
+
+    def measures(self, word_count: int, sentences: list[tuple[Stimulus, Searched]]) -> dict[str, np.ndarray]:
+        return search_measures(word_count, sentences)
+
+    def episode(self, tokens: list[str]) -> dict[str, Any]:
+        return search_episode(self.env, tokens, *self.read_all([tokens]))
+
+    def held_out(self, split: str) -> tuple[list[Parse], dict[str, Any]]:
+        examples, readings, orders = both_orders(self.env, self.policy, split)
+        pairs = zip(examples, readings, strict=True)
+        return [Parse(one.tree, reading.tree, not reading.given_up) for one, reading in pairs], {
+            "orders": orders
+        }

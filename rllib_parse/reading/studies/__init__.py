@@ -1,0 +1,1 @@
+"""Readers against treebanks and people."""

@@ -1,0 +1,219 @@
+"""Does the reader slow down where people do, on the classic garden paths of the SAP benchmark?"""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rllib_parse.corpora.downloads import fetch_corpus
+from rllib_parse.corpora.sheets import numbers_in, read_sheet
+from rllib_parse.corpora.tree import Tree
+from rllib_parse.corpora.treebank.normalise import bare_category
+from rllib_parse.evaluation.intervals import mean_interval
+from rllib_parse.reading.opening import open_reader
+from rllib_parse.reading.protocol import Reader
+from rllib_parse.reading.table import ItemReading, read_items
+from rllib_parse.utils import tables
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import StrPath, atomically, json_text, output_folder, write_output
+
+CONSTRUCTIONS = {"NPS": "NP/S", "NPZ": "NP/Z", "MVRR": "MV/RR"}
+VERSIONS = {"ambiguous": "disambPositionAmb", "unambiguous": "disambPositionUnamb"}
+OFFSETS = (-2, -1, 0, 1, 2)  # From the disambiguating word. The first two can spill over into the regions.
+REGIONS = (0, 1, 2)
+FINITE = ("VBD", "VBZ", "VBP", "MD")
+
+
+class Pair(NamedTuple):
+    item: int
+    construction: str
+    effects: dict[int, float]  # By offset: the ambiguous version's steps, less the other's.
+    is_main_verb: dict[str, float]  # By version.
+    gave_up: bool
+    log_effects: Mapping[int, float] = {}  # As `effects`, in log(1 + steps).
+
+    @property
+    def failed(self) -> bool:
+        return self.gave_up or not all(self.is_main_verb.values())
+
+
+def garden_path(
+    run: StrPath | None = None,
+    *,
+    out: StrPath | None = None,
+    human: StrPath | None = None,
+    items: StrPath | None = None,
+    encoding: str | None = None,
+) -> dict[str, Any]:
+    """The `effects`, their `totals`, the `outcomes` and, with `human` effects by item, the `correlations`.
+
+    `items` is a table of other pairs, with the benchmark's columns.
+    """
+    out = out and output_folder(out)
+    human_effects = _human_effects(human, encoding) if human else None
+    pairs = read_pairs(open_reader(run), items, encoding)
+    results: dict[str, Any] = {"effects": [], "totals": [], "outcomes": []}
+    for name in sorted({pair.construction for pair in pairs}, key=[*CONSTRUCTIONS.values()].index):
+        own = [pair for pair in pairs if pair.construction == name]
+        for measure, field in (("log steps", "log_effects"), ("steps", "effects")):
+            interval = mean_interval(
+                [sum(getattr(pair, field)[region] for region in REGIONS) for pair in own]
+            )
+            labels: dict[str, Any] = {"construction": name, "measure": measure}
+            results["totals"].append(labels | dict(zip(("effect", "low", "high"), interval, strict=True)))
+        for kind, chosen in (("all", own), ("not failed", [pair for pair in own if not pair.failed])):
+            for region in REGIONS:
+                interval = mean_interval([pair.effects[region] for pair in chosen])
+                labels = {"construction": name, "items": kind, "pairs": len(chosen), "region": region}
+                results["effects"].append(labels | dict(zip(("steps", "low", "high"), interval, strict=True)))
+        shares = {
+            f"main_verb_{one}": float(np.mean([pair.is_main_verb[one] for pair in own])) for one in VERSIONS
+        }
+        counts = {"gave_up": sum(pair.gave_up for pair in own), "failed": sum(pair.failed for pair in own)}
+        results["outcomes"].append({"construction": name, "pairs": len(own), **shares, **counts})
+    if human_effects:
+        results["correlations"] = _correlations(pairs, human_effects)
+    if out:
+        write_output(Path(out, "garden_path.json"), json_text(results))
+        by_item = [
+            {
+                "item": pair.item,
+                "construction": pair.construction,
+                "region": region,
+                "steps": pair.effects[region],
+                "log_steps": round(pair.log_effects[region], 4),
+                "failed": int(pair.failed),
+            }
+            for pair in pairs
+            for region in REGIONS
+        ]
+        write_output(Path(out, "garden_path_items.csv"), tables.csv_text(by_item))
+        _draw(results["effects"], Path(out, "garden_path.png"))
+    return results
+
+
+def read_pairs(reader: Reader, items: StrPath | None = None, encoding: str | None = None) -> list[Pair]:
+    path = items or fetch_corpus("sap") / "items_ClassicGP.csv"
+    sheet = read_sheet(path, [*VERSIONS, *VERSIONS.values(), "item", "condition"], encoding)
+    *_, numbers = places = [numbers_in(sheet, name, path) for name in sheet.chosen[2:5]]
+    names = [row[sheet.chosen[-1]].partition("_")[0].replace("/", "").strip().upper() for row in sheet.rows]
+    for row, line, name, *own in zip(sheet.rows, sheet.lines, names, *places[:2], strict=True):
+        if name not in CONSTRUCTIONS:
+            raise InputError(f"{path}, line {line}: the condition must begin with {', '.join(CONSTRUCTIONS)}")
+        if not all(
+            2 < at <= len(row[column].split()) - 2 for at, column in zip(own, sheet.chosen, strict=False)
+        ):
+            raise InputError(f"{path}, line {line}: the disambiguating word needs two words on each side")
+    readings = [read_items(reader, [row[column] for row in sheet.rows]) for column in sheet.chosen[:2]]
+    pairs = []
+    for number, (item, name) in enumerate(zip(numbers, names, strict=True)):
+        versions = [(own[number], int(at[number]) - 1) for own, at in zip(readings, places, strict=False)]
+        ambiguous, plain = ({k: own.rows[at + k]["steps"] for k in OFFSETS} for own, at in versions)
+        pairs.append(
+            Pair(
+                int(item),
+                CONSTRUCTIONS[name],
+                {k: ambiguous[k] - plain[k] for k in OFFSETS},
+                {
+                    key: _ends_as_main_verb(*one, name != "NPS")
+                    for key, one in zip(VERSIONS, versions, strict=True)
+                },
+                any(word["gave_up"] for reading, _ in versions for word in reading.rows),
+                {k: math.log1p(ambiguous[k]) - math.log1p(plain[k]) for k in OFFSETS},
+            )
+        )
+    return pairs
+
+
+def _ends_as_main_verb(item: ItemReading, word: int, of_root: bool) -> bool:
+    return any(
+        reading.tree and is_main_verb(reading.tree, stimulus.owners.index(word), of_root)
+        for stimulus, reading in item.sentences
+        if word in stimulus.owners
+    )
+
+
+def is_main_verb(tree: Tree, token: int, of_root: bool) -> bool:
+    """Whether the token is the finite verb of a VP after an NP in an S, which may have to be the root."""
+    path: list[tuple[str, list[str]]] = []  # From the root down: each node's label, and its elder sisters'.
+    node: Tree | str = tree
+    sisters: list[str] = []
+    while isinstance(node, Tree):
+        path.append((bare_category(node.label), sisters))
+        sisters = []
+        for child in node.children:
+            if token < (size := len(child.words()) if isinstance(child, Tree) else 1):
+                break
+            token -= size
+            sisters.append(bare_category(child.label) if isinstance(child, Tree) else child)
+        node = child
+    if len(path) < 3 or (of_root and len(path) > 3):
+        return False
+    (clause, _), (phrase, before), (tag, _) = path[-3:]
+    return (clause, phrase) == ("S", "VP") and "NP" in before and tag in FINITE
+
+
+def _human_effects(path: StrPath, encoding: str | None) -> dict[tuple[int, str, int], float]:
+    sheet = read_sheet(path, ["item", "ROI", "mean", "coef"], encoding)
+    items, regions, means = (numbers_in(sheet, name, path) for name in sheet.chosen[:3])
+    names = [CONSTRUCTIONS.get(row[sheet.chosen[3]].removeprefix("GPE_"), "") for row in sheet.rows]
+    if not any(names):
+        raise InputError(f"{path}: no coef is one of {', '.join(f'GPE_{name}' for name in CONSTRUCTIONS)}")
+    return {
+        (int(item), name, int(region)): mean
+        for item, name, region, mean in zip(items, names, regions, means, strict=True)
+    }
+
+
+def _correlations(pairs: list[Pair], human: dict[tuple[int, str, int], float]) -> list[dict[str, Any]]:
+    """Each region against itself, and the three together, since people's slowing lags its cause."""
+    from scipy import stats
+
+    rows = []
+    for name in (*CONSTRUCTIONS.values(), "all"):
+        for regions in (*((region,) for region in REGIONS), REGIONS):
+            keys = {
+                index: [(pair.item, pair.construction, region) for region in regions]
+                for index, pair in enumerate(pairs)
+                if name in (pair.construction, "all")
+            }
+            points = np.array(
+                [
+                    (
+                        sum(pairs[index].effects[region] for region in regions),
+                        sum(map(human.__getitem__, own)),
+                    )
+                    for index, own in keys.items()
+                    if all(key in human for key in own)
+                ]
+            )
+            found = [np.nan] * 3
+            if len(points) > 3 and points.std(0).all():
+                test = stats.pearsonr(*points.T)
+                found = [float(value) for value in (test.statistic, *test.confidence_interval())]
+            labels = {"construction": name, "region": "+".join(map(str, regions)), "pairs": len(points)}
+            rows.append(labels | dict(zip(("r", "low", "high"), found, strict=True)))
+    return rows
+
+
+def _draw(effects: list[dict[str, Any]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 3), layout="constrained")
+    names = dict.fromkeys(row["construction"] for row in effects)
+    [panels] = figure.subplots(1, len(names), sharey=True, squeeze=False)
+    for axes, name in zip(panels, names, strict=True):
+        for items, shift in (("all", -0.08), ("not failed", 0.08)):
+            own = [row for row in effects if (row["construction"], row["items"]) == (name, items)]
+            mean, low, high = (np.array([row[key] for row in own]) for key in ("steps", "low", "high"))
+            label = f"{items} ({own[0]['pairs']})"
+            axes.errorbar(np.array(REGIONS) + shift, mean, [mean - low, high - mean], fmt="o", label=label)
+        axes.axhline(0, color="grey", linewidth=1)
+        axes.set(title=name, xticks=REGIONS, xlim=(-0.4, 2.4))
+        axes.legend(fontsize="small")
+    figure.supxlabel("words after the disambiguating one", fontsize="medium")
+    panels[0].set_ylabel("steps: ambiguous less unambiguous")
+    with atomically(path) as scratch:
+        figure.savefig(scratch, dpi=120)

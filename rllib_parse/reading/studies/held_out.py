@@ -1,0 +1,56 @@
+"""How well a reader parses its own held-out trees, and whether its effort marks its mistakes."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rllib_parse.reading.accuracy import SHORT, bounds, f1_resamples
+from rllib_parse.reading.opening import open_reader
+from rllib_parse.reading.protocol import Parse
+from rllib_parse.reading.studies.pcfg import TreebankPCFG
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import StrPath, json_text, output_folder, write_output
+from rllib_parse.utils.progress import tracked
+
+
+def held_out(
+    run: StrPath | None = None, *, split: str = "test", out: StrPath | None = None
+) -> dict[str, Any]:
+    """The `accuracy` of the reader and of a PCFG, and the `effort` after right and wrong analyses.
+
+    A searcher has its `orders` in place of that: best first, and as learned.
+    """
+    out = out and output_folder(out)
+    reader = open_reader(run)
+    task = reader.task
+    if not any(example.tree for example in task.examples):
+        raise InputError("this study needs the run's own trees, and an export has none")
+    parses, tables = reader.held_out(split)
+    results: dict[str, Any] = {"accuracy": [], **tables}
+    short = [one for one in parses if len(one.gold.words()) <= SHORT]
+    pcfg = TreebankPCFG([one.tree for one in task.examples if one.split == "train" and one.tree])
+    by_pcfg = [
+        one._replace(tree=pcfg.best_parse(one.gold.words()), kept_on=True)
+        for one in tracked(short, "Parsing with the PCFG")
+    ]
+    for parser, tokens, own in (
+        ("reader", "any", parses),
+        ("reader", f"up to {SHORT}", short),
+        ("PCFG", f"up to {SHORT}", by_pcfg),
+    ):
+        results["accuracy"].append({"parser": parser, "tokens": tokens} | _accuracy(own))
+    if out:
+        write_output(Path(out, "held_out.json"), json_text(results))
+    return results
+
+
+def _accuracy(parses: list[Parse]) -> dict[str, Any]:
+    scores = f1_resamples(one[:2] for one in parses)
+    return {
+        "sentences": len(parses),
+        "underivable": sum(not one.is_derivable for one in parses),
+        "finished": sum(bool(one.tree) and one.kept_on for one in parses) / (len(parses) or np.nan),
+        "f1": float(scores[0]),
+        **bounds(scores),
+    }

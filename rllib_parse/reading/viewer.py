@@ -1,0 +1,41 @@
+"""One self-contained page that steps through the reading of a sentence."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from rllib_parse.corpora.stimuli import sentences_of
+from rllib_parse.corpora.tokens import words_of
+from rllib_parse.reading.opening import open_reader
+from rllib_parse.reading.table import obstacle, read_items
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.files import StrPath, output_file, write_output
+
+TEMPLATE = Path(__file__).parent / "viewer.html"
+
+
+def view(run: StrPath, sentence: str, out: StrPath, encoding: str | None = None, **options: Any) -> Path:
+    """`run` may also be a grammar file, for the least-effort policy. The keywords are those of `read`."""
+    output_file(out, run)
+    reader = (
+        open_reader(grammar=run, encoding=encoding, **options)
+        if Path(run).is_file()
+        else open_reader(run, must_be_paced=False, **options)
+    )
+    known = reader.vocabulary.word_numbers
+    sentences = sentences_of(words := words_of(sentence, known), reader.vocabulary)
+    if len(sentences) != 1:
+        raise InputError(f"give one sentence to view; found {len(sentences)}")
+    [(tokens, owners)] = sentences
+    if limit := obstacle(reader, tokens):
+        raise InputError(limit)
+    if not reader.is_paced:  # Its steps belong to no word.
+        unknown = {owner for token, owner in zip(tokens, owners, strict=True) if token not in known}
+        rows = [{"word": word, "unknown": int(place in unknown)} for place, word in enumerate(words)]
+    else:
+        [(rows, _)] = read_items(reader, [sentence])
+    page = reader.episode(tokens) | {"rows": rows, "owners": owners, "run": Path(run).absolute().name}
+    # No word can end the script that holds the episode.
+    data = json.dumps(page).replace("<", "\\u003c")
+    write_output(out, TEMPLATE.read_text(encoding="utf-8").replace("EPISODE_JSON", data), run)
+    return Path(out)

@@ -1,0 +1,127 @@
+"""Learning to search: rolls in, and finds what each action would cost. It needs no Ray.
+
+It asks the environment only for its reference costs and for copies of its state.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rllib_parse.core.choices import best_choices
+from rllib_parse.core.packed import Rows
+from rllib_parse.core.protocol import PackedEnv, Status, Trajectory
+from rllib_parse.core.references import reference_choices, reference_player
+from rllib_parse.models.interface import Model
+from rllib_parse.models.policy import Actor
+from rllib_parse.training.engine.collector import Collector, Explore
+
+
+class Search(NamedTuple):
+    reference: str
+    rolls_out: bool  # If not, the reference's own costs are used.
+    beta: float  # The chance that a state's roll-outs follow the reference.
+    actions: int  # How many are tried in a state.
+    horizon: int  # The most steps of a roll-out, or 0 for no limit.
+
+
+@dataclass(frozen=True)
+class RollIn:
+    """Greedy play, but for the share of steps that the reference takes."""
+
+    reference_share: float
+
+    def __call__(
+        self, scores: np.ndarray, candidates: Rows[np.ndarray], _: np.random.Generator
+    ) -> np.ndarray:
+        return best_choices(scores, candidates)
+
+
+class CostedFragment(NamedTuple):
+    """A `Fragment`, with the cost of each candidate of each step. One that was not tried has NaN."""
+
+    trajectory: Trajectory
+    rewards: np.ndarray
+    terminated: bool
+    costs: np.ndarray
+
+
+class SearchCollector(Collector):
+    def __init__(
+        self, env: PackedEnv, model: Model, size: int, stream: np.random.Generator, search: Search
+    ) -> None:
+        super().__init__(env, model, size, stream)
+        self.search, self.copies = search, env.variant()
+        self.copy_actor = Actor(model, self.copies, size * search.actions)
+        self.copy_reference = reference_player(self.copies, search.reference, stream)
+        self._costs: list[list[np.ndarray]] = [[] for _ in range(size)]
+        self._guided = np.zeros(size, bool)  # Whether the reference has taken a step of the episode.
+
+    def choose(self, explore: Explore) -> np.ndarray:
+        assert isinstance(explore, RollIn)
+        scores, observations = self.actor.scores(self.slots)
+        candidates, exact = observations.candidates, self.env.reference_costs(self.slots)
+        # Among equally good actions the reference takes the learner's favourite, as it will itself.
+        advised = reference_choices(self.search.reference, exact, candidates.offsets, scores, self.stream)
+        if self.search.rolls_out:
+            costs = self._rolled_out_costs(scores, candidates, advised)
+        elif self.search.reference == "optimal":
+            costs = exact
+        else:
+            costs = np.ones_like(exact)
+            costs[candidates.offsets[:-1] + advised] = 0
+        for kept, (first, stop) in zip(self._costs, pairwise(candidates.offsets.tolist()), strict=True):
+            kept.append(costs[first:stop])
+        follows = self.stream.random(len(self.slots)) < explore.reference_share
+        self._guided |= follows
+        return np.where(follows, advised, explore(scores, candidates, self.stream))
+
+    def _rolled_out_costs(
+        self, scores: np.ndarray, candidates: Rows[np.ndarray], advised: np.ndarray
+    ) -> np.ndarray:
+        """Tries the reference's action and the learner's best, unless there is no choice."""
+        first, sizes, state = candidates.offsets[:-1], candidates.sizes, candidates.group
+        priority = scores.copy()
+        priority[first + advised] = np.inf
+        order = np.lexsort((-priority, state))
+        tried = order[(np.arange(len(order)) - first[state] < self.search.actions) & (sizes[state] > 1)]
+        for copy, slot in enumerate(state[tried].tolist()):
+            self.copies.copy_from(self.env, slot, copy)
+        # One draw serves all of a state's actions, or the costs would compare the two policies.
+        by_reference = (self.stream.random(len(sizes)) < self.search.beta)[state[tried]]
+        returns = np.full(len(scores), np.nan, np.float32)
+        returns[tried] = self._roll_out(tried - first[state[tried]], by_reference)
+        return np.fmax.reduceat(returns, first)[state] - returns
+
+    def _roll_out(self, choices: np.ndarray, by_reference: np.ndarray) -> np.ndarray:
+        """By copy, the return from its choice on."""
+        slots, returns, steps = np.arange(len(choices)), np.zeros(len(choices)), 0
+        self.copy_actor.memory.forget()
+        while len(slots):
+            rewards, statuses = self.copies.step(slots, choices)
+            returns[slots] += rewards
+            steps += 1
+            slots = slots[(statuses == Status.RUNNING) & (steps != self.search.horizon)]
+            choices, guided = np.empty(len(slots), np.int64), by_reference[slots]
+            if guided.any():
+                choices[guided] = self.copy_reference(slots[guided])
+            if not guided.all():
+                scores, observations = self.copy_actor.scores(slots[~guided])
+                choices[~guided] = best_choices(scores, observations.candidates)
+        return returns
+
+    def ended_metrics(self, slot: int) -> dict[str, float]:
+        guided, self._guided[slot] = int(self._guided[slot]), False
+        return super().ended_metrics(slot) | {"guided": guided}
+
+    def snapshot(self, whole_episodes: bool) -> dict[str, Any]:
+        return super().snapshot(whole_episodes) | {"guided": self._guided.tolist()}
+
+    def resume(self, snapshot: dict[str, Any]) -> None:
+        super().resume(snapshot)
+        self._guided[:] = snapshot.get("guided", False)
+
+    def cut(self, slot: int, terminated: bool) -> CostedFragment:  # type: ignore[override]
+        costs, self._costs[slot] = np.concatenate(self._costs[slot]), []
+        return CostedFragment(*super().cut(slot, terminated), costs)

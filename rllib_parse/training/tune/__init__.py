@@ -1,0 +1,1 @@
+"""Runs and searches as trials of Ray Tune."""

@@ -1,0 +1,114 @@
+"""Trains many runs as one Tune experiment, in which every trial leaves an ordinary run."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import tune
+
+from rllib_parse.core.registry import family_named
+from rllib_parse.core.run_files import RESULTS
+from rllib_parse.training.engine.cluster import check_resources, local_ray, quiet_logs
+from rllib_parse.training.runs.build import algorithm_config
+from rllib_parse.training.runs.data import RunData, read_run_data, run_data_key
+from rllib_parse.training.runs.folder import RunFolder
+from rllib_parse.training.runs.options import resumed_settings, train_options, warn_of_idle_options
+from rllib_parse.training.runs.pickles import check_checkpoint
+from rllib_parse.training.runs.run import train
+from rllib_parse.training.tune.stopping import fit
+from rllib_parse.training.tune.trials import Progress, last_line, worker_bundles
+from rllib_parse.utils.errors import InputError
+
+Pending = dict[str, tuple[dict[str, Any], RunData]]  # By path: the options, and what they read.
+
+
+def pending_runs(folder: Path, plan: dict[str, dict[str, Any]], trust_pickle: bool) -> Pending:
+    """Those that have training to do. `plan` has each run's options by its path. It changes no file."""
+    pending, materials = {}, {}
+    for name, settings in plan.items():
+        options, run = train_options(settings), RunFolder(folder / name)
+        warn_of_idle_options(options)
+        if not _is_finished(run, settings):
+            for checkpoint in run.checkpoints()[-1:]:
+                check_checkpoint(checkpoint, trust_pickle)
+            if (key := run_data_key(options)) not in materials:
+                materials[key] = read_run_data(options)
+                with quiet_logs():  # A fault in the options shows once, and before Ray starts.
+                    algorithm_config(options, *materials[key])
+            pending[name] = settings, materials[key]
+    return pending
+
+
+def _is_finished(run: RunFolder, settings: dict[str, Any]) -> bool:
+    if not run.holds_run():
+        return False
+    stored = run.options()
+    wanted, had = train_options(resumed_settings(stored, settings, run.path)), train_options(stored)
+    return (wanted.budget, wanted.test) == (had.budget, had.test) and (run.path / RESULTS).exists()
+
+
+def _train_one(config: dict[str, str], folder: Path, pending: Pending, trust_pickle: bool) -> dict[str, Any]:
+    settings, materials = pending[config["run"]]
+    settings, latest = settings | {"cpus": None}, dict[str, Any]()
+    if not folder.is_dir():
+        raise InputError(f"this machine cannot see {folder}: on a cluster, --out must be a shared folder")
+    run = RunFolder(folder / config["run"])
+    results = train(
+        out=run.path,
+        resume=run.is_begun(),
+        trust_pickle=trust_pickle,
+        materials=materials,
+        watcher=latest.update,
+        **settings,
+    )
+    return {_objective(settings): results[_objective(settings)], "device": latest.get("device")}
+
+
+def _objective(settings: dict[str, Any]) -> str:
+    return family_named(settings.get("env")).metrics_on(settings.get("track")).objective
+
+
+def train_all(
+    folder: Path, pending: Pending, cpus: int | str | None, address: str | None, trust_pickle: bool
+) -> dict[str, str]:
+    """Returns each run's state, such as "finished".
+
+    The runs' own folders hold all that resuming needs, so Tune's record of them is not kept.
+    """
+    if not pending:
+        return {}
+    settings, _ = next(iter(pending.values()))
+    first = train_options(settings)
+    with (
+        quiet_logs(),
+        local_ray(int(cpus) if cpus else None, address),
+        tempfile.TemporaryDirectory() as storage,
+    ):
+        have = ray.cluster_resources()
+        wanted = first.wants_gpu
+        check_resources({"GPU": bool(wanted)}, "--device cuda")
+        gpus = 0 if wanted is False else have.get("GPU", 0)
+        share = {"CPU": 1, "GPU": int(100 * min(1, gpus / have["CPU"])) / 100}
+        bundles = [share | {"GPU": 0} if first.learners else share, *worker_bundles(first)]
+        check_resources({"CPU": sum(one.get("CPU", 0) for one in bundles)}, "one run")
+        trainable = tune.with_resources(
+            tune.with_parameters(_train_one, folder=folder, pending=pending, trust_pickle=trust_pickle),
+            tune.PlacementGroupFactory(bundles),
+        )
+        tuner = tune.Tuner(
+            trainable,
+            param_space={"run": tune.grid_search(list(pending))},
+            tune_config=tune.TuneConfig(
+                reuse_actors=True, trial_name_creator=lambda trial: trial.config["run"].replace("/", " ")
+            ),
+            run_config=tune.RunConfig(
+                storage_path=storage, verbose=0, callbacks=[Progress(_objective(settings))]
+            ),
+        )
+        results = fit(tuner, folder)
+        errors = {one.config["run"]: last_line(one.error) for one in results if one.error}
+    return {
+        name: errors.get(name, "finished" if (folder / name / RESULTS).exists() else "stopped")
+        for name in pending
+    }

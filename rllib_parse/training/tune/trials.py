@@ -1,0 +1,153 @@
+"""A sweep's trial, which plays only the train and validation splits."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import ray
+from pyarrow.fs import FileSystem
+from ray import tune
+
+from rllib_parse.training.config.options import TrainOptions
+from rllib_parse.training.engine.checkpoints import read_from
+from rllib_parse.training.runs.build import algorithm_config
+from rllib_parse.training.runs.data import RunData, run_data_key
+from rllib_parse.training.runs.options import train_options
+from rllib_parse.training.runs.pickles import restore
+from rllib_parse.training.runs.resources import gpu_fault, use_gpus
+from rllib_parse.training.tune.search_space import SweepPlan
+from rllib_parse.utils.errors import InputError
+
+
+class Start(NamedTuple):
+    """The checkpoint that a trial of a resumed search goes on from."""
+
+    path: str
+    filesystem: FileSystem
+    is_trusted: bool
+
+
+class Trial(tune.Trainable):
+    """Trains one setting on each of its seeds. A step is one stage of the budget, and then validation."""
+
+    def setup(
+        self,
+        config: dict[str, Any],
+        plan: SweepPlan,
+        materials: dict[str, RunData],
+        starts: Mapping[str, Start] = {},
+    ) -> None:
+        self.plan, self.materials, self.starts, self.algorithms = plan, materials, starts, []
+        options = train_options(plan.settings(config))
+        for seed in range(options.seed, options.seed + plan.options.seeds):
+            own = options.model_copy(update={"seed": seed, "validations": 0, "test": False})
+            built = algorithm_config(own, *materials[run_data_key(options)])
+            use_gpus(built, own, _learner_gpus(own) if own.learners else _own_gpus(own))
+            if own.budget.steps:
+                built.steps_per_iteration = min(2048, max(1, own.budget.steps // (4 * plan.options.stages)))
+            self.algorithms.append(built.build_algo())
+        if starts and (start := starts.get(self.trial_id)):
+            with read_from(start.path, start.filesystem) as whole:
+                for algorithm, folder in zip(self.algorithms, self._folders(str(whole)), strict=True):
+                    restore(algorithm, folder, start.is_trusted)
+
+    def step(self) -> dict[str, Any]:
+        stages, first = self.plan.options.stages, self.algorithms[0]
+        stage = min(stages, int(first.progress * stages) + 1)
+        limit = 60 * (self.plan.options.trial_minutes or float("inf")) / len(self.algorithms)
+        for algorithm in self.algorithms:
+            while algorithm.progress < stage / stages and algorithm.counters.seconds < limit:
+                algorithm.train()
+        is_late = any(algorithm.counters.seconds >= limit for algorithm in self.algorithms)
+        done = is_late or all(algorithm.progress == 1 for algorithm in self.algorithms)
+        found = [algorithm.validate(to_the_end=done) for algorithm in self.algorithms]
+        measured = [name for name in self.plan.measures if found[0].get(name) is not None]
+        if (objective := self.plan.measures[0]) not in measured:
+            raise InputError(f"{objective} cannot be measured, so trials cannot be ranked")
+        return {
+            **{name: fmean(one[name] for one in found) for name in measured},
+            "stage": stage,
+            "steps": first.counters.steps,
+            "seconds": sum(algorithm.counters.seconds for algorithm in self.algorithms),
+            "remote_runners": first.env_runner_group.num_healthy_remote_workers(),
+            "device": first.device_name,
+            "complete": done,
+            "done": done,
+        }
+
+    def _folders(self, checkpoint_dir: str) -> list[Path]:
+        """The first seed's is the checkpoint itself, so that `evaluate` takes it as it is."""
+        return [
+            Path(checkpoint_dir, f"seed+{index}" if index else "") for index in range(len(self.algorithms))
+        ]
+
+    def save_checkpoint(self, checkpoint_dir: str) -> None:
+        for algorithm, folder in zip(self.algorithms, self._folders(checkpoint_dir), strict=True):
+            algorithm.save_checkpoint(str(folder))
+
+    def load_checkpoint(self, checkpoint_dir: str) -> None:
+        for algorithm, folder in zip(self.algorithms, self._folders(checkpoint_dir), strict=True):
+            algorithm.load_checkpoint(str(folder))
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        """Reusing the process saves importing torch and RLlib for every trial."""
+        self.cleanup()
+        Trial.setup(self, new_config, self.plan, self.materials, self.starts)
+        return True
+
+    def cleanup(self) -> None:
+        for algorithm in self.algorithms:
+            algorithm.stop()
+
+
+def _learner_gpus(options: TrainOptions) -> float:
+    return (options.gpus_per_learner or 1.0) if options.wants_gpu else 0.0
+
+
+def _own_gpus(options: TrainOptions) -> float:
+    """A trial that Tune gave a GPU was meant to use it."""
+    if options.device == "cpu" or not ray.get_gpu_ids():
+        return 0.0
+    if fault := gpu_fault():
+        raise InputError(f"the GPU cannot be used: {fault}")
+    return 1.0
+
+
+def worker_bundles(options: TrainOptions) -> list[dict[str, float]]:
+    learner = {"GPU": _learner_gpus(options)} if _learner_gpus(options) else {"CPU": float(options.threads)}
+    return [{"CPU": 1.0}] * options.env_runners + [learner] * options.learners
+
+
+def trial_bundles(plan: SweepPlan, settings: dict[str, Any]) -> list[dict[str, float]]:
+    """The trial's own resources, and then its runners' and its learners', in the order that RLlib expects."""
+    sweep, options = plan.options, train_options(plan.settings(settings))
+    gpus = sweep.gpus_per_trial or float(options.device == "cuda" and not options.learners)
+    own = {"CPU": sweep.cpus_per_trial, "GPU": 0 if options.device == "cpu" else gpus}
+    return [
+        own,
+        *({name: amount * sweep.seeds for name, amount in one.items()} for one in worker_bundles(options)),
+    ]
+
+
+def last_line(error: BaseException) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[-1][:300]
+
+
+class Progress(tune.Callback):
+    """One line on standard error for each trial that ends."""
+
+    def __init__(self, metric: str) -> None:
+        self.metric = metric
+
+    def on_trial_complete(self, iteration: int, trials: list, trial: Any, **_: Any) -> None:
+        found = trial.last_result
+        print(
+            f"{trial}: {self.metric} {found.get(self.metric)}, on {found.get('device')}",
+            file=sys.stderr,
+            flush=True,
+        )
+
+    def on_trial_error(self, iteration: int, trials: list, trial: object, **_: object) -> None:
+        print(f"{trial}: failed", file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of parsing: files, caches, YAML, Numba and progress bars."""

@@ -1,0 +1,59 @@
+"""YAML 1.2, with errors that give the line."""
+
+import io
+import re
+from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
+
+from rllib_parse.utils.errors import InputError
+
+
+class _Constructor(SafeConstructor):
+    """No option is a date, and a folder may be named like one."""
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def _reader() -> YAML:
+    reader = YAML(typ="safe", pure=True)
+    reader.Constructor = _Constructor
+    return reader
+
+
+def yaml_text(values: Mapping[str, object]) -> str:
+    text = io.StringIO()
+    YAML().dump(dict(values), text)
+    return text.getvalue()
+
+
+def parse_yaml(text: str, name: str) -> dict[str, Any]:
+    try:
+        values = _reader().load(text)
+    except (YAMLError, ValueError, TypeError, RecursionError) as error:
+        mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
+        line = f", line {mark.line + 1}" if mark else ""
+        hint = ". It has a non-breaking space, which YAML does not take for a space" * ("\u00a0" in text)
+        raise InputError(f"{name}{line}: not valid YAML: {' '.join(str(cause).split())}{hint}") from None
+    if not isinstance(values, dict):
+        found = "nothing" if values is None else f"a {type(values).__name__}"
+        raise InputError(f"{name}: expected lines of `key: value`, but found {found}")
+    return values
+
+
+@contextmanager
+def placed(text: str, name: str, overridden: Container[str] = ()) -> Iterator[None]:
+    """Adds the file, and the line of the key that it blames, to an error about the options in `text`."""
+    try:
+        yield
+    except InputError as error:
+        blamed = re.findall(r"(?:option|for) '(\w+)'", str(error))
+        if blamed and blamed[0] in overridden:
+            raise
+        keys = [key for key, _ in getattr(_reader().compose(text), "value", []) if key.value in blamed]
+        line = f", line {keys[0].start_mark.line + 1}" if keys else ""
+        raise InputError(f"{name}{line}: {error}") from None
