@@ -1,4 +1,4 @@
-"""Trains the rows of docs/latent-results.md, and prints their tables. It goes on from what is trained.
+"""Trains the rows of docs/latent.md, and prints their tables. It goes on from what is trained.
 
 python -m benchmarks.latent_trees runs/latent [CORPUS ...]
 """

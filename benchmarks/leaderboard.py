@@ -1,32 +1,25 @@
-"""Writes the tables and plots of docs/leaderboard.md from the result files in results/. It trains nothing.
+"""Writes the tables and the plot of docs/benchmark.md from the result files in results/. It trains nothing.
 
 python -m benchmarks.leaderboard
 """
 
+import json
 import re
 from pathlib import Path
 from typing import Any
 
-from rllib_parse.evaluation.result_files import Result, pooled_figures, read_result
+from rllib_parse.evaluation.result_files import Result, pooled_figures
 from rllib_parse.experiments.curves import draw_curves
 from rllib_parse.families.chart.tracks import TRACKS
 from rllib_parse.utils import tables
 
 ROOT = Path(__file__).parents[1]
-PAGE = ROOT / "docs/leaderboard.md"
-ANSWERS = {True: "yes", False: "no", None: "unknown"}
-HEIGHT_5 = "open, height 5"
-HIERARCHY_FILES = {  # For the plot in docs/paper.md.
-    "flat": "sparse-best.json",
-    "hierarchy": "sparse-hierarchy.json",
-    "flat, no cues": "without-cues/sparse-best.json",
-    "hierarchy, no cues": "without-cues/sparse-hierarchy.json",
-}
+PAGE = ROOT / "docs/benchmark.md"
 
 
 def listed_results(track: str) -> list[Result]:
-    """Those that the oracle taught come first."""
-    results = map(read_result, sorted((ROOT / "results").glob("*.json")))
+    """Those that imitated the oracle come first."""
+    results = [json.loads(path.read_bytes()) for path in sorted((ROOT / "results").glob("*.json"))]
     listed = [
         one for one in results if one["track"] and one["track"]["name"] == track and one["track"]["listed"]
     ]
@@ -37,36 +30,52 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.2f}"
 
 
-def _measures(figures: dict[str, Any], objective: str) -> dict[str, str]:
+def _cell(figures: dict[str, Any], objective: str, is_agent: bool) -> str:
     shown = _number if objective == "regret" else "{:.3f}".format
-    headline = "{} ({} to {})".format(*(shown(figures[name]) for name in (objective, "low", "high")))
-    if objective != "regret":
-        found = {"EVALB F1": headline, "Steps a word": f"{figures['steps_per_word']:.1f}"}
-    else:
-        found = {"Regret": headline, "Median": _number(figures["regret_median"])}
-        found |= {"95th": _number(figures["regret_p95"]), "EVALB F1": f"{figures['evalb_f1']:.3f}"}
-    return found | {"Unfinished": f"{figures['unfinished']:,} of {figures['episodes']:,}"}
+    mean, low, high = (shown(figures[name]) for name in (objective, "low", "high"))
+    if not is_agent:
+        return mean
+    median = f"; {_number(figures['regret_median'])}" if objective == "regret" else ""
+    unfinished = f"; {figures['unfinished']:,} of {figures['episodes']:,} unfinished" * bool(
+        figures["unfinished"]
+    )
+    return f"{mean} ({low} to {high}){median}{unfinished}"
 
 
-def _invents(result: Result) -> bool:
-    return any((task["options"] or {}).get("invented") for task in result["tasks"].values())
+def _heading(task: str) -> str:
+    return "EVALB F1" if "heights" in task else task.rpartition(", ")[2].capitalize()
+
+
+def _agent_row(result: Result, figures: dict[str, Any]) -> dict[str, str]:
+    """The file is read as it is stored, so its options may name one that has been removed."""
+    options = [task["options"] or {} for task in result["tasks"].values()]
+    helps = {
+        "oracle": result["taught"],
+        "cues": result["cues"],
+        "invented": any(one.get("invented") for one in options),
+    }
+    budgets = sorted({round(task["training"]["steps"], -3) for task in figures["by_task"].values()})
+    return {
+        "Agent": result["label"] + " †" * any(one.get("rule_noise") for one in options),
+        "Trained with": ", ".join(name for name, has in helps.items() if has),
+        "Steps": " or ".join(f"{steps:,.0f}" for steps in budgets),
+    }
 
 
 def table(results: list[Result]) -> str:
-    pooled, rows = [pooled_figures(one) | {"invents": _invents(one)} for one in results], []
-    for name in sorted({name for one in pooled for name in one["by_task"]}):
-        agents = [(one, one["by_task"][name]) for one in pooled if name in one["by_task"]]
-        objective, first = agents[0][0]["objective"], len(rows)
-        for about, task in agents:
-            cost = {unit.title(): f"{task['training'][unit]:,.0f}" for unit in ("steps", "seconds")}
-            helps = {"Taught": ANSWERS[about["taught"]], "Cues": ANSWERS[about["cues"]]}
-            if any(one["invents"] for one in pooled):
-                helps["Invents"] = ANSWERS[about["invents"]]
-            rows.append({"Task": "", "Agent": about["label"], **_measures(task, objective), **helps, **cost})
-        baselines = agents[0][1]["baselines"].items()
-        rows += [{"Agent": label, **_measures(own, objective)} for label, own in baselines]
-        rows[first]["Task"] = name.replace(", heights 3-200", "")
-    return tables.markdown(rows)
+    """A row for each agent and baseline, and a column for each task."""
+    agents, baselines = [], {}
+    for result in results:
+        figures = pooled_figures(result)
+        agents.append(_agent_row(result, figures))
+        for name, task in sorted(figures["by_task"].items()):
+            agents[-1][_heading(name)] = _cell(task, figures["objective"], is_agent=True)
+            for label, own in task["baselines"].items():
+                row = baselines.setdefault(label, {"Agent": label})
+                row[_heading(name)] = _cell(own, figures["objective"], is_agent=False)
+    if figures["objective"] == "regret":  # Its regret is zero by definition.
+        del baselines["oracle"]
+    return tables.markdown([*agents, *baselines.values()])
 
 
 def page() -> str:
@@ -83,15 +92,9 @@ def page() -> str:
 
 if __name__ == "__main__":
     PAGE.write_text(page(), encoding="utf-8")
-    for name, track in TRACKS.items():
-        agents: dict[str, Result] = {}
-        for one in listed_results(name):  # An agent may have a file for each height.
-            if any(run.get("curve") for task in one["tasks"].values() for run in task["runs"]):
-                agents.setdefault(one["label"], {"tasks": {}})["tasks"] |= one["tasks"]
-        if agents and not track.tests:  # Otherwise its curves are of one task, and its results of others.
-            draw_curves(agents, track.headline, ROOT / f"docs/images/{name}-curves.png")
-    at_five = {
-        label: {"tasks": {HEIGHT_5: read_result(ROOT / "results" / file)["tasks"][HEIGHT_5]}}
-        for label, file in HIERARCHY_FILES.items()
+    with_curves = {
+        one["label"]: one
+        for one in listed_results("paper")
+        if any(run.get("curve") for task in one["tasks"].values() for run in task["runs"])
     }
-    draw_curves(at_five, "regret", ROOT / "docs/images/hierarchy-curves.png")
+    draw_curves(with_curves, "regret", ROOT / "docs/images/paper-curves.png")

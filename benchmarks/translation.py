@@ -1,4 +1,4 @@
-"""Trains the agents of docs/translation-results.md, prints its tables and draws its plot.
+"""Trains the agents of docs/translation.md, prints its tables and draws its plot.
 
 python -m benchmarks.translation runs/translation
 

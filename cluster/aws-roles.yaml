@@ -1,4 +1,4 @@
-# A CloudFormation stack with the instance profiles that aws.yaml names. docs/cluster.md has the command.
+# A CloudFormation stack with the instance profiles that aws.yaml names. docs/scaling.md has the command.
 Parameters:
   Bucket: {Type: String, Description: The name of the bucket for --storage.}
 Resources:

@@ -42,7 +42,7 @@ available_node_types:
         - {acceleratorType: nvidia-tesla-t4, acceleratorCount: 1}
       scheduling:
         - onHostMaintenance: TERMINATE
-      # `ray up` makes this account. It must also be let read the bucket's metadata: see docs/cluster.md.
+      # `ray up` makes this account. It must also be let read the bucket's metadata: see docs/scaling.md.
       serviceAccounts:
         - email: ray-autoscaler-sa-v1@YOUR_PROJECT.iam.gserviceaccount.com
           scopes: [https://www.googleapis.com/auth/cloud-platform]

@@ -1,7 +1,7 @@
 """A result file: an agent's runs, sentence by sentence, with all that is needed to repeat them.
 
 Under `tasks`, each has its `tests` (the sentences of a split, and the baselines on them) and its `runs`
-(which of those it was tested on, and how it did). docs/benchmark.md lists the fields.
+(which of those it was tested on, and how it did).
 """
 
 import csv

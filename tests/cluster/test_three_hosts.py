@@ -1,4 +1,4 @@
-"""Takes cluster/lab.yaml from `ray up` to `ray down`. docs/cluster.md says how to run it."""
+"""Takes cluster/lab.yaml from `ray up` to `ray down`. CONTRIBUTING.md says how to run it."""
 
 import getpass
 import json

@@ -20,14 +20,14 @@ from rllib_parse.training.runs.logs import read_rows
 from tests.paths import ROOT
 
 pytestmark = pytest.mark.usefixtures("ray_session")
-README = ROOT / "README.md"
+PAGE = ROOT / "docs/extending.md"
 
 
-def test_the_readmes_stock_ppo_script_trains_and_its_checkpoint_evaluates(tmp_path, monkeypatch, cli):
+def test_the_manuals_stock_ppo_script_trains_and_its_checkpoint_evaluates(tmp_path, monkeypatch, cli):
     [script] = [
         block
-        for block in re.findall(r"```python\n(.*?)```", README.read_text(), re.S)
-        if "PPOConfig" in block
+        for block in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.S)
+        if "module_spec" in block
     ]
     assert len(script.strip().replace("\n\n", "\n").splitlines()) <= 10
     monkeypatch.chdir(tmp_path)

@@ -35,7 +35,7 @@ def useful_edges(chart):
 
 
 def licensed_by_definition(chart, rules):
-    """The table in docs/environment.md, word for word, on (start, end, lhs, rhs, dot) with quoted words."""
+    """The table in docs/chart.md, word for word, on (start, end, lhs, rhs, dot) with quoted words."""
     complete = [edge for edge in chart if edge[4] == len(edge[3])]
     found = {(i, j, lhs, rhs, 1) for i, j, symbol, *_ in complete for lhs, rhs in rules if rhs[0] == symbol}
     for i, j, lhs, rhs, dot in chart:
