@@ -29,6 +29,7 @@ ENCODER_OPTIONS: dict[str, tuple[object, tuple[str, ...]]] = {
 REMOVED = {"rule_noise": 0, "ppo_fraction": 0, "lessons_per_episode": 64, "search_entropy": 0.3}
 RESTART_OPTIONS = "searches", "search_fraction", "search_length", "settle_fraction", "settle_length"
 PPO_DEFAULTS = {"envs_per_runner": 32, "batch_size": 256, "epochs": 3}
+A2C_DEFAULTS = {"epochs": 0, "clip": 0.2}
 HINDSIGHT_IGNORED = "gamma", "td_lambda", "value_coeff", "entropy_coeff", "epochs", "clip", "samples"
 # The first runs listed the chart's options in a dependency run, and `labels` in a chart run.
 CHART_OPTIONS = (
@@ -77,6 +78,8 @@ def options(stored: Mapping[str, Any]) -> Values:
         values |= {"encoder": "table"} if values["algo"] == "tabular" else {}
         if values["algo"] in ("a2c", "ppo") and values.get("api_stack") != "modelv2":
             values["samples"] = values.get("samples") or 0
+        if env == "translation" and values["algo"] in ("dagger", "lols"):
+            values.pop("entropy_coeff", None)
     values = model_options(values, is_whole)
     stages = values.get("curriculum")
     if not isinstance(stages, list) or not all(isinstance(stage, dict) for stage in stages):
@@ -96,7 +99,7 @@ def _algorithm_options(values: Values, stages: list[Values]) -> Values:
     if algo not in ("a2c", "ppo"):
         return values
     listed = {name: value for name, value in values.items() if value is not None}
-    return values | (PPO_DEFAULTS | listed if algo == "ppo" else {}) | {"algo": "restarts"}
+    return values | (PPO_DEFAULTS if algo == "ppo" else A2C_DEFAULTS) | listed | {"algo": "restarts"}
 
 
 def had_restarts(values: Mapping[str, Any]) -> bool:

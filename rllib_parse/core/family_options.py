@@ -1,6 +1,6 @@
 """The option that chooses a family, and what becomes of options that belong to another."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import chain
 
 from pydantic import field_validator
@@ -30,9 +30,16 @@ class FamilyOptions(Options):
         return family_named(self.env)
 
 
-def refuse_foreign(family: Family, names: Iterable[str]) -> None:
-    """Says so if one of the names is an option of another built-in family, and not of this one."""
+def refuse_foreign(
+    family: Family, names: Iterable[str], more: Callable[[Family], Iterable[str]] = lambda _: ()
+) -> None:
+    """Says so if one of the names is an option of another built-in family, and not of this one.
+
+    `more` gives a family's options beyond those of its own groups.
+    """
     for name in names:
-        owners = (one for one in chain([family], built_in_families()) if name in one.option_names)
+        owners = (
+            one for one in chain([family], built_in_families()) if name in {*one.option_names, *more(one)}
+        )
         if next(owners, family) is not family:
             raise InputError(f"the option {name!r} does not apply to the {family.name} environment (--env)")

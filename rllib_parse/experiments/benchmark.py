@@ -7,10 +7,9 @@ from typing import Any
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.run_files import POOLED
 from rllib_parse.core.tracks import RUNS
-from rllib_parse.experiments.plans import PLACES, Plan, stored_plan
+from rllib_parse.experiments.plans import PLACES, Plan, claimed, stored_plan
 from rllib_parse.training.config.files import given_options, read_config
 from rllib_parse.training.config.options import RunOptions, as_json, overridden
-from rllib_parse.training.runs.folder import is_empty, locked
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import StrPath
 from rllib_parse.utils.progress import waiting
@@ -33,13 +32,8 @@ def benchmark(
     `every_task`, all of a track's are trained, unless the flags or the file choose one. With `resume`, it
     follows the plan that the folder has kept.
     """
-    folder = Path(out).expanduser().resolve()
     places = {name: flags.pop(name, None) for name in PLACES}
-    if not (resume or is_empty(folder)):
-        raise InputError(f"{out} is in use. Continue it with --resume, or give another --out")
-    with locked(folder):
-        if resume and is_empty(folder):
-            warn(f"{out} holds no runs to resume, so all of them start")
+    with claimed(out, resume) as folder:
         plan = stored_plan(folder, "benchmark", given_options(config, flags), trust_pickle)
         asked = {"config": config and str(config), "runs": runs, "folds": folds}
         asked = {name: value for name, value in asked.items() if value is not None}

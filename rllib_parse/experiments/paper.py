@@ -1,15 +1,13 @@
 """The paper's experiment: its 15 chart agents, at two heights and on four seeds."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from rllib_parse.core.options import nearest
-from rllib_parse.experiments.plans import PLAN, Plan, stored_plan
+from rllib_parse.experiments.plans import PLAN, Plan, claimed, stored_plan
 from rllib_parse.training.config.files import read_config
 from rllib_parse.training.config.options import as_json, overridden
-from rllib_parse.training.runs.folder import is_empty, locked
-from rllib_parse.utils.errors import InputError, warn
+from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath
 from rllib_parse.utils.progress import waiting
 
@@ -39,9 +37,7 @@ def reproduce(
     By default it trains all the agents, at heights 4 and 5 and on four seeds. With `resume`, the default is
     whatever the folder was asked for.
     """
-    folder, cpus = Path(out).expanduser().resolve(), flags.pop("cpus", None)
-    if not resume and not is_empty(folder):
-        raise InputError(f"{out} is in use. Continue it, or add to it, with --resume")
+    cpus = flags.pop("cpus", None)
     flags = as_json(flags)
     asked = {
         f"height{height}/{agent}/seed{seed}": _settings(agent, height, seed, flags)
@@ -49,9 +45,7 @@ def reproduce(
         for height in heights or (4, 5)
         for agent in agents or AGENTS
     }
-    with locked(folder):
-        if resume and is_empty(folder):
-            warn(f"{out} holds no runs to resume, so all of them start")
+    with claimed(out, resume) as folder:
         plan = stored_plan(folder, "reproduce", flags, trust_pickle)
         if plan.runs and not (agents or heights or seeds) and (not flags or (folder / PLAN).exists()):
             asked = dict(plan.runs)

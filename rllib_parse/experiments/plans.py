@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from rllib_parse.core.run_files import FORMAT_VERSION, MARKER, STAGES, check_version
-from rllib_parse.training.runs.folder import RunFolder, is_empty
+from rllib_parse.training.runs.folder import RunFolder, is_empty, locked
 from rllib_parse.training.runs.pickles import check_stored_options
-from rllib_parse.utils.errors import InputError
-from rllib_parse.utils.files import reading, write_text
+from rllib_parse.utils.errors import InputError, warn
+from rllib_parse.utils.files import StrPath, reading, write_text
 
 PLAN = "plan.json"
 PLACES = ("address", "cpus")  # They are the whole batch's, and no run's.
@@ -38,6 +38,21 @@ class Plan:
             if is_new and not isinstance(error, OSError):
                 (folder / PLAN).unlink()
             raise
+
+
+@contextmanager
+def claimed(out: StrPath, resume: bool) -> Iterator[Path]:
+    """The folder of the runs, locked."""
+    folder = Path(out).expanduser().resolve()
+    is_refused = not (resume or is_empty(folder))
+    with (
+        nullcontext() if is_refused and not (folder / PLAN).exists() else locked(folder)
+    ):  # No stray lock file.
+        if is_refused:
+            raise InputError(f"{out} is in use. Continue it with --resume, or give another --out")
+        if resume and is_empty(folder):
+            warn(f"{out} holds no runs to resume, so all of them start")
+        yield folder
 
 
 def stored_plan(folder: Path, command: str, given: dict[str, Any], trust_pickle: bool) -> Plan:

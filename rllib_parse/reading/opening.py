@@ -6,8 +6,8 @@ from typing import Any
 
 from rllib_parse.core.run_files import RESULTS
 from rllib_parse.families.chart.grammar.grammar import Grammar
+from rllib_parse.reading.base.protocol import Reader
 from rllib_parse.reading.chart.readers import AgentReader, GrammarReader
-from rllib_parse.reading.protocol import Reader
 from rllib_parse.reading.search.reader import SearchReader
 from rllib_parse.utils.errors import InputError, UntrainedError
 from rllib_parse.utils.files import StrPath, cache_folder

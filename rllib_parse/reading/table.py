@@ -10,8 +10,8 @@ from rllib_parse.corpora.sheets import kept_apart, stimulus_sheet
 from rllib_parse.corpora.stimuli import Stimulus, sentences_of
 from rllib_parse.corpora.tokens import words_of
 from rllib_parse.families.chart.grammar.grammar import Grammar
+from rllib_parse.reading.base.protocol import Reader
 from rllib_parse.reading.opening import open_reader
-from rllib_parse.reading.protocol import Reader
 from rllib_parse.utils import tables
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import StrPath, output_file

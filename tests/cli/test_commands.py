@@ -65,7 +65,7 @@ def test_the_help_of_an_algorithm_or_an_encoder_has_its_own_defaults(cli):
     ],
 )
 def test_an_algorithms_and_an_encoders_flags_are_read_as_typed(cli, monkeypatch, arguments, config, wanted):
-    def train(given, *, out, resume, trust_pickle, watcher, **flags):
+    def train(given, *, out, resume, trust_pickle, watcher, materials, **flags):
         options = dict(train_options(flags))
         raise rllib_parse.InputError(str(given == config and wanted.items() <= options.items()))
 

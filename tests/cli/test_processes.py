@@ -72,7 +72,10 @@ def test_a_killed_run_resumes_with_its_counters_and_schedule(start, tmp_path, ov
 
     out, err = start("--resume", "--json").communicate(timeout=240)
     assert json.loads(out)["training"]["steps"] == 24576
-    device, *progress = [line for line in err.splitlines() if "arguments in the object store" not in line]
+    plan, device, *progress = [
+        line for line in err.splitlines() if "arguments in the object store" not in line
+    ]
+    assert plan.startswith("Resuming dqn")
     assert device.startswith("Learning on c") and all("steps; regret" in line for line in progress), err
     rows = read_rows(run / "metrics.csv")
     assert all(old.items() <= new.items() for old, new in zip(before, rows, strict=False))

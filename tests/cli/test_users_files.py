@@ -145,7 +145,7 @@ def test_yaml_is_read_as_version_1_2(cli, task):
 @pytest.mark.parametrize(
     ("settings", "idle"),
     [
-        ({"dropout": 0.2, "without_cues": ["known"]}, "dropout without-cues"),
+        ({"dropout": 0.2, "without_cues": ["known"], "encoder": "gru"}, "dropout without-cues"),
         ({"dropout": 0.2, "without_cues": ["known"], "encoder": "boundary"}, ""),
         ({"algo": "tabular", "encoder": "lstm", "hidden_size": 8}, "encoder hidden-size"),
         ({"max_lag": 2, "word_budget": 9, "detach_value": True}, "detach-value max-lag word-budget"),
@@ -155,7 +155,7 @@ def test_yaml_is_read_as_version_1_2(cli, task):
 )
 def test_an_option_with_no_effect_draws_a_warning(task, recwarn, settings, idle):
     options = train_options(settings)
-    options.warn_of_idle_options()
+    warn_of_idle_options(options)
     algorithm_config(options, task)
     messages = {str(one.message) for one in recwarn if "has no effect" in str(one.message)}
     assert sorted(message.split()[0][2:] for message in messages) == idle.split()
@@ -196,9 +196,8 @@ def test_report_names_a_file_that_is_cut_short(cli, trained_run, name, at_a_line
 
 def test_code_inside_a_run_is_never_imported_and_other_code_is_announced(cli, trained_run, monkeypatch):
     run = Path(shutil.copytree(trained_run.path, "runs/theirs"))
-    code = (
-        "open('ran', 'w').close()\nfrom rllib_parse.families.chart.models.recurrent import GRUEncoder as Enc"
-    )
+    code = "open('ran', 'w').close()\n"
+        "from rllib_parse.families.chart.models.boundary import BoundaryEncoder as Enc"
     for name in (run / "enc.py", run / "deep/__init__.py", "mine/my_own_encoder.py"):
         saved(name, code)
 

@@ -11,7 +11,7 @@ import pytest
 import rllib_parse
 from rllib_parse import InputError
 from rllib_parse.reading.opening import open_reader
-from rllib_parse.reading.studies import garden_path, natural_stories
+from rllib_parse.reading.studies import garden_path, regression
 from rllib_parse.reading.studies.pcfg import TreebankPCFG
 from rllib_parse.reading.studies.surprisal import Trigrams
 from tests.families.chart.test_reading_variants import WIDE, tree_of
@@ -53,20 +53,20 @@ def made_up_words(slopes):
     for item in range(8):
         steps = stream.poisson(5, 400)
         for zone, spilt in enumerate(np.convolve(steps, slopes)[:400]):
-            word = {name: stream.normal() for name in (*natural_stories.SPILLING, *natural_stories.LOCAL)}
+            word = {name: stream.normal() for name in (*regression.SPILLING, *regression.LOCAL)}
             time = 300 + 9 * word["length"] + spilt + stream.normal(0, 10)
             words.append(word | {"item": item, "zone": zone, "steps": steps[zone], "time": time})
     return words
 
 
 def test_the_regression_finds_a_planted_effect_and_no_other():
-    planted, absent = (natural_stories.regress(made_up_words(slopes)) for slopes in ([1, 3, 0], [0, 0, 0]))
+    planted, absent = (regression.regress(made_up_words(slopes)) for slopes in ([1, 3, 0], [0, 0, 0]))
     assert [row["ms_per_step"] for row in planted["slopes"]] == pytest.approx([1, 3, 0, 4], abs=0.3)
     assert planted["fit"][0]["low"] > 0 and planted["fit"][0]["words"] == 8 * 398
     assert absent["slopes"][-1]["low"] < 0 < absent["slopes"][-1]["high"]
     assert absent["fit"][0]["log_likelihood_gain"] < 0.002
     with pytest.raises(InputError, match="three are needed"):
-        natural_stories.regress(made_up_words([1])[:800])
+        regression.regress(made_up_words([1])[:800])
 
 
 def test_trigram_probabilities_sum_to_one():

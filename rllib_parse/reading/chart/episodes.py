@@ -12,8 +12,8 @@ from rllib_parse.families.chart.kernels.edges import DOT, END, RULE, START, Acti
 from rllib_parse.families.chart.kernels.goals import goal_stack
 from rllib_parse.families.chart.kernels.readout import read_edge, tree_rows
 from rllib_parse.families.chart.packed import PackedChartEnv
+from rllib_parse.reading.base.viewer_states import State, dead_end, mark_repair
 from rllib_parse.reading.chart.readings import Chooser, current_analysis
-from rllib_parse.reading.viewer_states import State, dead_end, mark_repair
 
 CANDIDATES_SHOWN = 6
 

@@ -7,7 +7,7 @@ import numpy as np
 from rllib_parse.evaluation.intervals import ratio_resamples
 from rllib_parse.families.chart.kernels.edges import DOT, END
 from rllib_parse.families.chart.sentence import ChartSentence
-from rllib_parse.reading.accuracy import bounds
+from rllib_parse.reading.base.accuracy import bounds
 from rllib_parse.reading.chart.readings import Reading, current_analysis
 
 

@@ -11,12 +11,12 @@ from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.kernels.forest import Forest
 from rllib_parse.families.chart.packed import PackedChartEnv
 from rllib_parse.families.chart.task import Task
-from rllib_parse.reading.accuracy import SHORT
+from rllib_parse.reading.base.accuracy import SHORT
+from rllib_parse.reading.base.protocol import MEASURES, Parse
 from rllib_parse.reading.chart.episodes import chart_episode
 from rllib_parse.reading.chart.least_effort import LeastEffort
 from rllib_parse.reading.chart.mistakes import effort_after_mistakes
 from rllib_parse.reading.chart.readings import BATCH, Choices, Chooser, Reading, chart_measures, read_batch
-from rllib_parse.reading.protocol import MEASURES, Parse
 from rllib_parse.utils.progress import tracked
 
 if TYPE_CHECKING:

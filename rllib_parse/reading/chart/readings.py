@@ -16,7 +16,7 @@ from rllib_parse.families.chart.kernels import stepping
 from rllib_parse.families.chart.kernels.anchoring import wanted_categories
 from rllib_parse.families.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
 from rllib_parse.families.chart.packed import PackedChartEnv
-from rllib_parse.reading.protocol import MEASURES
+from rllib_parse.reading.base.protocol import MEASURES
 
 BATCH = 128
 

@@ -6,8 +6,8 @@ from typing import Any
 from rllib_parse.families.agenda.packed import PackedAgendaEnv
 from rllib_parse.families.agenda.transitions import ACTION, ATTACH, CLOSE, END, PARENT, READ
 from rllib_parse.families.agenda.trees import plain
+from rllib_parse.reading.base.viewer_states import State, dead_end, mark_repair
 from rllib_parse.reading.search.readings import Searched
-from rllib_parse.reading.viewer_states import State, dead_end, mark_repair
 
 
 def search_episode(env: PackedAgendaEnv, tokens: list[str], reading: Searched) -> dict[str, Any]:

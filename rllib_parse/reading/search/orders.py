@@ -6,7 +6,7 @@ import numpy as np
 
 from rllib_parse.evaluation.intervals import ratio_resamples
 from rllib_parse.families.agenda.packed import PackedAgendaEnv
-from rllib_parse.reading.accuracy import bounds, f1_resamples
+from rllib_parse.reading.base.accuracy import bounds, f1_resamples
 from rllib_parse.reading.search.readings import BATCH, Searched, finish, searched_in
 from rllib_parse.utils.progress import tracked
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from rllib_parse.corpora.stimuli import Stimulus, Vocabulary
 from rllib_parse.families.agenda.packed import PackedAgendaEnv
-from rllib_parse.reading.protocol import MEASURES, Parse
+from rllib_parse.reading.base.protocol import MEASURES, Parse
 from rllib_parse.reading.search.episodes import search_episode
 from rllib_parse.reading.search.orders import both_orders
 from rllib_parse.reading.search.readings import SEARCH_MEASURES, Searched, search_all, search_measures

@@ -12,8 +12,8 @@ from rllib_parse.corpora.sheets import numbers_in, read_sheet
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.corpora.treebank.normalise import bare_category
 from rllib_parse.evaluation.intervals import mean_interval
+from rllib_parse.reading.base.protocol import Reader
 from rllib_parse.reading.opening import open_reader
-from rllib_parse.reading.protocol import Reader
 from rllib_parse.reading.table import ItemReading, read_items
 from rllib_parse.utils import tables
 from rllib_parse.utils.errors import InputError

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rllib_parse.reading.accuracy import SHORT, bounds, f1_resamples
+from rllib_parse.reading.base.accuracy import SHORT, bounds, f1_resamples
+from rllib_parse.reading.base.protocol import Parse
 from rllib_parse.reading.opening import open_reader
-from rllib_parse.reading.protocol import Parse
 from rllib_parse.reading.studies.pcfg import TreebankPCFG
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath, json_text, output_folder, write_output

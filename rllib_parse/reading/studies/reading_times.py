@@ -12,8 +12,8 @@ import numpy as np
 from rllib_parse.corpora.downloads import fetch_corpus
 from rllib_parse.corpora.sheets import numbers_in, read_sheet, stimulus_sheet
 from rllib_parse.families.agenda.options import GPT2, NO_MODEL
+from rllib_parse.reading.base.protocol import Reader
 from rllib_parse.reading.opening import open_reader
-from rllib_parse.reading.protocol import Reader
 from rllib_parse.reading.studies.regression import SPILLING, Words, regress
 from rllib_parse.reading.studies.surprisal import Trigrams
 from rllib_parse.reading.table import read_items

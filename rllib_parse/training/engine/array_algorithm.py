@@ -25,7 +25,7 @@ from rllib_parse.models.interface import Model
 from rllib_parse.models.policy import load_policy
 from rllib_parse.models.weights import load_weights, numpy_weights
 from rllib_parse.training.engine.algorithm import ParsingAlgorithm
-from rllib_parse.training.engine.array_config import ArrayConfig
+from rllib_parse.training.engine.array_config import ALGORITHM_OF, ArrayConfig
 from rllib_parse.training.engine.averaging import AveragedModel
 from rllib_parse.training.engine.collector import Rollout
 from rllib_parse.training.engine.experience import Fragment, split_evenly, step_count
@@ -52,8 +52,8 @@ class ArrayAlgorithm(ParsingAlgorithm):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        if "config_class" in vars(cls) and "default_algorithm" not in vars(cls.config_class):
-            cls.config_class.default_algorithm = cls
+        if "config_class" in vars(cls):
+            ALGORITHM_OF.setdefault(cls.config_class, cls)
 
     @classmethod
     def get_default_config(cls) -> ArrayConfig:

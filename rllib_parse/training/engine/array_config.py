@@ -19,6 +19,10 @@ from rllib_parse.training.engine.runner import ArrayEnvRunner
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.public import public
 
+# By configuration, the first algorithm that names it. As an attribute it would make a cycle of classes, which
+# Ray follows for ever when it exports an actor.
+ALGORITHM_OF: dict[type, type] = {}
+
 
 @public
 class ArrayConfig(AlgorithmConfig):
@@ -26,11 +30,12 @@ class ArrayConfig(AlgorithmConfig):
 
     options_class: ClassVar[type[LearningOptions]] = ReturnOptions
     default_learner: ClassVar[type[ArrayLearner]] = ArrayLearner
-    default_algorithm: ClassVar[type | None] = None  # The first whose `config_class` this is.
     fixed_encoder: ClassVar[str | None] = None  # For an algorithm that can train no other.
 
     def __init__(self, algo_class: type | None = None) -> None:
-        super().__init__(algo_class=algo_class or self.default_algorithm)
+        super().__init__(
+            algo_class=algo_class or next(filter(None, map(ALGORITHM_OF.get, type(self).__mro__)), None)
+        )
         for name, value in self.options_class.default_values().items():
             setattr(self, attribute_of(self.options_class, name), value)
         self.env_runner_cls, self.num_env_runners = ArrayEnvRunner, 0

@@ -47,9 +47,9 @@ def _started(
         stack.enter_context(cluster.quiet_logs())
         checkpoints = folder.checkpoints()
         config = algorithm_config(options, *materials)
-        say(_plan_of(options, materials, checkpoints))
         stack.enter_context(cluster.local_ray(options.cpus, options.address))
         claim_resources(config, options)
+        say(_plan_of(options, materials, checkpoints))
         algorithm = config.build_algo()
         stack.callback(algorithm.stop)
         if checkpoints:

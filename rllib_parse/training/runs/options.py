@@ -11,6 +11,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from rllib_parse.core.common_options import ModelOptions
+from rllib_parse.core.family import Family
 from rllib_parse.core.family_options import refuse_foreign
 from rllib_parse.core.options import Options, built_in_name, combined, find_class, option, warn_of_no_effect
 from rllib_parse.core.registry import family_named, reference_to
@@ -72,6 +73,10 @@ def algorithms_with(name: str) -> list[str]:
     return [own for own, one in ALGORITHMS.items() if name in learning_options(one)[0].model_fields]
 
 
+def _encoder_options(family: Family) -> set[str]:
+    return {name for one in family.encoders() for name in model_options_class(family, one).model_fields}
+
+
 def train_options(values: Mapping[str, object] = {}, /, **more: object) -> TrainOptions:
     """Validates the options of `train`. Whatever is not given gets its default."""
     given = {**values, **more}
@@ -92,7 +97,9 @@ def train_options(values: Mapping[str, object] = {}, /, **more: object) -> Train
 
     own = {}
     for name, value in for_encoder(family, encoder, given).items():
-        if value is None and (name in defaults or algorithms_with(name)):
+        # A family's defaults are for the algorithms that have those options.
+        is_unset = value is None or (name not in group.model_fields and value == family.defaults.get(name))
+        if is_unset and (name in defaults or algorithms_with(name)):
             continue
         if name not in group.model_fields and (owners := algorithms_with(name)):
             raise InputError(
@@ -100,7 +107,8 @@ def train_options(values: Mapping[str, object] = {}, /, **more: object) -> Train
                 f"It is for {', '.join(owners)}"
             )
         own[name] = value
-    refuse_foreign(family, own.keys() - group.model_fields.keys())
+    if unknown := own.keys() - group.model_fields.keys():
+        refuse_foreign(family, unknown, _encoder_options)
     usual = {name: value for name, value in family.defaults.items() if name in group.model_fields}
     return group.checked({**defaults, **usual, **own, "encoder": encoder})
 

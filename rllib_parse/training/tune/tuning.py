@@ -1,6 +1,7 @@
 """Runs a sweep's search on Ray Tune."""
 
 import time
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -85,7 +86,8 @@ class _Recorder(tune.Callback):
         self.save()
 
     def on_trial_error(self, iteration: int, trials: list, trial: Any, **_: Any) -> None:
-        self._of(trial).status = f"failed: {last_line(trial.get_error() or RuntimeError())}"
+        cause = Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
+        self._of(trial).status = f"failed: {last_line(RuntimeError(cause))}"
         self.save()
 
 

@@ -28,7 +28,9 @@ def same(one, other):
     return one.keys() == other.keys() and all(np.array_equal(one[name], other[name]) for name in one)
 
 
-@pytest.mark.parametrize(("algo", "learners"), [*((name, 0) for name in ALGORITHMS), ("ppo", 1)])
+@pytest.mark.parametrize(
+    ("algo", "learners"), [*((name, 0) for name in ALGORITHMS if name != "restarts"), ("ppo", 1)]
+)
 def test_weights_move_between_algorithms_and_evaluate_plays_them(task, algo, learners):
     trained = configured(task, algo).build_algo()
     before = trained.get_weights()

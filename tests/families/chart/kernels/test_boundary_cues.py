@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from rllib_parse import Grammar, InputError, make_packed
+from rllib_parse import Grammar, InputWarning, make_packed
 from rllib_parse.families.chart.kernels.anchoring import DIRECTLY
 from rllib_parse.families.chart.kernels.boundary_cues import BOUNDARY_CUES, boundary_cues
 from rllib_parse.families.chart.kernels.views import host_views
@@ -67,7 +67,7 @@ def test_a_group_of_cues_can_be_left_out():
         )
         assert any(with_it) and not any(without)
     assert all(cues_of(model_for(env.task.grammar, without_cues=["lookahead"]), env.packed).values())
-    with pytest.raises(InputError, match="inputs of its own"):
+    with pytest.warns(InputWarning, match="--inputs has no effect with the encoder boundary"):
         model_for(env.task.grammar, inputs="paper")
 
 

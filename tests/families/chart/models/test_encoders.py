@@ -13,7 +13,7 @@ from rllib_parse.families.chart.models import recurrent
 from rllib_parse.families.chart.models.catalogue import ENCODERS
 from rllib_parse.families.chart.models.inputs import POSITIONS
 from rllib_parse.models import cells, groups
-from rllib_parse.models.building import build_model
+from rllib_parse.models.building import build_model, model_options
 from rllib_parse.models.features import summed
 from rllib_parse.models.fused import score_terms
 from rllib_parse.models.interface import Term
@@ -36,7 +36,10 @@ def env():
 
 def model_for(env, **options):
     torch.manual_seed(0)
-    return build_model(env.task, chart_options(hidden_size=12, **options))
+    given = {"encoder": "gru", "hidden_size": 12} | {
+        name: one for name, one in options.items() if one != "cues"
+    }
+    return build_model(env.task, model_options(env.task.family, given))
 
 
 @pytest.mark.parametrize(
