@@ -197,7 +197,7 @@ def test_report_names_a_file_that_is_cut_short(cli, trained_run, name, at_a_line
 def test_code_inside_a_run_is_never_imported_and_other_code_is_announced(cli, trained_run, monkeypatch):
     run = Path(shutil.copytree(trained_run.path, "runs/theirs"))
     code = "open('ran', 'w').close()\n"
-        "from rllib_parse.families.chart.models.boundary import BoundaryEncoder as Enc"
+    code += "from rllib_parse.families.chart.models.boundary import BoundaryEncoder as Enc"
     for name in (run / "enc.py", run / "deep/__init__.py", "mine/my_own_encoder.py"):
         saved(name, code)
 

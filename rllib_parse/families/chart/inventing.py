@@ -1,6 +1,6 @@
 """Invents sentences to train on, from the train split's trees and the grammar. No other tree is read.
 
-A rung has a few hundred training sentences, which an agent learns by heart, and the grammar has rules and
+A task has a few hundred training sentences, which an agent learns by heart, and the grammar has rules and
 words that none of them needs. Invented ones need those too.
 """
 
@@ -156,5 +156,14 @@ def with_invented(task: Task, count: int, novelty: float) -> Task:
         raise InputError("--invented needs training trees, and a grammar that is not --factored")
     inventor = Inventor(task.grammar, trees)
     invented = (inventor.tree(novelty) for _ in range(count))
-    examples = (*task.examples, *(Example(tree.words(), tree, "train", "invented") for tree in invented))
-    return replace(task, examples=examples)
+    # The grammar can give back a held-out sentence. It keeps its number, but that sentence's split too.
+    held_out = {_key(one.words): one.split for one in task.examples if one.split != "train"}
+    added = (
+        Example(tree.words(), tree, held_out.get(_key(tree.words()), "train"), "invented")
+        for tree in invented
+    )
+    return replace(task, examples=(*task.examples, *added))
+
+
+def _key(words: tuple[str, ...]) -> str:
+    return " ".join(words).casefold()

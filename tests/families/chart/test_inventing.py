@@ -103,3 +103,11 @@ def test_other_runners_play_them_too(ray_session, tmp_path, more):
         algo="ppo", hidden_size=8, steps=512, validations=0, invented=200, out=tmp_path / "run", **more
     )
     assert results["episodes"] == load_task().split_sizes()["test"] and results["training"]["episodes"]
+
+
+def test_no_held_out_sentence_is_trained_on(task):
+    env = rllib_parse.make_packed("rllib_parse/Chart-v0", task=task, invented=5000)
+    held_out = {one.words for one in task.examples if one.split != "train"}
+    invented = {one.words for one in env.task.examples if one.source == "invented"}
+    assert invented & held_out  # So small a grammar gives some back.
+    assert held_out.isdisjoint(env.task.examples[number].words for number in env.examples)
