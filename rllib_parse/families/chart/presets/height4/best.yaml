@@ -1,5 +1,5 @@
 # The best agent at height 4. It imitates the oracle.
-# This grammar is so small that most test sentences would be among any invented ones.
+# It invents no sentences: this grammar is so small that they would come very near the test sentences.
 algo: dagger
 encoder: boundary
 hidden_size: 48
