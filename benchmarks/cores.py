@@ -41,7 +41,7 @@ class Job(NamedTuple):
 
 
 BEST = Job("`best`", "best", {"height": 5}, 12)
-GRU = Job("PPO, GRU of 256", None, {"algo": "ppo", "height": 5}, 2)
+GRU = Job("PPO, GRU of 256", None, {"algo": "ppo", "encoder": "gru", "height": 5}, 2)
 # An untrained reader takes longer to play the validation sentences than all the rest does.
 READER = Job("`best` on `treebank`", "best", {"track": "treebank"}, 3, False)
 ON_CORES = [Layout(1), Layout(2, 2), Layout(4, 4), Layout(8, 8)]

@@ -16,7 +16,7 @@ from benchmarks.cores import BEST, GRU, RUNNERS, Layout, against_one_core
 
 RL = {"hidden_size": 32, "lr": 0.005, "steps": 20_000}
 LEARNERS: dict[str, dict[str, Any]] = {
-    "DQN, GRU": {"algo": "dqn", **RL},
+    "DQN, GRU": {"algo": "dqn", "encoder": "gru", **RL},
     "A2C, LSTM": {"algo": "a2c", "encoder": "lstm", **RL},
     "PPO, attention": {"algo": "ppo", "encoder": "attention", **RL},
     "DAgger, boundary": {"config": "best", "height": 4, "steps": 10_000},

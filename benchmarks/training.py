@@ -60,7 +60,9 @@ def _regret_is_low(env: Any, player: PlayerMaker) -> bool:
 def our_config(corpus: str, algo: str, **options: Any) -> Any:
     from rllib_parse.training.runs.build import algorithm_config
 
-    settings = train_options(algo=algo, steps=STEPS, validations=0, train_step_limit=STEP_LIMIT, **options)
+    settings = train_options(
+        algo=algo, encoder="gru", steps=STEPS, validations=0, train_step_limit=STEP_LIMIT, **options
+    )
     return algorithm_config(settings, rllib_parse.load_task(corpus, height=5))
 
 

@@ -1,4 +1,4 @@
-# Roll-in by roll-out by reference: the 18 cells of docs/dependency.md. A cell takes about three minutes.
+# Roll-in by roll-out by reference: 18 cells, each of which takes about three minutes.
 env: dependency
 corpus: ewt
 labels: false  # Three actions, so every one is rolled out.
