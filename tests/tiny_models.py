@@ -33,3 +33,23 @@ def tiny_translator(folder):
         folder,
         lambda size: transformers.T5ForConditionalGeneration(transformers.T5Config(vocab_size=size, **shape)),
     )
+
+
+def tiny_masked_model(folder):
+    shape = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "initializer_range": 0.3}
+    return _saved(
+        folder, lambda size: transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=size, **shape))
+    )
+
+
+def tiny_opt(folder):
+    shape = {
+        "hidden_size": 8,
+        "num_hidden_layers": 4,
+        "num_attention_heads": 2,
+        "ffn_dim": 8,
+        "init_std": 0.3,
+    }
+    return _saved(
+        folder, lambda size: transformers.OPTForCausalLM(transformers.OPTConfig(vocab_size=size, **shape))
+    )

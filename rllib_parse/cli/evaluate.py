@@ -22,6 +22,10 @@ def evaluate(
     per_sentence: Annotated[
         bool, typer.Option("--per-sentence", help="Add each sentence to the JSON.")
     ] = False,
+    sample: Annotated[int | None, typer.Option(help="Play only this many sentences.")] = None,
+    step_limit: Annotated[
+        int | None, typer.Option(help="Cut a chart episode here, and score it at its worst.")
+    ] = None,
     as_json: Json = False,
     track: Track = None,
     source: Annotated[
@@ -44,6 +48,8 @@ def evaluate(
             corpus=corpus or None,
             trust_pickle=trust_pickle,
             per_sentence=per_sentence,
+            sample=sample,
+            step_limit=step_limit,
             track=track,
             source=source,
             reference=reference,

@@ -7,6 +7,7 @@ from rllib_parse.cli.flags import Column, Encoding, Groups, Json, fields_of
 from rllib_parse.cli.output import print_document, print_json, print_text, stdout_to_stderr
 from rllib_parse.core.family import Family
 from rllib_parse.utils.files import json_text, output_file, write_output
+from rllib_parse.utils.tables import write_table
 
 
 def flag_groups(family: Family) -> Groups:
@@ -26,7 +27,9 @@ def parse(
         typer.Option(help="Plain lines, a CSV, TSV or .xlsx file, or for a dependency run CoNLL-U."),
     ] = None,
     column: Column = None,
-    out: Annotated[Path | None, typer.Option(help="The file to write. By default, standard output.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The file to write: text, or by its name a CSV, TSV or .xlsx table.")
+    ] = None,
     as_json: Json = False,
     encoding: Encoding = None,
     picture: Annotated[
@@ -38,6 +41,8 @@ def parse(
 
     Example: rllib-parse parse --run runs/first "the horse fell"
     """
+    from rllib_parse.corpora.sheets import TABLES
+    from rllib_parse.evaluation.sentences import as_table
     from rllib_parse.evaluation.sentences import parse as parse_all
 
     if out:
@@ -53,7 +58,9 @@ def parse(
             picture=picture,
             **options,
         )
-    if out:
+    if out and not as_json and out.suffix.lower() in (*TABLES, ".xlsx"):
+        write_table(output_file(out), as_table(rows))
+    elif out:
         write_output(out, json_text(rows) if as_json else rows.text, file, grammar)
     elif as_json:
         print_json(rows)

@@ -81,6 +81,8 @@ def _progress_line(result: dict[str, Any]) -> str:
     means = {split: result.get(f"{split}_{measure}") for split in ("train", "validation")}
     shown = ", ".join(f"{split} {mean:.2f}" for split, mean in means.items() if mean is not None)
     line = f"{result['steps']:,} steps; {measure}: {shown or 'not known yet'}"
+    if unfinished := result.get("validation_unfinished"):
+        line += f" ({unfinished} unfinished)"
     for name in metrics.score_names:
         if (score := result.get(f"validation_{name}")) is not None:
             line += f"; {name.upper() if len(name) < 10 else name.replace('_', ' ')} {score:.2f}"

@@ -46,6 +46,8 @@ class Family(ABC, Generic[TaskT, EnvT]):
     metrics: Metrics = Metrics()
     tracks: Mapping[str, Track] = {}  # By name.
     has_oracle = True  # Whether `reference_costs` works. DAgger and LOLS need it.
+    # Whether detailed metrics score a cut episode at its worst. If not, validation plays each to its end.
+    bounds_cut_episodes = False
 
     def __init__(self) -> None:
         INSTANCES.append(self)

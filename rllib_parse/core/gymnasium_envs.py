@@ -99,17 +99,41 @@ class ParsingVectorEnv(gym.vector.VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._slots = np.arange(num_envs)
-        self._streams = [np.random.default_rng() for _ in self._slots]
+        self._seeded = [seeding.np_random() for _ in self._slots]
         self._ended = np.zeros(num_envs, bool)
         self._first_actions: np.ndarray | None = None
 
+    @property
+    def np_random_seed(self) -> Any:
+        """By copy, as in Gymnasium's own vector environments. So is `np_random`."""
+        return tuple(seed for _, seed in self._seeded)
+
+    @property  # type: ignore[misc]
+    def np_random(self) -> Any:
+        return tuple(stream for stream, _ in self._seeded)
+
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        if seed is not None:
-            seeds = seed if isinstance(seed, list) else range(seed, seed + self.num_envs)
-            self._streams = [seeding.np_random(one)[0] for one in seeds]
-        for slot, stream in zip(range(self.num_envs), self._streams, strict=True):
-            start_episode(self.packed, slot, stream, options)
-        self._ended[:] = False
+        """With a `reset_mask` among the `options`, the other copies go on as they were."""
+        options = dict(options or {})
+        mask = np.asarray(options.pop("reset_mask", np.ones(self.num_envs, bool)))
+        seeds = (
+            [None] * self.num_envs
+            if seed is None
+            else seed
+            if np.ndim(seed)
+            else range(seed, seed + self.num_envs)
+        )
+        if mask.shape != (self.num_envs,) or mask.dtype != bool or len(seeds) != self.num_envs:
+            raise InputError(
+                f"give {self.num_envs} seeds or one, and {self.num_envs} booleans as a reset_mask"
+            )
+        if self._first_actions is None and not mask.all():
+            raise gym.error.ResetNeeded("reset all the copies before you reset some")
+        for slot in mask.nonzero()[0].tolist():
+            if (own := seeds[slot]) is not None:
+                self._seeded[slot] = seeding.np_random(int(own))
+            start_episode(self.packed, slot, self._seeded[slot][0], options)
+        self._ended[mask] = False
         return self._observe(), {}
 
     def step(self, actions: object) -> tuple[object, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
@@ -118,7 +142,7 @@ class ParsingVectorEnv(gym.vector.VectorEnv):
         # An ended episode ignores its action, and earns nothing.
         rewards, statuses = self.packed.step(self._slots, np.asarray(actions, np.int64) - self._first_actions)
         for slot in self._ended.nonzero()[0].tolist():
-            start_episode(self.packed, slot, self._streams[slot], None)
+            start_episode(self.packed, slot, self._seeded[slot][0], None)
             statuses[slot] = RUNNING
         self._ended = statuses != RUNNING
         infos: dict[str, Any] = {}

@@ -3,8 +3,8 @@
 import hashlib
 import os
 import re
-from collections.abc import Mapping, Sequence
-from typing import ClassVar, Literal, Self, get_args
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import ClassVar, Literal, Self, cast, get_args
 
 from pydantic import field_validator, model_validator
 
@@ -14,6 +14,7 @@ from rllib_parse.utils.files import check_encoding
 ENCODING_HELP = "The encoding of files that are not Unicode, such as cp1251. By default, Windows-1252."
 FOLDS_VALIDATION = 0.2
 Split = Literal["train", "validation", "test", "all"]
+Splitter = Callable[[str | None, Sequence[str]], Split]
 SPLITS: tuple[Split, ...] = get_args(Split)[:3]
 
 
@@ -69,6 +70,17 @@ class CorpusOptions(Options):
             return split_of(words, shares or self.shares, self.split_seed)
         point = (_point_of(words, self.split_seed) - FOLDS_VALIDATION) / (1 - FOLDS_VALIDATION)
         return "validation" if point < 0 else "test" if int(point * self.fold_count) == self.fold else "train"
+
+    def splitter(self, named: Collection[str | None]) -> Splitter:
+        """From the split that a sentence's file is named as, and its words, to its split. `named` has all.
+
+        Held-out files stay held out, unless nothing else is left to train on. A split that no file gives
+        takes its share of the sentences to train on. Folds replace all this.
+        """
+        present = {name or "train" for name in named}
+        given = [split for split in SPLITS if split in present][1:] if self.fold is None else []
+        shares = [share * (split not in given) for split, share in zip(SPLITS, self.shares, strict=True)]
+        return lambda name, words: cast(Split, name) if name in given else self.split_of(words, shares)
 
 
 def _point_of(words: Sequence[str], seed: int) -> float:

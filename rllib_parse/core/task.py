@@ -68,6 +68,10 @@ class BaseTask:
     def split_sizes(self) -> dict[str, int]:
         return {split: sum(example.split == split for example in self.examples) for split in SPLITS}
 
+    def count_trained_on(self, sentences: Iterable[tuple[str, ...]]) -> int:
+        trained = {example.words for example in self.examples if example.split == "train"}
+        return sum(words in trained for words in sentences)
+
     def checksums(self) -> list[str]:
         """One for each example. An export keeps them in place of the examples."""
         return [hashlib.sha256(self._identity(example).encode()).hexdigest() for example in self.examples]

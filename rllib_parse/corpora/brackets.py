@@ -40,6 +40,7 @@ def read_treebank(text: str, name: str, *, strict: bool = False, max_depth: int 
         )
     complain = _refuse if strict else warn
     lines, treebank, row = text.split("\n"), Treebank(), 0
+    never_closed: set[int] | None = None  # Without it, each unclosed tree would be read to the file's end.
     while row < len(lines):
         line = _unnumbered(lines[row]).lstrip()
         if not line.startswith(("(", ")")):
@@ -47,8 +48,10 @@ def read_treebank(text: str, name: str, *, strict: bool = False, max_depth: int 
                 complain(f"{name}, line {row + 1}: text stands before the brackets, so this is no tree")
             row += 1
             continue
-        group = _best_group(lines, row)
+        group = None if never_closed and row in never_closed else _best_group(lines, row)
         if group is None:
+            if never_closed is None:
+                never_closed = set.intersection(*(_rows_never_closed(lines, token) for token in _TOKENS))
             complain(f"{name}, line {row + 1}: unbalanced brackets, so this tree cannot be read")
             treebank.unbalanced += 1
             row = _next_opening(lines, row)
@@ -134,6 +137,18 @@ def _read_group(lines: list[str], first: int, token: re.Pattern[str]) -> _Group 
             wants_label = text == "("
         group.next_row = row + 1
     return None if open_nodes else group
+
+
+def _rows_never_closed(lines: list[str], token: re.Pattern[str]) -> set[int]:
+    """The rows whose first bracket nothing closes."""
+    opened: list[int | None] = []
+    for row, line in enumerate(lines):
+        for place, text in enumerate(token.findall(_unnumbered(line))):
+            if text == "(":
+                opened.append(None if place else row)
+            elif text in (")", "()", "))") and opened:
+                opened.pop()
+    return {row for row in opened if row is not None}
 
 
 def _rows_of_group(lines: list[str], first: int, open_nodes: list[list]) -> Iterator[int]:

@@ -1,6 +1,7 @@
-"""Reads users' sentences from plain lines, CSV, TSV or a workbook, as people really save them."""
+"""Reads users' sentences from plain lines, CSV, TSV, JSON Lines or a workbook, as people really save them."""
 
 import csv
+import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +14,7 @@ from rllib_parse.utils.files import OTHER_WORKBOOKS, WORKBOOKS, StrPath, read_te
 
 USUAL_NAMES = ("sentence", "sentences", "stimulus", "stimuli", "text")
 TABLES = (".csv", ".tsv", ".tab")
+JSON_LINES = (".jsonl", ".ndjson")
 DELIMITERS = "\t,;"
 NO_DELIMITER = "\x1f"  # With one column, a comma is part of a sentence.
 HEADER_ROWS = 50  # The header is among the first of a file.
@@ -36,6 +38,8 @@ def read_sheet(path: StrPath, columns: Sequence[str] = (), encoding: str | None 
             warn(f"{path}: {len(named)} sheets hold sentences, and only the first is read")
         return _table(path, next(filter(None, named + sheets), []), columns)
     texts = read_text(path, encoding).split("\n")
+    if suffix in JSON_LINES:
+        return _table(path, _json_rows(path, texts), columns)
     top = [(number, text) for number, text in enumerate(texts, 1) if text.strip()][:HEADER_ROWS]
     # The header gives the delimiter too: it is the one that sets the column's name apart.
     splits = [
@@ -80,6 +84,7 @@ def kept_apart(theirs: Sequence[str], ours: Sequence[str]) -> dict[str, str]:
 
 
 def _reader(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    csv.field_size_limit(2**31 - 1)  # By default, a long review is an error.
     return csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=delimiter != "\t")
 
 
@@ -103,9 +108,42 @@ def _text_rows(path: StrPath, texts: list[str], first: int, delimiter: str) -> I
                 raise InputError(
                     f"{path}, line {done + 1}: a quote opens a cell, and none closes it"
                 ) from None
+        if used > 1 and _swallows_rows(cells, delimiter):
+            width = texts[first - 1].count(delimiter)
+            spanned = filter(str.strip, texts[done : done + used])
+            is_row = [text.count(delimiter) == width for text in spanned]
+            if delimiter == "\t" and all(is_row):
+                cells, used = texts[done].split(delimiter), 1
+            elif delimiter == "\t" or all(is_row):
+                raise InputError(
+                    f"{path}, line {done + 1}: a quote opens a cell that runs on to line {done + used}, over "
+                    "what seem to be other rows. Close it, or take out the cell's line breaks"
+                )
         if any(map(str.strip, cells)):
             yield done + 1, cells
         done += used
+
+
+def _swallows_rows(cells: list[str], delimiter: str) -> bool:
+    """Whether a cell of several lines holds a delimiter too. In prose, a space follows a comma."""
+    return any("\n" in cell and re.search(rf"{delimiter}(?! )", cell) for cell in cells)
+
+
+def _json_rows(path: StrPath, texts: list[str]) -> list[Line]:
+    """The objects' keys stand first, as a header."""
+    objects: dict[int, dict[str, object]] = {}
+    for number, text in enumerate(texts, 1):
+        if text.strip():
+            try:
+                objects[number] = {**json.loads(text)}
+            except (ValueError, TypeError, RecursionError):
+                raise InputError(f"{path}, line {number}: expected one JSON object on each line") from None
+    names = list(dict.fromkeys(name for one in objects.values() for name in one))
+    rows = [
+        (number, ["" if one.get(name) is None else str(one[name]) for name in names])
+        for number, one in objects.items()
+    ]
+    return [(0, names), *rows] if rows else []
 
 
 def _key(name: str) -> str:

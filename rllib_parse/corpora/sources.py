@@ -1,14 +1,17 @@
-"""Finds the files of a corpus that is given by its path."""
+"""Finds the files of a corpus that is given by its path, and the splits that their names give."""
 
 import os
 import re
 from collections import Counter
 from pathlib import Path
 
+from rllib_parse.core.splits import Split
 from rllib_parse.corpora import downloads
 from rllib_parse.utils.errors import InputError, warn
 
 SAMPLE = Path(__file__).parent / "data" / "sample.mrg"
+SPLIT_NAMES: dict[str, Split] = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SPLIT_NAMES |= dict.fromkeys(("dev", "development", "val", "valid", "validation"), "validation")
 _PAPERWORK = re.compile(r"README|LICEN[CS]E", re.IGNORECASE)
 
 
@@ -24,6 +27,18 @@ def files_at(entry: str, suffixes: tuple[str, ...]) -> list[Path]:
             f"{entry}: no such file or folder, and not a corpus name ({', '.join(corpus_names())})"
         )
     return _treebank_files(path, suffixes) if path.is_dir() else [path]
+
+
+def named_split(file: Path, entry: str) -> Split | None:
+    """By the last such word of the file's name, as in en_ewt-ud-dev.conllu, or else by its nearest folder.
+
+    Folders count up to the one that `entry` names, or that it is in.
+    """
+    root = Path(entry).expanduser()
+    top = root if root.is_dir() else root.parent
+    folders = (top.absolute().name, *file.relative_to(top).parent.parts)
+    names = [*map(str.lower, folders), *re.findall("[a-z]+", file.name.lower())]
+    return next((SPLIT_NAMES[name] for name in reversed(names) if name in SPLIT_NAMES), None)
 
 
 def _treebank_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:

@@ -1,10 +1,17 @@
 """Cuts an item into the sentences and tokens that a grammar can read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from rllib_parse.core.protocol import Sentence
-from rllib_parse.corpora.tokens import is_punctuation, straightened, tokens_of, words_of
+from rllib_parse.corpora.tokens import (
+    as_known,
+    is_punctuation,
+    is_stray,
+    pieces_of,
+    straightened,
+    words_of,
+)
 
 
 class Vocabulary(Protocol):
@@ -20,21 +27,29 @@ class Stimulus(NamedTuple):
     owners: list[int]  # By token, the item's word that it is part of.
 
 
+class _WithoutStrays:
+    def __init__(self, words: Container[str]) -> None:
+        self.words = words
+
+    def __contains__(self, token: object) -> bool:
+        return token in self.words and not is_stray(str(token), self.words)
+
+
 def sentences_of(words: list[str], grammar: Vocabulary) -> list[Stimulus]:
     """A grammar with no punctuation is shown none. A capital that it does not know is lowered."""
-    known = grammar.word_numbers
+    known = _WithoutStrays(grammar.word_numbers) if grammar.is_open else grammar.word_numbers
     keeps_signs = grammar.is_open and "." in known
     sentences = [Stimulus([], [])]
-    for place, word in enumerate(words):
-        tokens, ends_sentence = tokens_of(word, known)
+    pieces = ((place, *piece) for place, word in enumerate(words) for piece in pieces_of(word, known))
+    for place, tokens, ends_sentence in pieces:
         sentence = sentences[-1]
         for token in tokens:
             if is_punctuation(token) and token not in known and not keeps_signs:
                 continue
             # Inside a sentence, a capital is an open vocabulary's best hint of a name.
             may_lower = not (grammar.is_open and any(map(str.isalnum, "".join(sentence.tokens[:20]))))
-            lowers = may_lower and token not in known and token.lower() in known
-            sentence.tokens.append(token.lower() if lowers else token)
+            lowered = as_known(token.lower(), known) if may_lower and token not in known else None
+            sentence.tokens.append(lowered or token)
             sentence.owners.append(place)
         if ends_sentence:
             sentences.append(Stimulus([], []))
@@ -46,4 +61,4 @@ def tokens_for(sentence: Sentence, grammar: Vocabulary) -> Sequence[str]:
     known = grammar.word_numbers
     if isinstance(sentence, str):
         return [token for one in sentences_of(words_of(sentence, known), grammar) for token in one.tokens]
-    return [word if word in known else straightened(word) for word in sentence]
+    return [as_known(word, known) or straightened(word) for word in sentence]

@@ -25,11 +25,13 @@ def workbook_rows(path: StrPath) -> list[list[Line]]:
 
 
 def _rows(values: Any, formulas: Any) -> list[Line]:
+    from openpyxl.utils.escape import unescape
+
     rows: dict[int, dict[int, str]] = defaultdict(dict)
     # The public iterators make every cell up to the last one that has a format, which may be a million.
     for (row, column), cell in values._cells.items():
         if cell.value is not None:
-            if (text := str(cell.value).removesuffix(" 00:00:00")).strip():
+            if (text := unescape(str(cell.value)).removesuffix(" 00:00:00")).strip():
                 rows[row][column] = text
         elif cell.data_type == "n" and formulas.cell(row, column).data_type == "f":
             rows[row][column] = Uncomputed(cell.coordinate)

@@ -1,38 +1,63 @@
 """A trained agent's results on a split, beside the baselines'."""
 
+import random
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import torch
 
-from rllib_parse.core.play import BATCH, play
+from rllib_parse.core.options import Options, option
+from rllib_parse.core.play import play
 from rllib_parse.core.protocol import PackedEnv
+from rllib_parse.core.task import BaseTask
 from rllib_parse.evaluation.records import Evaluation, evaluation_of
 from rllib_parse.models.interface import RewardModel
 from rllib_parse.models.policy import Policy
 from rllib_parse.models.transfer import download, upload
-from rllib_parse.utils.progress import tracked
+from rllib_parse.utils.errors import InputError
 
 
-def evaluate_policy(policy: Policy, split: str = "test", per_sentence: bool = False) -> Evaluation:
-    """Greedy play of each sentence, once, to its end."""
+class Scope(Options):
+    per_sentence: bool = False
+    sample: int | None = option(None, "How many sentences, drawn with a fixed seed.", ge=1)
+    step_limit: int | None = option(None, "Where an episode is cut.", ge=1)
+
+
+WHOLE = Scope()
+
+
+def evaluate_policy(policy: Policy, split: str = "test", scope: Scope = WHOLE) -> Evaluation:
+    """Greedy play of each sentence, once. The baselines always play to the end."""
+    if scope.step_limit and not policy.task.family.bounds_cut_episodes:
+        raise InputError(f"--step-limit does not apply to the {policy.task.family.name} environment")
+    if scope.sample:
+        policy = replace(policy, task=_sampled(policy.task, split, scope.sample))
     env = policy.make_env(split=split)
-    return evaluation_of(policy.task, env, split, policy.description, play_policy(policy, env), per_sentence)
+    episodes = play_policy(policy, env.variant(step_limit=scope.step_limit) if scope.step_limit else env)
+    return evaluation_of(policy.task, env, split, policy.description, episodes, scope.per_sentence)
 
 
-def play_policy(policy: Policy, env: PackedEnv) -> list[dict[str, float]]:
-    """The metrics of one greedy episode for each example of the split, with any learned reward included."""
-    episodes = []
-    for first in tracked(range(0, len(env.examples), BATCH), "Playing the agent"):
-        played = play(env, policy.player, env.examples[first : first + BATCH])
+def _sampled(task: BaseTask, split: str, count: int) -> BaseTask:
+    indices = task.indices(split)
+    dropped = set(random.Random(0).sample(indices, max(0, len(indices) - count)))
+    return replace(task, examples=tuple(one for n, one in enumerate(task.examples) if n not in dropped))
+
+
+def play_policy(
+    policy: Policy, env: PackedEnv, examples: Sequence[int] | None = None
+) -> list[dict[str, float]]:
+    """The metrics of one greedy episode for each example, with any learned reward included."""
+
+    def amend(episodes: list[dict[str, float]]) -> None:
         if isinstance(policy.model, RewardModel):
-            _add_appraisal(policy.model, env, played)
-        episodes += played
-    return episodes
+            _add_appraisal(policy.model, env, episodes)
+
+    return play(env, policy.player, examples, description="Playing the agent", amend=amend)
 
 
 @torch.no_grad()
 def _add_appraisal(model: RewardModel, env: PackedEnv, episodes: list[dict[str, float]]) -> None:
-    """The episodes still stand in the first slots."""
     trajectories = [env.trajectory(slot) for slot in range(len(episodes))]
     observations, inputs = env.replay(trajectories), env.reward_inputs([one.example for one in trajectories])
     appraisal = model.appraise(model.tensors(observations), upload(inputs, model.device))

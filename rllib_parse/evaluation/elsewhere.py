@@ -7,7 +7,7 @@ import torch
 
 from rllib_parse.core.task import BaseTask, load_task
 from rllib_parse.core.tracks import Track
-from rllib_parse.evaluation.agents import evaluate_policy
+from rllib_parse.evaluation.agents import WHOLE, Scope, evaluate_policy
 from rllib_parse.evaluation.records import Evaluation, joined
 from rllib_parse.models.building import build_model
 from rllib_parse.models.policy import Policy
@@ -15,7 +15,7 @@ from rllib_parse.models.warm_start import carried_weights
 from rllib_parse.utils.errors import warn
 
 
-def evaluate_elsewhere(policy: Policy, task: BaseTask, split: str, per_sentence: bool = False) -> Evaluation:
+def evaluate_elsewhere(policy: Policy, task: BaseTask, split: str, scope: Scope = WHOLE) -> Evaluation:
     """Under the task's own grammar if no weights belong to words or rules, and otherwise under the run's.
 
     `grammar` in the results says which, and `trained_on` counts the sentences that the agent had seen.
@@ -26,23 +26,22 @@ def evaluate_elsewhere(policy: Policy, task: BaseTask, split: str, per_sentence:
         if is_portable
         else replace(policy, task=replace(task, grammar=policy.task.grammar))
     )
-    trained = {example.words for example in policy.task.examples if example.split == "train"}
     played = [task.examples[index].words for index in task.indices(split)]
-    if seen := sum(words in trained for words in played):
+    if seen := policy.task.count_trained_on(played):
         warn(f"{seen} of the {len(played)} {split} sentences of {task.name} were trained on")
     if not policy.task.examples:
         warn("an export keeps no sentences, so any that it was trained on cannot be pointed out")
-    results = evaluate_policy(moved, split, per_sentence)
+    results = evaluate_policy(moved, split, scope)
     results.update(grammar="the corpus's" if is_portable else "the run's", trained_on=seen)
     return results
 
 
-def evaluate_on_tests(policy: Policy, track: Track, per_sentence: bool = False) -> Evaluation:
+def evaluate_on_tests(policy: Policy, track: Track, scope: Scope = WHOLE) -> Evaluation:
     """The whole of each task that a track tests on."""
     family = policy.task.family
     fixed = track.settings_in(family.task_options)
     tasks = (load_task(env=family, **{**fixed, **test}) for test in track.tests)
-    results = joined([evaluate_elsewhere(policy, task, "all", per_sentence) for task in tasks], family)
+    results = joined([evaluate_elsewhere(policy, task, "all", scope) for task in tasks], family)
     results.update(split="test", trained_on=sum(part["trained_on"] for part in results["by_task"].values()))
     return results
 
@@ -52,26 +51,27 @@ def evaluate_on_track(
     track: Track,
     stored: Mapping[str, object],
     split: str,
-    per_sentence: bool,
+    scope: Scope,
     changes: Mapping[str, object],
 ) -> Evaluation:
     """Any run is played on the track's sentences, under its rules. It is listed if it was trained so too."""
     family = policy.task.family
     departures = track.departures(family, stored) if stored else ["its training is not on record"]
-    departures += ["it was played on other sentences"] * bool(changes or split != "test")
+    departures += ["it was played on other sentences"] * bool(changes or split != "test" or scope.sample)
+    departures += ["its episodes had a step limit"] * bool(scope.step_limit)
     is_own = stored.get("track") == track.name and not changes
     if not is_own:
         rules = family.episode_options.checked(track.settings_in(family.episode_options))
         policy = replace(policy, episode_options=rules)
     if track.tests and split == "test" and not changes:
-        results = evaluate_on_tests(policy, track, per_sentence)
+        results = evaluate_on_tests(policy, track, scope)
     elif is_own:
-        results = evaluate_policy(policy, split, per_sentence)
+        results = evaluate_policy(policy, split, scope)
     else:
         own = family.task_options.checked(policy.task.chosen_by)
         kept = {name: one for name, one in own if one in track.choices.get(name, ())}
         task = load_task(env=family, **{**track.settings_in(family.task_options), **kept, **changes})
-        results = evaluate_elsewhere(policy, task, split, per_sentence)
+        results = evaluate_elsewhere(policy, task, split, scope)
     results["track"] = track.verdict(departures)
     return results
 

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from rllib_parse.core.abilities import ParsesSentences, TakesGrammar
 from rllib_parse.core.parses import Item, ParseRequest, Parses
 from rllib_parse.core.protocol import Sentence
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.task import Symbols
-from rllib_parse.corpora.sheets import stimulus_sheet
+from rllib_parse.corpora.sheets import kept_apart, stimulus_sheet
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import StrPath
 
 MOST_DRAWN_WORDS = 100
+NESTED = ("fields", "actions")
 
 
 def parse(
@@ -66,6 +67,21 @@ def _with_pictures(parses: Parses) -> Parses:
             drawn = TreePrettyPrinter(Tree.fromstring(row["tree"])).text(unicodelines=True, maxwidth=0)
             text = text.replace(f"\n{row['tree']}\n", f"\n{drawn}", 1)
     return Parses(parses, text)
+
+
+def as_table(parses: Parses) -> list[dict[str, Any]]:
+    """A row for each sentence, with the user's own columns first."""
+
+    def cell(value: object) -> object:
+        return " ".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+    ours = [name for name in dict.fromkeys(name for row in parses for name in row) if name not in NESTED]
+    theirs = kept_apart(list(dict.fromkeys(name for row in parses for name in row.get("fields", ()))), ours)
+    return [
+        {new: row.get("fields", {}).get(name) for name, new in theirs.items()}
+        | {name: cell(row.get(name)) for name in ours}
+        for row in parses
+    ]
 
 
 def items_of(request: ParseRequest) -> list[Item]:

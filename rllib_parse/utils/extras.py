@@ -1,5 +1,6 @@
 """Libraries that only some users install."""
 
+import hashlib
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -35,3 +36,12 @@ def pretrained(name: str, auto_class: str, role: str) -> tuple[Any, Any]:
     except (OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f"cannot load the {role} {name!r}: {cause}") from error
+
+
+def pretrained_digest(tokenizer: Any, model: Any) -> str:
+    """For caches, since a model can change under its name."""
+    settings = [sorted(tokenizer.get_vocab().items()), model.config, model.generation_config]
+    digest = hashlib.sha256(repr(settings).encode())
+    for weights in model.parameters():
+        digest.update(weights.detach().contiguous().numpy().data)
+    return digest.hexdigest()

@@ -72,8 +72,10 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"{name}: a damaged gzip file: {error}") from error
     text, _ = decoded(data, name, encoding)
-    # Joining files leaves their byte-order marks at the start of lines.
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n")
+    # A lone carriage return ends a line only in a file whose lines mostly end so.
+    text = text.replace("\r", "\n" if text.count("\r") > text.count("\n") else " ")
+    return text.replace("\n\ufeff", "\n")  # Joining files leaves their byte-order marks inside.
 
 
 def read_text(path: StrPath, encoding: str | None = None) -> str:

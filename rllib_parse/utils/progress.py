@@ -1,6 +1,7 @@
-"""Shows on a terminal what a long wait is for. A pipe or a log gets no bars."""
+"""Shows what a long wait is for: as a bar on a terminal, and elsewhere as a line each minute."""
 
 import sys
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 PATIENCE = 0.5  # Seconds. A shorter wait would only flicker.
+LOG_SECONDS = 60
 _display: "Progress | None" = None
 
 
@@ -25,7 +27,7 @@ def waiting(description: str, total: float | None = None) -> Iterator[Callable[.
     """A bar for the length of the block. What it yields takes `advance`, `completed` or `description`."""
     global _display
     if not is_shown():
-        yield lambda **_: None
+        yield _logging(description, total)
         return
     display = _display = _display or _started_display()
     task = display.add_task(escaped(description), total=total)
@@ -35,6 +37,21 @@ def waiting(description: str, total: float | None = None) -> Iterator[Callable[.
         display.remove_task(task)
         if display is _display and not display.tasks:
             clear()
+
+
+def _logging(first_description: str, total: float | None) -> Callable[..., None]:
+    text, done, said_at = first_description, 0.0, time.monotonic()
+
+    def update(
+        advance: float = 0, completed: float | None = None, description: str = "", **_: object
+    ) -> None:
+        nonlocal text, done, said_at
+        text, done = description or text, done + advance if completed is None else completed
+        if time.monotonic() - said_at >= LOG_SECONDS:
+            said_at = time.monotonic()
+            say(f"{done / total:4.0%} {text}" if total else text)
+
+    return update
 
 
 def say(text: str) -> None:

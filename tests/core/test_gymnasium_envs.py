@@ -131,3 +131,14 @@ def test_a_copy_is_independent():
     env.copy_from(env, 0, 1)
     env.step(np.array([1]), np.array([1]))
     assert env.observe(np.arange(2)).states["edges"].tolist() == [1, 2]
+
+
+def test_the_vector_environment_resets_some_copies_as_gymnasiums_does():
+    found = []
+    for mode in ("vector_entry_point", "sync"):
+        envs = gym.make_vec("rllib_parse/Height4-v0", 3, vectorization_mode=mode)
+        envs.reset(seed=4)
+        envs.step([0, 0, 0])
+        envs.reset(seed=10, options={"reset_mask": np.array([False, True, False])})
+        found.append((envs.step([0, 0, 0])[:4], envs.np_random_seed))
+    assert found[0][1] == (4, 11, 6) and data_equivalence(*found)

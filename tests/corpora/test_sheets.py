@@ -1,9 +1,15 @@
+import json
+import unicodedata
+from types import SimpleNamespace
+
 import openpyxl
 import pytest
 
 from rllib_parse import InputError, InputWarning
 from rllib_parse.corpora.sheets import numbers_in, read_sheet
+from rllib_parse.corpora.stimuli import sentences_of
 from rllib_parse.corpora.tokens import tokens_of
+from rllib_parse.utils.files import read_text
 
 ROWS = [{"item": "1", "sentence": "Zoë left, she said."}, {"item": "2", "sentence": '"Go," he said.'}]
 CSV = 'item,sentence\n1,"Zoë left, she said."\n2,"""Go,"" he said."\n'
@@ -152,3 +158,64 @@ def test_a_bad_number_is_placed(tmp_path):
 )
 def test_tokens(word, tokens, ends_sentence):
     assert tokens_of(word, {"e-mail", "Fig.", "'em"}) == (tokens.split(), ends_sentence)
+
+
+@pytest.mark.parametrize("mark", ["\t", ","])
+def test_a_quote_never_swallows_rows(tmp_path, mark):
+    text = 'item|sentence\n1|"The dog slept.\n2|The cat slept.\n3|It woke."\n4|So did I.\n'.replace("|", mark)
+    if mark == ",":
+        with pytest.raises(InputError, match="line 2: a quote opens a cell that runs on to line 4"):
+            read_sheet(saved(tmp_path, text))
+    else:
+        assert [row["item"] for row in read_sheet(saved(tmp_path, text)).rows] == list("1234")
+    broken = read_sheet(saved(tmp_path, f'item{mark}sentence\n1{mark}"It slept,\nand then, it woke."\n'))
+    assert broken.rows == [{"item": "1", "sentence": "It slept,\nand then, it woke."}]
+
+
+def test_a_cell_may_be_long(tmp_path):
+    cell = "so, " * 50_000 + "on"
+    assert read_sheet(saved(tmp_path, f'item,text\n1,"{cell}"\n')).rows[0]["text"] == cell
+
+
+def test_json_lines_are_a_table(tmp_path):
+    lines = [json.dumps(row | {"item": int(row["item"])}) for row in ROWS]
+    assert read_sheet(saved(tmp_path, "\n\n".join(lines), "a.jsonl")).rows == ROWS
+    with pytest.raises(InputError, match="line 2: expected one JSON object"):
+        read_sheet(saved(tmp_path, f"{lines[0]}\n[1]", "a.jsonl"))
+
+
+def test_a_workbooks_escapes_are_undone(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["sentence"], ["the horse_x000D_\nfell"]):
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    assert read_sheet(tmp_path / "a.xlsx").rows[0]["sentence"].split() == ["the", "horse", "fell"]
+
+
+@pytest.mark.parametrize("text", ["a b\rc\nd\n", "a b c\rd\r", "a b\rc\r\nd\r\n", "a b c\r\r\nd\r\r\n"])
+def test_a_stray_carriage_return_ends_no_line(tmp_path, text):
+    assert read_text(saved(tmp_path, text)) == "a b c\nd\n"
+
+
+def sentences(text, vocabulary, is_open=False):
+    grammar = SimpleNamespace(word_numbers=dict.fromkeys(vocabulary.split()), is_open=is_open)
+    return [" ".join(one.tokens) for one in sentences_of(text.split(), grammar)]
+
+
+def test_punctuation_beside_a_dash_is_split_off():
+    text = "The dog slept.\u2014The dog saw\u2014\u201cthe cat\u201d--and,\u2013slept."
+    assert sentences(text, "the dog cat saw and slept") == ["the dog slept", "the dog saw the cat and slept"]
+
+
+@pytest.mark.parametrize(("typed", "known"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_an_accent_is_known_in_either_of_its_forms(typed, known):
+    word = unicodedata.normalize(known, "café")
+    assert sentences(unicodedata.normalize(typed, "Café café."), word) == [f"{word} {word}"]
+
+
+def test_a_treebanks_stray_token_is_no_abbreviation():
+    vocabulary = "he left last week week. his his, mr Mr. Fla. in . ,"
+    assert sentences("He left last week. Mr. He left his, in Fla. last week.", vocabulary, is_open=True) == [
+        "he left last week .",
+        "Mr. He left his , in Fla. last week .",
+    ]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rllib_parse.core.splits import SPLITS, CorpusOptions, Split
 from rllib_parse.corpora import downloads
 from rllib_parse.corpora.brackets import read_treebank
-from rllib_parse.corpora.sources import SAMPLE, files_at
+from rllib_parse.corpora.sources import SAMPLE, corpus_names, files_at, named_split
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import decode, read_bytes, read_text
@@ -20,7 +20,7 @@ class Document(NamedTuple):
     name: str
     data: bytes
     source: str
-    split: Split | None = None  # Where its corpus has an official one.
+    split: Split | None = None  # Where its corpus has an official one, or its path names one.
 
 
 def find_documents(corpus: Iterable[str]) -> list[Document]:
@@ -32,9 +32,14 @@ def find_documents(corpus: Iterable[str]) -> list[Document]:
         elif entry == "wsj-sample":
             documents += [Document(name, data, entry) for name, data in downloads.wsj_sample()]
         else:
-            splits = _official_splits(entry)
+            splits, is_own = _official_splits(entry), entry not in corpus_names()
             documents += [
-                Document(str(path), read_bytes(path), Path(entry).name, splits.get(path.stem))
+                Document(
+                    str(path),
+                    read_bytes(path),
+                    Path(entry).name,
+                    named_split(path, entry) if is_own else splits.get(path.stem),
+                )
                 for path in _files(entry)
             ]
     return documents

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from rllib_parse.core.splits import Split
+from rllib_parse.core.splits import Split, Splitter
 from rllib_parse.corpora.brackets import read_treebank
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.corpora.treebank.documents import Document
@@ -38,6 +38,7 @@ def select_rung(documents: Sequence[Document], options: RungOptions) -> Rung:
     removed = Counter(dict.fromkeys(["unbalanced", "empty or several roots", *filters, "repeats"], 0))
     heights: Counter[int] = Counter()
     selected: dict[Tree, Example] = {}
+    splitters = _splitters(documents, options)
     for tree, document in _normalised_trees(documents, options, removed):
         failed = next((name for name, keeps in filters.items() if not keeps(tree)), None)
         if failed in (None, "height"):
@@ -48,8 +49,9 @@ def select_rung(documents: Sequence[Document], options: RungOptions) -> Rung:
             removed[failed or "repeats"] += 1
             continue
         words = tree.words()
-        official = document.split if options.fold is None else None
-        selected[tree] = Example(words, tree, official or options.split_of(words), document.source)
+        selected[tree] = Example(
+            words, tree, splitters[document.source](document.split, words), document.source
+        )
 
     selection = (
         f"Of {removed.total() + len(selected)} trees, removed: "
@@ -63,6 +65,15 @@ def select_rung(documents: Sequence[Document], options: RungOptions) -> Rung:
         hint = " See --height, --roots and --first-child." * any(removed[name] for name in filters)
         raise InputError(f"no tree is left. {selection}{hint}")
     return Rung(list(selected.values()), selection)
+
+
+def _splitters(documents: Sequence[Document], options: RungOptions) -> dict[str, Splitter]:
+    """By source. Files with no named split are split as they would be alone, beside a corpus that has one."""
+    named = options.splitter({one.split for one in documents})
+    return {
+        source: named if any(one.split for one in documents if one.source == source) else options.splitter(())
+        for source in {one.source for one in documents}
+    }
 
 
 def _filters(options: RungOptions) -> dict[str, Callable[[Tree], bool]]:

@@ -4,7 +4,8 @@ import copy
 import json
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,11 +13,14 @@ from torch import Tensor, nn
 
 from rllib_parse.corpora.tokens import straightened
 from rllib_parse.utils.cache import remembered
-from rllib_parse.utils.extras import pretrained
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.extras import pretrained, pretrained_digest
 from rllib_parse.utils.progress import tracked
 
 DEPTH = 7 / 12  # Syntax is clearest a little past the middle.
 CHUNK, BATCH, WINDOW = 32, 48, 1024  # In pieces, sentences and pieces.
+CACHED_TOGETHER = 20 * BATCH
+SPACES = ("\u0120", "\u2581", " ")  # How tokenisers mark a piece that begins a word.
 SPELLINGS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "``": '"', "''": '"'}
 NO_SPACE_AFTER = {"(", "[", "$", "-", "/"}
 NO_SPACE_BEFORE = {*".,;:!?)]%-/", "...", "n't", "'s", "'re", "'ve", "'ll", "'d", "'m", "'"}
@@ -34,18 +38,38 @@ def as_written(tokens: Sequence[str]) -> list[str]:
     return written
 
 
+@torch.no_grad()
+def _sees_ahead(model: nn.Module) -> bool:
+    one, other = (model(torch.tensor([[5, 6, last]]))[0][0, :2] for last in (7, 8))
+    return not torch.allclose(one, other, rtol=1e-5, atol=1e-4)
+
+
+def _lower_part(module: Any, blocks: int) -> Any:
+    """The same weights, less the blocks whose work would be thrown away, however deep their list lies."""
+    if isinstance(module, nn.ModuleList):
+        return module[: round(DEPTH * blocks)] if len(module) == blocks else module
+    lower = copy.copy(module)
+    lower._modules = {
+        key: None if part is None else _lower_part(part, blocks) for key, part in module._modules.items()
+    }
+    return lower
+
+
 class LanguageModel:
     def __init__(self, name: str) -> None:
-        self.name, (tokenizer, self.model) = name, pretrained(name, "AutoModelForCausalLM", "language model")
+        self.tokenizer, self.model = tokenizer, model = pretrained(
+            name, "AutoModelForCausalLM", "language model"
+        )
+        if _sees_ahead(model):
+            raise InputError(
+                f"{name} sees later words, as masked language models do. Give a causal one, such as gpt2"
+            )
         self.start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+        if self.start is None:
+            raise InputError(f"{name} has no token that starts or ends a text")
         self._pieces = cache(lambda text: tokenizer.encode(text, add_special_tokens=False) or [self.start])
-        self.window = min(WINDOW, getattr(self.model.config, "max_position_embeddings", WINDOW))
-        # The same weights, less the blocks whose work would be thrown away.
-        self.lower, count = copy.copy(self.model.base_model), self.model.config.num_hidden_layers
-        self.lower._modules = {
-            key: part[: round(DEPTH * count)] if isinstance(part, nn.ModuleList) else part
-            for key, part in self.lower._modules.items()
-        }
+        self.window = min(WINDOW, getattr(model.config, "max_position_embeddings", WINDOW))
+        self.lower = _lower_part(model.base_model, model.config.num_hidden_layers)
 
     def _encode(self, texts: Sequence[str]) -> tuple[list[int], np.ndarray]:
         """The pieces, after one that starts a text, and the place of that and of each text's last."""
@@ -59,7 +83,8 @@ class LanguageModel:
         for first in range(0, len(pieces), CHUNK):
             if first + CHUNK - begin > self.window:
                 begin = first - self.window // 2
-                past = self.model.base_model(padded[:, begin:first], use_cache=True).cache
+                context = torch.cat([padded[:, :1], padded[:, begin + 1 : first]], 1)  # It keeps the start.
+                past = self.model.base_model(context, use_cache=True).cache
             output = network(padded[:, first : first + CHUNK], cache=past, use_cache=True)
             past = output.cache
             yield output[0][0]
@@ -72,27 +97,52 @@ class LanguageModel:
 
     @torch.no_grad()
     def surprisals(self, words: Sequence[str]) -> list[float]:
-        """By word of a text as it was typed, in bits, given the words before it."""
-        pieces, ends = self._encode([" " * bool(place) + word for place, word in enumerate(words)])
+        """By word of a text, in bits, given the words before it.
+
+        A word's leading space says that the last word has ended, so its cost belongs to that word (Pimentel
+        and Meister, 2024).
+        """
+        pieces, ends = self._encode([" " * bool(n) + straightened(word) for n, word in enumerate(words)])
         following = torch.tensor(pieces[1:] + [self.start] * CHUNK).split(CHUNK)
-        nats = [
-            nn.functional.cross_entropy(logits, wanted, reduction="none")
-            for logits, wanted in zip(self._in_chunks(self.model, pieces), following, strict=False)
-        ]
-        return (np.diff(np.append(0, torch.cat(nats).double().cumsum(0))[ends]) / math.log(2)).tolist()
+        may_follow, may_begin = self._edges_of_words
+        nats, ending = [], list[Tensor]()  # By piece: the next's cost, and the log chance of a word's end.
+        for logits, wanted in zip(self._in_chunks(self.model, pieces), following, strict=False):
+            chances = logits.log_softmax(1)
+            nats.append(nn.functional.nll_loss(chances, wanted, reduction="none"))
+            ending.append(chances[:, may_follow[: chances.shape[1]]].logsumexp(1))
+            if len(ending) == 1 and may_begin[pieces[1]]:
+                ending[0][0] = chances[0, may_begin[: chances.shape[1]]].logsumexp(0)
+        boundaries = torch.cat(ending).double().numpy()[ends]
+        totals = np.append(0, torch.cat(nats).double().cumsum(0))[ends]
+        return (np.diff(totals - boundaries) / math.log(2)).tolist()
+
+    @cached_property
+    def _edges_of_words(self) -> tuple[Tensor, Tensor]:
+        """By piece: whether it may follow a whole word, and whether it may begin a text that has no space."""
+        spaced = torch.zeros(max(len(self.tokenizer), self.model.config.vocab_size), dtype=torch.bool)
+        spaced[[n for text, n in self.tokenizer.get_vocab().items() if text.startswith(SPACES)]] = True
+        follows = spaced.clone() if spaced.any() else ~spaced  # Not all tokenisers mark spaces.
+        follows[self.start if self.tokenizer.eos_token_id is None else self.tokenizer.eos_token_id] = True
+        return follows, ~spaced
 
     @torch.no_grad()
     def corpus_vectors(self, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
-        """As `vectors`, in batches. A real corpus takes minutes, so they are cached."""
-        inputs = json.dumps([self.name, sentences])
-        vectors = remembered("vectors", __file__, inputs, lambda: self._joined_vectors(sentences))
-        return np.split(vectors, np.cumsum(list(map(len, sentences)))[:-1])
+        """As `vectors`, in batches. A real corpus takes minutes, so they are cached as they come."""
+        order = sorted(range(len(sentences)), key=lambda n: len(self._encode(as_written(sentences[n]))[0]))
+        digest, found = pretrained_digest(self.tokenizer, self.model), dict[int, np.ndarray]()
+        for first in tracked(range(0, len(order), CACHED_TOGETHER), "Running the language model"):
+            part = [sentences[n] for n in order[first : first + CACHED_TOGETHER]]
+            joined = remembered(
+                "vectors", __file__, json.dumps([digest, part]), partial(self._joined_vectors, part)
+            )
+            found |= zip(order[first:], np.split(joined, np.cumsum(list(map(len, part)))[:-1]), strict=False)
+        return [found[number] for number in range(len(sentences))]
 
     def _joined_vectors(self, sentences: Sequence[Sequence[str]]) -> np.ndarray:
         encoded = [self._encode(as_written(tokens)) for tokens in sentences]
         found = {n: self.vectors(sentences[n]) for n, one in enumerate(encoded) if len(one[0]) > self.window}
-        order = sorted(set(range(len(sentences))) - found.keys(), key=lambda number: len(encoded[number][0]))
-        for first in tracked(range(0, len(order), BATCH), "Running the language model"):
+        order = [number for number in range(len(sentences)) if number not in found]
+        for first in range(0, len(order), BATCH):
             batch = order[first : first + BATCH]
             pieces = nn.utils.rnn.pad_sequence([torch.tensor(encoded[one][0]) for one in batch], True)
             states = self.lower(pieces, use_cache=False)[0].half().numpy()

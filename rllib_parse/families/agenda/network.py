@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from rllib_parse.families.agenda.transitions import END, SYMBOL_FEATURES, WORD_F
 from rllib_parse.families.agenda.trees import own_tags, refined
 from rllib_parse.models.fitting import fit, weights_text
 from rllib_parse.models.layers import dropout
-from rllib_parse.utils.cache import remembered
+from rllib_parse.utils.cache import resumed
 
 DROPOUT, RATE = 0.2, 3e-3
 
@@ -85,7 +86,7 @@ def trained_generator(
 ) -> dict[str, Any]:
     """Its `inventory` and `weights`, as JSON. They depend on no run's seed, so they are cached."""
 
-    def train() -> dict[str, Any]:
+    def train(saves: Path) -> dict[str, Any]:
         lexical = own_tags(trees)
         inventory = Inventory.of(finer := [refined(tree, lexical) for tree in trees])
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
@@ -93,11 +94,11 @@ def trained_generator(
             network = Generator(
                 inventory, contexts[0].shape[1] if contexts else 0, 256 if len(trees) > 2000 else 64
             )
-            _fit_generator(network, inventory, finer, contexts, epochs)
+            _fit_generator(network, inventory, finer, contexts, epochs, saves / "generator")
         return {"inventory": asdict(inventory), "weights": weights_text(network)}
 
     # One sentence's vectors stand for the language model.
-    return remembered(
+    return resumed(
         "searchers", __file__, json.dumps([trees, contexts and contexts[0].tolist(), epochs]), train
     )
 
@@ -108,6 +109,7 @@ def _fit_generator(
     trees: Sequence[Tree],
     contexts: Sequence[np.ndarray] | None,
     epochs: int,
+    saved: Path,
 ) -> None:
     """`trees` are refined, and `contexts` has a language model's vectors for the words of each."""
     if contexts:
@@ -129,4 +131,4 @@ def _fit_generator(
             *(torch.from_numpy(np.concatenate(one)) for one in (own, places, *by_step)),
         )
 
-    fit(network, lambda: items, loss, epochs, RATE, "Training the generative reader")
+    fit(network, lambda: items, loss, epochs, RATE, "Training the generative reader", saved)

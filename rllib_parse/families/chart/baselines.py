@@ -41,14 +41,14 @@ def quick_oracle(env: PackedChartEnv) -> Player:
 
 
 def planner(env: PackedChartEnv) -> Player:
-    """Scans until it has seen the end, and then follows the oracle."""
+    """Scans until it has seen the end, or as many words as the task allows, and then follows the oracle."""
+    limit = env.task.word_limit
 
-    def choose(slots: np.ndarray) -> np.ndarray:
-        can_scan = env.action_counts(slots)[:, 0]
-        pairs = zip(slots, can_scan, strict=True)
-        return np.array([SCAN_OR_OLDEST if scans else _first_shortest(env, slot) for slot, scans in pairs])
+    def choose_one(slot: int, can_scan: int) -> int:
+        reads_on = can_scan and len(stepping.view(env.pool, slot)[0]) != limit
+        return SCAN_OR_OLDEST if reads_on else _first_shortest(env, slot)
 
-    return choose
+    return lambda slots: np.array(list(map(choose_one, slots, env.action_counts(slots)[:, 0])))
 
 
 def prober(env: PackedChartEnv) -> Player:

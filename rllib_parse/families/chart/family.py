@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 class ChartFamily(Family[Task, "PackedChartEnv"]):
     name, env_id, task_class = "chart", "rllib_parse/Chart-v0", Task
+    bounds_cut_episodes = True
     task_options, episode_options, practice_options = TaskOptions, EpisodeOptions, PracticeOptions
     model_options, vector_options = ChartModelOptions, VectorOptions
     presets, metrics = Path(__file__).parent / "presets", METRICS

@@ -134,10 +134,17 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
         ]
 
     def metrics(self, slot: int, detailed: bool = False) -> dict[str, float]:
-        """A sentence with no parse has no optimal return, and so no regret: both are NaN."""
+        """A sentence with no parse has no optimal return, and so no regret: both are NaN.
+
+        In `detailed` ones, an episode that was cut short has the least return that it could have come to.
+        """
         choices, total, status, masked = stepping.summary(self.pool, slot)
         prepared = self.playing(slot)
         optimal = self.options.optimal_return(prepared.optimal_steps) if prepared.optimal_steps else math.nan
+        if detailed and status == Status.STEP_LIMIT:
+            worst = min(0, self.options.reward_useless, self.options.reward_useful)
+            left = max(0, prepared.most_steps - len(choices) + masked)
+            total += worst * left + min(0, self.options.reward_invalid) + min(0, self.options.reward_parse)
         found = episode_metrics(total, len(choices), optimal, status, masked)
         if self.options.reading == "self-paced":
             found["gave_up"] = int(len(self.words_given_up(slot)) > 0)

@@ -71,6 +71,16 @@ class ChartSentence:
         steps = stepping.least_steps(self.grammar.tables, self.symbols, self.forest.compiled)
         return steps if steps >= 0 else None
 
+    @cached_property
+    def most_steps(self) -> int:
+        """No episode takes more licensed actions: each adds an edge, but for one failed scan."""
+        if self.options.reading == "self-paced":
+            return len(self.words) * (1 + self.options.word_budget) + 1
+        try:
+            return Forest(self.grammar, self.symbols, self.options.max_forest).edge_count + 1
+        except InputError:
+            return self.options.max_forest
+
     def why_no_parse(self) -> str:
         symbols = dict(zip(self.words, self.symbols, strict=True))
         unknown = [word for word, symbol in symbols.items() if symbol == self.grammar.unknown_word]

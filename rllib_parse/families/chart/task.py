@@ -1,6 +1,7 @@
 """A chart task: the grammar, the sentences, their trees and their splits, as one serialisable value."""
 
 import hashlib
+import json
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -41,6 +42,12 @@ class Task(BaseTask):
             Grammar.from_json(data["grammar"]), examples, data["name"], data["selection"], data["options"]
         )
 
+    @property
+    def word_limit(self) -> int | None:
+        """The most words that its sentences were allowed."""
+        names = self.options.keys() & {"height", "max_height", "max_words"}
+        return TaskOptions.checked({name: self.options[name] for name in names}).word_limit
+
     def _identity(self, example: Any) -> str:
         return str(example.tree)
 
@@ -60,12 +67,12 @@ def _cached_task(documents: list[Document], options: TaskOptions) -> Task:
     inputs, messages = f"{options.model_dump_json()} {contents}", list[str]()
     try:
         stored, messages = remembered(
-            "tasks", __file__, inputs, lambda: (_select(documents, options, messages).to_json(), messages)
+            "tasks", __file__, inputs, lambda: (_select(documents, options, messages).json_text, messages)
         )
     finally:
         for message in messages:
             warn(message)
-    return Task.from_json(stored)
+    return Task.from_json(json.loads(stored))
 
 
 def _select(documents: list[Document], options: TaskOptions, messages: list[str]) -> Task:

@@ -43,7 +43,7 @@ def build_task(options: CorpusOptions) -> DependencyTask:
     train = [example.tree for example in examples if example.split == "train"]
     if not train:
         raise InputError(f"the train split of {name} is empty, so it gives no vocabulary. {selection}")
-    vocabulary = Vocabulary.induce(train, [example.tree for example in examples], morphology)
+    vocabulary = Vocabulary.induce(train, morphology)
     chosen_by = {
         "env": "dependency",
         **options.part(CorpusOptions).model_dump(mode="json"),

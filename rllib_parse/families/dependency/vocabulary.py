@@ -16,7 +16,7 @@ WORD_COLUMNS = ("form", "shape", "upos", "xpos")
 FEATURES = ("Case", "Number", "Gender", "VerbForm")
 MORPHOLOGY_COLUMNS = ("lemma", "ending", "features", *FEATURES)
 OPEN_COLUMNS = ("form ", "lemma ", "ending ")
-UNKNOWN_LABEL = -2  # Of another treebank. No action has it.
+UNKNOWN_LABEL = -2  # One that no training tree has, and so no action.
 UNKNOWN, ROOT = 0, 1  # The first two symbols.
 UNLABELLED = ("root", "dep")  # What a parser with no labels writes, as Universal Dependencies would.
 
@@ -49,13 +49,8 @@ class Vocabulary:
     morphology: bool = False
 
     @classmethod
-    def induce(
-        cls, train: Sequence[DependencyTree], every: Sequence[DependencyTree], morphology: bool = False
-    ) -> "Vocabulary":
-        """Words come from `train`, and those seen once are left unknown, so that a model meets some.
-
-        Labels come from `every` tree, since they are actions, and the oracle must be able to take them.
-        """
+    def induce(cls, train: Sequence[DependencyTree], morphology: bool = False) -> "Vocabulary":
+        """Words that are seen once are left unknown, so that a model meets some."""
         counts = Counter(
             symbol for tree in train for word in _symbols_of(tree, morphology) for symbol in word
         )
@@ -63,7 +58,7 @@ class Vocabulary:
             symbol for symbol, count in counts.items() if count > 1 or not symbol.startswith(OPEN_COLUMNS)
         ]
         arcs = {
-            (head > 0, label) for tree in every for head, label in zip(tree.heads, tree.labels, strict=True)
+            (head > 0, label) for tree in train for head, label in zip(tree.heads, tree.labels, strict=True)
         }
         of_root, of_words = (sorted(label for kind, label in arcs if kind == one) for one in (False, True))
         return cls(

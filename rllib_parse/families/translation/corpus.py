@@ -1,9 +1,13 @@
 """Reads line-aligned text."""
 
+import hashlib
 import html
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
+
+import regex
 
 from rllib_parse.core.splits import SPLITS
 from rllib_parse.corpora.downloads import fetch_corpus
@@ -16,7 +20,10 @@ from rllib_parse.utils.files import StrPath, read_text
 Words = tuple[str, ...]
 MULTI30K = dict(zip(SPLITS, ("train", "val", "test_2016_flickr"), strict=True))
 # As in Multi30k, which Moses tokenised: "woman's" is two tokens, and "t-shirt" and "3.5" are one.
-_TOKEN = re.compile(r"\w+(?:(?:-|(?<=\d)[.,](?=\d))\w+)*|'(?i:s|t|d|m|re|ve|ll)\b|\S")
+# Unlike `re`, `regex` takes a combining mark for part of a word.
+_TOKEN = regex.compile(r"\w+(?:(?:-|(?<=\d)[.,](?=\d))\w+)*|'(?i:s|t|d|m|re|ve|ll)\b|\S")
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u30fc]+")
+LONGEST_MEAN_WORD = 4.5  # In letters, for those scripts. Once split, their words have two or three.
 _ESCAPE = re.compile(r"&(?:apos|quot|amp|lt|gt|#\d{2,3});")
 
 
@@ -32,6 +39,10 @@ def tokens_of(text: str) -> Words:
     return tuple(_TOKEN.findall(straightened(_ESCAPE.sub(lambda found: html.unescape(found[0]), text))))
 
 
+def source_digest(words: Iterable[str]) -> str:
+    return hashlib.sha256(" ".join(words).lower().encode()).hexdigest()[:12]
+
+
 def read_lines(path: StrPath, encoding: str | None = None) -> list[Words]:
     """Only a newline ends a line, and an empty one keeps its place."""
     text = read_text(Path(path).expanduser(), encoding)
@@ -41,6 +52,9 @@ def read_lines(path: StrPath, encoding: str | None = None) -> list[Words]:
             raise InputError(
                 f"{path}, line {number}: {len(words):,} words are past the limit of {MOST_WORDS}"
             )
+    runs = [sum(map(str.isalpha, run)) for run in _UNSPACED.findall(text)]
+    if runs and sum(runs) > max(LONGEST_MEAN_WORD * len(runs), sum(map(str.isalpha, text)) / 2):
+        raise InputError(f"{path}: this text is not split into words. Put spaces between them")
     return lines
 
 

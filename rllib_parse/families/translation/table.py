@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 WAIT, COMMIT, NEXT_WORD, VERB = range(4)
 ACTIONS = ("wait", "commit", "next word", "verb")
-BATCH_WORDS, OUTSIDE_BATCH_WORDS, PROBES = 3000, 300, 8
+BATCH_WORDS, OUTSIDE_BATCH_WORDS = 3000, 300
 
 
 class Offer(NamedTuple):
@@ -90,11 +90,9 @@ def tables_of(parts: "Parts", sources: Sequence[Words]) -> list[str]:
         rows = ([list(map(written, offers[prefix])) for prefix in prefixes_of(words)] for words in sources)
         return [json.dumps(own, separators=(",", ":"), ensure_ascii=False) for own in rows]
 
-    # A user's translator may change under its name, so some of its answers are part of the cache's.
-    probes = translations(parts, list(filter(None, sources))[:PROBES]) if parts.outside else {}
-    return remembered(
-        "translations", __file__, json.dumps([parts.to_json(), sources, [*probes.values()]]), compute
-    )
+    if parts.outside:  # It may change under its name.
+        return compute()
+    return remembered("translations", __file__, json.dumps([parts.to_json(), sources]), compute)
 
 
 def offers_in(table: str) -> list[list[Offer]]:

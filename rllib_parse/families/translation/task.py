@@ -2,15 +2,16 @@
 
 import json
 import random
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from rllib_parse.core.task import BaseTask
-from rllib_parse.families.translation.corpus import SentencePair, read_pairs
+from rllib_parse.families.translation.corpus import SentencePair, read_pairs, source_digest
 from rllib_parse.families.translation.options import TranslationTaskOptions
 from rllib_parse.families.translation.table import tables_of
-from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.extras import extra
 
 if TYPE_CHECKING:
@@ -65,6 +66,14 @@ class TranslationTask(BaseTask):
         from rllib_parse.families.translation.parts.kit import Parts
 
         return Parts(**self.grammar)
+
+    def count_trained_on(self, sentences: Iterable[tuple[str, ...]]) -> int:
+        """By the agent, or by its translator and guessers."""
+        if self.parts.taught is None:
+            warn("this run has no record of its translator's training pairs, so they cannot be pointed out")
+        own = (pair.words for pair in self.examples if pair.split == "train")
+        trained = {*map(source_digest, own), *(self.parts.taught or "").split()}
+        return sum(source_digest(words) in trained for words in sentences)
 
     def _identity(self, example: Any) -> str:
         return json.dumps([example.words, example.reference, example.split])

@@ -1,5 +1,6 @@
 """The building of a chart, step by step, in the form of `viewer_states`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,8 @@ def chart_episode(
             break
         chances, actions = chooser(slot).chances, stepping.view(env.pool, 0)[2]
         best = np.argsort(-chances, kind="stable")[:CANDIDATES_SHOWN]
-        offered = [
-            Action.from_row(actions[one].tolist(), chart.tolist(), env.grammar, tokens) for one in best
-        ]
+        rows = chart.tolist()
+        offered = [Action.from_row(actions[one].tolist(), rows, env.grammar, tokens) for one in best]
         texts = [_shown(f"{one.kind} {one.edge or ''}".strip()) for one in offered]
         states[-1]["candidates"] = list(zip(texts, chances[best].round(4).tolist(), strict=True))
         env.step(slot, best[:1])
@@ -123,13 +123,15 @@ def _with_repairs(
     return marked
 
 
-def _nodes(tree: list, start: int) -> list[tuple[str, int]]:
+def _nodes(tree: list, start: int) -> Iterator[tuple[str, int]]:
     """The label and the start of each node, and "" for each token. The rest of a phrase is no node."""
-    label, *children = tree
-    found = [(label if children else "", start)] * (not label.endswith("…") or not children)
-    for child in children:
-        found += _nodes(child, start + sum(not name for name, _ in found))
-    return found
+    waiting = [tree]
+    while waiting:
+        label, *children = waiting.pop()
+        if not (children and label.endswith("…")):
+            yield (label if children else ""), start
+        start += not children
+        waiting += reversed(children)
 
 
 def _shown(text: str) -> str:

@@ -149,8 +149,7 @@ class ParsingAlgorithm(Algorithm):
         return bool(found)
 
     def validate(self, to_the_end: bool = True) -> dict[str, Any]:
-        """Greedy play of the validation split. A half-trained agent may fill whole charts, so before the
-        end of training its episodes are cut at training's step limit."""
+        """Greedy play of the validation split. Unless `to_the_end`, training's step limit holds."""
         limit = None if to_the_end else self.config.env_config.get("step_limit")
         self._validation = validation_results(self.policy(), limit, self.counters.steps)
         self.counters.validated = self.progress

@@ -37,6 +37,12 @@ def _scratch_home() -> tempfile.TemporaryDirectory[str]:
     return home
 
 
+def _loopback_interface() -> str:
+    """Each system has its own name for it."""
+    found = psutil.net_if_addrs().items()
+    return next((name for name, own in found if any(one.address == "127.0.0.1" for one in own)), "lo")
+
+
 @contextmanager
 def confined() -> Iterator[None]:
     """Ray processes that are started inside this contact nothing outside, and listen on loopback.
@@ -45,12 +51,12 @@ def confined() -> Iterator[None]:
     processes get a scratch home with one, and the user's own Ray settings stay as they are.
     """
     settings = {
-        "HOME": _scratch_home().name,
+        **dict.fromkeys(("HOME", "USERPROFILE"), _scratch_home().name),
         "PYTHONUSERBASE": site.getuserbase(),
         "RLLIB_PARSE_CACHE": str(cache_folder()),
         "RAY_USAGE_STATS_ENABLED": "0",
         ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+        "GLOO_SOCKET_IFNAME": _loopback_interface(),
     }
     could_cluster = ray_constants.ENABLE_RAY_CLUSTER
     ray_constants.ENABLE_RAY_CLUSTER = False  # This process read the variable when it imported Ray.
@@ -112,7 +118,8 @@ def _join(address: str, stack: ExitStack) -> None:
 
 def _start(num_cpus: int | None, stack: ExitStack) -> None:
     place = {}
-    if len(os.fsencode(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir())) > LONGEST_TMPDIR:
+    usual = os.fsencode(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir())
+    if len(usual) > LONGEST_TMPDIR and sys.platform != "win32":  # There, Ray's sockets are no files.
         short = tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True)
         place = {"_temp_dir": stack.enter_context(short)}
     stack.callback(_shut_down)

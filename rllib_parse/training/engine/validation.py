@@ -13,13 +13,27 @@ from rllib_parse.models.policy import Policy
 from rllib_parse.models.weights import load_weights, numpy_weights
 from rllib_parse.training.engine.module import Weights, model_of
 
+FEW = 0.1
+
 
 def validation_results(policy: Policy, step_limit: int | None, steps: int) -> dict[str, Any]:
-    """`steps` is how far training had come."""
+    """`steps` is how far training had come.
+
+    A half-trained agent may fill whole charts, so its episodes are cut, and scored at their worst. Where
+    that befalls only a few, they are played to their ends after all.
+    """
     if not policy.task.split_sizes()["validation"]:
         return {}
-    metrics, env = policy.task.family.metrics, policy.make_env(split="validation", step_limit=step_limit)
-    results = summarise(play_policy(policy, env), metrics)
+    metrics, limit = (
+        policy.task.family.metrics,
+        step_limit if policy.task.family.bounds_cut_episodes else None,
+    )
+    env = policy.make_env(split="validation", step_limit=limit)
+    episodes = dict(zip(env.examples, play_policy(policy, env), strict=True))
+    cut = [example for example, one in episodes.items() if one["unfinished"] and one["steps"] == limit]
+    if 0 < len(cut) <= FEW * len(episodes):
+        episodes |= zip(cut, play_policy(policy, env.variant(step_limit=None), cut), strict=True)
+    results = summarise(list(episodes.values()), metrics)
     names = ("return", "steps", "regret", "unfinished", *metrics.score_names)
     return {f"validation_{name}": results[name] for name in names} | {"validation_at": steps}
 

@@ -8,7 +8,7 @@ from rllib_parse.core.abilities import ReadsAlignedFiles
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.run_files import POOLED, stored_options
 from rllib_parse.core.task import BaseTask, task_like
-from rllib_parse.evaluation.agents import evaluate_policy
+from rllib_parse.evaluation.agents import WHOLE, Scope, evaluate_policy
 from rllib_parse.evaluation.elsewhere import evaluate_elsewhere, evaluate_on_track
 from rllib_parse.evaluation.functions import evaluate_function
 from rllib_parse.evaluation.result_files import pooled_figures, read_result
@@ -30,6 +30,7 @@ def evaluate(
     corpus: object = None,
     trust_pickle: bool = False,
     per_sentence: bool = False,
+    sample: int | None = None,
     track: str | None = None,
     source: StrPath | None = None,
     reference: StrPath | None = None,
@@ -38,19 +39,23 @@ def evaluate(
     """The results of a run, a checkpoint, an export, or a function from observations to actions.
 
     `corpus`, a `track` or any of the family's task options choose other sentences than the run's own. An
-    export needs one of those. `source` and `reference` are a test set in two line-aligned files. For a
-    function, the keywords are the environment's, with `env` for its family, and `observations="packed"` if it
-    takes packed batches.
+    export needs one of those. `source` and `reference` are a test set in two line-aligned files. `sample`
+    and `step_limit` bound the work. For a function, the keywords are the environment's, with `env` for its
+    family, and `observations="packed"` if it takes packed batches.
     """
     if (source or reference) and (not (source and reference) or corpus or callable(path)):
         raise InputError("--source and --reference go together, with a run, and in place of --corpus")
     options |= {} if corpus is None else {"corpus": corpus}
     if callable(path):
+        if sample:
+            raise InputError("`sample` is for a saved agent, and not for a function")
         family, form = family_named(options.pop("env", None)), options.pop("observations", "padded")
         return evaluate_function(path, family, family.track_named(track), split, form, per_sentence, options)
+    limit = options.pop("step_limit", None)
+    scope = Scope.checked({"per_sentence": per_sentence, "sample": sample, "step_limit": limit})
     folder = Path(path).expanduser()
     if (folder / POOLED).exists():
-        if options or split != "test" or per_sentence:
+        if options or split != "test" or scope != WHOLE:
             raise InputError(f"{folder} holds several runs. For other sentences, give one of them")
         return pooled_figures(read_result(folder / POOLED))
     folder = min((folder / FINAL_RUNS).glob("seed*"), default=folder)  # A sweep stands for its winner.
@@ -64,14 +69,14 @@ def evaluate(
     stored = stored_options(folder) if run.holds_run() else {}
     usual = stored.get("track") if split == "test" and not options else None
     if chosen := policy.task.family.track_named(track or usual):
-        return evaluate_on_track(policy, chosen, stored, split, per_sentence, options)
+        return evaluate_on_track(policy, chosen, stored, split, scope, options)
     if options:
         if not (own := _with_own_trees(policy, folder, options)):
-            return evaluate_elsewhere(policy, _other_task(policy, options), split, per_sentence)
+            return evaluate_elsewhere(policy, _other_task(policy, options), split, scope)
         policy = own
     if not policy.task.examples:
         raise InputError(f"{folder} holds no trees. Give its corpus ({policy.task.name}) with --corpus")
-    return evaluate_policy(policy, split, per_sentence)
+    return evaluate_policy(policy, split, scope)
 
 
 def _with_own_trees(policy: Policy, folder: Path, options: dict[str, Any]) -> Policy | None:

@@ -26,7 +26,7 @@ def settled_gpus(options: TrainOptions) -> float:
     wanted, learners = options.wants_gpu, options.learners
     if wanted is False or (wanted is None and options.encoder == TABLE):  # A table stays on the host.
         return 0.0
-    share, present = options.gpus_per_learner or 1.0, ray.cluster_resources().get("GPU", 0)
+    share, present = options.gpus_per_learner or 1.0, _gpus_in_reach()
     if not learners and not torch.cuda.is_available():
         if wanted:
             raise InputError(
@@ -48,6 +48,13 @@ def settled_gpus(options: TrainOptions) -> float:
     if fault:
         warnings.warn(f"the GPU cannot be used, so learning is on the CPU: {fault}", InputWarning, 2)
     return 0.0 if fault else share
+
+
+def _gpus_in_reach() -> float:
+    """A Tune trial can use only what was set aside for it."""
+    if group := ray.util.get_current_placement_group():
+        return sum(bundle.get("GPU", 0) for bundle in group.bundle_specs)
+    return ray.cluster_resources().get("GPU", 0)
 
 
 def gpu_fault() -> str | None:

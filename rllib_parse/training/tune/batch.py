@@ -15,6 +15,7 @@ from rllib_parse.training.runs.data import RunData, read_run_data, run_data_key
 from rllib_parse.training.runs.folder import RunFolder
 from rllib_parse.training.runs.options import resumed_settings, train_options, warn_of_idle_options
 from rllib_parse.training.runs.pickles import check_checkpoint
+from rllib_parse.training.runs.resources import settled_gpus
 from rllib_parse.training.runs.run import train
 from rllib_parse.training.tune.stopping import fit
 from rllib_parse.training.tune.trials import Progress, last_line, worker_bundles
@@ -90,7 +91,8 @@ def train_all(
         check_resources({"GPU": bool(wanted)}, "--device cuda")
         gpus = 0 if wanted is False else have.get("GPU", 0)
         share = {"CPU": 1, "GPU": int(100 * min(1, gpus / have["CPU"])) / 100}
-        bundles = [share | {"GPU": 0} if first.learners else share, *worker_bundles(first)]
+        workers = worker_bundles(first, settled_gpus(first) if first.learners else 0)
+        bundles = [share | {"GPU": 0} if first.learners else share, *workers]
         check_resources({"CPU": sum(one.get("CPU", 0) for one in bundles)}, "one run")
         trainable = tune.with_resources(
             tune.with_parameters(_train_one, folder=folder, pending=pending, trust_pickle=trust_pickle),

@@ -24,11 +24,12 @@ def fit(tuner: tune.Tuner, place: object) -> tune.ResultGrid:
 
     A full disk at `place` is an error of the whole search, since it says nothing of one trial's settings.
     """
-    # Tune takes SIGUSR1 to mean "stop", from when it has something to record.
+    # Tune takes SIGUSR1 to mean "stop", from when it has something to record. Windows has none.
+    signals = (signal.SIGUSR1,) if hasattr(signal, "SIGUSR1") else ()
     with (
         variables(TUNE_VARIABLES),
-        handling(interrupt, (signal.SIGUSR1,)),
-        noting_stops(lambda: signal.raise_signal(signal.SIGUSR1)) as stop,
+        handling(interrupt, signals),
+        noting_stops(lambda: signal.raise_signal(*signals) if signals else interrupt()) as stop,
     ):
         try:
             results = tuner.fit()

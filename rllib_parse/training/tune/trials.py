@@ -115,8 +115,8 @@ def _own_gpus(options: TrainOptions) -> float:
     return 1.0
 
 
-def worker_bundles(options: TrainOptions) -> list[dict[str, float]]:
-    learner = {"GPU": _learner_gpus(options)} if _learner_gpus(options) else {"CPU": float(options.threads)}
+def worker_bundles(options: TrainOptions, learner_gpus: float) -> list[dict[str, float]]:
+    learner = {"GPU": learner_gpus} if learner_gpus else {"CPU": float(options.threads)}
     return [{"CPU": 1.0}] * options.env_runners + [learner] * options.learners
 
 
@@ -125,10 +125,8 @@ def trial_bundles(plan: SweepPlan, settings: dict[str, Any]) -> list[dict[str, f
     sweep, options = plan.options, train_options(plan.settings(settings))
     gpus = sweep.gpus_per_trial or float(options.device == "cuda" and not options.learners)
     own = {"CPU": sweep.cpus_per_trial, "GPU": 0 if options.device == "cpu" else gpus}
-    return [
-        own,
-        *({name: amount * sweep.seeds for name, amount in one.items()} for one in worker_bundles(options)),
-    ]
+    workers = worker_bundles(options, _learner_gpus(options))
+    return [own, *({name: amount * sweep.seeds for name, amount in one.items()} for one in workers)]
 
 
 def last_line(error: BaseException) -> str:

@@ -5,6 +5,7 @@ import nltk
 import pytest
 
 from rllib_parse import InputError, InputWarning, load_task
+from rllib_parse.corpora import brackets
 from rllib_parse.corpora.brackets import read_treebank
 
 TREES = [
@@ -228,3 +229,10 @@ def test_missing_paths_and_wrong_folders(tmp_path):
     with pytest.warns(InputWarning, match="passed over"):
         (tmp_path / "a.mrg").write_text(CLEAN)
         load_task(tmp_path)
+
+
+def test_unclosed_trees_are_not_each_read_to_the_end(monkeypatch, recwarn):
+    calls, read_group = [], brackets._read_group
+    monkeypatch.setattr(brackets, "_read_group", lambda *given: calls.append(1) or read_group(*given))
+    found = brackets.read_treebank("(S\n(VP (V b)\n" * 300 + "(S (NP (N a)) (VP (V b)))\n", "a.mrg")
+    assert len(found.trees) == 1 and found.unbalanced == 600 and len(calls) < 10

@@ -34,4 +34,4 @@ def task_of(heads, labels=None):
     words = tuple(f"w{number}" for number in range(len(heads)))
     labels = labels or ["dep" if head else "root" for head in heads]
     tree = DependencyTree.untagged(words)._replace(heads=tuple(heads), labels=tuple(labels))
-    return DependencyTask(Vocabulary.induce([tree], [tree]), (DependencyExample(words, tree, "train", ""),))
+    return DependencyTask(Vocabulary.induce([tree]), (DependencyExample(words, tree, "train", ""),))

@@ -59,7 +59,7 @@ def test_the_published_corpora_have_their_sizes_and_follow_the_same_rules(open_c
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, name, saved):
     (tmp_path / name).write_bytes(saved)
-    found = [one[:3] for one in load(tmp_path / name).examples]
+    found = [one[:3] for one in load(tmp_path / name, shares="1/0/0").examples]
     assert found == [("Good , is n't it ?", "yes", "train"), ("bad", "no", "train"), ("café", "yes", "test")]
 
 
@@ -77,7 +77,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, name, saved):
 def test_a_bad_row_is_named(tmp_path, row, message):
     (tmp_path / "a.csv").write_text(ROWS + row, encoding="utf-8")
     with pytest.raises(InputError, match=message):
-        rllib_parse.make_packed("rllib_parse/Latent-v0", corpus=tmp_path / "a.csv")
+        rllib_parse.make_packed("rllib_parse/Latent-v0", corpus=tmp_path / "a.csv", shares="1/0/0")
 
 
 def test_files_of_pairs_are_split_by_their_names(tmp_path):
@@ -95,3 +95,27 @@ def test_snlis_own_archive_gives_its_parses(tmp_path):
             archive.writestr(f"snli_1.0/snli_1.0_{split}.jsonl", lines)
     found = [(one.words, one.tree) for one in load(tmp_path / "snli_1.0.zip").examples]
     assert found == [(("A", "dog", "runs", "Run"), "001010")] * 3
+
+
+@pytest.mark.parametrize(
+    ("labels", "kept"),
+    [
+        ("-1 0 1 2", "0 1 2"),
+        ("-1 1", "-1 1"),
+        ("-1 0 1", "-1 0 1"),
+        ("-2 -1 0 1 2", "-2 -1 0 1 2"),
+        ("- entailment", "entailment"),
+    ],
+)
+def test_no_label_is_not_a_class(tmp_path, recwarn, labels, kept):
+    rows = [f"word {number},{label}\n" for number, label in enumerate(labels.split() * 10)]
+    (tmp_path / "a.csv").write_text("text,label\n" + "".join(rows))
+    task = rllib_parse.load_task(tmp_path, env="latent")
+    assert {one.label for one in task.examples} == set(kept.split())
+    assert any("for no label: 10" in str(one.message) for one in recwarn) == (labels != kept)
+
+
+def test_a_hint_names_this_familys_flags(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"text": "good", "stars": 5}\n')
+    with pytest.raises(InputError, match="with --label-column"):
+        rllib_parse.load_task(tmp_path, env="latent")

@@ -109,3 +109,14 @@ def test_examples_grow_over_each_search_and_over_settling():
     config.settle_fraction, config.settle_length = 0.5, 100
     longest = [config.phase(progress).plan.longest for progress in (0, 0.1999, 0.2, 0.45, 0.5, 1)]
     assert longest == pytest.approx([8, 20, 8, np.inf, 10, 100], rel=0.01)
+
+
+def test_parse_writes_a_table_with_the_users_columns(latent_run, cli, tmp_path):
+    (tmp_path / "in.csv").write_text("id,text,label\n=7,a b,mine\n")
+    assert not cli(
+        "parse", "--run", latent_run["run"], "--file", tmp_path / "in.csv", "--out", tmp_path / "out.csv"
+    ).status
+    [row] = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
+    [found] = rllib_parse.parse("a b", run=latent_run["run"])
+    assert (row["id"], row["text"], row["own_label"]) == ("'=7", "a b", "mine")
+    assert (row["label"], row["tree"]) == (found["label"], found["tree"])

@@ -11,8 +11,10 @@ import sacrebleu
 import rllib_parse
 from rllib_parse import InputError
 from rllib_parse.families.translation.corpus import read_lines, tokens_of
+from rllib_parse.families.translation.parts import outside
+from rllib_parse.families.translation.parts.kit import Parts
 from rllib_parse.families.translation.sample import sample_lines
-from rllib_parse.families.translation.table import offers_in
+from rllib_parse.families.translation.table import offers_in, tables_of
 from tests.tiny_models import tiny_translator
 
 ID, SINGS = "rllib_parse/Translation-v0", "Ein Mann, der ein Buch liest, singt ein Lied."
@@ -186,3 +188,40 @@ def test_a_users_translator(tmp_path, monkeypatch):
         any(row[0].words for row in offers_in(task.examples[0].table))
         and "translator" not in task.parts.networks
     )
+
+
+def test_a_word_keeps_its_combining_marks():
+    assert tokens_of("यह एक किताब है।") == ("यह", "एक", "किताब", "है", "।")
+
+
+@pytest.mark.parametrize("words", ["今天 天气 很 好 我们 去 公园 。", "วันนี้ อากาศ ดี มาก"])
+def test_text_that_is_not_split_into_words_is_refused(tmp_path, words):
+    (path := tmp_path / "a.txt").write_text(words, encoding="utf-8")
+    assert read_lines(path) == [tuple(words.split())]
+    path.write_text(words.replace(" ", ""), encoding="utf-8")
+    with pytest.raises(InputError, match="not split into words"):
+        read_lines(path)
+
+
+def test_pairs_that_only_the_translator_saw_count_as_trained_on(run, tmp_path):
+    task = rllib_parse.load_policy(run).task
+    agents = {" ".join(pair.words).lower() for pair in task.examples}
+    pairs = [pair for pair in sample_lines() if " ".join(tokens_of(pair[0])).lower() not in agents][:3]
+    pairs.append(("ganz neu", "all new"))
+    for side, name in enumerate(["source", "reference"]):
+        (tmp_path / name).write_text("\n".join(pair[side].upper() for pair in pairs), encoding="utf-8")
+    with pytest.warns(UserWarning, match="3 of the 4"):
+        found = rllib_parse.evaluate(run, source=tmp_path / "source", reference=tmp_path / "reference")
+    assert found["trained_on"] == 3
+
+
+def test_no_cache_outlives_a_changed_translator(monkeypatch):
+    parts = Parts.trained([(("ein", "wort"), ("a", "word"))], 1, "mine:translate", "")
+    sources = [("wort", str(number)) for number in range(20)]
+    for answer in ("old", "new"):
+
+        def translate(texts, answer=answer):
+            return [answer if "19" in text else text for text in texts]
+
+        monkeypatch.setattr(outside, "outside_translator", lambda _, translate=translate: translate)
+        assert offers_in(tables_of(parts, sources)[-1])[-1][0].words == (answer,)

@@ -11,7 +11,8 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 
 
 @pytest.mark.parametrize(("encoder", "inputs"), MODELS)
-def test_every_model_computes_there_what_it_does_on_a_cpu(encoder, inputs):
+def test_every_model_computes_there_what_it_does_on_a_cpu(encoder, inputs, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)  # It keeps only ten bits.
     on_cpu, on_gpu = Trial(encoder, inputs, "cpu"), Trial(encoder, inputs, "cuda")
     on_cpu.learn()
     on_gpu.learn()

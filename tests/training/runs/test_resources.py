@@ -1,10 +1,17 @@
 """Which device a run takes, and what it says of that."""
 
+import os
+import signal
+from pathlib import Path
+from types import SimpleNamespace
+
 import pytest
 import torch
 
 import rllib_parse
 from rllib_parse import InputError
+from rllib_parse.training.engine.cluster import confined
+from rllib_parse.training.tune.stopping import fit
 from rllib_parse.utils.errors import InputWarning
 
 pytestmark = pytest.mark.usefixtures("ray_session")
@@ -77,3 +84,33 @@ def test_read_trains_its_reader_on_the_chosen_device(cli, tmp_path, monkeypatch)
     assert (
         "searcher would learn on cpu" in cli("read", "examples/stimuli.csv", "--train", "--device", "cpu").err
     )
+
+
+@pytest.mark.slow
+@no_gpu
+def test_a_benchmark_with_a_learner_runs_where_ray_counts_a_gpu(fresh_python, tmp_path):
+    code = """
+import sys, ray, rllib_parse
+from rllib_parse.training.engine.cluster import confined
+with confined():
+    ray.init(address="local", num_cpus=2, num_gpus=1, include_dashboard=False)
+rllib_parse.benchmark(algo="a2c", steps=128, hidden_size=8, learners=1, runs=1, out=sys.argv[1])
+"""
+    fresh_python(code, tmp_path)
+    assert list(tmp_path.rglob("results.json"))
+
+
+def test_ray_is_confined_under_each_systems_names(monkeypatch):
+    addresses = {"Wi-Fi": "10.0.0.2", "Loopback Pseudo-Interface 1": "127.0.0.1"}
+    found = {name: [SimpleNamespace(address=address)] for name, address in addresses.items()}
+    monkeypatch.setattr("psutil.net_if_addrs", lambda: found)
+    with confined():
+        assert os.environ["GLOO_SOCKET_IFNAME"] == "Loopback Pseudo-Interface 1"
+        assert Path(os.environ["USERPROFILE"], "ray_bootstrap_config.yaml").exists()
+
+
+def test_tune_stops_where_there_is_no_sigusr1(monkeypatch, tmp_path):
+    monkeypatch.delattr(signal, "SIGUSR1")
+    assert fit(SimpleNamespace(fit=lambda: SimpleNamespace(errors=[])), tmp_path).errors == []
+    with pytest.raises(KeyboardInterrupt):
+        fit(SimpleNamespace(fit=lambda: signal.raise_signal(signal.SIGINT)), tmp_path)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from rllib_parse.corpora.sources import files_at
+from rllib_parse.corpora.sources import files_at, named_split
 from rllib_parse.families.latent.corpus import stanford
 from rllib_parse.families.latent.corpus.example import LabelledText
 from rllib_parse.families.latent.corpus.listops import GENERATED, read_listops
@@ -22,7 +22,25 @@ def read_examples(options: LatentTaskOptions) -> list[LabelledText]:
     if len({bool(one.second) for one in examples}) > 1:
         raise InputError("some of these corpora hold pairs, and some single texts")
     _check_spellings(examples)
-    return examples
+    return _labelled(_shared_out(examples, options))
+
+
+def _shared_out(examples: list[LabelledText], options: LatentTaskOptions) -> list[LabelledText]:
+    """Only a table's rows have a `place`, and only they may lack a split."""
+    split_of = options.splitter({one.split for one in examples if one.place})
+    return [one._replace(split=split_of(one.split, one.words)) if one.place else one for one in examples]
+
+
+def _labelled(examples: list[LabelledText]) -> list[LabelledText]:
+    """SNLI and GLUE write -1 or a dash for no label. Beside 0 and 1 alone, or beside -2, it is a class."""
+    labels = {one.label for one in examples}
+    is_held_out = not any(one.label == "-1" and one.split == "train" for one in examples)
+    is_gap = {"0", "1"} <= labels and "-2" not in labels and ("2" in labels or is_held_out)
+    gaps = {"-1"} if is_gap else {stanford.NO_AGREEMENT} if "entailment" in labels else set()
+    kept = [one for one in examples if one.label not in gaps]
+    if len(kept) < len(examples):
+        warn(f"examples left out, since {min(gaps)} stands for no label: {len(examples) - len(kept)}")
+    return kept
 
 
 def _check_spellings(examples: list[LabelledText]) -> None:
@@ -45,7 +63,9 @@ def _read(entry: str, options: LatentTaskOptions) -> Iterable[LabelledText]:
         )
     if folder := stanford.snli_folder(path):
         return _resplit(stanford.read_snli_download(folder), entry, options)
-    return (one for file in files_at(entry, TABLES) for one in read_table(file, options))
+    return (
+        one for file in files_at(entry, TABLES) for one in read_table(file, named_split(file, entry), options)
+    )
 
 
 def _named(name: str, options: LatentTaskOptions) -> Iterable[LabelledText]:

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -50,7 +51,12 @@ def _numbering(words: Sequence[str]) -> Callable[[Iterable[str]], list[int]]:
 
 
 def fit_translator(
-    network: Translator, spelling: Spelling, targets: Sequence[str], pairs: Sequence[Pair], epochs: int
+    network: Translator,
+    spelling: Spelling,
+    targets: Sequence[str],
+    pairs: Sequence[Pair],
+    epochs: int,
+    saved: Path,
 ) -> None:
     """In each epoch some sources are cut short, and their targets to what the rest accounts for."""
     stream, numbers_of, aligned = random.Random(0), _numbering(targets), alignments(pairs)
@@ -66,11 +72,16 @@ def fit_translator(
     def loss(sources: Sequence[Sequence[str]], said: list[Tensor]) -> Tensor:
         return network.loss(spelling(sources), pad_sequence(said, batch_first=True, padding_value=PADDING))
 
-    fit(network, items, loss, epochs, RATE, "Training the translator")
+    fit(network, items, loss, epochs, RATE, "Training the translator", saved)
 
 
 def fit_guesser(
-    network: Guesser, spelling: Spelling, lists: dict[str, Any], sources: Sequence[Sequence[str]], epochs: int
+    network: Guesser,
+    spelling: Spelling,
+    lists: dict[str, Any],
+    sources: Sequence[Sequence[str]],
+    epochs: int,
+    saved: Path,
 ) -> None:
     words_of, verbs_of, verbs = (
         _numbering(lists["next_words"]),
@@ -82,4 +93,4 @@ def fit_guesser(
     def loss(sources: Sequence[Sequence[str]], *answers: list[list[int]]) -> Tensor:
         return network.loss(spelling(sources), *map(torch.tensor, answers))
 
-    fit(network, lambda: items, loss, epochs, RATE, "Training the guessers")
+    fit(network, lambda: items, loss, epochs, RATE, "Training the guessers", saved)

@@ -4,16 +4,18 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import torch
 from torch import nn
 
+from rllib_parse.families.translation.corpus import source_digest
 from rllib_parse.families.translation.parts import fitting
 from rllib_parse.families.translation.parts.alignment import Pair
 from rllib_parse.families.translation.parts.networks import Guesser, Spelling, Translator
 from rllib_parse.models.fitting import load_weights_text, weights_text
-from rllib_parse.utils.cache import remembered
+from rllib_parse.utils.cache import resumed
 
 
 def _new_networks(lists: dict[str, Any], with_translator: bool) -> nn.ModuleDict:
@@ -32,24 +34,35 @@ class Parts:
     weights: str
     outside: str | None = None  # A user's translator, in place of ours.
     prompt: str = ""
+    taught: str | None = None  # A digest of each source that they were trained on.
 
     @classmethod
     def trained(cls, pairs: Sequence[Pair], epochs: int, outside: str | None, prompt: str) -> Self:
         """They depend on no run's seed, so they are trained once and cached."""
 
-        def train() -> dict[str, Any]:
+        def train(saves: Path) -> dict[str, Any]:
             lists = fitting.vocabularies(pairs)
             with torch.random.fork_rng(devices=[]), torch.enable_grad():
                 torch.manual_seed(0)
                 networks: Any = _new_networks(lists, not outside)
                 spelling, sources = Spelling(lists["pieces"]), [source for source, _ in pairs]
-                fitting.fit_guesser(networks["guesser"], spelling, lists, sources, -(-epochs // 2))
+                fitting.fit_guesser(
+                    networks["guesser"], spelling, lists, sources, -(-epochs // 2), saves / "guesser"
+                )
                 if not outside:
-                    fitting.fit_translator(networks["translator"], spelling, lists["targets"], pairs, epochs)
+                    fitting.fit_translator(
+                        networks["translator"],
+                        spelling,
+                        lists["targets"],
+                        pairs,
+                        epochs,
+                        saves / "translator",
+                    )
             return {"lists": lists, "weights": weights_text(networks)}
 
-        found = remembered("translators", __file__, json.dumps([pairs, epochs, not outside]), train)
-        return cls(found["lists"], found["weights"], outside, prompt)
+        found = resumed("translators", __file__, json.dumps([pairs, epochs, not outside]), train)
+        taught = " ".join(sorted({source_digest(source) for source, _ in pairs}))
+        return cls(found["lists"], found["weights"], outside, prompt, taught)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

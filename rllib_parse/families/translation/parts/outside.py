@@ -1,13 +1,16 @@
 """A user's own translator."""
 
+import json
 from collections.abc import Callable, Iterable
 from functools import cache
 from typing import cast
 
 from rllib_parse.core.outside_code import imported
+from rllib_parse.utils.cache import remembered
 from rllib_parse.utils.errors import InputError
-from rllib_parse.utils.extras import pretrained
+from rllib_parse.utils.extras import pretrained, pretrained_digest
 
+LEAST_CACHED = 4  # A word that is heard live gives fewer texts.
 Translate = Callable[[list[str]], list[str]]
 
 
@@ -33,8 +36,14 @@ def outside_translator(name: str) -> Translate:
 
 def _from_transformers(name: str) -> Translate:
     tokenizer, model = pretrained(name, "AutoModelForSeq2SeqLM", "translator")
+    digest = pretrained_digest(tokenizer, model)
 
     def translate(texts: list[str]) -> list[str]:
+        if len(texts) < LEAST_CACHED:
+            return generate(texts)
+        return remembered("translations", __file__, json.dumps([digest, texts]), lambda: generate(texts))
+
+    def generate(texts: list[str]) -> list[str]:
         inputs = tokenizer(texts, return_tensors="pt", padding=True, return_token_type_ids=False)
         longest = 2 * inputs["input_ids"].shape[1] + 4
         outputs = model.generate(**inputs, max_new_tokens=longest, num_beams=1, do_sample=False)
