@@ -49,6 +49,8 @@ def decoded(data: bytes, name: str, encoding: str | None = None) -> tuple[str, s
     """
     from bs4.dammit import UnicodeDammit
 
+    if not data:  # The library would log that as a failure.
+        return "", "utf-8"
     # Seven-bit text, such as ISO-2022-JP, would pass for UTF-8.
     named = [encoding] if check_encoding(encoding) and encoding and data.isascii() else []
     found = UnicodeDammit(data, named, user_encodings=["utf-8", other := encoding or WESTERN])

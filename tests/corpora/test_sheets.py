@@ -219,3 +219,7 @@ def test_a_treebanks_stray_token_is_no_abbreviation():
         "he left last week .",
         "Mr. He left his , in Fla. last week .",
     ]
+
+
+def test_an_empty_file_is_read_in_silence(tmp_path, caplog):
+    assert read_text(saved(tmp_path, "")) == "" and not caplog.records

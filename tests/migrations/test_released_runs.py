@@ -166,3 +166,28 @@ def test_a_sweep_that_was_stopped_goes_on_from_its_trials_checkpoints(ray_sessio
     }
     [checkpoint] = folder.glob(f"tune/resumed-*/{trial['trial_id']}/checkpoint_*")
     assert rllib_parse.load_policy(checkpoint).model_options.encoder == "gru"
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("peers", "train"),
+        ("peers", "train --resume --lr 0.5"),
+        ("peers", "train --resume --steps -1"),
+        ("peers", "benchmark --resume"),
+        ("benchmark", "benchmark --resume --lr 0.5"),
+        ("benchmark", "benchmark --resume --runs 0"),
+        ("benchmark", "train --resume --lr 0.5"),
+        ("benchmark", "reproduce --resume --agents nobody"),
+        ("asha", "sweep FOLDER/sweep.yaml"),
+        ("asha", "sweep FOLDER/sweep.yaml --resume --track paper"),
+        ("asha", "sweep FOLDER/sweep.yaml --resume --device abacus"),
+        ("asha", "train --resume"),
+    ],
+)
+def test_a_refusal_changes_nothing(copy_of, cli, name, command):
+    folder = copy_of(f"1ad9b25/{name}")
+    before = contents(folder)
+    done = cli(*(word.replace("FOLDER", str(folder)) for word in command.split()), "--out", folder)
+    assert done.status and "error" in done.err.lower()
+    assert {path: data for path, data in contents(folder).items() if data or path in before} == before

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rllib_parse.corpora.shapes import shape_of
+from rllib_parse.corpora.tokens import as_known
 from rllib_parse.families.dependency.conllu import BLANK, DependencyTree
 from rllib_parse.families.dependency.tagger import Tagger
 
@@ -84,10 +85,13 @@ class Vocabulary:
     def encode(self, tree: DependencyTree) -> np.ndarray:
         """[1 + words, `columns`]. Row 0 stands for the root, so that a word's row is its number."""
         rows = [
-            [self._numbers.get(symbol, UNKNOWN) for symbol in word]
+            [self._numbers.get(symbol) or self._respelt(symbol) for symbol in word]
             for word in _symbols_of(tree, self.morphology)
         ]
         return np.array([[ROOT] * len(self.columns), *rows], np.int32)
+
+    def _respelt(self, symbol: str) -> int:
+        return self._numbers[as_known(symbol, self._numbers) or "unknown"]
 
     def encode_labels(self, tree: DependencyTree) -> list[int]:
         return [

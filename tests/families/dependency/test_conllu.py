@@ -7,7 +7,8 @@ import conllu
 import pytest
 
 from rllib_parse import InputError, InputWarning, load_task, stats
-from rllib_parse.families.dependency.conllu import read_conllu
+from rllib_parse.families.dependency.conllu import DependencyTree, read_conllu
+from rllib_parse.families.dependency.vocabulary import UNKNOWN, Vocabulary
 from tests.families.dependency.treebanks import CONLLU
 
 
@@ -123,3 +124,11 @@ def test_ewt_is_read_as_the_conllu_library_reads_it():
     ours = [list(zip(one.words, one.tree.heads, one.tree.labels, strict=True)) for one in task.examples]
     assert ours == theirs
     assert task.indices("test") == list(range(2001, 2001 + 2077))
+
+
+def test_an_accent_is_known_in_either_of_its_forms():
+    composed, apart = (
+        DependencyTree((word,), ("X",), ("_",), (0,), ("root",)) for word in ("caf\u00e9", "cafe\u0301")
+    )
+    vocabulary = Vocabulary.induce([composed, composed])
+    assert vocabulary.encode(apart)[1, 0] == vocabulary.encode(composed)[1, 0] != UNKNOWN
