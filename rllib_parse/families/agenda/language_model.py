@@ -57,6 +57,7 @@ def _lower_part(module: Any, blocks: int) -> Any:
 
 class LanguageModel:
     def __init__(self, name: str) -> None:
+        self.name = name
         self.tokenizer, self.model = tokenizer, model = pretrained(
             name, "AutoModelForCausalLM", "language model"
         )
