@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from rllib_parse.cli.flags import Column, Encoding, Groups, Json, fields_of
+from rllib_parse.cli.flags import Column, Encoding, Groups, Json, Level, fields_of
 from rllib_parse.cli.output import print_document, print_json, print_text, stdout_to_stderr
 from rllib_parse.core.family import Family
 from rllib_parse.utils.files import json_text, output_file, write_output
@@ -20,8 +20,9 @@ def parse(
     ] = None,
     run: Annotated[Path | None, typer.Option(help="Parse with this run's agent.")] = None,
     grammar: Annotated[
-        Path | None, typer.Option(help="Parse with the oracle, under this NLTK CFG file.")
+        Path | None, typer.Option(help="An NLTK CFG file to parse under. With no --run, the oracle parses.")
     ] = None,
+    level: Level = None,
     file: Annotated[
         Path | None,
         typer.Option(help="Plain lines, a CSV, TSV or .xlsx file, or for a dependency run CoNLL-U."),
@@ -52,6 +53,7 @@ def parse(
             sentences or (),
             run=run,
             grammar=grammar,
+            level=level,
             file=file,
             columns=column or (),
             encoding=encoding,

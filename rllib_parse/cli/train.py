@@ -83,7 +83,7 @@ def _progress_line(result: dict[str, Any]) -> str:
     line = f"{result['steps']:,} steps; {measure}: {shown or 'not known yet'}"
     if unfinished := result.get("validation_unfinished"):
         line += f" ({unfinished} unfinished)"
-    for name in metrics.score_names:
+    for name in (one.name for one in metrics.scores if one.higher_is_better is not None):
         if (score := result.get(f"validation_{name}")) is not None:
             line += f"; {name.upper() if len(name) < 10 else name.replace('_', ' ')} {score:.2f}"
     return line

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 import rllib_parse
-from rllib_parse.cli.flags import Encoding
+from rllib_parse.cli.flags import Encoding, Level
 from rllib_parse.cli.output import print_text, stdout_to_stderr
 from rllib_parse.cli.read import flag_groups as flag_groups
 
@@ -13,9 +13,11 @@ def view(
     run: Annotated[
         str, typer.Argument(help="A run, 'standard', or an NLTK CFG file for the least-effort policy.")
     ],
-    sentence: Annotated[str, typer.Argument(help="In quotes.")],
+    sentence: Annotated[str, typer.Argument(help="In quotes. A --level has one of its own.")] = "",
     out: Annotated[Path, typer.Option(help="The page to write.")] = Path("episode.html"),
     encoding: Encoding = None,
+    grammar: Annotated[Path | None, typer.Option(help="An NLTK CFG file for the run to play.")] = None,
+    level: Level = None,
     **options: Any,
 ) -> None:
     """Write a page that steps through the reading of one sentence.
@@ -23,5 +25,5 @@ def view(
     Example: rllib-parse view runs/reader "The old horse fell." --out horse.html
     """
     with stdout_to_stderr():
-        rllib_parse.view(run, sentence, out, encoding, **options)
+        rllib_parse.view(run, sentence, out, encoding, grammar=grammar, level=level, **options)
     print_text(f"Open {out} in a browser, and use the arrow keys.")

@@ -33,6 +33,9 @@ class TakesGrammar(Protocol):
     def parse_with_grammar(self, grammar: object, request: ParseRequest) -> Parses:
         """Plays a user's own sentences with the oracle."""
 
+    def task_under(self, own: Any, grammar: object, level: int | None, encoding: str | None) -> Any:
+        """The task under which an agent plays a user's sentences. It is `own` if nothing else is named."""
+
 
 @runtime_checkable
 class ReadsAlignedFiles(Protocol):

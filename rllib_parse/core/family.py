@@ -81,6 +81,10 @@ class Family(ABC, Generic[TaskT, EnvT]):
         """Another task for a run whose task is `own`. A family whose tasks have trained parts keeps them."""
         return self.build_task(options)
 
+    def read_task(self, data: dict[str, Any]) -> TaskT:
+        """From what its `to_json` gave."""
+        return self.task_class.from_json(data)  # type: ignore[attr-defined]
+
     @abstractmethod
     def make_packed(self, **keywords: object) -> EnvT:
         """The keywords are `task` or the task's options, the episode's options, and `PlayOptions`."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from rllib_parse.core.protocol import Status
@@ -31,12 +32,14 @@ class Score(NamedTuple):
 
     name: str
     tallies: tuple[str, ...]
-    formula: Callable[..., float]
+    formula: Callable[..., float] | None  # With none, it is the mean of its one tally.
     higher_is_better: bool | None = True  # None for a figure that describes, and does not rank.
 
     def over(self, episodes: Sequence[Mapping[str, float]]) -> float | None:
         """None if no episode has its tallies, or if they give nothing to divide by."""
         values = [measured(episodes, name) for name in self.tallies]
+        if not self.formula:
+            return fmean(values[0]) if values[0] else None
         try:
             return float(self.formula(*(float(sum(own)) for own in values))) if all(values) else None
         except ZeroDivisionError:

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+import random
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self, runtime_checkable
@@ -53,7 +54,7 @@ class BaseTask:
         """The keywords of `load_task`, but for the family."""
         return {name: value for name, value in self.options.items() if name != "env"}
 
-    def indices(self, split: str) -> list[int]:
+    def indices(self, split: str) -> Sequence[int]:
         if split not in (*SPLITS, "all"):
             raise InputError(f"unknown split {split!r}: give {', '.join(SPLITS)} or all")
         found = [index for index, example in enumerate(self.examples) if split in (example.split, "all")]
@@ -64,6 +65,18 @@ class BaseTask:
                 + self.selection
             )
         return found
+
+    def sampled(self, split: str, count: int | None) -> Self:
+        """The task to be scored: with `count` of the split's examples, drawn with a fixed seed, or all."""
+        if not count:
+            return self
+        indices = self.indices(split)
+        dropped = set(random.Random(0).sample(indices, max(0, len(indices) - count)))
+        return replace(self, examples=tuple(one for n, one in enumerate(self.examples) if n not in dropped))
+
+    @property
+    def training_size(self) -> str:
+        return f"{self.split_sizes()['train']:,} training sentences"
 
     def split_sizes(self) -> dict[str, int]:
         return {split: sum(example.split == split for example in self.examples) for split in SPLITS}
@@ -115,7 +128,7 @@ class BaseTask:
 @lru_cache(maxsize=2)
 def task_from_text(text: str) -> BaseTask:
     data = json.loads(text)
-    task = family_named(data.get("env")).task_class.from_json(data)
+    task = family_named(data.get("env")).read_task(data)
     vars(task)["json_text"] = text
     return task
 

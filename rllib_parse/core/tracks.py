@@ -42,11 +42,13 @@ class Track:
     headline: str = "regret"
     higher_is_better: bool = False
     plays_all: bool = True  # Whether `stats` can play every sentence, and not only the test ones.
+    training: Settings = field(default_factory=dict)  # Defaults for `train`, which a listed run may change.
+    runs: int = RUNS
 
     @property
     def defaults(self) -> dict[str, Any]:
         """For `train`."""
-        return {**self.settings, "steps": next(iter(self.budgets.values()))}
+        return {**self.settings, **self.training, "steps": next(iter(self.budgets.values()))}
 
     def settings_in(self, group: "type[Options]") -> dict[str, Any]:
         return _within(group, self.settings)

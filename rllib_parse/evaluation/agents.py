@@ -1,6 +1,5 @@
 """A trained agent's results on a split, beside the baselines'."""
 
-import random
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -10,7 +9,6 @@ import torch
 from rllib_parse.core.options import Options, option
 from rllib_parse.core.play import play
 from rllib_parse.core.protocol import PackedEnv
-from rllib_parse.core.task import BaseTask
 from rllib_parse.evaluation.records import Evaluation, evaluation_of
 from rllib_parse.models.interface import RewardModel
 from rllib_parse.models.policy import Policy
@@ -31,17 +29,10 @@ def evaluate_policy(policy: Policy, split: str = "test", scope: Scope = WHOLE) -
     """Greedy play of each sentence, once. The baselines always play to the end."""
     if scope.step_limit and not policy.task.family.bounds_cut_episodes:
         raise InputError(f"--step-limit does not apply to the {policy.task.family.name} environment")
-    if scope.sample:
-        policy = replace(policy, task=_sampled(policy.task, split, scope.sample))
+    policy = replace(policy, task=policy.task.sampled(split, scope.sample))
     env = policy.make_env(split=split)
     episodes = play_policy(policy, env.variant(step_limit=scope.step_limit) if scope.step_limit else env)
     return evaluation_of(policy.task, env, split, policy.description, episodes, scope.per_sentence)
-
-
-def _sampled(task: BaseTask, split: str, count: int) -> BaseTask:
-    indices = task.indices(split)
-    dropped = set(random.Random(0).sample(indices, max(0, len(indices) - count)))
-    return replace(task, examples=tuple(one for n, one in enumerate(task.examples) if n not in dropped))
 
 
 def play_policy(

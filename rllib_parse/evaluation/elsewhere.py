@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import torch
 
+from rllib_parse.core.abilities import TakesGrammar
 from rllib_parse.core.task import BaseTask, load_task
 from rllib_parse.core.tracks import Track
 from rllib_parse.evaluation.agents import WHOLE, Scope, evaluate_policy
 from rllib_parse.evaluation.records import Evaluation, joined
-from rllib_parse.models.building import build_model
+from rllib_parse.models.building import build_model, model_class
 from rllib_parse.models.policy import Policy
 from rllib_parse.models.warm_start import carried_weights
-from rllib_parse.utils.errors import warn
+from rllib_parse.utils.errors import InputError, warn
 
 
 def evaluate_elsewhere(policy: Policy, task: BaseTask, split: str, scope: Scope = WHOLE) -> Evaluation:
@@ -20,7 +21,8 @@ def evaluate_elsewhere(policy: Policy, task: BaseTask, split: str, scope: Scope 
 
     `grammar` in the results says which, and `trained_on` counts the sentences that the agent had seen.
     """
-    is_portable = policy.model.is_portable
+    is_portable, task = policy.model.is_portable, task.sampled(split, None)
+    model_class(task, policy.model_options.encoder)
     moved = (
         _under_grammar_of(task, policy)
         if is_portable
@@ -74,6 +76,20 @@ def evaluate_on_track(
         results = evaluate_elsewhere(policy, task, split, scope)
     results["track"] = track.verdict(departures)
     return results
+
+
+def for_own_sentences(policy: Policy, grammar: object, level: int | None, encoding: str | None) -> Policy:
+    """The policy under the grammar that a user names, or that of a level, or else its own."""
+    family = policy.task.family
+    if not isinstance(family, TakesGrammar):
+        if grammar is not None or level is not None:
+            raise InputError(f"--grammar and --level do not apply to the {family.name} environment")
+        return policy
+    if (task := family.task_under(policy.task, grammar, level, encoding)) is policy.task:
+        return policy
+    if not policy.model.is_portable:
+        raise InputError("this run has weights for its own grammar's words or rules, so it plays no other")
+    return _under_grammar_of(task, policy)
 
 
 def _under_grammar_of(task: BaseTask, policy: Policy) -> Policy:

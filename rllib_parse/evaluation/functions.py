@@ -40,13 +40,15 @@ def evaluate_function(
     for test in (track and track.tests) or [{}]:
         keywords = {**(track.settings if track else {}), **options, **test, "split": "all" if test else split}
         env = family.make_packed(**{**keywords, **family.episode_options.for_scoring})
+        if (task := cast(BaseTask, env.task).sampled(keywords["split"], None)) is not env.task:
+            env = env.variant(task=task)
         limited = env.variant(step_limit=options.get("step_limit", STEP_LIMIT))
         if observations == "packed":
             episodes = play(limited, lambda own: lambda slots: np.asarray(act(own.observe(slots)), np.int64))
         else:
-            episodes = _play_padded(act, family, keywords | {"task": env.task}, limited)
+            episodes = _play_padded(act, family, keywords | {"task": task}, limited)
         name = getattr(act, "__name__", type(act).__name__)
-        parts.append(evaluation_of(cast(BaseTask, env.task), env, split, name, episodes, per_sentence))
+        parts.append(evaluation_of(task, env, split, name, episodes, per_sentence))
     results = joined(parts, family) if track and track.tests else parts[0]
     if track:
         results["track"] = track.verdict(track.departures(family, options))

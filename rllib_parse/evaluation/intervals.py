@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rllib_parse.core.metrics import Metrics
+from rllib_parse.core.metrics import Metrics, Score
 
 RESAMPLES = 2000
 
@@ -90,10 +90,9 @@ class Resampler:
 
     def resampled(self, runs: Sequence[Played], measure: str) -> Resampled:
         """`measure` is a score, or a column whose mean is wanted."""
-        score = self.scores.get(measure)
-        names = score.tallies if score else (measure,)
-        formula: Callable[..., np.ndarray] = score.formula if score else np.divide  # type: ignore[assignment]
-        sums = np.array([self._sums(run, names, with_count=not score) for run in runs])
+        score = self.scores.get(measure, Score(measure, (measure,), None))
+        formula: Callable[..., np.ndarray] = score.formula or np.divide  # type: ignore[assignment]
+        sums = np.array([self._sums(run, score.tallies, with_count=not score.formula) for run in runs])
         with np.errstate(invalid="ignore", divide="ignore"):
             return Resampled(
                 _applied(formula, sums.sum(0)), np.array([_applied(formula, own) for own in sums])

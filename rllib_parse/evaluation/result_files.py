@@ -26,7 +26,6 @@ from rllib_parse.core.run_files import (
     stored_options,
 )
 from rllib_parse.core.summary import summarise
-from rllib_parse.core.tracks import RUNS
 from rllib_parse.evaluation.intervals import Played, Resampler
 from rllib_parse.evaluation.records import Evaluation, rows_of
 from rllib_parse.utils.errors import InputError
@@ -126,8 +125,8 @@ def _verdict(runs: Sequence[Run], tasks: Mapping[str, Any]) -> dict[str, Any] | 
     track = family_named(runs[0]["figures"].get("env")).tracks[verdicts[0]["name"]]
     departures = [departure for one in verdicts for departure in one["departures"]]
     for task in tasks.values():
-        if len({run["seed"] for run in task["runs"]}) < RUNS:
-            departures.append(f"it has fewer than {RUNS} seeds")
+        if len({run["seed"] for run in task["runs"]}) < track.runs:
+            departures.append(f"it has fewer than {track.runs} seeds")
         if len(task["tests"]) < len(track.choices.get("fold", ())):
             departures.append("it does not test every fold")
     # A run ends with a whole round, a little past its budget.

@@ -22,6 +22,7 @@ def parse(
     *,
     run: StrPath | None = None,
     grammar: Symbols | StrPath | None = None,
+    level: int | None = None,
     file: StrPath | None = None,
     columns: Sequence[str] = (),
     encoding: str | None = None,
@@ -30,23 +31,27 @@ def parse(
 ) -> Parses:
     """Each sentence's `words`, `tree` and `steps`, with what its family adds; or with no tree, the `reason`.
 
-    A row of a `file` that is a table also has its `fields`. `grammar` is for the default family. The keywords
-    are the family's episode options. With `picture`, the `text` has each tree drawn in place of its brackets.
+    A row of a `file` that is a table also has its `fields`. A `grammar` is played by the run's agent, or with
+    no run by the oracle. A `level` of the run's tier gives a grammar, and a sentence if you give none. The
+    keywords are the family's episode options. With `picture`, the `text` has each tree drawn.
     """
-    if (run is None) == (grammar is None):
-        raise InputError("give either a run (--run) or a grammar (--grammar)")
+    if run is None and (grammar is None or level is not None):
+        raise InputError("give either a run (--run) or a grammar (--grammar). --level needs a run")
     items: list[Item] = [(one, {}) for one in ([sentences] if isinstance(sentences, str) else sentences)]
-    if not (items or file):
+    if not (items or file) and level is None:
         raise InputError("give at least one sentence, or a --file of them")
     if columns and not file:
         warn("--column has no effect without --file")
     request = ParseRequest(items, file, columns, encoding, options)
-    if grammar is not None:
+    if run is None:
         parses = cast(TakesGrammar, family_named()).parse_with_grammar(grammar, request)
     else:
+        from rllib_parse.evaluation.elsewhere import for_own_sentences
         from rllib_parse.models.policy import load_policy
 
-        policy = load_policy(str(run))
+        policy = for_own_sentences(load_policy(str(run)), grammar, level, encoding)
+        if not (items or file):
+            items.append((policy.task.examples[0].words, {}))
         if not isinstance(family := policy.task.family, ParsesSentences):
             raise InputError(f"the {family.name} environment cannot parse your own sentences")
         parses = family.parse(policy, request)

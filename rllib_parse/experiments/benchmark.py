@@ -117,7 +117,7 @@ def _planned(
         first = train_options(settings)
         first.warn_of_departures()
         has_folds = first.fold is not None and (folds or "fold" not in own)
-        for number in range(runs or (first.fold_count if has_folds else RUNS)):
+        for number in range(runs or (first.fold_count if has_folds else track.runs if track else RUNS)):
             changes = {"seed": first.seed + number} | (
                 {"fold": number % first.fold_count} if has_folds else {}
             )

@@ -96,7 +96,8 @@ def measure_run(folder: Path) -> MeasuredRun:
             )
         training = _columns(rows, "episode_")
     policy = load_policy(folder)
-    train_env, test_env = policy.make_env(split="train"), policy.make_env(split="test")
+    train_env = policy.make_env(task=policy.task.sampled("train", None), split="train")
+    test_env = policy.make_env(split="test")
     greedy_train, test = (play_policy(policy, env) for env in (train_env, test_env))
     sentences = [policy.task.examples[index].words for index in test_env.examples]
     return MeasuredRun(

@@ -1,6 +1,7 @@
 """From a task and its model options to a model."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -30,13 +31,16 @@ def encoder_named(family: Family, name: str) -> type[Encoder | Model]:
 def model_class(task: BaseTask, name: str) -> type[Encoder | Model]:
     """What `--encoder` names, if it can read the task."""
     if not isinstance(task.grammar, (found := encoder_named(task.family, name)).reads):
-        raise _cannot_read(task.family, name)
+        raise _cannot_read(task.family, name, task)
     return found
 
 
-def _cannot_read(family: Family, name: str) -> InputError:
+def _cannot_read(family: Family, name: str, task: BaseTask | None = None) -> InputError:
     kind = "tabular Q-learning" if name == TABLE else f"the encoder {name!r}"
-    offered = ", ".join(family.encoders())
+    encoders: Mapping[str, Any] = family.encoders()
+    offered = ", ".join(
+        own for own, one in encoders.items() if not task or isinstance(task.grammar, one.reads)
+    )
     return InputError(f"{kind} cannot read this environment, which takes {offered}. See --env and --encoder")
 
 

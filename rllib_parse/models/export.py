@@ -24,12 +24,16 @@ def export(run: StrPath, out: StrPath) -> Path:
     task = policy.task
     if not task.examples:
         raise InputError(f"{run} holds no trees: it is an export already")
+    if not (checksums := task.checksums()):  # Its sentences are generated, so nothing need be held back.
+        with atomically(folder) as scratch:
+            policy.save(scratch)
+        return folder
     sources = " + ".join(dict.fromkeys(example.source for example in task.examples))
     options = {name: value for name, value in task.options.items() if name != "corpus"}
     bare = replace(task, examples=(), name=f"{sources}, {task.name.rpartition(', ')[2]}", options=options)
     with atomically(folder) as scratch:
         replace(policy, task=bare).save(scratch)
-        write_text(scratch / CHECKSUMS, json.dumps(task.checksums(), indent=0))
+        write_text(scratch / CHECKSUMS, json.dumps(checksums, indent=0))
     return folder
 
 
@@ -40,6 +44,8 @@ def with_corpus(policy: Policy, folder: Path, corpus: object, encoding: str | No
     else:
         with reading(folder / CHECKSUMS) as data:
             checksums = json.loads(data)
+    if not checksums:
+        raise OtherCorpusError(f"{folder} was made from no corpus")
     changes = {"corpus": corpus} | ({"encoding": encoding} if encoding else {})
     offered = task_like(policy.task, policy.task.chosen_by | changes)
     by_checksum = dict(zip(offered.checksums(), offered.examples, strict=True))

@@ -27,6 +27,7 @@ class Term(NamedTuple):
 
 
 Batch = Packed[Tensor]
+Reads = type | tuple[type, ...]
 
 
 class Encoding(NamedTuple):
@@ -48,7 +49,7 @@ class Encoder(nn.Module):
     """Maps a packed batch to vectors for its states and its candidates."""
 
     options_class: type[Options] = Options  # Its own options. It also has those of its base classes.
-    reads: type = object  # The class of `grammar` that it can be built over.
+    reads: Reads = object  # The class of `grammar` that it can be built over.
     is_portable = False  # Whether no weights belong to a word or a rule, so that it can play any grammar.
     state_flags: tuple[str, ...] = ()  # Columns of the states, which the scorer sees beside their vectors.
 
@@ -76,7 +77,7 @@ class Model(nn.Module):
     """Maps a packed batch to a score for each candidate and, if asked, a value for each state."""
 
     options_class: type[Options] = Options  # These three are as for `Encoder`.
-    reads: type = object
+    reads: Reads = object
     is_portable = False
 
     @property

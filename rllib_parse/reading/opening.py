@@ -25,14 +25,16 @@ def open_reader(
     grammar: Grammar | StrPath | None = None,
     must_be_paced: bool = True,
     encoding: str | None = None,
+    level: int | None = None,
     **options: Any,
 ) -> Reader:
-    """A run's agent, or the least-effort policy under a grammar. The keywords are the episode's options."""
-    if grammar is not None:
-        if run is not None:
-            raise InputError("give a run (--run) or a grammar (--grammar), but not both")
+    """A run's agent, or with no run a grammar's least-effort policy. The keywords are the episode's."""
+    if grammar is not None and run is None:
+        if level is not None:
+            raise InputError("--level needs a run")
         return GrammarReader(Grammar.of(grammar, encoding), **options)
 
+    from rllib_parse.evaluation.elsewhere import for_own_sentences
     from rllib_parse.models.policy import load_policy
 
     if run in (None, STANDARD) and not ((run := standard_reader_folder()) / RESULTS).exists():
@@ -45,7 +47,7 @@ def open_reader(
     policy = load_policy(Path(str(run)).expanduser())
     if (family := policy.task.family.name) not in READERS:
         raise InputError(f"{run} is a {family} run, which does not read word by word")
-    reader = READERS[family](policy, **options)
+    reader = READERS[family](for_own_sentences(policy, grammar, level, encoding), **options)
     if must_be_paced and not reader.is_paced:
         raise InputError(
             f"{run} was trained to read freely, so its steps belong to no word. Train one with "

@@ -14,14 +14,27 @@ from rllib_parse.utils.files import StrPath, output_file, write_output
 TEMPLATE = Path(__file__).parent / "viewer.html"
 
 
-def view(run: StrPath, sentence: str, out: StrPath, encoding: str | None = None, **options: Any) -> Path:
-    """`run` may also be a grammar file, for the least-effort policy. The keywords are those of `read`."""
-    output_file(out, run)
-    reader = (
-        open_reader(grammar=run, encoding=encoding, **options)
-        if Path(run).is_file()
-        else open_reader(run, must_be_paced=False, **options)
-    )
+def view(
+    run: StrPath,
+    sentence: str,
+    out: StrPath,
+    encoding: str | None = None,
+    *,
+    grammar: StrPath | None = None,
+    level: int | None = None,
+    **options: Any,
+) -> Path:
+    """`run` may also be a grammar file, for the least-effort policy. `grammar` and `level` are as for
+    `parse`, and the keywords are those of `read`."""
+    output_file(out, run, grammar)
+    if not Path(run).is_file():
+        reader = open_reader(run, grammar, False, encoding, level, **options)
+    elif grammar is None:
+        reader = open_reader(None, run, True, encoding, level, **options)
+    else:
+        raise InputError(f"{run} is a grammar already, so --grammar does not apply")
+    if level is not None and not sentence:
+        sentence = " ".join(reader.task.examples[0].words)
     known = reader.vocabulary.word_numbers
     sentences = sentences_of(words := words_of(sentence, known), reader.vocabulary)
     if len(sentences) != 1:

@@ -10,12 +10,13 @@ from rllib_parse.core.family import Family, Results
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.parses import ParseRequest, Parses
 from rllib_parse.core.splits import CorpusOptions
-from rllib_parse.corpora.treebank.scores import METRICS
 from rllib_parse.corpora.vectors import load_vectors
 from rllib_parse.families.chart.grammar.grammar import Grammar
+from rllib_parse.families.chart.level_task import LevelTask, task_for, task_under
+from rllib_parse.families.chart.measures import METRICS
 from rllib_parse.families.chart.models.options import ChartModelOptions, VectorOptions
 from rllib_parse.families.chart.options import EpisodeOptions, PracticeOptions, TaskOptions
-from rllib_parse.families.chart.task import Task, build_task
+from rllib_parse.families.chart.task import Task
 from rllib_parse.families.chart.tracks import TRACKS
 from rllib_parse.utils.errors import InputError
 
@@ -32,7 +33,19 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
     tracks, preset_keys = TRACKS, ("track", "height")
 
     def build_task(self, options: CorpusOptions) -> Task:
-        return build_task(options.part(TaskOptions))
+        return task_for(options.part(TaskOptions))
+
+    def build_task_for(self, own: Task, options: CorpusOptions) -> Task:
+        """On generated grammars, what chose a run's own corpus falls away."""
+        chosen = options.part(TaskOptions)
+        kept = own.options and TaskOptions.checked(own.chosen_by)
+        stale = {
+            name for name in chosen.about_corpora() if kept and getattr(chosen, name) == getattr(kept, name)
+        }
+        return task_for(TaskOptions(**chosen.model_dump(exclude=stale)) if chosen.tier else chosen)
+
+    def read_task(self, data: dict[str, Any]) -> Task:
+        return (LevelTask if data["options"].get("tier") else Task).from_json(data)
 
     def make_packed(self, **keywords: Any) -> "PackedChartEnv":
         from rllib_parse.families.chart.packed import PackedChartEnv
@@ -55,9 +68,9 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
         return baseline_results(env)
 
     def stats(self, env: "PackedChartEnv") -> Results:
-        from rllib_parse.families.chart.stats import rung_stats
+        from rllib_parse.families.chart.stats import rung_stats, tier_stats
 
-        return rung_stats(env)
+        return tier_stats(env) if env.is_generated else rung_stats(env)
 
     def parse(self, policy: Any, request: ParseRequest) -> Parses:
         from rllib_parse.families.chart.parse import chart_parses
@@ -68,6 +81,9 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
         from rllib_parse.families.chart.parse import oracle_parses
 
         return oracle_parses(Grammar.of(grammar, request.encoding), request)
+
+    def task_under(self, own: Task, grammar: object, level: int | None, encoding: str | None) -> Task:
+        return task_under(own, grammar, level, encoding)
 
     def read_word_vectors(self, task: Task, options: Any) -> np.ndarray | None:
         if not options.vectors:

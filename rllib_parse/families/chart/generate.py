@@ -10,6 +10,7 @@ from rllib_parse.core.gymnasium_envs import METADATA
 from rllib_parse.families.chart.environment import ChartEnv
 from rllib_parse.families.chart.kernels import stepping
 from rllib_parse.families.chart.kernels.edges import COMPLETE, DOT, PREDICT, SCAN
+from rllib_parse.families.chart.levels.rules import most_rows
 from rllib_parse.utils.errors import InputError
 
 HIDDEN = ("candidates", "action_mask")
@@ -29,9 +30,10 @@ class GenerateActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.Wrapper.__init__(self, env)
         chart_env = env.unwrapped
         assert isinstance(chart_env, ChartEnv)
-        self._packed, self._rules = chart_env.packed, chart_env.packed.grammar.rules
-        capacity = chart_env.packed.options.capacity or 0
-        self.action_space = spaces.MultiDiscrete([3, capacity, max(capacity, len(self._rules))])
+        self._packed = packed = chart_env.packed
+        capacity = packed.options.capacity or 0
+        rules = most_rows(packed.task.options["tier"]) if packed.is_generated else len(packed.grammar.rules)
+        self.action_space = spaces.MultiDiscrete([3, capacity, max(capacity, rules)])
         self.observation_space = spaces.Dict(_visible(cast(spaces.Dict, chart_env.observation_space).spaces))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
@@ -54,16 +56,17 @@ class GenerateActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def _result(self, kind: int, edges: list[list[int]], first: int, other: int) -> list[int] | None:
         """The row of the edge that the action would add, if its parts fit."""
+        rules = self._packed.playing(0).grammar.rules
 
         def to_come(edge: int) -> tuple[int, ...]:
             *_, rule, dot = edges[edge]
-            return self._rules[rule].rhs[dot:] if rule >= 0 else ()
+            return rules[rule].rhs[dot:] if rule >= 0 else ()
 
         if not 0 <= first < len(edges):
             return None
         start, end, symbol, rule, dot = edges[first]
-        if kind == PREDICT and 0 <= other < len(self._rules) and not to_come(first):
-            lhs, rhs = self._rules[other]
+        if kind == PREDICT and 0 <= other < len(rules) and not to_come(first):
+            lhs, rhs = rules[other]
             return [start, end, lhs, other, 1] if rhs[0] == symbol else None
         if kind == COMPLETE and 0 <= other < len(edges) and not to_come(other):
             middle, new_end, child, *_ = edges[other]

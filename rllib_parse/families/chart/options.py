@@ -8,15 +8,30 @@ from pydantic import field_validator, model_validator
 from rllib_parse.core.common_options import SharedEpisodeOptions
 from rllib_parse.core.options import Options, option
 from rllib_parse.corpora.treebank.options import RungOptions
+from rllib_parse.families.chart.levels.tiers import MOST_LEVELS, TierName
 
 
 def _with_a_grammar(options: Any) -> object:
     return options.grammar and "with --grammar"
 
 
-class TaskOptions(RungOptions):
-    follows: ClassVar = {"max_height": "height"}
+def _without_giving_up(options: Any) -> object:
+    if getattr(options, "tier", None):
+        return "with --tier"
+    return options.reading == "free" and "without --reading self-paced"
 
+
+class TaskOptions(RungOptions):
+    follows: ClassVar = {"max_height": "height", "tier": "corpus", "levels": "corpus"}
+
+    tier: TierName | None = option(None, "Play generated grammars, in place of a corpus.")
+    levels: int | None = option(
+        None,
+        "Train on only this many generated grammars.",
+        idle=lambda own: not own.tier and "without --tier",
+        ge=1,
+        le=MOST_LEVELS,
+    )
     grammar: str | None = option(None, "A file in NLTK's CFG format, in place of the induced grammar.")
     grammar_from: Literal["all", "train"] = option(
         "all",
@@ -32,6 +47,15 @@ class TaskOptions(RungOptions):
     def _path_as_text(cls, value: object) -> object:
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
+    def about_corpora(self) -> list[str]:
+        """The options that were changed from their defaults, and that generated grammars have no use for."""
+        fields = TaskOptions.model_fields
+        return [
+            name
+            for name in fields.keys() - {"tier", "levels", "encoding"}
+            if getattr(self, name) != fields[name].default
+        ]
+
 
 class EpisodeOptions(SharedEpisodeOptions):
     for_scoring: ClassVar = {"oracle": True}
@@ -44,7 +68,7 @@ class EpisodeOptions(SharedEpisodeOptions):
     word_budget: int = option(
         100,
         "Self-paced reading gives up on a word after this many steps.",
-        idle=lambda own: own.reading == "free" and "without --reading self-paced",
+        idle=_without_giving_up,
         ge=1,
     )
     reward_parse: float = option(5.0, "The reward for finishing the parse.")

@@ -24,8 +24,11 @@ from rllib_parse.families.chart.inventing import with_invented
 from rllib_parse.families.chart.kernels import packing, stepping
 from rllib_parse.families.chart.kernels.edges import Action
 from rllib_parse.families.chart.kernels.forest import Forest
+from rllib_parse.families.chart.kernels.grammar_rows import with_grammars, with_live_grammars
 from rllib_parse.families.chart.kernels.hindsight import hindsight_costs
+from rllib_parse.families.chart.kernels.pace import pace
 from rllib_parse.families.chart.kernels.readout import read_tree
+from rllib_parse.families.chart.level_task import LevelTask, task_for
 from rllib_parse.families.chart.options import EpisodeOptions, PracticeOptions, TaskOptions
 from rllib_parse.families.chart.sentence import ChartSentence
 from rllib_parse.families.chart.task import Task, build_task
@@ -53,6 +56,11 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
         grammar = keywords.pop("grammar") if isinstance(keywords.get("grammar"), Grammar) else None
         self.options = options = self.checked_options(ChartEnvOptions, keywords)
         super().__init__(task or _own_task(options, grammar, sentences), options)
+        self.is_generated = isinstance(self.task, LevelTask)
+        if self.is_generated and (options.invented or options.target == "gold"):
+            raise InputError(
+                "generated sentences have no trees, so neither --invented nor --target gold applies"
+            )
         if options.invented and options.split == "train":
             if not options.oracle:
                 raise InputError(
@@ -62,20 +70,27 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
             self.task = with_invented(self.task, options.invented, options.novelty)
             self.examples = self.task.indices("train")
         self.grammar = self.task.grammar
+        word_budget = stepping.NO_LIMIT if self.is_generated else options.word_budget
         self.pool = stepping.new_pool(
             (options.reward_parse, options.reward_useful, options.reward_useless, options.reward_invalid),
             options.end == "marked",
             options.target == "gold",
-            options.word_budget if options.reading == "self-paced" else 0,
+            word_budget if options.reading == "self-paced" else 0,
             options.step_limit or stepping.NO_LIMIT,
             options.capacity or stepping.NO_LIMIT,
         )
 
     def _prepare(self, example: int) -> ChartSentence:
-        words, tree, *_ = self.task.examples[example]
-        return ChartSentence(self.grammar, self.options, words, tree)
+        grammar, words, tree = self.task.problem(example)
+        return ChartSentence(grammar, self.options, words, tree)
+
+    def prepared(self, example: int) -> ChartSentence:
+        """Generated ones never run out, so their forests are not kept."""
+        return self._prepare(example) if self.is_generated else super().prepared(example)
 
     def reset_to_sentence(self, slot: int, sentence: Sentence) -> None:
+        if self.is_generated:
+            raise InputError("your own sentence needs a grammar: give grammar= in place of tier=")
         self._start(slot, OWN_SENTENCE, ChartSentence(self.grammar, self.options, as_words(sentence)))
 
     def copy_from(self, source: Self, source_slot: int, slot: int) -> None:
@@ -87,12 +102,13 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
         # A gap would leave slots that share one episode.
         for fresh in [*range(len(self._playing), slot), slot]:
             stepping.start(
-                self.pool, fresh, self.grammar.tables, prepared.symbols, *prepared.targets, choices
+                self.pool, fresh, prepared.grammar.tables, prepared.symbols, *prepared.targets, choices
             )
             self._playing[fresh] = example, prepared
 
     def observe(self, slots: np.ndarray) -> Packed[np.ndarray]:
-        return packing.as_packed(packing.observe(self.pool, slots))
+        packed = packing.as_packed(packing.observe(self.pool, slots))
+        return with_live_grammars(packed, self.pool, slots) if self.is_generated else packed
 
     def step(self, slots: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         check_choices(slots, choices)
@@ -106,16 +122,21 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
 
     def replay(self, trajectories: Sequence[Trajectory]) -> Packed[np.ndarray]:
         check_trajectories(trajectories)
-        sentences = [self.prepared(trajectory.example).symbols for trajectory in trajectories]
-        sizes = [
-            (len(words), len(one.choices), one.first)
-            for words, one in zip(sentences, trajectories, strict=True)
-        ]
-        choices = np.concatenate([trajectory.choices for trajectory in trajectories], dtype=np.int32)
-        arrays = packing.replay(
-            self.pool, self.grammar.tables, np.concatenate(sentences), choices, np.array(sizes)
-        )
-        return packing.as_packed(arrays)
+        played = [(self.prepared(one.example), one) for one in trajectories]
+        sizes = np.array([(len(own.symbols), len(one.choices), one.first) for own, one in played])
+        words, steps, hidden = sizes.sum(0).tolist()
+        states = steps - hidden + len(played)
+        # A word that is given up on is followed by a scan that is no choice.
+        packer = packing.new_packer(len(played), states, steps + words, 32 * states)
+        for part in (
+            (slice(one, one + 1) for one in range(len(played))) if self.is_generated else [slice(None)]
+        ):
+            sentences, own = zip(*played[part], strict=True)
+            symbols = np.concatenate([one.symbols for one in sentences])
+            choices = np.concatenate([one.choices for one in own], dtype=np.int32)
+            packing.replay(packer, self.pool, sentences[0].grammar.tables, symbols, choices, sizes[part])
+        packed = packing.as_packed(packing.arrays_of(packer))
+        return with_grammars(packed, [own.grammar for own, _ in played]) if self.is_generated else packed
 
     def reference_costs(self, slots: np.ndarray) -> np.ndarray:
         for slot in () if self.options.oracle else slots.tolist():
@@ -125,9 +146,8 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
     def labelled_states(self, trajectory: Trajectory, steps: np.ndarray) -> list[LabelledState]:
         check_trajectories([trajectory])
         example, choices = trajectory.example, trajectory.choices.astype(np.int32, copy=False)
-        found = hindsight_costs(
-            self.pool, self.grammar.tables, self.prepared(example).symbols, choices, steps
-        )
+        prepared = self.prepared(example)
+        found = hindsight_costs(self.pool, prepared.grammar.tables, prepared.symbols, choices, steps)
         return [
             LabelledState(Trajectory(example, choices[:step], step), costs)
             for step, costs in zip(steps.tolist(), found, strict=False)
@@ -146,6 +166,10 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
             left = max(0, prepared.most_steps - len(choices) + masked)
             total += worst * left + min(0, self.options.reward_invalid) + min(0, self.options.reward_parse)
         found = episode_metrics(total, len(choices), optimal, status, masked)
+        if prepared.optimal_steps and self.options.target == "forest":
+            found["efficiency"] = prepared.optimal_steps / len(choices) if status == Status.PARSED else 0.0
+            if detailed:
+                found["lag"], found["after_last_word"] = pace(stepping.chart_of(self.pool, slot))
         if self.options.reading == "self-paced":
             found["gave_up"] = int(len(self.words_given_up(slot)) > 0)
         if detailed and prepared.tree and self.options.oracle:
@@ -172,10 +196,10 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
 
     def actions(self, slot: int) -> list[Action]:
         """The licensed actions, in the order of their choices."""
-        words = self.playing(slot).words
+        grammar, words = self.playing(slot).grammar, self.playing(slot).words
         _, edges, candidates, _ = stepping.view(self.pool, slot)
         edge_rows = edges.tolist()
-        return [Action.from_row(row, edge_rows, self.grammar, words) for row in candidates.tolist()]
+        return [Action.from_row(row, edge_rows, grammar, words) for row in candidates.tolist()]
 
     def status(self, slot: int) -> Status:
         return Status(stepping.summary(self.pool, slot)[2])
@@ -183,7 +207,8 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
     def tree(self, slot: int) -> Tree | None:
         if self.status(slot) != Status.PARSED:
             return None
-        return read_tree(stepping.chart_of(self.pool, slot), self.grammar, self.playing(slot).words)
+        prepared = self.playing(slot)
+        return read_tree(stepping.chart_of(self.pool, slot), prepared.grammar, prepared.words)
 
     def why_unfinished(self, slot: int) -> str | None:
         match self.status(slot):
@@ -211,6 +236,10 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
 def _own_task(
     options: ChartEnvOptions, grammar: Grammar | None, sentences: Sequence[Sentence] | None
 ) -> Task:
+    if options.tier:
+        if grammar or sentences is not None:
+            raise InputError("a tier has its own grammars and sentences: give tier=None with yours")
+        return task_for(options.part(TaskOptions))
     if grammar is None and options.grammar:
         grammar = Grammar.from_file(options.grammar, options.encoding)
     if grammar and (sentences is not None or "corpus" not in options.model_fields_set):

@@ -4,6 +4,7 @@ Action 0 is always scan, so a candidate's action is its choice, plus one while s
 """
 
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,21 @@ from rllib_parse.core.blanks import Blanks
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.padding import BasePadding, Observation, pack_padded
 from rllib_parse.core.rendering import Step
+from rllib_parse.families.chart.grammar.grammar import RULE_COLUMNS
 from rllib_parse.families.chart.kernels import padding, stepping
 from rllib_parse.families.chart.kernels.chart import write_scan
 from rllib_parse.families.chart.kernels.edges import CANDIDATE_COLUMNS, EDGE_COLUMNS
+from rllib_parse.families.chart.kernels.grammar_rows import GRAMMAR_COLUMNS, pad_grammars
 from rllib_parse.families.chart.kernels.packing import STATE_COLUMNS
+from rllib_parse.families.chart.levels.rules import most_rows
 from rllib_parse.families.chart.packed import PackedChartEnv
 from rllib_parse.families.chart.rendering import episode_steps
 
 CAPACITY_WITHOUT_SENTENCES = 2048
 CAPACITY_WITHOUT_FORESTS = 16384
+_of_the_chart = itemgetter(
+    "action_mask", "candidates", "edge_count", "edges", "end_seen", "word_count", "words"
+)
 
 
 def sized_env(**keywords: Any) -> PackedChartEnv:
@@ -29,8 +36,8 @@ def sized_env(**keywords: Any) -> PackedChartEnv:
     env = PackedChartEnv(**keywords)
     if env.options.capacity:
         return env
-    # A gold target's grammars are too wide for a forest to measure the chart.
-    if env.options.target == "gold" or not env.options.oracle:
+    # A gold target's grammars are too wide for a forest to measure the chart, and generated ones too many.
+    if env.options.target == "gold" or not env.options.oracle or env.is_generated:
         return env.variant(capacity=CAPACITY_WITHOUT_FORESTS)
     sizes = [env.prepared(example).forest.edge_count for example in range(len(env.task.examples))]
     capacity = (max(sizes) // 64 + 2) * 64 if sizes else CAPACITY_WITHOUT_SENTENCES
@@ -43,7 +50,13 @@ class Padding(BasePadding):
     def __init__(self, env: PackedChartEnv) -> None:
         assert env.options.capacity
         self.capacity = env.options.capacity
-        largest = max(self.capacity, env.grammar.symbol_count, len(env.grammar.rules), env.grammar.max_rhs)
+        rule_rows = most_rows(env.task.options["tier"]) if env.is_generated else 0
+        sizes = (
+            [rule_rows]
+            if rule_rows
+            else [env.grammar.symbol_count, len(env.grammar.rules), env.grammar.max_rhs]
+        )
+        largest = max(self.capacity, *sizes)
         whole = np.int16 if largest < 2**15 else np.int32
 
         def box(*shape: int) -> spaces.Box:
@@ -58,6 +71,8 @@ class Padding(BasePadding):
             "word_count": box(1),
             "words": box(self.capacity),
         }
+        if env.is_generated:
+            boxes |= {"grammar": box(len(GRAMMAR_COLUMNS)), "rules": box(rule_rows, len(RULE_COLUMNS))}
         super().__init__(env, boxes)
         self._blanks = {name: Blanks(shape, dtype) for name, shape, dtype in self._layout}
 
@@ -72,18 +87,25 @@ class Padding(BasePadding):
         return episode_steps(self.env, slot)
 
     def fill(self, observation: Observation, slot: int, is_last: bool) -> int:
-        return padding.pad_one(self.env.pool, slot, is_last, *observation.values())
+        if self.env.is_generated:
+            pad_grammars(self.env.pool, slot, observation["grammar"][None], observation["rules"][None])
+        return padding.pad_one(self.env.pool, slot, is_last, *_of_the_chart(observation))
 
     def observe_all(self, is_last: np.ndarray) -> Observation:
         padded = {name: blanks.take(len(is_last)) for name, blanks in self._blanks.items()}
-        padding.pad_all(self.env.pool, is_last, *padded.values())
+        padding.pad_all(self.env.pool, is_last, *_of_the_chart(padded))
+        if self.env.is_generated:
+            pad_grammars(self.env.pool, 0, padded["grammar"], padded["rules"])
         return padded
 
 
 def pack(padded: Mapping[str, np.ndarray]) -> tuple[Packed[np.ndarray], np.ndarray]:
-    state = np.concatenate([padded[name] for name in ("word_count", "edge_count", "end_seen")], axis=1)
+    parts, columns = ["word_count", "edge_count", "end_seen"], [*STATE_COLUMNS]
     sequences = {"words": ("symbol",), "edges": EDGE_COLUMNS}
-    packed, mask = pack_padded({**padded, "state": state}, STATE_COLUMNS, sequences, CANDIDATE_COLUMNS)
+    if "rules" in padded:
+        parts, columns, sequences["rules"] = [*parts, "grammar"], [*columns, *GRAMMAR_COLUMNS], RULE_COLUMNS
+    state = np.concatenate([padded[name] for name in parts], axis=1)
+    packed, mask = pack_padded({**padded, "state": state}, tuple(columns), sequences, CANDIDATE_COLUMNS)
     for row in packed.candidates.offsets[:-1][~padded["action_mask"].any(1)]:
         write_scan(packed.candidates.values[row], 0)  # A row of zeros is no action.
     return packed, mask

@@ -19,6 +19,12 @@ from rllib_parse.families.chart.task import Task
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.progress import tracked
 
+MEASURES = ("steps", "return", "regret", "efficiency", "lag", "after_last_word")
+PACE = (
+    "Efficiency: {efficiency:.2f} (the fewest steps, over those taken). On average an edge was built "
+    "{lag:.1f} words behind the last one read, and {after_last_word:.0%} were built after the last word.\n"
+)
+
 
 def chart_parses(policy: Agent[PackedChartEnv], request: ParseRequest) -> Parses:
     """A row also has the number of `parses` under the grammar, and the `actions` taken."""
@@ -41,7 +47,8 @@ def _shown(row: dict[str, Any]) -> str:
         return f"{words}\nNo parse: {row['reason']}.\n\n"
     table = as_table([Step(**step) for step in row["actions"]])
     parses = f" Parses under the grammar: {row['parses']}." if row["parses"] else ""
-    return f"{words}\n{table}{row['tree']}\nSteps: {row['steps']}.{parses}\n\n"
+    pace = PACE.format_map(row) if "efficiency" in row else ""
+    return f"{words}\n{table}{row['tree']}\nSteps: {row['steps']}.{parses}\n{pace}\n"
 
 
 def _parse_one(env: PackedChartEnv, make_player: PlayerMaker, sentence: Sentence) -> dict[str, Any]:
@@ -51,14 +58,14 @@ def _parse_one(env: PackedChartEnv, make_player: PlayerMaker, sentence: Sentence
         return row | {"reason": "it has no words"}
     try:
         env.reset_to_sentence(0, words)
+        if env.options.target == "forest":
+            row["parses"] = env.playing(0).forest.count_parses()
+        if row["parses"] == 0:
+            return row | {"reason": env.playing(0).why_no_parse()}
+        play_out(env, np.arange(1), make_player(env))
     except InputError as limit:
         return row | {"reason": str(limit)}
-    if env.options.target == "forest":
-        row["parses"] = env.playing(0).forest.count_parses()
-    if row["parses"] == 0:
-        return row | {"reason": env.playing(0).why_no_parse()}
-    play_out(env, np.arange(1), make_player(env))
     if not (tree := env.tree(0)):
         return row | {"reason": env.why_unfinished(0)}
-    measured = {name: env.metrics(0)[name] for name in ("steps", "return", "regret")}
+    measured = {name: value for name, value in env.metrics(0, detailed=True).items() if name in MEASURES}
     return row | measured | {"tree": str(tree), "actions": [step._asdict() for step in episode_steps(env, 0)]}

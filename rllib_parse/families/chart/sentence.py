@@ -74,7 +74,7 @@ class ChartSentence:
     @cached_property
     def most_steps(self) -> int:
         """No episode takes more licensed actions: each adds an edge, but for one failed scan."""
-        if self.options.reading == "self-paced":
+        if self.options.reading == "self-paced" and self.options.target == "gold":
             return len(self.words) * (1 + self.options.word_budget) + 1
         try:
             return Forest(self.grammar, self.symbols, self.options.max_forest).edge_count + 1

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rllib_parse.core.protocol import Player
+from rllib_parse.evaluation.records import baselines_of
 from rllib_parse.families.chart import baselines
 from rllib_parse.families.chart.packed import PackedChartEnv
 from rllib_parse.families.chart.sentence import ChartSentence
@@ -68,3 +69,29 @@ def _paper_estimate(prepared: ChartSentence, parses: int | float) -> tuple[float
     forest, options = prepared.forest, prepared.options
     reward = options.reward_useful * forest.useful_count + options.reward_parse * forest.finishing_edges()
     return forest.useful_count / _as_float(parses), reward / _as_float(parses)
+
+
+def tier_stats(env: PackedChartEnv) -> dict[str, Any]:
+    """Over the test grammars. Its `splits` count grammars."""
+    env = env.variant(split="test")
+    figures = [
+        (
+            len(one.grammar.rules),
+            len(one.grammar.categories),
+            len(one.words),
+            one.forest.edge_count,
+            one.forest.useful_count,
+        )
+        for one in map(env.prepared, tracked(env.examples, "Building forests"))
+    ]
+    names = "rules", "categories", "sentence_length", "edges", "useful_edges"
+    results = baselines_of(env.task, env)
+    return {
+        "name": env.task.name,
+        "splits": env.task.split_sizes(),
+        **{f"mean_{name}": fmean(own) for name, own in zip(names, zip(*figures, strict=True), strict=True)},
+        "optimal_steps": results["oracle"]["steps"],
+        "tests": {env.task.name: len(env.examples)},
+        "baselines": results,
+        "selection": env.task.selection,
+    }

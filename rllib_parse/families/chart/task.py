@@ -42,6 +42,10 @@ class Task(BaseTask):
             Grammar.from_json(data["grammar"]), examples, data["name"], data["selection"], data["options"]
         )
 
+    def problem(self, example: int) -> tuple[Grammar, tuple[str, ...], Tree | None]:
+        """What an episode on that example is played under, its words and its tree."""
+        return self.grammar, *self.examples[example][:2]
+
     @property
     def word_limit(self) -> int | None:
         """The most words that its sentences were allowed."""
@@ -94,5 +98,9 @@ def _select(documents: list[Document], options: TaskOptions, messages: list[str]
     with waiting("Inducing the grammar"):
         grammar = Grammar.induce(trees, open_vocabulary=from_train)
     return Task(
-        grammar, tuple(examples), name, selection, options.model_dump(mode="json", exclude={"grammar"})
+        grammar,
+        tuple(examples),
+        name,
+        selection,
+        options.model_dump(mode="json", exclude={"grammar", "tier", "levels"}),
     )

@@ -1,10 +1,24 @@
-"""The benchmark's four tracks. docs/benchmark.md says what each asks."""
+"""The benchmark's tracks. docs/benchmark.md says what each asks."""
 
 from rllib_parse.core.tracks import Track
+from rllib_parse.families.chart.levels.tiers import TIERS
 
 BUDGETS = {"small": 100_000, "large": 1_000_000}
 FOLDED = {"corpus": "open", "height": 5, "fold": 0}
 
+GRAMMARS = Track(
+    "grammars",
+    0,
+    "rllib_parse/Grammars-v0",
+    {"tier": "easy", "end": "marked"},
+    {"small": 1_000_000, "large": 25_000_000},
+    choices={"tier": TIERS.keys(), "reading": ("free", "self-paced")},
+    tasks=tuple({"tier": tier} for tier in TIERS),
+    headline="efficiency",
+    higher_is_better=True,
+    training={"train_step_limit": 512},  # The longest sentences need 150 steps at the least.
+    runs=3,
+)
 PAPER = Track(
     "paper",
     0,
@@ -49,4 +63,4 @@ TRANSFER = Track(
     tests=tuple({"corpus": "craft", "height": height, "max_height": None} for height in range(5, 9)),
     plays_all=False,
 )
-TRACKS = {track.name: track for track in (PAPER, SPARSE, TREEBANK, TRANSFER)}
+TRACKS = {track.name: track for track in (GRAMMARS, PAPER, SPARSE, TREEBANK, TRANSFER)}

@@ -40,7 +40,7 @@ class WholeCollector(Collector):
     ) -> None:
         super().__init__(env, model, size, stream)
         self.is_off_policy = is_off_policy
-        lengths = np.array([len(env.task.examples[example].words) for example in env.examples])
+        lengths = np.array([len(example.words) for example in env.task.examples])[list(env.examples)]
         order = lengths.argsort(kind="stable")
         self._lengths, self._shortest_first = lengths[order], np.array(env.examples)[order]
 

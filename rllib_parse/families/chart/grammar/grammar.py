@@ -21,11 +21,17 @@ if TYPE_CHECKING:
 
 MAX_CATEGORIES = 5000
 ADDED_ROOT = "(root)"  # Joins several root labels. No treebank or grammar file can spell it.
+RULE_COLUMNS = ("rule", "lhs", "symbol")
 
 
 class Rule(NamedTuple):
     lhs: int
     rhs: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class AnyGrammar:
+    """What a model is built over where each episode has a grammar of its own, in its observations."""
 
 
 def closure(relation: np.ndarray) -> np.ndarray:
@@ -173,12 +179,18 @@ class Grammar:
         return closure(corners)
 
     @cached_property
+    def rows(self) -> np.ndarray:
+        """[children of all rules, RULE_COLUMNS]."""
+        rows = [(rule, lhs, symbol) for rule, (lhs, rhs) in enumerate(self.rules) for symbol in rhs]
+        return np.array(rows, np.int32)
+
+    @cached_property
     def tables(self) -> "Record":
         """The grammar as compiled code reads it. Numba is imported only now, since that is slow."""
         from rllib_parse.families.chart.grammar.tables import build_tables
 
         is_added = np.array([name == ADDED_ROOT or name.endswith(REST) for name in self.categories])
-        return build_tables(self.rules, self.start, self.symbol_count, self.corners, is_added)
+        return build_tables(self.rows, self.start, self.symbol_count, self.corners, is_added)
 
     def encode(self, words: Sequence[str]) -> np.ndarray:
         """A word that the grammar lacks is read as its shape, if the vocabulary is open."""

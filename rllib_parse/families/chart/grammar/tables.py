@@ -3,14 +3,13 @@
 An *item* is a rule with its dot after at least one symbol. `item_of` gives its number.
 """
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 from numba import types
 from numba.experimental import structref
 
-from rllib_parse.utils.compiled import INT, NONE, VECTOR, Record, compiled, record
+from rllib_parse.utils.compiled import INT, MATRIX, NONE, VECTOR, Record, compiled, record
 
 
 class TablesType(types.StructRef):
@@ -22,6 +21,7 @@ TABLES = record(
     start=INT,
     category_count=INT,
     symbol_count=INT,
+    rows=MATRIX,  # By item: its rule, its left side and the symbol before its dot.
     first_item=VECTOR,  # By rule.
     lhs=VECTOR,  # By item.
     last_symbol=VECTOR,  # By item: the symbol before the dot.
@@ -39,52 +39,47 @@ def item_of(first_item: np.ndarray, rule: int, dot: int) -> int:
     return first_item[rule] + dot - 1
 
 
+@compiled
 def build_tables(
-    rules: Sequence[tuple[int, tuple[int, ...]]],
-    start: int,
-    symbol_count: int,
-    corners: np.ndarray,
-    is_added: np.ndarray,
+    rows: np.ndarray, start: int, symbol_count: int, corners: np.ndarray, is_added: np.ndarray
 ) -> Record:
-    def vector(values: Sequence[int] | np.ndarray) -> np.ndarray:
-        return np.array(values, np.int32)
+    """`rows` are a `Grammar`'s, which has one for each item."""
+    tables, items, rules = structref.new(TABLES), len(rows), rows[-1, 0] + 1
+    first_item, offsets = np.full(rules + 1, items, np.int32), np.zeros(symbol_count + 1, np.int32)
+    next_symbol, symbols_left = np.full(items, NONE, np.int32), np.zeros(items, np.int32)
+    for item in range(items - 1, -1, -1):
+        first_item[rows[item, 0]] = item
+        if item + 1 < items and rows[item + 1, 0] == rows[item, 0]:
+            next_symbol[item], symbols_left[item] = rows[item + 1, 2], symbols_left[item + 1] + 1
+    for rule in range(rules):
+        offsets[rows[first_item[rule], 2] + 1] += 1
+    for symbol in range(symbol_count):
+        offsets[symbol + 1] += offsets[symbol]
+    corner_rules, free = np.empty(rules, np.int32), offsets.copy()
+    for rule in range(rules):
+        corner = rows[first_item[rule], 2]
+        corner_rules[free[corner]] = rule
+        free[corner] += 1
 
-    left_corners = vector([rhs[0] for _, rhs in rules])
-    return _new_tables(
-        start,
-        len(corners),
-        vector(np.cumsum([0] + [len(rhs) for _, rhs in rules])),
-        vector([lhs for lhs, rhs in rules for _ in rhs]),
-        vector([symbol for _, rhs in rules for symbol in rhs]),
-        vector([symbol for _, rhs in rules for symbol in (*rhs[1:], NONE)]),
-        vector([left for _, rhs in rules for left in reversed(range(len(rhs)))]),
-        vector([0, *np.bincount(left_corners, minlength=symbol_count).cumsum()]),
-        vector(np.argsort(left_corners, kind="stable")),
-        corners,
-        is_added,
-    )
+    tables.start, tables.category_count, tables.symbol_count = start, len(corners), symbol_count
+    tables.rows, tables.first_item, tables.lhs = rows, first_item, rows[:, 1].copy()
+    tables.last_symbol, tables.next_symbol, tables.symbols_left = rows[:, 2].copy(), next_symbol, symbols_left
+    tables.corner_offsets, tables.corner_rules = offsets, corner_rules
+    tables.corners, tables.is_added = corners, is_added
+    return tables
 
 
 @compiled
-def _new_tables(
-    start: int,
-    category_count: int,
-    first_item: np.ndarray,
-    lhs: np.ndarray,
-    last_symbol: np.ndarray,
-    next_symbol: np.ndarray,
-    symbols_left: np.ndarray,
-    corner_offsets: np.ndarray,
-    corner_rules: np.ndarray,
-    corners: np.ndarray,
-    is_added: np.ndarray,
-) -> Record:
-    tables = structref.new(TABLES)
-    tables.start, tables.category_count = start, category_count
-    tables.symbol_count = len(corner_offsets) - 1
-    tables.first_item, tables.lhs = first_item, lhs
-    tables.last_symbol, tables.next_symbol = last_symbol, next_symbol
-    tables.corner_offsets, tables.corner_rules = corner_offsets, corner_rules
-    tables.corners, tables.is_added = corners, is_added
-    tables.symbols_left = symbols_left
-    return tables
+def tables_of_rows(rows: np.ndarray, categories: int, start: int) -> Record:
+    """For a small grammar, none of whose categories is ours. Words that no rule has are one symbol."""
+    corners = np.zeros((categories, categories), np.bool_)
+    for item in range(len(rows)):
+        if rows[item, 2] < categories and (item == 0 or rows[item, 0] != rows[item - 1, 0]):
+            corners[rows[item, 1], rows[item, 2]] = True
+    for middle in range(categories):
+        corners[middle, middle] = True
+        for above in range(categories):
+            for under in range(categories if corners[above, middle] else 0):
+                corners[above, under] |= corners[middle, under]
+    symbol_count = max(categories, rows[:, 2].max() + 1) + 1
+    return build_tables(rows, start, symbol_count, corners, np.zeros(categories, np.bool_))

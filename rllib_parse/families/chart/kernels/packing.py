@@ -64,10 +64,10 @@ def as_packed(arrays: tuple[np.ndarray, ...]) -> Packed[np.ndarray]:
 @compiled
 def observe(pool: Record, slots: np.ndarray) -> tuple[np.ndarray, ...]:
     edge_count, candidate_count = _totals(pool.sizes, slots)
-    packer, episodes = _new_packer(len(slots), len(slots), edge_count, candidate_count), pool.episodes
+    packer, episodes = new_packer(len(slots), len(slots), edge_count, candidate_count), pool.episodes
     for slot in slots:
         _pack_episode(packer, episodes[slot])
-    return _arrays(packer)
+    return arrays_of(packer)
 
 
 @checked
@@ -86,12 +86,9 @@ def _pack_episode(packer: Record, episode: Record) -> None:
 
 @compiled
 def replay(
-    pool: Record, tables: Record, words: np.ndarray, choices: np.ndarray, sizes: np.ndarray
-) -> tuple[np.ndarray, ...]:
+    packer: Record, pool: Record, tables: Record, words: np.ndarray, choices: np.ndarray, sizes: np.ndarray
+) -> None:
     """`sizes` has each trajectory's number of words, its number of choices, and its first observed step."""
-    state_count = len(choices) - sizes[:, 2].sum() + len(sizes)
-    # A word that is given up on is followed by a scan that is no choice.
-    packer = _new_packer(len(sizes), state_count, len(choices) + len(words), 32 * state_count)
     word_at = choice_at = 0
     for trajectory in range(len(sizes)):
         word_count, choice_count, first = sizes[trajectory, 0], sizes[trajectory, 1], sizes[trajectory, 2]
@@ -107,11 +104,10 @@ def replay(
         _pack_state(packer, chart)
         _pack_sequences(packer, chart)
         word_at, choice_at = word_at + word_count, choice_at + choice_count
-    return _arrays(packer)
 
 
 @compiled
-def _new_packer(episodes: int, states: int, most_edges: int, candidates: int) -> Record:
+def new_packer(episodes: int, states: int, most_edges: int, candidates: int) -> Record:
     packer = structref.new(PACKER)
     packer.words = np.empty(most_edges, np.int32)
     packer.edges = np.empty((most_edges, EDGE_WIDTH), np.int32)
@@ -155,7 +151,7 @@ def _pack_sequences(packer: Record, chart: Record) -> None:
 
 
 @compiled
-def _arrays(packer: Record) -> tuple[np.ndarray, ...]:
+def arrays_of(packer: Record) -> tuple[np.ndarray, ...]:
     offsets, candidate_offsets = packer.offsets, packer.candidate_offsets
     words, edges = packer.words[: offsets[WORDS, -1]], packer.edges[: offsets[EDGES, -1]]
     return words, edges, packer.states, packer.candidates[: candidate_offsets[-1]], offsets, candidate_offsets

@@ -33,9 +33,9 @@ def _pad(episode: Record, is_last: bool, blanks: tuple[np.ndarray, ...]) -> int:
     count = min(chart.candidate_count, capacity - first)
     # A step that gives words up can add several edges, and so pass the capacity that ends the episode.
     word_count[0], edge_count[0] = min(chart.words_read, capacity), min(chart.edge_count, capacity)
-    _narrow(chart.sentence, word_count[0], words)
-    _narrow(chart.edges, edge_count[0], edges)
-    _narrow(chart.candidates, count, candidates[first:])
+    narrow(chart.sentence, word_count[0], words)
+    narrow(chart.edges, edge_count[0], edges)
+    narrow(chart.candidates, count, candidates[first:])
     mask[first : first + count] = 1
     end_seen[0] = chart.end_seen
     if is_last and first:  # No model should meet an empty mask.
@@ -45,7 +45,7 @@ def _pad(episode: Record, is_last: bool, blanks: tuple[np.ndarray, ...]) -> int:
 
 
 @inlined
-def _narrow(source: np.ndarray, rows: int, target: np.ndarray) -> None:
+def narrow(source: np.ndarray, rows: int, target: np.ndarray) -> None:
     """Copies the first rows to an array of another integer type, in one flat loop that can be vectorised."""
     values, places = source.flat, target.flat
     for place in range(rows * source.strides[0] // source.itemsize):

@@ -9,7 +9,7 @@ from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.models.cue_inputs import CueInputs
 from rllib_parse.families.chart.models.options import ChartModelOptions
 from rllib_parse.families.chart.models.paper_inputs import PaperInputs
-from rllib_parse.models.interface import Batch, Encoder, Encoding
+from rllib_parse.models.interface import Batch, Encoder, Encoding, Reads
 from rllib_parse.models.memory import Memory
 
 INPUTS: dict[str, type[CueInputs | PaperInputs]] = {"cues": CueInputs, "paper": PaperInputs}
@@ -33,7 +33,7 @@ class EdgeOptions(ChartModelOptions):
 
 
 class GrammarEncoder(Encoder):
-    reads: type = Grammar
+    reads: Reads = Grammar
     state_flags = ("end_seen",)
 
 

@@ -9,14 +9,16 @@ from rllib_parse.core.options import Options, option
 class ChartModelOptions(ModelOptions):
     encoder: str = option(
         "boundary",
-        "boundary, messages, hierarchy, reader, rnn, gru, lstm, birnn, bigru, bilstm, attention, or "
-        "module:Class.",
+        "boundary, merit, messages, hierarchy, reader, rnn, gru, lstm, birnn, bigru, bilstm, attention, "
+        "or module:Class.",
         shapes=True,
     )
 
     @classmethod
     def default_encoder(cls, given: Mapping[str, object]) -> str:
-        """Only the paper's encoders have a choice of inputs."""
+        """Only `merit` plays generated grammars, and only the paper's encoders have a choice of inputs."""
+        if given.get("tier"):
+            return "merit"
         return "gru" if given.get("inputs") else super().default_encoder(given)
 
     @property

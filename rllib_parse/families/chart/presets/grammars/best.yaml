@@ -1,0 +1,8 @@
+# The best agent on generated grammars. It imitates the oracle. These settings were set by hand.
+algo: dagger
+encoder: merit
+lr: 0.005
+free_weight: 0.4
+max_cost: 1
+validations: 3
+average_fraction: 0.3
