@@ -81,6 +81,26 @@ def stepping(corpus: str) -> Iterator[Row]:
     yield Row("Vector environment, padded", padded, *against, "0.1x")
     yield Row("Dependency vector environment, packed", dependency, *against, "")
 
+    paper, generated = (
+        COPIES * VECTOR_STEPS / spent
+        for spent in medians(
+            _vector(
+                gym.make_vec("rllib_parse/Paper-v0", COPIES, corpus=corpus, observations="packed"),
+                from_packed,
+            ),
+            _vector(gym.make_vec("rllib_parse/Grammars-v0", COPIES, observations="packed"), from_packed),
+            repeats=9,
+        )
+    )
+    yield Row(
+        "Vector environment, a new grammar each episode",
+        generated,
+        "The paper track",
+        paper,
+        "steps/s",
+        "0.5x",
+    )
+
     cartpole, single = median_seconds(
         _single(gym.make("CartPole-v1"), lambda _: int(random.random() * 2)),
         _single(gym.make("rllib_parse/Height5-v0", corpus=corpus), _random_slot),

@@ -42,6 +42,7 @@ class Family(ABC, Generic[TaskT, EnvT]):
 
     defaults: ClassVar[Mapping[str, object]] = {}  # For options whose usual default does not suit it.
     presets: Path | None = None  # A folder of named configurations.
+    agents: Path | None = None  # A folder of trained policies, each of which is named in place of a run.
     preset_keys: tuple[str, ...] = ()  # The options whose values name its subfolders, outermost first.
     metrics: Metrics = Metrics()
     tracks: Mapping[str, Track] = {}  # By name.

@@ -24,7 +24,7 @@ def evaluate_elsewhere(policy: Policy, task: BaseTask, split: str, scope: Scope 
     is_portable, task = policy.model.is_portable, task.sampled(split, None)
     model_class(task, policy.model_options.encoder)
     moved = (
-        _under_grammar_of(task, policy)
+        under_grammar_of(task, policy)
         if is_portable
         else replace(policy, task=replace(task, grammar=policy.task.grammar))
     )
@@ -89,10 +89,10 @@ def for_own_sentences(policy: Policy, grammar: object, level: int | None, encodi
         return policy
     if not policy.model.is_portable:
         raise InputError("this run has weights for its own grammar's words or rules, so it plays no other")
-    return _under_grammar_of(task, policy)
+    return under_grammar_of(task, policy)
 
 
-def _under_grammar_of(task: BaseTask, policy: Policy) -> Policy:
+def under_grammar_of(task: BaseTask, policy: Policy) -> Policy:
     """A category that the run never met has the weights of its bare label, or untrained ones."""
     weights = carried_weights(policy, task.grammar, policy.model_options, seed=0)
     with torch.random.fork_rng(devices=[]):

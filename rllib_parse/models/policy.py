@@ -16,6 +16,7 @@ from rllib_parse.core.common_options import TABLE, ModelOptions
 from rllib_parse.core.options import Options
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.protocol import PackedEnv
+from rllib_parse.core.registry import built_in_families
 from rllib_parse.core.run_files import FORMAT_VERSION, POLICY_FOLDER, SETTINGS, TASK, WEIGHTS, check_version
 from rllib_parse.core.task import BaseTask, read_task
 from rllib_parse.models.building import build_model, model_options, word_vector_buffers
@@ -107,8 +108,13 @@ class Policy:
 
 
 def find_policy(path: StrPath) -> Path | None:
-    """The policy folder of a run or a checkpoint, or `path` if it is one."""
-    folders = (Path(path, POLICY_FOLDER), Path(path))
+    """The policy folder of a run or a checkpoint, or `path` if it is one.
+
+    Where there is no such folder, `path` may name an agent that comes with the package.
+    """
+    folders = [Path(path, POLICY_FOLDER), Path(path)]
+    if not Path(path).exists() and len(Path(path).parts) == 1:
+        folders += [family.agents / path for family in built_in_families() if family.agents]
     return next(
         (folder for folder in folders if any((folder / n).is_file() for n in (SETTINGS, WEIGHTS))), None
     )

@@ -69,7 +69,8 @@ def test_a_run_that_changes_what_a_track_fixes_is_not_listed(change, reason):
 
 @pytest.mark.parametrize("track", TRACKS)
 def test_each_track_has_a_gymnasium_id(track):
-    env = gym.make(f"rllib_parse/{track.title()}-v0", corpus="sample", height=5)
+    small = {} if track == "grammars" else {"corpus": "sample", "height": 5}
+    env = gym.make(f"rllib_parse/{track.title()}-v0", **small)
     check_env(env.unwrapped)
     observation, _ = env.reset(seed=0)
     assert observation in env.observation_space and env.step(0)[1] == -0.25

@@ -40,7 +40,18 @@ def test_a_part_of_the_papers_experiment_runs_resumes_and_reports(ray_session, t
         row["agent"].split(" (")[0]: row
         for row in rllib_parse.report(tmp_path / "paper", tmp_path / "report")
     }
-    assert list(rows) == ["a2c gru", "dqn rnn", "oracle", "planner", "prober", "random"]
+    assert list(rows) == [
+        "a2c gru",
+        "dqn rnn",
+        "oracle",
+        "planner",
+        "prober",
+        "best-first",
+        "fitted",
+        "look-ahead",
+        "left-corner",
+        "random",
+    ]
     dqn = rows["dqn rnn"]
     returns = [
         np.mean([float(row["episode_return"]) for row in read_rows(run / "episodes.csv")]) for run in runs

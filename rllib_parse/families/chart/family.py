@@ -30,6 +30,7 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
     task_options, episode_options, practice_options = TaskOptions, EpisodeOptions, PracticeOptions
     model_options, vector_options = ChartModelOptions, VectorOptions
     presets, metrics = Path(__file__).parent / "presets", METRICS
+    agents = Path(__file__).parent / "agents"
     tracks, preset_keys = TRACKS, ("track", "height")
 
     def build_task(self, options: CorpusOptions) -> Task:
@@ -88,15 +89,15 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
     def read_word_vectors(self, task: Task, options: Any) -> np.ndarray | None:
         if not options.vectors:
             return None
-        if getattr(options, "inputs", None) != "paper":
+        if getattr(options, "inputs", None) != "paper" or isinstance(task, LevelTask):
             raise InputError("vectors are read only with inputs 'paper'")
         words, size = task.grammar.words, len(task.grammar.categories)
         return load_vectors(options.vectors, words, size, task.options.get("encoding"))
 
-    def stand_in_vectors(self, task: Task) -> np.ndarray:
+    def stand_in_vectors(self, task: Task) -> np.ndarray | None:
         from rllib_parse.families.chart.models.paper_inputs import stand_in_vectors
 
-        return stand_in_vectors(task.grammar).numpy()
+        return None if isinstance(task, LevelTask) else stand_in_vectors(task.grammar).numpy()
 
     def remarks(self, results: Results) -> list[str]:
         count = results["no_parse"]

@@ -1,0 +1,53 @@
+"""Prints the tables of docs/grammars.md: an agent's test efficiency, beside the baselines that pay.
+
+python -m benchmarks.universal [RUN]
+"""
+
+import sys
+import warnings
+from functools import partial
+from itertools import product
+from typing import Any, cast
+
+import numpy as np
+
+import rllib_parse
+from rllib_parse.core.play import play
+from rllib_parse.evaluation.elsewhere import under_grammar_of
+from rllib_parse.evaluation.intervals import mean_over_runs
+from rllib_parse.families.chart import baselines
+from rllib_parse.families.chart.levels.tiers import TIERS
+from rllib_parse.utils import tables
+
+
+def row(run: str, task: dict[str, Any], filters: list[str], **rules: str) -> dict[str, str]:
+    policy = under_grammar_of(rllib_parse.load_task(**task), rllib_parse.load_policy(run))
+    env = cast(baselines.PackedChartEnv, policy.make_env(**rules))
+    makers: dict[str, Any] = {"agent": policy.player, "best-first": baselines.best_first}
+    makers |= {name: partial(baselines.textbook, kind=baselines.FILTERS[name]) for name in filters}
+    played = {name: play(env, maker) for name, maker in makers.items()}
+    scores = {name: np.array([one["efficiency"] for one in own]) for name, own in played.items()}
+    lead = mean_over_runs([scores["agent"] - scores["best-first"]])
+    return {
+        "The agent": "{:.3f} ({:.3f} to {:.3f})".format(*mean_over_runs([scores.pop("agent")])),
+        "Its lead": "{:+.3f} ({:+.3f} to {:+.3f})".format(*lead),
+        **{f"`{name}`": f"{own.mean():.3f}" for name, own in scores.items()},
+        "The agent's lag": f"{np.mean([one['lag'] for one in played['agent']]):.1f}",
+    }
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    agent = sys.argv[1] if sys.argv[1:] else "universal"
+    tiers = [
+        {"Tier": f"`{tier}`", "Reading": reading}
+        | row(agent, {"tier": tier}, list(baselines.FILTERS), split="test", reading=reading)
+        for reading, tier in product(("free", "self-paced"), TIERS)
+    ]
+    print(tables.markdown(tiers), flush=True)
+    treebanks = [
+        {"Corpus": f"`{corpus}`", "Height": str(height)}
+        | row(agent, {"corpus": corpus, "height": height}, ["fitted"], split="all")
+        for corpus, height in product(("open", "craft"), range(5, 9))
+    ]
+    print(tables.markdown(treebanks))
