@@ -11,9 +11,8 @@ BIN := .venv/bin
 
 demo: .venv/installed
 	rm -rf runs/make-demo
-	$(BIN)/rllib-parse train best --out runs/make-demo
-	$(BIN)/rllib-parse evaluate runs/make-demo --split validation
-	$(BIN)/rllib-parse parse --run runs/make-demo "the old horse fell"
+	$(BIN)/rllib-parse train best --track grammars --steps 60000 --out runs/make-demo
+	$(BIN)/rllib-parse parse --run runs/make-demo --grammar examples/horse.cfg "the horse raced past the barn fell"
 
 # Each core has a test process already, so more threads would only fight over them.
 test: .venv/installed

@@ -29,7 +29,7 @@ def best_first_choices(pool: Record, tables: Record, sentence: np.ndarray, odds:
             for live in np.flatnonzero(merits):
                 score = np.log(chance(odds, candidates[live], merits[live])) + DEPTH * candidates[live, END]
                 if score > best:
-                    choice, best = live, score
+                    choice, best = int(live), score
         choices = grown(choices, steps + 1) if steps == len(choices) else choices
         choices[steps], steps = choice, steps + 1
         apply_choice(chart, numba.int64(choice))

@@ -258,7 +258,7 @@ def _predict(tables: Record, odds: Odds, prospects: Prospects, start: int, goals
                 row, own, fit = row_of[symbols[item + 1]], odds.row_of[item], np.float32(0)
                 for later in range(end + 1, reach[row, end]):
                     fit += spans[row, end, later] * after_item[own + 1, later]
-                after_item[own, end] = _bounded(fit)
+                after_item[own, end] = _bounded(float(fit))
             if symbols[first] < size:
                 goals[symbols[first], end] += odds.weights[rule] * fit
         sums[:] = 0

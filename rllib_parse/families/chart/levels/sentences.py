@@ -1,5 +1,6 @@
 """Draws a sentence of a chosen length from a weighted grammar."""
 
+import numba
 import numpy as np
 
 from rllib_parse.families.chart.levels.chance import Stream, weighted
@@ -77,7 +78,7 @@ def draw_sentence(
             for taken in range(length):
                 odds[taken] = ways[CHAIN, rules[rule, place], taken] * rests[rule, place + 1, length - taken]
             taken = weighted(stream, odds[:length])
-            pending.append((np.int64(rules[rule, place]), at, taken, CHAIN))
+            pending.append((numba.int64(rules[rule, place]), at, taken, CHAIN))
             at, length, place = at + taken, length - taken, place + 1
-        pending.append((np.int64(rules[rule, place]), at, length, CHAIN if place > 1 else chain - 1))
+        pending.append((numba.int64(rules[rule, place]), at, length, CHAIN if place > 1 else chain - 1))
     return sentence

@@ -61,8 +61,10 @@ class MeritEncoder(GrammarEncoder, Preparing):
 
     def __init__(self, grammar: Grammar | AnyGrammar, options: MeritOptions) -> None:
         super().__init__(grammar, options)
-        size, is_fixed = options.hidden_size, isinstance(grammar, Grammar)
-        self.grammar = (grammar.rows.tobytes(), len(grammar.categories), grammar.start) if is_fixed else None
+        size = options.hidden_size
+        self.grammar: GrammarKey | None = None
+        if isinstance(grammar, Grammar):
+            self.grammar = grammar.rows.tobytes(), len(grammar.categories), grammar.start
         self.candidate = nn.Sequential(nn.Linear(FEATURES, size), nn.ReLU(), nn.Linear(size, size))
         self.state = nn.Sequential(nn.Linear(STATE_FEATURES, size), nn.ReLU())
         self.shared = weights(SCANNING + 1, size, scale=0.3)
