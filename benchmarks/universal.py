@@ -19,19 +19,21 @@ from rllib_parse.families.chart import baselines
 from rllib_parse.families.chart.levels.tiers import TIERS
 from rllib_parse.utils import tables
 
+SENTENCES = 100  # The first of each test split. All 500 of `wide` take many minutes.
+
 
 def row(run: str, task: dict[str, Any], filters: list[str], **rules: str) -> dict[str, str]:
     policy = under_grammar_of(rllib_parse.load_task(**task), rllib_parse.load_policy(run))
     env = cast(baselines.PackedChartEnv, policy.make_env(**rules))
     makers: dict[str, Any] = {"agent": policy.player, "best-first": baselines.best_first}
     makers |= {name: partial(baselines.textbook, kind=baselines.FILTERS[name]) for name in filters}
-    played = {name: play(env, maker) for name, maker in makers.items()}
+    played = {name: play(env, maker, env.examples[:SENTENCES]) for name, maker in makers.items()}
     scores = {name: np.array([one["efficiency"] for one in own]) for name, own in played.items()}
     lead = mean_over_runs([scores["agent"] - scores["best-first"]])
     return {
         "The agent": "{:.3f} ({:.3f} to {:.3f})".format(*mean_over_runs([scores.pop("agent")])),
         "Its lead": "{:+.3f} ({:+.3f} to {:+.3f})".format(*lead),
-        **{f"`{name}`": f"{own.mean():.3f}" for name, own in scores.items()},
+        **{name: f"{own.mean():.3f}" for name, own in scores.items()},
         "The agent's lag": f"{np.mean([one['lag'] for one in played['agent']]):.1f}",
     }
 
@@ -40,14 +42,14 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     agent = sys.argv[1] if sys.argv[1:] else "universal"
     tiers = [
-        {"Tier": f"`{tier}`", "Reading": reading}
+        {"Tier": tier, "Reading": reading}
         | row(agent, {"tier": tier}, list(baselines.FILTERS), split="test", reading=reading)
-        for reading, tier in product(("free", "self-paced"), TIERS)
+        for reading, tier in [*product(["free"], TIERS), ("self-paced", "easy"), ("self-paced", "long")]
     ]
     print(tables.markdown(tiers), flush=True)
     treebanks = [
-        {"Corpus": f"`{corpus}`", "Height": str(height)}
-        | row(agent, {"corpus": corpus, "height": height}, ["fitted"], split="all")
+        {"Corpus": corpus, "Height": str(height)}
+        | row(agent, {"corpus": corpus, "height": height}, ["fitted"], split="test")
         for corpus, height in product(("open", "craft"), range(5, 9))
     ]
     print(tables.markdown(treebanks))
