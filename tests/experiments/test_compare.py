@@ -33,4 +33,10 @@ def test_a_lag_or_an_effort_is_better_when_lower_and_a_depth_is_neither():
         "expansions_a_token",
         *lags,
     }
-    assert {name for name, one in directions.items() if one is None} == {"depth", "left_f1", "right_f1"}
+    assert {name for name, one in directions.items() if one is None} == {
+        "depth",
+        "left_f1",
+        "right_f1",
+        "lag",
+        "after_last_word",
+    }

@@ -69,7 +69,7 @@ def test_a_part_of_the_papers_experiment_runs_resumes_and_reports(ray_session, t
         text = (tmp_path / "report" / name).read_text()
         assert text.index("Table 2") != text.index("Table 3") and "seeded stand-in" in text
         assert f"{dqn['test_return']:.2f} ({dqn['test_return_se']:.2f})" in text
-    assert len(read_rows(tmp_path / "report/report.csv")) == 6 and (tmp_path / "report/figure4.png").exists()
+    assert len(read_rows(tmp_path / "report/report.csv")) == 10 and (tmp_path / "report/figure4.png").exists()
 
 
 def test_bad_requests_are_named(tmp_path):

@@ -1,9 +1,7 @@
 """Reads line-aligned text."""
 
-import hashlib
 import html
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,10 +35,6 @@ class SentencePair(NamedTuple):
 
 def tokens_of(text: str) -> Words:
     return tuple(_TOKEN.findall(straightened(_ESCAPE.sub(lambda found: html.unescape(found[0]), text))))
-
-
-def source_digest(words: Iterable[str]) -> str:
-    return hashlib.sha256(" ".join(words).lower().encode()).hexdigest()[:12]
 
 
 def read_lines(path: StrPath, encoding: str | None = None) -> list[Words]:

@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from rllib_parse.core.task import BaseTask
-from rllib_parse.families.translation.corpus import SentencePair, read_pairs, source_digest
+from rllib_parse.families.translation.corpus import SentencePair, read_pairs
 from rllib_parse.families.translation.options import TranslationTaskOptions
+from rllib_parse.families.translation.parts.digests import source_digest
 from rllib_parse.families.translation.table import tables_of
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.extras import extra

@@ -25,7 +25,9 @@ def test_open_gives_the_reference_figures(open_corpus, height):
     figures = rllib_parse.stats(open_corpus, height=height)
     assert tuple(round(figures[key], 3) for key in KEYS) == REFERENCE[height]
     regrets = {name: results["regret"] for name, results in figures["baselines"].items()}
-    assert (regrets["oracle"], regrets["planner"]) == (0, 2)
+    assert regrets["oracle"] == 0
+    # It needs no failed scan on a sentence that is as long as the word limit.
+    assert round(regrets["planner"], 2) == {6: 1.96, 7: 1.83, 8: 1.74}.get(height, 2)
     if random_return := {4: -9.5, 5: -166}.get(height):
         assert figures["random_return"] == pytest.approx(random_return, rel=0.05)
     if prober := {4: 0.25, 5: 3.6, 6: 5.3}.get(height):

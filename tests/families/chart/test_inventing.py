@@ -59,7 +59,10 @@ def test_held_out_sentences_have_no_part_in_them(task):
 
 def test_only_the_train_split_gains_them_and_every_copy_agrees(task):
     plain, env = PackedChartEnv(task), PackedChartEnv(task, invented=40)
-    assert list(env.examples) == [*plain.examples, *range(len(task.examples), len(task.examples) + 40)]
+    held_out = {" ".join(one.words).casefold() for one in task.examples if one.split != "train"}
+    added = range(len(task.examples), len(task.examples) + 40)
+    fresh = [one for one in added if " ".join(env.task.examples[one].words).casefold() not in held_out]
+    assert list(env.examples) == [*plain.examples, *fresh] and len(fresh) > 30
     assert all(env.prepared(example).optimal_steps for example in env.examples)
     assert env.variant(split="test").examples == task.indices("test")
     assert env.arguments["task"] is task

@@ -72,6 +72,7 @@ def test_every_id_works_by_name_on_a_remote_worker(task):
     )
     assert [name.split()[-1] for name in made] == [
         *"456784",
+        "easy",
         "vectors",
         "dependencies",
         "sample",

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.kernels.edges import EDGE_COLUMNS
 from rllib_parse.models.interface import Batch
 from rllib_parse.models.table import Table
@@ -13,6 +14,8 @@ class LookupTable(Table):
 
     Entries are known by a 64-bit hash, so a million of them have a 1 in 10**7 chance of any clash.
     """
+
+    reads = Grammar
 
     def keys(self, batch: Batch) -> list[int]:
         arrays = host_of(batch)

@@ -10,9 +10,9 @@ from typing import Any, Self
 import torch
 from torch import nn
 
-from rllib_parse.families.translation.corpus import source_digest
 from rllib_parse.families.translation.parts import fitting
 from rllib_parse.families.translation.parts.alignment import Pair
+from rllib_parse.families.translation.parts.digests import source_digest
 from rllib_parse.families.translation.parts.networks import Guesser, Spelling, Translator
 from rllib_parse.models.fitting import load_weights_text, weights_text
 from rllib_parse.utils.cache import resumed
