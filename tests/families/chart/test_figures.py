@@ -21,7 +21,8 @@ REFERENCE = {
 
 @pytest.mark.filterwarnings("ignore::rllib_parse.InputWarning")
 @pytest.mark.parametrize("height", REFERENCE)
-def test_open_gives_the_reference_figures(open_corpus, height):
+def test_open_gives_the_reference_figures(open_corpus, height, monkeypatch):
+    monkeypatch.setattr(baselines, "FILTERS", {})  # They take a minute, and have their own tests.
     figures = rllib_parse.stats(open_corpus, height=height)
     assert tuple(round(figures[key], 3) for key in KEYS) == REFERENCE[height]
     regrets = {name: results["regret"] for name, results in figures["baselines"].items()}

@@ -31,7 +31,7 @@ def test_an_agent_learns_on_some_grammars_and_beats_fitted_on_others(ray_session
     results = cli("train", preset, *flags, "--json").json()
     assert results["episodes"] == 500 and results["efficiency"] > results["baselines"]["fitted"]["efficiency"]
     assert results["track"]["departures"][0] == "it has levels=100"
-    against = cli("compare", tmp_path / "run", "fitted", "--json").json()
+    against = cli("compare", tmp_path / "run", "fitted", "--out", tmp_path / "compared", "--json").json()
     assert against["measure"] == "efficiency" and against["tasks"]["grammars, easy"]["better"] == "a"
     assert cli("export", tmp_path / "run", "--out", tmp_path / "export").status == 0
     assert rllib_parse.evaluate(tmp_path / "export", "train", sample=20)["episodes"] == 20
