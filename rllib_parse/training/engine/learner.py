@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from statistics import fmean
 from typing import Any
 
@@ -21,6 +22,16 @@ from rllib_parse.utils.errors import DivergedError
 from rllib_parse.utils.public import public
 
 Minibatches = Sequence[Sequence[Fragment]]
+
+
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Gradients that vanish along a long chart would make a CPU's arithmetic several times slower."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 @public
@@ -91,10 +102,11 @@ class ArrayLearner(TorchLearner):
             loss, self._reward_loss = loss + self._reward_loss, None
         optimizer = self.get_optimizer()
         optimizer.zero_grad()
-        loss.backward()
-        if self.config.grad_clip:
-            torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.config.grad_clip, foreach=True)
-        optimizer.step()
+        with _without_denormals():
+            loss.backward()
+            if self.config.grad_clip:
+                torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.config.grad_clip, foreach=True)
+            optimizer.step()
         self.log(loss=loss)
 
     def log(self, **values: Tensor | float) -> None:

@@ -139,3 +139,11 @@ def test_rllib_settings_that_the_array_path_lacks_are_refused():
         PPOConfig().evaluation(evaluation_num_env_runners=1).validate()
     with pytest.raises(rllib_parse.InputError, match="final_lr_fraction"):
         PPOConfig().training(lr=[[0, 0.1], [9, 0.01]]).validate()
+
+
+def test_denormals_are_flushed_only_while_gradients_are_found(task):
+    algorithm, seen = algorithm_config(train_options({"algo": "a2c", "steps": 64}), task).build_algo(), []
+    tiny = torch.tensor(1e-30)
+    algorithm.current_model().output.bias.register_hook(lambda _: seen.append(float(tiny * 1e-10)))
+    algorithm.train()
+    assert seen == [0] and tiny * 1e-10 > 0
