@@ -21,6 +21,7 @@ MATRIX = types.int32[:, ::1]
 HASH_TABLE = types.int64[:, ::1]
 KEY, VALUE = range(2)  # The columns of a hash table.
 NONE = -1
+MIXER = 0x2545F4914F6CDD1D
 MAX_POSITION = 4095  # What `span_key` has room for.
 
 
@@ -48,6 +49,11 @@ def pasted(function: FunctionT) -> FunctionT:
 def checked(function: FunctionT) -> FunctionT:
     """For code that indexes by what callers supply: a bad index raises an error, and harms no memory."""
     return compiled(function, boundscheck=True)
+
+
+def guarded(function: FunctionT) -> FunctionT:
+    """Both `borrowing` and `checked`: for hot loops over an observation, which a caller may have made."""
+    return compiled(function, _nrt=False, boundscheck=True)
 
 
 class Record(Protocol):
@@ -127,6 +133,13 @@ def span_key(label: int, start: int, end: int) -> int:
     return (label * (MAX_POSITION + 1) + start) * (MAX_POSITION + 1) + end
 
 
+@inlined
+def mixed(digest: int, value: int) -> int:
+    """A 64-bit hash of a sequence, one value further on."""
+    digest = (digest + value + 1) * MIXER
+    return digest ^ ((digest >> 32) & 0xFFFFFFFF)
+
+
 @compiled
 def new_table(entries: int) -> np.ndarray:
     """An open-addressed table of (key, value) rows, at most half full with `entries` keys."""
@@ -140,7 +153,7 @@ def new_table(entries: int) -> np.ndarray:
 def place_of(table: np.ndarray, key: int) -> int:
     """The row that holds `key`, or the empty row where it belongs."""
     last = len(table) - 1
-    place = (key * 0x2545F4914F6CDD1D >> 32) & last
+    place = (key * MIXER >> 32) & last
     while table[place, KEY] != key and table[place, KEY] != NONE:
         place = (place + 1) & last
     return place

@@ -12,7 +12,6 @@ from rllib_parse.core.summary import summarise
 from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.kernels import stepping
 from rllib_parse.families.chart.kernels.best_first import MOST_CATEGORIES, MOST_WORDS, best_first_choices
-from rllib_parse.families.chart.kernels.derivation import thinned
 from rllib_parse.families.chart.kernels.forest import Forest
 from rllib_parse.families.chart.kernels.lookahead import word_roles
 from rllib_parse.families.chart.kernels.odds import grammar_odds
@@ -40,19 +39,6 @@ def _first_shortest(env: PackedChartEnv, slot: int, forest: Forest | None = None
 def oracle(env: PackedChartEnv) -> Player:
     """Knows the whole sentence, and takes a shortest way."""
     return lambda slots: np.array([_first_shortest(env, slot) for slot in slots])
-
-
-def quick_oracle(env: PackedChartEnv) -> Player:
-    """As good as `oracle`. On a very ambiguous sentence, it keeps to one way from the start."""
-    if env.options.target == "gold":
-        return oracle(env)
-
-    @cache
-    def forest(slot: int) -> Forest:
-        playing = env.playing(slot)
-        return thinned(playing.forest, playing.grammar, playing.symbols)
-
-    return lambda slots: np.array([_first_shortest(env, slot, forest(slot)) for slot in slots])
 
 
 def planner(env: PackedChartEnv) -> Player:
@@ -122,8 +108,8 @@ def random(env: PackedChartEnv, stream: np.random.Generator) -> Player:
 
 
 def random_examples(env: PackedChartEnv) -> list[int]:
-    """The split, repeated until the random policy's mean is steady."""
-    return list(env.examples) * -(-RANDOM_EPISODES // len(env.examples))
+    """The split, repeated until the random policy's mean is steady. A generated one is slow enough once."""
+    return list(env.examples) * (1 if env.is_generated else -(-RANDOM_EPISODES // len(env.examples)))
 
 
 def baseline_results(
@@ -133,7 +119,7 @@ def baseline_results(
 
     Generated grammars have no planner or prober, since those tell only what a hidden end costs.
     """
-    makers: dict[str, PlayerMaker[PackedChartEnv]] = {"oracle": quick_oracle if env.is_generated else oracle}
+    makers: dict[str, PlayerMaker[PackedChartEnv]] = {"oracle": oracle}
     if env.options.target == "forest":
         makers |= {} if env.is_generated else {"planner": planner, "prober": prober}
         makers |= {"best-first": best_first} if _suits_best_first(env) else {}

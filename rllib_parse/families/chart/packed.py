@@ -26,6 +26,7 @@ from rllib_parse.families.chart.kernels.edges import Action
 from rllib_parse.families.chart.kernels.forest import Forest
 from rllib_parse.families.chart.kernels.grammar_rows import with_grammars, with_live_grammars
 from rllib_parse.families.chart.kernels.hindsight import hindsight_costs
+from rllib_parse.families.chart.kernels.oracle import SHORTEST
 from rllib_parse.families.chart.kernels.pace import pace
 from rllib_parse.families.chart.kernels.readout import read_tree
 from rllib_parse.families.chart.level_task import LevelTask, task_for
@@ -191,8 +192,13 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
         if self.options.target == "gold" and not forest:
             steps, chosen = stepping.finish_gold(self.pool, slot)
             return (steps if prepared.optimal_steps else math.inf), np.flatnonzero(chosen)
-        steps, chosen = stepping.finish(self.pool, slot, (forest or prepared.forest).compiled)
-        return (steps if steps >= 0 else math.inf), np.flatnonzero(chosen)
+        prepared.require_oracle()
+        steps, chosen = (
+            stepping.finish_in(self.pool, slot, forest.compiled)
+            if forest
+            else stepping.finish(self.pool, slot)
+        )
+        return (steps if steps >= 0 else math.inf), np.flatnonzero(chosen == SHORTEST)
 
     def actions(self, slot: int) -> list[Action]:
         """The licensed actions, in the order of their choices."""

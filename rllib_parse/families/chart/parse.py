@@ -11,7 +11,7 @@ from rllib_parse.core.protocol import Sentence
 from rllib_parse.core.rendering import Step, as_table
 from rllib_parse.corpora.stimuli import tokens_for
 from rllib_parse.evaluation.sentences import items_of
-from rllib_parse.families.chart.baselines import quick_oracle
+from rllib_parse.families.chart.baselines import oracle
 from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.packed import PackedChartEnv
 from rllib_parse.families.chart.rendering import episode_steps
@@ -32,7 +32,7 @@ def chart_parses(policy: Agent[PackedChartEnv], request: ParseRequest) -> Parses
 
 
 def oracle_parses(grammar: Grammar, request: ParseRequest) -> Parses:
-    return _parse_all(PackedChartEnv(Task(grammar), **request.options), quick_oracle, items_of(request))
+    return _parse_all(PackedChartEnv(Task(grammar), **request.options), oracle, items_of(request))
 
 
 def _parse_all(env: PackedChartEnv, make_player: PlayerMaker, items: list[Item]) -> Parses:

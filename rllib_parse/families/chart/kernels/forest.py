@@ -44,7 +44,8 @@ class ForestType(types.StructRef):
 FOREST = record(
     ForestType,
     steps=VECTOR,  # By node: 1 for an edge or a leaf, 0 for a category's constituent.
-    links=MATRIX,
+    widths=VECTOR,  # By node: its number of words.
+    links=MATRIX,  # In order of their parents' widths.
     node_of=HASH_TABLE,  # By `span_key`.
     root=INT,  # NONE if the sentence has no parse.
     word_count=INT,
@@ -171,7 +172,7 @@ def _close(tables: Record, sentence: np.ndarray, room: int) -> tuple[np.ndarray,
 
 
 @compiled
-def mark_below(links: np.ndarray, marked: np.ndarray) -> None:
+def _mark_below(links: np.ndarray, marked: np.ndarray) -> None:
     """Marks all that `links` lead to from marked nodes. Parents mostly come late, so few passes do."""
     changed = True
     while changed:
@@ -188,7 +189,7 @@ def _prune(nodes: np.ndarray, steps: np.ndarray, links: np.ndarray, root: int) -
     useful = np.zeros(len(nodes), np.bool_)
     if root != NONE:
         useful[root] = True
-    mark_below(links, useful)
+    _mark_below(links, useful)
 
     forest = structref.new(FOREST)
     node_of, kept_steps = new_table(useful.sum()), np.empty(useful.sum(), np.int32)
@@ -199,12 +200,28 @@ def _prune(nodes: np.ndarray, steps: np.ndarray, links: np.ndarray, root: int) -
             renumbered[node], kept_steps[kept] = kept, steps[node]
             put(node_of, span_key(nodes[node, LABEL], nodes[node, START], nodes[node, END]), kept)
             kept += 1
-    kept = 0
-    for link in range(len(links)):
-        if useful[links[link, PARENT]]:
-            for column in range(3):
-                links[kept, column] = renumbered[links[link, column]]
-            kept += 1
-    forest.steps, forest.node_of, forest.links = kept_steps, node_of, links[:kept].copy()
-    forest.root = renumbered[root]
+    forest.steps, forest.widths, forest.node_of = (
+        kept_steps,
+        (nodes[:, END] - nodes[:, START])[useful],
+        node_of,
+    )
+    forest.links, forest.root = _ordered(links, renumbered, forest.widths), renumbered[root]
     return forest
+
+
+@compiled
+def _ordered(links: np.ndarray, renumbered: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """The links of the nodes that are kept, under their new numbers, by a counting sort."""
+    places = np.zeros(widths.max() + 2 if len(widths) else 1, np.int64)
+    for link in range(len(links)):
+        if renumbered[links[link, PARENT]] != NONE:
+            places[widths[renumbered[links[link, PARENT]]] + 1] += 1
+    places = places.cumsum()
+    ordered = np.empty((places[-1], 3), np.int32)
+    for link in range(len(links)):
+        if renumbered[links[link, PARENT]] != NONE:
+            width = widths[renumbered[links[link, PARENT]]]
+            for column in range(3):
+                ordered[places[width], column] = renumbered[links[link, column]]
+            places[width] += 1
+    return ordered

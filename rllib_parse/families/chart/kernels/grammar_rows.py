@@ -36,12 +36,7 @@ def _with_grammars(
 def _live_grammars(pool: Record, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     about, episodes = np.empty((len(slots), len(GRAMMAR_COLUMNS)), np.int32), pool.episodes
     for index in range(len(slots)):
-        tables = episodes[slots[index]].chart.tables
-        about[index, 0], about[index, 1], about[index, 2] = (
-            len(tables.rows),
-            tables.category_count,
-            tables.start,
-        )
+        _count(episodes[slots[index]].chart.tables, about[index])
     rows, at = np.empty((about[:, 0].sum(), len(RULE_COLUMNS)), np.int32), 0
     for slot in slots:
         own = episodes[slot].chart.tables.rows
@@ -55,9 +50,10 @@ def pad_grammars(pool: Record, first_slot: int, about: np.ndarray, rules: np.nda
     """Into zeroed arrays that begin with an axis of slots."""
     for index in range(len(about)):
         tables = pool.episodes[first_slot + index].chart.tables
-        about[index, 0], about[index, 1], about[index, 2] = (
-            len(tables.rows),
-            tables.category_count,
-            tables.start,
-        )
+        _count(tables, about[index])
         narrow(tables.rows, len(tables.rows), rules[index])
+
+
+@compiled
+def _count(tables: Record, about: np.ndarray) -> None:
+    about[0], about[1], about[2] = len(tables.rows), tables.category_count, tables.start

@@ -6,7 +6,7 @@ import numpy as np
 from rllib_parse.families.chart.kernels.chart import apply_choice, edge_key, new_chart
 from rllib_parse.families.chart.kernels.edges import DOT, END, RULE, START
 from rllib_parse.families.chart.kernels.forest import _prune
-from rllib_parse.families.chart.kernels.oracle import shortest_finish
+from rllib_parse.families.chart.kernels.oracle import SHORTEST, new_route, shortest_finish
 from rllib_parse.utils.compiled import NONE, Record, compiled, look_up, new_table, put, span_key
 
 WASTED_EDGE = 0.25  # What the paper charges for any edge. Its shaped rewards would be a hint.
@@ -22,14 +22,11 @@ def hindsight_costs(
     _play(whole, choices)
     if not whole.is_parsed:
         return found
-    forest, chart, done = (
-        _own_forest(whole),
-        new_chart(tables, sentence, pool.end_is_marked, pool.word_budget),
-        0,
-    )
+    forest, route, done = _own_forest(whole), new_route(), 0
+    chart = new_chart(tables, sentence, pool.end_is_marked, pool.word_budget)
     for step in steps:
         _play(chart, choices[done:step])
-        chosen, done = shortest_finish(forest, chart)[1], step
+        chosen, done = shortest_finish(forest, chart, route)[1] == SHORTEST, step
         costs = np.empty(len(chosen), np.float32)
         for choice in range(len(chosen)):
             costs[choice] = 0 if chosen[choice] else WASTED_EDGE

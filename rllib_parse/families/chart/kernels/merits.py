@@ -15,73 +15,77 @@ from rllib_parse.families.chart.kernels.edges import (
     START,
     SYMBOL,
 )
-from rllib_parse.families.chart.kernels.odds import Odds
-from rllib_parse.families.chart.kernels.prospects import Prospects, candidate_merits, hot, merit
-from rllib_parse.utils.compiled import (
-    NONE,
-    Record,
-    checked,
-    inlined,
-    look_up,
-    new_table,
-    put,
-    span_key,
-)
+from rllib_parse.families.chart.kernels.prospects import candidate_merits, merit
+from rllib_parse.utils.compiled import NONE, Record, checked, guarded, inlined
 
-FEATURES, STATE_FEATURES = 30, 8
-RULED_OUT, SCANNING = range(2)  # The first two rows of the features, which all states share.
-BUILT, NEEDED = range(2)  # A category has been built from a position, or an anchored edge needs it there.
+FEATURES = 30
+CHOICE = FEATURES  # One more column: the candidate that the row describes, or NONE.
+DEPTH = 2.0  # In nats, for each word that an edge reaches further. It was chosen on validation levels.
+REACH = np.exp(DEPTH * np.arange(128))
 
 
 @inlined
-def chance(odds: Odds, candidate: np.ndarray, merit: float) -> float:
+def _chance(odds: Record, candidate: np.ndarray, merit: float) -> float:
     """A predict also stakes its rule's share of the category."""
     return merit * odds.weights[candidate[RULE]] if candidate[KIND] == PREDICT else merit
 
 
 @inlined
+def priority(odds: Record, candidate: np.ndarray, merit: float) -> float:
+    return _chance(odds, candidate, merit) * REACH[candidate[END]]
+
+
+@inlined
 def _odds(value: float) -> float:
     """A logarithm that stays small."""
-    return np.arcsinh(np.log(max(value, 1e-30)) / 2)
+    half = np.log(max(value, 1e-30)) / 2
+    return np.copysign(np.log(abs(half) + np.sqrt(1 + half * half)), half)
 
 
 @checked
-def write_features(
-    tables: Record,
-    odds: Odds,
-    prospects: Prospects,
-    chart: np.ndarray,
-    candidates: np.ndarray,
-    state: np.ndarray,
-    features: np.ndarray,
-    row: int,
-    index: np.ndarray,
+def shortlist(prospects: Record, chart: np.ndarray, candidates: np.ndarray, length: int) -> np.ndarray:
+    """[1 + length, FEATURES + 1]: a row for the state and its scan, then the best candidates' by priority."""
+    merits, table = (
+        candidate_merits(prospects, chart, candidates),
+        np.zeros((1 + length, FEATURES + 1), np.float32),
+    )
+    best = np.empty(length + 1, np.int64)
+    best = best[: _rank(prospects.odds, candidates, merits, np.zeros(length + 1), best)]
+    table[:, CHOICE] = NONE
+    sums = np.zeros((3, prospects.word_count + 1)), np.zeros(len(chart))
+    is_built = np.zeros((prospects.word_count + 1, prospects.tables.category_count), np.bool_)
+    _describe(prospects, chart, candidates, merits, best, sums, is_built, table)
+    return table
+
+
+@guarded
+def _rank(
+    odds: Record, candidates: np.ndarray, merits: np.ndarray, priorities: np.ndarray, best: np.ndarray
 ) -> int:
-    """Fills `state`, a row of `features` for each candidate that a parse may need, from `row` on, and every
-    candidate's `index` into them. Returns the next free row."""
-    merits = candidate_merits(tables, odds, prospects, chart, candidates)
-    index[:] = RULED_OUT
-    index[0] = SCANNING if candidates[0, KIND] == SCAN else RULED_OUT
-    sums = np.zeros((3, len(prospects.signatures))), np.zeros(len(chart)), new_table(2 * len(chart))
-    return _write(tables, odds, prospects, chart, candidates, merits, sums, state, features, row, index)
+    """Sorts choices into `best`, whose last place is spare, and returns how many. The newest mostly win."""
+    count = 0
+    for choice in range(len(candidates) - 1, -1, -1):
+        if merits[choice]:
+            value, place = priority(odds, candidates[choice], merits[choice]), count
+            while place and priorities[place - 1] <= value:
+                priorities[place], best[place], place = priorities[place - 1], best[place - 1], place - 1
+            priorities[place], best[place], count = value, choice, min(count + 1, len(best) - 1)
+    return count
 
 
-@hot
-def _write(
-    tables: Record,
-    odds: Odds,
-    prospects: Prospects,
+@guarded
+def _describe(
+    prospects: Record,
     chart: np.ndarray,
     candidates: np.ndarray,
     merits: np.ndarray,
-    sums: tuple[np.ndarray, np.ndarray, np.ndarray],
-    state: np.ndarray,
-    features: np.ndarray,
-    row: int,
-    index: np.ndarray,
-) -> int:
-    count, size, first_item = len(prospects.signatures) - 1, tables.category_count, tables.first_item
-    by_end, by_child, marks = sums
+    listed: np.ndarray,
+    sums: tuple[np.ndarray, np.ndarray],
+    is_built: np.ndarray,
+    table: np.ndarray,
+) -> None:
+    tables, odds, count, wanted = prospects.tables, prospects.odds, prospects.word_count, prospects.wanted
+    size, first_item, (by_end, by_child) = tables.category_count, tables.first_item, sums
     promise, anchored, best_at = by_end[0], by_end[1], by_end[2]
     frontier = 0
     for edge in range(len(chart)):
@@ -90,11 +94,10 @@ def _write(
             continue
         item = item_of(first_item, chart[edge, RULE], chart[edge, DOT])
         if tables.next_symbol[item] == NONE:
-            put(marks, span_key(chart[edge, SYMBOL], start, BUILT), edge)
+            is_built[start, chart[edge, SYMBOL]] = True
             continue
-        value = merit(tables, odds, prospects, item, start, end)
+        value = merit(prospects, item, start, end)
         if value:
-            put(marks, span_key(tables.next_symbol[item], end, NEEDED), edge)
             frontier, promise[end] = max(frontier, end), max(promise[end], value)
             anchored[end] += 1
 
@@ -103,18 +106,25 @@ def _write(
         if merits[choice]:
             one = candidates[choice]
             best_at[one[END]] = max(best_at[one[END]], merits[choice])
-            by_child[one[CHILD]] += chance(odds, one, merits[choice])
+            by_child[one[CHILD]] += _chance(odds, one, merits[choice])
             live, best, furthest = live + 1, max(best, merits[choice]), max(furthest, one[END])
 
-    for choice in range(len(candidates)):
-        if not merits[choice]:
-            continue
-        one, value = candidates[choice], merits[choice]
-        start, end, child, own = one[START], one[END], chart[one[CHILD]], chance(odds, one, value)
+    state = table[0]
+    state[0], state[1], state[2] = np.log(1 + live) / 2, _odds(best) if best else 0.0, live == 0
+    state[3], state[4], state[5] = np.log(1 + count - frontier) / 2, frontier == count, can_scan
+    state[6], state[7] = np.log(1 + count - furthest) / 2, np.log(1 + len(chart) / (3 * count + 1))
+    state[8], state[9] = prospects.end_seen, _odds(promise[count]) if promise[count] else 0.0
+    state[10] = _odds(best_at[count] / promise[count]) if best_at[count] and promise[count] else 0.0
+    state[CHOICE] = 0 if can_scan else NONE
+
+    for rank in range(len(listed)):
+        one, value, first = candidates[listed[rank]], merits[listed[rank]], listed[0]
+        start, end, child, own = one[START], one[END], chart[one[CHILD]], _chance(odds, one, value)
         item, age = item_of(first_item, one[RULE], one[DOT]), len(chart) - 1 - max(one[CHILD], one[EXTENDS])
         following, share = tables.next_symbol[item], own / max(by_child[one[CHILD]], 1e-300)
-        is_wanted = child[RULE] != NONE and prospects.wanted[child[START], child[SYMBOL]] > 0
+        is_wanted = child[RULE] != NONE and wanted[child[START], child[SYMBOL]] > 0
         whole = prospects.after_category[child[START], child[SYMBOL], end] if is_wanted else 0.0
+        needs_category = 0 <= following < size
         values = (
             _odds(value),
             _odds(value / best),
@@ -125,39 +135,28 @@ def _write(
             share,
             _odds(own / whole) if whole else 0.0,
             _odds(odds.weights[one[RULE]]),
+            _odds(priority(odds, one, value) / priority(odds, candidates[first], merits[first])),
+            1 / (1 + rank),
             1.0 * (one[KIND] == PREDICT),
             1.0 * (following == NONE),
             1.0 * (child[RULE] == NONE),
             min(tables.symbols_left[item], 4) / 2,
             min(one[DOT], 4) / 2,
-            np.arcsinh(frontier - end),
+            np.copysign(np.log(1 + abs(frontier - end)), frontier - end),
             1.0 * (end > frontier),
-            np.log1p(furthest - end),
-            np.log1p(anchored[end]),
+            np.log(1 + furthest - end),
+            np.log(1 + anchored[end]),
             np.log(end - start) / 2,
-            np.log1p(count - end) / 2,
+            np.log(1 + count - end) / 2,
             1.0 * (end == count),
-            np.log1p(age) / 2,
+            np.log(1 + age) / 2,
             1.0 * (age == 0),
-            1.0 * (0 <= following < size and look_up(marks, span_key(following, end, BUILT)) != NONE),
-            1.0 * (following != NONE and look_up(marks, span_key(following, end, NEEDED)) != NONE),
-            1.0
-            * (
-                following != NONE
-                and following < size
-                and end < count
-                and prospects.wanted[end, following] > 0
-            ),
-            1.0 * (prospects.wanted[start, one[SYMBOL]] == 2),
+            1.0 * (needs_category and is_built[end, following]),
+            1.0 * (needs_category and wanted[end, following] == 2),
+            1.0 * (needs_category and wanted[end, following] > 0),
+            1.0 * (wanted[start, one[SYMBOL]] == 2),
             1.0 * (start == 0 and one[SYMBOL] == tables.start),
-            1.0 * prospects.end_seen,
-            1.0 * can_scan,
         )
         for column in range(FEATURES):
-            features[row, column] = values[column]
-        index[choice], row = row, row + 1
-
-    state[0], state[1], state[2] = np.log1p(live) / 2, _odds(best) if best else 0.0, live == 0
-    state[3], state[4], state[5] = np.log1p(count - frontier) / 2, frontier == count, can_scan
-    state[6], state[7] = np.log1p(count - furthest) / 2, np.log1p(len(chart) / (3 * count + 1))
-    return row
+            table[1 + rank, column] = values[column]
+        table[1 + rank, CHOICE] = listed[rank]

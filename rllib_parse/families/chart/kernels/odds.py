@@ -1,48 +1,54 @@
 """What a grammar makes likely, if all of a category's rules are equally so. It needs no sentence."""
 
-from typing import NamedTuple
-
 import numpy as np
+from numba import types
+from numba.experimental import structref
 
-from rllib_parse.utils.compiled import NONE, Record, compiled
+from rllib_parse.families.chart.grammar.tables import TABLES
+from rllib_parse.utils.compiled import Record, compiled, record
 
 WORD_DISCOUNT = 0.95  # It makes every category's expected length finite.
 ROUNDS = 40
+MASSES = types.float64[:, ::1]  # How often the row's category has the column's so placed.
 
 
-class Odds(NamedTuple):
-    """The matrices are [categories, categories]: how often the row's category has the column's so placed."""
+class OddsType(types.StructRef):
+    pass
 
-    weights: np.ndarray  # By rule.
-    within: np.ndarray
-    at_left: np.ndarray
-    at_right: np.ndarray
-    by_unary: np.ndarray
-    branching: np.ndarray  # The rules with several children.
-    row_of: np.ndarray  # By item: its number among those rules' items, or NONE.
-    has_inner_words: bool  # Whether any of those children is a word.
+
+ODDS = record(
+    OddsType,
+    tables=TABLES,
+    weights=types.float64[::1],  # By rule.
+    within=MASSES,
+    at_left=MASSES,
+    at_right=MASSES,
+    by_unary=MASSES,
+    branching=types.int64[::1],  # The rules with several children.
+    has_inner_words=types.boolean,  # Whether any of those children is a word.
+)
 
 
 @compiled
-def grammar_odds(tables: Record) -> Odds:
+def grammar_odds(tables: Record) -> Record:
     size, first_item, symbols = tables.category_count, tables.first_item, tables.last_symbol
     weights = _finite_weights(tables)
     within, at_left, at_right, by_unary = np.zeros((4, size, size))
-    row_of, rows, has_inner_words = np.full(len(symbols), NONE, np.int32), 0, False
+    has_inner_words = False
     for rule in range(len(weights)):
         first, last, lhs = first_item[rule], first_item[rule + 1] - 1, tables.lhs[first_item[rule]]
         for item in range(first, last + 1):
-            if last > first:
-                row_of[item], rows = rows, rows + 1
-                has_inner_words |= symbols[item] >= size
+            has_inner_words |= last > first and symbols[item] >= size
             if symbols[item] < size:
                 within[lhs, symbols[item]] += weights[rule]
                 at_left[lhs, symbols[item]] += weights[rule] * (item == first)
                 at_right[lhs, symbols[item]] += weights[rule] * (item == last)
                 by_unary[lhs, symbols[item]] += weights[rule] * (first == last)
-    branching = np.flatnonzero(np.diff(first_item) > 1)
-    closed = _star(within), _star(at_left), _star(at_right), _star(by_unary)
-    return Odds(weights, *closed, branching, row_of, has_inner_words)
+    odds = structref.new(ODDS)
+    odds.tables, odds.weights, odds.has_inner_words = tables, weights, has_inner_words
+    odds.within, odds.at_left, odds.at_right = _star(within), _star(at_left), _star(at_right)
+    odds.by_unary, odds.branching = _star(by_unary), np.flatnonzero(np.diff(first_item) > 1)
+    return odds
 
 
 @compiled

@@ -5,44 +5,59 @@ A category is judged on a span by pairs of neighbouring words alone, so nothing 
 """
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
+from numba import types
+from numba.experimental import structref
 
-from rllib_parse.families.chart.grammar.tables import item_of
+from rllib_parse.families.chart.grammar.tables import TABLES, item_of
 from rllib_parse.families.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
-from rllib_parse.families.chart.kernels.odds import Odds
+from rllib_parse.families.chart.kernels.odds import ODDS
 from rllib_parse.utils.compiled import (
+    INT,
+    MATRIX,
     NONE,
     Record,
+    borrowing,
     checked,
     compiled,
+    guarded,
     inlined,
     look_up,
+    mixed,
     new_table,
     put,
+    record,
     span_key,
 )
 
 FLOOR, CEILING = 1e-15, 1e15  # So that no product of two underflows, and what is possible stays above zero.
 UNSEEN_END = 1e-4  # The weight of the sentence ending at the last word read, if its end has not been seen.
-MIXER = 0x2545F4914F6CDD1D
-# As `borrowing`, but what they index by comes from an observation, which a caller may have made.
-hot = partial(compiled, _nrt=False, boundscheck=True)
+NUMBER, LHS, CORNER, FIRST, LAST = range(5)  # Of a listed rule. The last two are its items' places.
+CUBE = types.float32[:, :, ::1]
 
 
-class Prospects(NamedTuple):
-    """For one grammar and the words read. The fields from `signatures` on follow the latest chart."""
+class ProspectsType(types.StructRef):
+    pass
 
-    row_of: np.ndarray  # By symbol: its row of the next three.
-    spans: np.ndarray  # [rows, start, end]: how much likelier the symbol makes these words than usual.
-    reach: np.ndarray  # [rows, start]: one past the furthest end that is possible.
-    begins: np.ndarray  # [rows, start]
-    end_seen: bool
-    signatures: np.ndarray  # By position: a hash of the edges that its figures rest on.
-    wanted: np.ndarray  # [start, categories]: 1 as a left corner, and 2 as an edge's next symbol.
-    after_category: np.ndarray  # [start, categories, end]: how well the words after it suit the chart.
-    after_item: np.ndarray  # [start, items of branching rules, end]: the same, with the rule's rest.
+
+# For one grammar and the words read. The fields from `signatures` on follow the latest chart.
+PROSPECTS = record(
+    ProspectsType,
+    tables=TABLES,
+    odds=ODDS,
+    word_count=INT,
+    end_seen=types.boolean,
+    row_of=types.int64[::1],  # By symbol.
+    spans=CUBE,  # [start, end, rows]: how much likelier the symbol makes these words than usual.
+    reach=types.int64[::1],  # By start: one past the furthest end that is possible.
+    begins=types.boolean[:, ::1],  # [rows, start]
+    signatures=types.int64[::1],  # By position: a hash of the edges that its figures rest on.
+    wanted=types.int8[:, ::1],  # [start, categories]: 1 as a left corner, and 2 as an edge's next symbol.
+    after_category=CUBE,  # [start, categories, end]: how well the words after it suit the chart.
+    after_item=CUBE,  # [start, end, place]: the same for an item, with its rule's rest.
+    places=MATRIX,  # [start, items]
+)
 
 
 @inlined
@@ -51,7 +66,8 @@ def _bounded(value: float) -> float:
 
 
 @checked
-def new_prospects(tables: Record, odds: Odds, words: np.ndarray, end_seen: bool) -> Prospects:
+def new_prospects(odds: Record, words: np.ndarray, end_seen: bool) -> Record:
+    tables = odds.tables
     size, count, words = tables.category_count, len(words), np.minimum(words, tables.symbol_count - 1)
     row_of = np.minimum(np.arange(tables.symbol_count), size + count)
     for position in range(count):
@@ -65,7 +81,7 @@ def new_prospects(tables: Record, odds: Odds, words: np.ndarray, end_seen: bool)
         before = holds[tables.start, at - 1] if at else 0.0
         found = pairs[tables.start, at] / before if before else begins[tables.start, at]
         usual[at] = found if found > 0 else 1.0
-    spans, reach = np.zeros((rows, count + 2, count + 2), np.float32), np.zeros((rows, count + 2), np.int64)
+    spans, reach = np.zeros((count + 2, count + 2, rows), np.float32), np.zeros(count + 2, np.int64)
     for row in range(rows):
         for start in range(count):
             so_far = begins[row, start] / usual[start]
@@ -73,29 +89,27 @@ def new_prospects(tables: Record, odds: Odds, words: np.ndarray, end_seen: bool)
                 if so_far == 0:
                     break
                 so_far /= holds[row, end - 1]
-                spans[row, start, end], reach[row, start] = _bounded(so_far * ends[row, end - 1]), end + 1
+                spans[start, end, row] = _bounded(so_far * ends[row, end - 1])
+                reach[start] = max(reach[start], end + 1)
                 if end == count and not end_seen:
                     going_on = holds[row, end - 1] - ends[row, end - 1]
                     if going_on > 1e-9 * holds[row, end - 1]:
-                        spans[row, start, end + 1], reach[row, start] = _bounded(so_far * going_on), end + 2
+                        spans[start, end + 1, row], reach[start] = _bounded(so_far * going_on), end + 2
                 so_far *= pairs[row, end] / usual[end]
         if not end_seen:
-            spans[row, count, count + 1], reach[row, count] = 1, count + 2
-    return Prospects(
-        row_of,
-        spans,
-        reach,
-        begins > 0,
-        end_seen,
-        np.zeros(count + 1, np.int64),
-        np.zeros((count + 1, size), np.int8),
-        np.empty((count + 1, size, count + 2), np.float32),
-        np.empty((count + 1, odds.row_of.max() + 1, count + 2), np.float32),
-    )
+            spans[count, count + 1, row], reach[count] = 1, count + 2
+    own = structref.new(PROSPECTS)
+    own.tables, own.odds, own.word_count, own.end_seen = tables, odds, count, end_seen
+    own.row_of, own.spans, own.reach, own.begins = row_of, spans, reach, begins > 0
+    own.signatures, own.wanted = np.zeros(count + 1, np.int64), np.zeros((count + 1, size), np.int8)
+    own.after_category = np.empty((count + 1, size, count + 2), np.float32)
+    own.after_item = np.empty((count + 1, count + 2, len(tables.lhs)), np.float32)
+    own.places = np.empty((count + 1, len(tables.lhs)), np.int32)
+    return own
 
 
 @compiled
-def _word_odds(tables: Record, odds: Odds, words: np.ndarray, row_of: np.ndarray) -> np.ndarray:
+def _word_odds(tables: Record, odds: Record, words: np.ndarray, row_of: np.ndarray) -> np.ndarray:
     """[4, rows, position]: how often a symbol begins with that word, ends with it, has it, and has it after
     the word before."""
     size, count, first_item, symbols = (
@@ -133,31 +147,29 @@ def _word_odds(tables: Record, odds: Odds, words: np.ndarray, row_of: np.ndarray
     return found
 
 
-@partial(hot, forceinline=True)
-def merit(tables: Record, odds: Odds, prospects: Prospects, item: int, start: int, end: int) -> float:
+@partial(compiled, _nrt=False, forceinline=True, boundscheck=True)
+def merit(prospects: Record, item: int, start: int, end: int) -> float:
     """Zero if the edge is not anchored, or if no parse can have it beside the edges that anchor it."""
-    lhs = tables.lhs[item]
+    lhs = prospects.tables.lhs[item]
     if not prospects.wanted[start, lhs]:
         return 0.0
-    if tables.next_symbol[item] == NONE:
+    if prospects.tables.next_symbol[item] == NONE:
         return prospects.after_category[start, lhs, end]
-    return prospects.after_item[start, odds.row_of[item], end]
+    return prospects.after_item[start, end, prospects.places[start, item]]
 
 
 @compiled
-def candidate_merits(
-    tables: Record, odds: Odds, prospects: Prospects, chart: np.ndarray, candidates: np.ndarray
-) -> np.ndarray:
+def candidate_merits(prospects: Record, chart: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """Zero also for a scan, and for an edge that would build a category again on the same span."""
-    positions, merits = len(prospects.signatures), np.zeros(len(candidates))
+    tables, positions, merits = prospects.tables, prospects.word_count + 1, np.zeros(len(candidates))
     links, built = (np.full(positions, NONE), np.empty(len(chart), np.int64)), new_table(len(chart))
     _list_edges(tables, chart, links, built)
-    _follow_chart(tables, odds, prospects, chart, links, np.empty((tables.category_count, positions + 1)))
-    _look_up_merits(tables, odds, prospects, candidates, built, merits)
+    _follow_chart(prospects, chart, links, np.empty((positions + 1, tables.category_count)))
+    _look_up_merits(prospects, candidates, built, merits)
     return merits
 
 
-@hot
+@guarded
 def _list_edges(
     tables: Record, chart: np.ndarray, links: tuple[np.ndarray, np.ndarray], built: np.ndarray
 ) -> None:
@@ -174,101 +186,127 @@ def _list_edges(
             earlier[edge], latest[end] = latest[end], edge
 
 
-@hot
+@guarded
 def _follow_chart(
-    tables: Record,
-    odds: Odds,
-    prospects: Prospects,
+    prospects: Record,
     chart: np.ndarray,
     links: tuple[np.ndarray, np.ndarray],
     goals: np.ndarray,
 ) -> None:
     """Works out again only the positions whose edges have changed, which is mostly one."""
-    (latest, earlier), count, first_item = links, len(prospects.signatures) - 1, tables.first_item
+    (latest, earlier), count, tables = links, prospects.word_count, prospects.tables
+    first_item = tables.first_item
     for position in range(count):
-        signature, edge = np.int64(position == 0), latest[position]
+        signature, edge = 1 * (position == 0), latest[position]
         while edge != NONE:
             start, item = chart[edge, START], item_of(first_item, chart[edge, RULE], chart[edge, DOT])
-            if merit(tables, odds, prospects, item, start, position):
-                mixed = (signature ^ prospects.signatures[start]) * MIXER + span_key(item, start, 0)
-                signature = (mixed ^ (mixed >> 29)) * MIXER | 1
+            if merit(prospects, item, start, position):
+                signature = mixed(mixed(signature, prospects.signatures[start]), span_key(item, start, 0))
             edge = earlier[edge]
         if signature == prospects.signatures[position]:
             continue
         prospects.signatures[position], edge = signature, latest[position]
         goals[:] = 0
         if position == 0:
-            goals[tables.start, count] = 1 if prospects.end_seen else UNSEEN_END
-            goals[tables.start, count + 1] = not prospects.end_seen
+            goals[count, tables.start] = 1 if prospects.end_seen else UNSEEN_END
+            goals[count + 1, tables.start] = not prospects.end_seen
         while edge != NONE:
             start, item = chart[edge, START], item_of(first_item, chart[edge, RULE], chart[edge, DOT])
-            if merit(tables, odds, prospects, item, start, position):
+            if merit(prospects, item, start, position):
                 for end in range(position + 1, count + 2):
-                    goals[tables.next_symbol[item], end] += merit(
-                        tables, odds, prospects, item + 1, start, end
-                    )
+                    goals[end, tables.next_symbol[item]] += merit(prospects, item + 1, start, end)
             edge = earlier[edge]
-        _predict(tables, odds, prospects, position, goals)
+        _predict(prospects, position, goals)
 
 
-@hot
+@guarded
 def _look_up_merits(
-    tables: Record,
-    odds: Odds,
-    prospects: Prospects,
+    prospects: Record,
     candidates: np.ndarray,
     built: np.ndarray,
     merits: np.ndarray,
 ) -> None:
+    tables = prospects.tables
     for row in range(len(candidates)):
         rule, start, end = candidates[row, RULE], candidates[row, START], candidates[row, END]
         if rule == NONE:
             continue
         item = item_of(tables.first_item, rule, candidates[row, DOT])
-        merits[row] = merit(tables, odds, prospects, item, start, end)
+        merits[row] = merit(prospects, item, start, end)
         if merits[row] and tables.next_symbol[item] == NONE:
             merits[row] *= look_up(built, span_key(tables.lhs[item], start, end)) == NONE
 
 
 @compiled
-def _predict(tables: Record, odds: Odds, prospects: Prospects, start: int, goals: np.ndarray) -> None:
-    """Carries `goals` [categories, end] down through the left corners, from the last end to the first."""
-    size, beyond, first_item, symbols = len(goals), goals.shape[1] - 1, tables.first_item, tables.last_symbol
-    wanted, after, after_item = (
-        prospects.wanted[start],
-        prospects.after_category[start],
-        prospects.after_item[start],
+def _predict(prospects: Record, start: int, goals: np.ndarray) -> None:
+    """Carries `goals` [end, categories] down through the left corners, from the last end to the first."""
+    _mark_wanted(prospects, start, goals)
+    rules, needs = (
+        np.empty((len(prospects.odds.branching), 5), np.int32),
+        np.empty(len(prospects.places[0]), np.uint32),
     )
-    spans, reach, row_of, sums = prospects.spans, prospects.reach, prospects.row_of, np.empty(size)
+    rule_count, item_count = _list_rules(prospects, start, rules, needs)
+    _carry_down(prospects, start, goals, rules[:rule_count], needs[:item_count], np.empty(goals.shape[1]))
+
+
+@borrowing
+def _mark_wanted(prospects: Record, start: int, goals: np.ndarray) -> None:
+    corners, wanted = prospects.tables.corners, prospects.wanted[start]
     wanted[:] = 0
-    for goal in range(size):
-        if goals[goal].any():
-            for category in range(size):
-                wanted[category] |= tables.corners[goal, category] & (wanted[category] == 0)
-            wanted[goal] = 2
-    rules = [
-        rule
-        for rule in odds.branching
-        if wanted[tables.lhs[first_item[rule]]] and prospects.begins[row_of[symbols[first_item[rule]]], start]
-    ]
+    for goal in range(len(wanted)):
+        for end in range(start + 1, len(goals)):
+            if goals[end, goal]:
+                for category in range(len(wanted)):
+                    wanted[category] |= corners[goal, category] & (wanted[category] == 0)
+                wanted[goal] = 2
+                break
+
+
+@borrowing
+def _list_rules(prospects: Record, start: int, rules: np.ndarray, needs: np.ndarray) -> tuple[int, int]:
+    """Lists the wanted rules that can begin here, and what their items need next. Returns both counts."""
+    tables, row_of, listed, place = prospects.tables, prospects.row_of, 0, 0
+    for rule in prospects.odds.branching:
+        first, last = tables.first_item[rule], tables.first_item[rule + 1] - 1
+        lhs, corner = tables.lhs[first], tables.last_symbol[first]
+        if prospects.wanted[start, lhs] and prospects.begins[row_of[corner], start]:
+            for column, value in enumerate((rule, lhs + 0, corner + 0, place, place + last - first)):
+                rules[listed, column] = value
+            for item in range(first, last + 1):
+                prospects.places[start, item] = place
+                needs[place], place = row_of[tables.next_symbol[item]] if item < last else 0, place + 1
+            listed += 1
+    return listed, place
+
+
+@borrowing
+def _carry_down(
+    prospects: Record, start: int, goals: np.ndarray, rules: np.ndarray, needs: np.ndarray, sums: np.ndarray
+) -> None:
+    odds, size, beyond = prospects.odds, goals.shape[1], len(goals) - 1
+    after, after_item = prospects.after_category[start], prospects.after_item[start]
     for end in range(beyond, start, -1):
-        for rule in rules if end < beyond else rules[:0]:
-            first, fit = first_item[rule], np.float32(0)
-            for item in range(first_item[rule + 1] - 2, first - 1, -1):
-                row, own, fit = row_of[symbols[item + 1]], odds.row_of[item], np.float32(0)
-                for later in range(end + 1, reach[row, end]):
-                    fit += spans[row, end, later] * after_item[own + 1, later]
-                after_item[own, end] = _bounded(float(fit))
-            if symbols[first] < size:
-                goals[symbols[first], end] += odds.weights[rule] * fit
+        fits = after_item[end, : len(needs)]
+        fits[:] = 0
+        for later in range(end + 1, prospects.reach[end]):
+            spans, rest = prospects.spans[end, later], after_item[later, 1:]
+            for place in range(len(needs) - 1):
+                fits[place] += spans[needs[place]] * rest[place]
+        for listed in range(len(rules)):
+            if rules[listed, CORNER] < size:
+                goals[end, rules[listed, CORNER]] += (
+                    odds.weights[rules[listed, NUMBER]] * fits[rules[listed, FIRST]]
+                )
+        for place in range(len(needs)):
+            fits[place] = _bounded(fits[place])
         sums[:] = 0
         closure = odds.at_left if end == beyond else odds.by_unary
         for goal in range(size):
-            for category in range(size if goals[goal, end] else 0):
-                sums[category] += goals[goal, end] * closure[goal, category]
+            weight, under = goals[end, goal], closure[goal]
+            for category in range(size if weight else 0):
+                sums[category] += weight * under[category]
         for category in range(size):
             after[category, end] = _bounded(sums[category])
-        for rule in rules:
-            last = first_item[rule + 1] - 1
-            for item in range(first_item[rule] if end == beyond else last, last + 1):
-                after_item[odds.row_of[item], end] = after[tables.lhs[last], end]
+        for listed in range(len(rules)):
+            for place in range(rules[listed, FIRST if end == beyond else LAST], rules[listed, LAST] + 1):
+                fits[place] = after[rules[listed, LHS], end]

@@ -13,7 +13,13 @@ from rllib_parse.families.chart.kernels.chart import CHART, apply_choice, new_ch
 from rllib_parse.families.chart.kernels.edges import COMPLETE, END, KIND, PREDICT, SCAN
 from rllib_parse.families.chart.kernels.forest import FOREST
 from rllib_parse.families.chart.kernels.gold import GOLD, gold_candidates, gold_f1, gold_finish, is_gold
-from rllib_parse.families.chart.kernels.oracle import is_useful, shortest_finish
+from rllib_parse.families.chart.kernels.oracle import (
+    ROUTE,
+    SHORTEST,
+    is_useful,
+    new_route,
+    shortest_finish,
+)
 from rllib_parse.utils.compiled import (
     INT,
     MATRIX,
@@ -46,6 +52,7 @@ EPISODE = record(
     chart=CHART,
     forest=FOREST,  # Whichever of these two is not the target is empty.
     gold=GOLD,
+    route=ROUTE,
     gold_built=INT,
     choices=VECTOR,  # NONE for a masked action.
     steps=INT,
@@ -100,7 +107,7 @@ def start(
     """Starts an episode in `slot`, and plays `choices` in it."""
     episode = structref.new(EPISODE)
     episode.chart, episode.forest = new_chart(tables, sentence, pool.end_is_marked, pool.word_budget), forest
-    episode.gold, episode.gold_built = gold, 0
+    episode.gold, episode.gold_built, episode.route = gold, 0, new_route()
     episode.choices, episode.steps, episode.masked = np.empty(64, np.int32), 0, 0
     episode.total, episode.status = 0.0, RUNNING
     while len(pool.episodes) <= slot:
@@ -234,9 +241,15 @@ def counts(pool: Record, slots: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def finish(pool: Record, slot: int, forest: Record) -> tuple[int, np.ndarray]:
+def finish(pool: Record, slot: int) -> tuple[int, np.ndarray]:
+    episode = pool.episodes[slot]
+    return shortest_finish(episode.forest, episode.chart, episode.route)
+
+
+@compiled
+def finish_in(pool: Record, slot: int, forest: Record) -> tuple[int, np.ndarray]:
     """The shortest finish in `forest`, which may be that of the words read so far."""
-    return shortest_finish(forest, pool.episodes[slot].chart)
+    return shortest_finish(forest, pool.episodes[slot].chart, new_route())
 
 
 @compiled
@@ -247,7 +260,8 @@ def finish_gold(pool: Record, slot: int) -> tuple[int, np.ndarray]:
 
 @compiled
 def least_steps(tables: Record, sentence: np.ndarray, forest: Record) -> int:
-    return shortest_finish(forest, new_chart(tables, sentence, numba.boolean(False), numba.int64(0)))[0]
+    chart = new_chart(tables, sentence, numba.boolean(False), numba.int64(0))
+    return shortest_finish(forest, chart, new_route())[0]
 
 
 @compiled
@@ -260,17 +274,13 @@ def reference_costs(pool: Record, slots: np.ndarray) -> np.ndarray:
             _gold_costs(pool, pool.episodes[slot], costs[row : row + chart.candidate_count])
             row += chart.candidate_count
             continue
-        remaining, chosen = shortest_finish(forest, chart)
-        for choice in range(len(chosen) if remaining != NONE else 0):
-            candidate = chart.candidates[choice]
-            if chosen[choice]:
-                continue
-            if candidate[KIND] == SCAN:
-                costs[row + choice] = -pool.reward_invalid
-            else:
-                useful = is_useful(forest, chart.tables, candidate)
-                costs[row + choice] = -(pool.reward_useful if useful else pool.reward_useless)
-        row += len(chosen)
+        remaining, verdicts = shortest_finish(forest, chart, pool.episodes[slot].route)
+        by_verdict = -pool.reward_useless, -pool.reward_useful, 0.0
+        for choice in range(len(verdicts) if remaining != NONE else 0):
+            costs[row + choice] = by_verdict[verdicts[choice]]
+        if remaining != NONE and chart.can_scan and verdicts[0] != SHORTEST:
+            costs[row] = -pool.reward_invalid
+        row += len(verdicts)
     return costs
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rllib_parse.core.packed import Packed
-from rllib_parse.utils.compiled import checked
+from rllib_parse.utils.compiled import NONE, borrowing, checked, mixed
 
 # The columns of `views`, [states, 7]: the first row and the one past the last, of each table.
 WORDS_FROM, WORDS_TO, EDGES_FROM, EDGES_TO, CANDIDATES_FROM, CANDIDATES_TO, END_SEEN = range(7)
@@ -46,3 +46,31 @@ def _views(
             )
             views[state, END_SEEN] = end_seen[state]
     return views
+
+
+@checked
+def view_digests(
+    words: np.ndarray, edges: np.ndarray, views: np.ndarray, candidates: np.ndarray, seeds: np.ndarray
+) -> np.ndarray:
+    """[states, 3]: hashes of a state's seed with its words but the last, with its words, and with all."""
+    digests = np.empty((len(views), 3), np.int64)
+    for state in range(len(views)):
+        view, before = views[state], seeds[state]
+        digest = before
+        for word in words[view[WORDS_FROM] : view[WORDS_TO]]:
+            before, digest = digest, mixed(digest, word)
+        digest = mixed(digest, NONE) if view[END_SEEN] else digest
+        digests[state, 0], digests[state, 1] = before, digest
+        digest = rows_digest(digest, edges[view[EDGES_FROM] : view[EDGES_TO]])
+        digests[state, 2] = rows_digest(digest, candidates[view[CANDIDATES_FROM] : view[CANDIDATES_TO]])
+    return digests
+
+
+@borrowing
+def rows_digest(digest: int, rows: np.ndarray) -> int:
+    for row in range(len(rows)):
+        key = 0  # One row's key waits for no other's, so the processor works on several at once.
+        for column in range(rows.shape[1]):
+            key = key * 1_000_003 + rows[row, column]
+        digest = mixed(digest, key)
+    return mixed(digest, len(rows))

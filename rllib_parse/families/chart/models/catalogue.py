@@ -5,7 +5,7 @@ from rllib_parse.families.chart.models import recurrent
 from rllib_parse.families.chart.models.attention import AttentionEncoder
 from rllib_parse.families.chart.models.boundary import BoundaryEncoder
 from rllib_parse.families.chart.models.hierarchy import Hierarchy
-from rllib_parse.families.chart.models.merit import MeritEncoder
+from rllib_parse.families.chart.models.merit import MeritModel
 from rllib_parse.families.chart.models.messages import MessageEncoder
 from rllib_parse.families.chart.models.reader import ReaderModel
 from rllib_parse.families.chart.models.table import LookupTable
@@ -19,7 +19,7 @@ ENCODERS: dict[str, type] = {
     "bilstm": recurrent.BiLSTMEncoder,
     "attention": AttentionEncoder,
     "boundary": BoundaryEncoder,
-    "merit": MeritEncoder,
+    "merit": MeritModel,
     "messages": MessageEncoder,
     "hierarchy": Hierarchy,
     "reader": ReaderModel,

@@ -65,9 +65,9 @@ def test_merit_keeps_a_shortest_way_open_and_does_not_depend_on_earlier_charts(t
     odds, kept, status = grammar_odds(grammar.tables), {}, 0
     while not status:
         read, edges, candidates, end_seen = stepping.view(env.pool, 0)
-        fresh, spare = (new_prospects(grammar.tables, odds, read.copy(), end_seen) for _ in range(2))
+        fresh, spare = (new_prospects(odds, read.copy(), end_seen) for _ in range(2))
         merits, again = (
-            candidate_merits(grammar.tables, odds, one, edges, candidates)
+            candidate_merits(one, edges, candidates)
             for one in (fresh, kept.setdefault((len(read), end_seen), spare))
         )
         np.testing.assert_equal(merits, again)
@@ -90,3 +90,20 @@ def test_efficiency_and_lag_by_hand():
     assert [probed[name] for name in ("efficiency", "lag", "after_last_word")] == [1, 0, 0.5]
     [cut] = play(env.variant(step_limit=7), baselines.oracle)
     assert cut["efficiency"] == 0 and cut["regret"] > planned["regret"] == pytest.approx(2)
+
+
+@pytest.mark.parametrize("tier", ["easy", "long"])
+def test_the_oracle_that_follows_an_episode_agrees_with_one_that_starts_afresh(tier):
+    env, stream = PackedChartEnv(tier=tier, end="marked", split="validation"), np.random.default_rng(0)
+    for example in env.examples[:25]:
+        env.reset(0, example)
+        status = 0
+        while not status:
+            (steps, choices), forest = env.shortest_finish(0), env.playing(0).forest
+            np.testing.assert_equal((steps, choices), env.shortest_finish(0, forest))
+            costs = env.reference_costs(np.arange(1))
+            # Edges that some parse uses, but no shortest one, are what lead away from a route.
+            astray = np.flatnonzero(costs == 0.25)
+            _, status = env.step_one(
+                0, stream.choice(astray if len(astray) and stream.random() < 0.4 else choices)
+            )

@@ -4,5 +4,6 @@ encoder: merit
 lr: 0.005
 free_weight: 0.4
 max_cost: 1
-validations: 3
+rollout_length: 16
+validations: 2
 average_fraction: 0.3
