@@ -19,6 +19,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else
 Column = Annotated[list[str] | None, typer.Option(help="The column of sentences. Repeat for several.")]
 Encoding = Annotated[str | None, typer.Option(help=ENCODING_HELP)]
 Level = Annotated[int | None, typer.Option(help="Play the grammar of this level of the run's tier.")]
+RegionMark = Annotated[
+    str | None, typer.Option(help="What parts regions, where that is unclear: |, / or none.")
+]
 Track = Annotated[str | None, typer.Option(help=FamilyOptions.model_fields["track"].description)]
 Device = Annotated[
     Literal["auto", "cpu", "cuda"] | None, typer.Option(help="Where to learn, if anything is trained.")

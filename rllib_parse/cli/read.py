@@ -1,12 +1,12 @@
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 import rllib_parse
-from rllib_parse.cli.flags import Column, Device, Encoding, Groups, fields_of
+from rllib_parse.cli.flags import Column, Device, Encoding, Groups, RegionMark, fields_of
 from rllib_parse.cli.output import print_document, print_text, stdout_to_stderr
 from rllib_parse.cli.train import train_with_progress
 from rllib_parse.core.family import Family
@@ -14,6 +14,7 @@ from rllib_parse.core.registry import built_in_families
 from rllib_parse.utils import tables
 from rllib_parse.utils.errors import UntrainedError
 
+FLAGS = {"unknown": "Unknown words", "gave_up": "Given up on"}
 LIMITS = ("word_budget", "max_sentence", "order")
 
 
@@ -26,9 +27,17 @@ def read(
     stimuli: Annotated[Path, typer.Argument(help="Plain lines, or a CSV, TSV or .xlsx file with a header.")],
     run: Annotated[str | None, typer.Option(help="The reader. By default, the standard one.")] = None,
     grammar: Annotated[
-        Path | None, typer.Option(help="Read with least effort, under this NLTK CFG file.")
+        Path | None, typer.Option(help="Read under this NLTK CFG or PCFG file, or this treebank's PCFG.")
     ] = None,
     column: Column = None,
+    language_model: Annotated[
+        str | None, typer.Option(help="A causal Hugging Face model for lm_surprisal, or none.")
+    ] = None,
+    only: Annotated[
+        Literal["surprisal"] | None, typer.Option(help="Run no reader, as for other languages.")
+    ] = None,
+    by: Annotated[Literal["word", "region"], typer.Option(help="What each row is.")] = "word",
+    region_mark: RegionMark = None,
     samples: Annotated[int, typer.Option(min=0, help="Average this many stochastic readings.")] = 0,
     seed: Annotated[int, typer.Option(min=0, help="The seed of the samples.")] = 0,
     train: Annotated[
@@ -46,6 +55,7 @@ def read(
     Example: rllib-parse read stimuli.xlsx --column sentence --out effort.csv
     """
     options |= {"columns": column or (), "samples": samples, "seed": seed, "encoding": encoding}
+    options |= {"language_model": language_model, "only": only, "by": by, "region_mark": region_mark}
     read_all = partial(rllib_parse.read, stimuli, run=run, grammar=grammar, out=out, **options)
     with stdout_to_stderr():
         try:
@@ -59,8 +69,12 @@ def read(
     if not out:
         print_document(tables.csv_text(rows))
         return
-    unknown, gave_up = (sum(bool(row[flag]) for row in rows) for flag in ("unknown", "gave_up"))
-    print_text(f"Wrote {len(rows):,} rows to {out}. Unknown words: {unknown:,}. Given up on: {gave_up:,}.")
+    counts = (
+        f" {title}: {sum(bool(row[flag]) for row in rows):,}."
+        for flag, title in FLAGS.items()
+        if flag in rows[0]
+    )
+    print_text(f"Wrote {len(rows):,} rows to {out}.{''.join(counts)}")
 
 
 def _agrees_to_train(folder: str) -> bool:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import rllib_parse
-from rllib_parse.cli.flags import Encoding, Json
+from rllib_parse.cli.flags import Encoding, Json, RegionMark
 from rllib_parse.cli.output import print_json, print_table, print_text, stdout_to_stderr
 from rllib_parse.utils.errors import InputError
 
@@ -20,10 +20,18 @@ class Study(StrEnum):
 
 
 OWN_FLAGS = {
-    Study.GARDEN_PATH: {"human", "items", "encoding"},
+    Study.GARDEN_PATH: {"human", "items", "encoding", "region_mark"},
     Study.NATURAL_STORIES: {"surprisal", "column", "language_model", "encoding"},
     Study.UCL: {"measure", "language_model"},
-    Study.READING_TIMES: {"stimuli", "times", "column", "measure", "language_model", "encoding"},
+    Study.READING_TIMES: {
+        "stimuli",
+        "times",
+        "column",
+        "measure",
+        "language_model",
+        "encoding",
+        "region_mark",
+    },
     Study.HELD_OUT: {"split"},
 }
 
@@ -50,6 +58,7 @@ def study(
         str | None,
         typer.Option(help="The model whose surprisal is in the baseline, or none. By default, GPT-2."),
     ] = None,
+    region_mark: RegionMark = None,
 ) -> None:
     """Test a reader against people's reading, or against its own held-out trees.
 
@@ -66,6 +75,7 @@ def study(
         "times": times,
         "measure": measure,
         "language_model": language_model,
+        "region_mark": region_mark,
     }
     given = {flag: value for flag, value in flags.items() if value is not None}
     if strays := given.keys() - OWN_FLAGS[name]:

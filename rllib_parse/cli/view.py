@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 import rllib_parse
-from rllib_parse.cli.flags import Encoding, Level
+from rllib_parse.cli.flags import Encoding, Level, RegionMark
 from rllib_parse.cli.output import print_text, stdout_to_stderr
 from rllib_parse.cli.read import flag_groups as flag_groups
 
@@ -18,6 +18,7 @@ def view(
     encoding: Encoding = None,
     grammar: Annotated[Path | None, typer.Option(help="An NLTK CFG file for the run to play.")] = None,
     level: Level = None,
+    region_mark: RegionMark = None,
     **options: Any,
 ) -> None:
     """Write a page that steps through the reading of one sentence.
@@ -25,5 +26,7 @@ def view(
     Example: rllib-parse view runs/reader "The old horse fell." --out horse.html
     """
     with stdout_to_stderr():
-        rllib_parse.view(run, sentence, out, encoding, grammar=grammar, level=level, **options)
+        rllib_parse.view(
+            run, sentence, out, encoding, grammar=grammar, level=level, region_mark=region_mark, **options
+        )
     print_text(f"Open {out} in a browser, and use the arrow keys.")

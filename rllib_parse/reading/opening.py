@@ -9,6 +9,8 @@ from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.reading.base.protocol import Reader
 from rllib_parse.reading.chart.readers import AgentReader, GrammarReader
 from rllib_parse.reading.search.reader import SearchReader
+from rllib_parse.reading.weighted.estimating import estimated, is_treebank
+from rllib_parse.reading.weighted.reader import WeightedReader
 from rllib_parse.utils.errors import InputError, UntrainedError
 from rllib_parse.utils.files import StrPath, cache_folder
 
@@ -26,13 +28,14 @@ def open_reader(
     must_be_paced: bool = True,
     encoding: str | None = None,
     level: int | None = None,
+    counts_steps: bool = True,
     **options: Any,
 ) -> Reader:
     """A run's agent, or with no run a grammar's least-effort policy. The keywords are the episode's."""
     if grammar is not None and run is None:
         if level is not None:
             raise InputError("--level needs a run")
-        return GrammarReader(Grammar.of(grammar, encoding), **options)
+        return _grammar_reader(grammar, encoding, counts_steps, options)
 
     from rllib_parse.evaluation.elsewhere import for_own_sentences
     from rllib_parse.models.policy import load_policy
@@ -54,3 +57,15 @@ def open_reader(
             "`rllib-parse train searcher --corpus open`, or with --reading self-paced"
         )
     return reader
+
+
+def _grammar_reader(
+    grammar: Grammar | StrPath, encoding: str | None, counts_steps: bool, options: dict[str, Any]
+) -> Reader:
+    if not isinstance(grammar, Grammar) and is_treebank(grammar, encoding):
+        return WeightedReader(estimated(grammar, encoding), counts_steps=False, **options)
+    if (grammar := Grammar.of(grammar, encoding)).weights:
+        return WeightedReader(grammar, counts_steps, **options)
+    if not counts_steps:
+        raise InputError("--only surprisal needs a grammar with weights, such as S -> NP VP [1.0]")
+    return GrammarReader(grammar, **options)

@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
+from rllib_parse.corpora.regions import unmarked
 from rllib_parse.corpora.stimuli import sentences_of
 from rllib_parse.corpora.tokens import words_of
 from rllib_parse.reading.opening import open_reader
-from rllib_parse.reading.table import obstacle, read_items
+from rllib_parse.reading.rows import obstacle, read_items
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath, output_file, write_output
 
@@ -22,6 +23,7 @@ def view(
     *,
     grammar: StrPath | None = None,
     level: int | None = None,
+    region_mark: str | None = None,
     **options: Any,
 ) -> Path:
     """`run` may also be a grammar file, for the least-effort policy. `grammar` and `level` are as for
@@ -35,7 +37,9 @@ def view(
         raise InputError(f"{run} is a grammar already, so --grammar does not apply")
     if level is not None and not sentence:
         sentence = " ".join(reader.task.examples[0].words)
-    known = reader.vocabulary.word_numbers
+    if "steps" not in reader.columns:
+        raise InputError(f"{run} is a treebank, whose grammar is too large to step through")
+    known, [sentence] = reader.vocabulary.word_numbers, unmarked([sentence], region_mark)
     sentences = sentences_of(words := words_of(sentence, known), reader.vocabulary)
     if len(sentences) != 1:
         raise InputError(f"give one sentence to view; found {len(sentences)}")

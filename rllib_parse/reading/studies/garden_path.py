@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rllib_parse.corpora.downloads import fetch_corpus
+from rllib_parse.corpora.regions import unmarked
 from rllib_parse.corpora.sheets import numbers_in, read_sheet
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.corpora.treebank.normalise import bare_category
 from rllib_parse.evaluation.intervals import mean_interval
 from rllib_parse.reading.base.protocol import Reader
 from rllib_parse.reading.opening import open_reader
-from rllib_parse.reading.table import ItemReading, read_items
+from rllib_parse.reading.rows import ItemReading, read_items
 from rllib_parse.utils import tables
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath, atomically, json_text, output_folder, write_output
@@ -46,6 +47,7 @@ def garden_path(
     human: StrPath | None = None,
     items: StrPath | None = None,
     encoding: str | None = None,
+    region_mark: str | None = None,
 ) -> dict[str, Any]:
     """The `effects`, their `totals`, the `outcomes` and, with `human` effects by item, the `correlations`.
 
@@ -53,7 +55,7 @@ def garden_path(
     """
     out = out and output_folder(out)
     human_effects = _human_effects(human, encoding) if human else None
-    pairs = read_pairs(open_reader(run), items, encoding)
+    pairs = read_pairs(open_reader(run), items, encoding, region_mark)
     results: dict[str, Any] = {"effects": [], "totals": [], "outcomes": []}
     for name in sorted({pair.construction for pair in pairs}, key=[*CONSTRUCTIONS.values()].index):
         own = [pair for pair in pairs if pair.construction == name]
@@ -94,9 +96,16 @@ def garden_path(
     return results
 
 
-def read_pairs(reader: Reader, items: StrPath | None = None, encoding: str | None = None) -> list[Pair]:
+def read_pairs(
+    reader: Reader, items: StrPath | None = None, encoding: str | None = None, region_mark: str | None = None
+) -> list[Pair]:
     path = items or fetch_corpus("sap") / "items_ClassicGP.csv"
     sheet = read_sheet(path, [*VERSIONS, *VERSIONS.values(), "item", "condition"], encoding)
+    for column in sheet.chosen[:2]:
+        for row, text in zip(
+            sheet.rows, unmarked([row[column] for row in sheet.rows], region_mark), strict=True
+        ):
+            row[column] = text
     *_, numbers = places = [numbers_in(sheet, name, path) for name in sheet.chosen[2:5]]
     names = [row[sheet.chosen[-1]].partition("_")[0].replace("/", "").strip().upper() for row in sheet.rows]
     for row, line, name, *own in zip(sheet.rows, sheet.lines, names, *places[:2], strict=True):

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from rllib_parse.corpora.downloads import fetch_corpus
+from rllib_parse.corpora.regions import unmarked
 from rllib_parse.corpora.sheets import numbers_in, read_sheet, stimulus_sheet
 from rllib_parse.families.agenda.options import GPT2, NO_MODEL
 from rllib_parse.reading.base.protocol import Reader
 from rllib_parse.reading.opening import open_reader
+from rllib_parse.reading.rows import read_items
 from rllib_parse.reading.studies.regression import SPILLING, Words, regress
 from rllib_parse.reading.studies.surprisal import Trigrams
-from rllib_parse.reading.table import read_items
 from rllib_parse.utils import tables
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import StrPath, json_text, output_folder, write_output
@@ -36,6 +37,7 @@ def reading_times(
     language_model: str | None = None,
     out: StrPath | None = None,
     encoding: str | None = None,
+    region_mark: str | None = None,
 ) -> dict[str, Any]:
     """The `fit` and the `slopes`. `stimuli` is a file for `read`, with its sentences in `column`.
 
@@ -44,7 +46,7 @@ def reading_times(
     """
     out = out and output_folder(out)
     sheet = stimulus_sheet(stimuli, [column] if column else (), encoding)
-    texts = dict(enumerate((row[sheet.chosen[0]] for row in sheet.rows), 1))
+    texts = dict(enumerate(unmarked([row[sheet.chosen[0]] for row in sheet.rows], region_mark), 1))
     found = _joined_times(sheet.rows, texts, times, measure, encoding)
     items = [
         {_plain(name): one for name, one in row.items()}.get("item", row[sheet.chosen[0]])

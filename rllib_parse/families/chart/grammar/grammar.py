@@ -1,8 +1,9 @@
 """Context-free grammars, induced from trees or read from NLTK's text format."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -34,6 +35,12 @@ class AnyGrammar:
     """What a model is built over where each episode has a grammar of its own, in its observations."""
 
 
+def production_of(node: Tree) -> Production:
+    return node.label, tuple(
+        Symbol(True, c) if isinstance(c, str) else Symbol(False, c.label) for c in node.children
+    )
+
+
 def closure(relation: np.ndarray) -> np.ndarray:
     """The transitive closure of a reflexive relation [categories, symbols], given and returned as 0 and 1."""
     bits = np.packbits(relation > 0, axis=1, bitorder="little")
@@ -50,6 +57,7 @@ class Grammar:
     words: tuple[str, ...]
     rules: tuple[Rule, ...]
     start: int
+    weights: tuple[float, ...] = ()  # By rule, if it is probabilistic. Only `read` uses them.
 
     @classmethod
     def from_productions(cls, productions: Iterable[Production], start: str) -> "Grammar":
@@ -68,18 +76,16 @@ class Grammar:
         )
 
     @classmethod
+    def from_weights(cls, weights: Mapping[Production, float], start: str) -> "Grammar":
+        """Each category's are scaled to sum to 1."""
+        grammar, given = cls.from_productions(weights, start), np.array(list(weights.values()), float)
+        owners = [rule.lhs for rule in grammar.rules]
+        return replace(grammar, weights=tuple((given / np.bincount(owners, given)[owners]).tolist()))
+
+    @classmethod
     def induce(cls, trees: Sequence[Tree], open_vocabulary: bool = False) -> "Grammar":
         """The rules are sorted, so that their order says nothing about the trees that they came from."""
-        productions = {
-            (
-                node.label,
-                tuple(
-                    Symbol(True, c) if isinstance(c, str) else Symbol(False, c.label) for c in node.children
-                ),
-            )
-            for tree in trees
-            for node in tree.subtrees()
-        }
+        productions = {production_of(node) for tree in trees for node in tree.subtrees()}
         if open_vocabulary:
             forgotten, entries = open_lexicon(trees)
             productions = {
@@ -93,11 +99,14 @@ class Grammar:
 
     @classmethod
     def from_text(cls, text: str, name: str = "the grammar") -> "Grammar":
-        productions, start = read_notation(text, name)
-        defined = {lhs for lhs, _ in productions}
+        rules, start = read_notation(text, name)
+        weights: dict[Production, float] = defaultdict(float)
+        for production, weight in rules:
+            weights[production] += weight or 0
+        defined = {lhs for lhs, _ in weights}
         if start not in defined:
             raise InputError(f"{name}: the start symbol {start} has no rule")
-        grammar = cls.from_productions(productions, start)
+        grammar = (cls.from_weights if any(weights.values()) else cls.from_productions)(weights, start)
         if undefined := sorted(set(grammar.categories) - defined):
             warn(f"{name}: no rule for {textwrap.shorten(', '.join(undefined), 200)}. Words need quotes")
         return grammar
@@ -200,7 +209,7 @@ class Grammar:
         return np.array(symbols, np.int32)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Grammar, (self.categories, self.words, self.rules, self.start)
+        return Grammar, (self.categories, self.words, self.rules, self.start, self.weights)
 
     def __deepcopy__(self, memo: dict) -> "Grammar":
         return self

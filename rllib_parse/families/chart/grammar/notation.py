@@ -1,20 +1,22 @@
-"""Reads a grammar in NLTK's CFG notation, and in the forms of it that people type.
+"""Reads a grammar in NLTK's CFG or PCFG notation, and in the forms of it that people type.
 
 NLTK's own reader refuses a comment after a rule, a category such as PRP$, and a word processor's arrows and
 quotes. It also takes `''` for a word.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from rllib_parse.utils.errors import InputError
 
 _ARROW = r"(?:--?|[\u2013\u2014])>|[\u2192\u27f6]"
-_ENDS = r"(?=[\s|#]|$)"
+_ENDS = r"(?=[\s|#\[]|$)"
 _TOKEN = re.compile(
     rf"""\s*(?:
-        (?P<comment>\#.*) | (?P<arrow>{_ARROW}) | (?P<bar>\|)
+        (?P<comment>\#.*) | (?P<arrow>{_ARROW}) | (?P<bar>\|) | (?P<weight>\[[^\[\]]*\])
         | (?P<word>'[^']*' | "[^"]*" | [\u2018\u2019]\S*?\u2019{_ENDS}
             | [\u201c\u201d\u201e]\S*?[\u201c\u201d]{_ENDS})
         | (?P<category>(?:(?!{_ARROW})[^\s'"|\#()\[\]\\\u2018\u2019\u201c\u201d\u201e\x00-\x1f\x7f-\x9f])+
@@ -23,6 +25,7 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE,
 )
+ROUNDING = 0.01 + 1e-9  # As in NLTK, so that three rules may have 0.33 each.
 EMPTY = ("''", '""', "\u2018\u2019", "\u201c\u201d", "ε")
 
 
@@ -40,9 +43,9 @@ class _Token(NamedTuple):
     line: int
 
 
-def read_notation(text: str, name: str) -> tuple[list[Production], str]:
-    """The rules in their order, and the start symbol: that of `%start`, or else the first rule's."""
-    productions: list[Production] = []
+def read_notation(text: str, name: str) -> tuple[list[tuple[Production, float | None]], str]:
+    """The rules in order, with any weights, and the start symbol: that of `%start`, or the first rule's."""
+    productions: list[tuple[Production, float | None]] = []
     start = None
     for tokens in _statements(text, name):
         kinds = [token.kind for token in tokens]
@@ -57,7 +60,21 @@ def read_notation(text: str, name: str) -> tuple[list[Production], str]:
             )
     if not productions:
         raise InputError(f"{name}: not a grammar: it has no rule, such as S -> NP VP")
-    return productions, start or productions[0][0]
+    if any(weight is not None for _, weight in productions):
+        _check_weights(productions, name)
+    return productions, start or productions[0][0][0]
+
+
+def _check_weights(productions: list[tuple[Production, float | None]], name: str) -> None:
+    totals: dict[str, float] = defaultdict(float)
+    for (lhs, rhs), weight in productions:
+        if weight is None:
+            rule = " ".join([lhs, "->", *(repr(one.name) if one.is_word else one.name for one in rhs)])
+            raise InputError(f"{name}: {rule[:60]} has no weight, though other rules have")
+        totals[lhs] += weight
+    for lhs, total in totals.items():
+        if abs(total - 1) > ROUNDING:
+            raise InputError(f"{name}: the weights of {lhs} sum to {total:.6g}, and must sum to 1")
 
 
 def _statements(text: str, name: str) -> list[list[_Token]]:
@@ -70,7 +87,7 @@ def _statements(text: str, name: str) -> list[list[_Token]]:
             _Token(kind, one[kind], number) for one in matches if (kind := one.lastgroup or "") != "comment"
         ]
         if fault := next((token.text for token in tokens if token.kind == "fault"), None):
-            hint = "Rules have no probabilities" if fault.startswith("[") else "A word needs a pair of quotes"
+            hint = "A weight is like [0.5]" if fault.startswith("[") else "A word needs a pair of quotes"
             raise InputError(f"{name}, line {number}: cannot read {fault[:40]!r}. {hint}")
         kept = [token for token in tokens if token.kind != "continued"]
         if kept and statements and (goes_on or kept[0].kind == "bar"):
@@ -81,17 +98,28 @@ def _statements(text: str, name: str) -> list[list[_Token]]:
     return statements
 
 
-def _alternatives(lhs: str, tokens: list[_Token], name: str) -> Iterator[Production]:
+def _alternatives(lhs: str, tokens: list[_Token], name: str) -> Iterator[tuple[Production, float | None]]:
     """`tokens` begin with the arrow."""
     marks = [place for place, token in enumerate(tokens) if token.kind in ("arrow", "bar")]
     for mark, stop in zip(marks, [*marks[1:], len(tokens)], strict=True):
-        own = tokens[mark + 1 : stop]
+        own, where = tokens[mark + 1 : stop], f"{name}, line {tokens[mark].line}"
+        weight = _weight(own.pop().text, where) if own and own[-1].kind == "weight" else None
+        if early := next((token.text for token in own if token.kind == "weight"), None):
+            raise InputError(
+                f"{where}: cannot read {early[:40]!r}. A weight ends its rule, and a bar begins the next"
+            )
         if not own or any(token.text in EMPTY for token in own):
             raise InputError(
-                f"{name}, line {tokens[mark].line}: {lhs} has an empty rule, which a left-corner chart "
+                f"{where}: {lhs} has an empty rule, which a left-corner chart "
                 f"cannot predict. Rewrite the rules that use {lhs} with and without it"
             )
-        yield (
-            lhs,
-            tuple(Symbol(kind == "word", text[1:-1] if kind == "word" else text) for kind, text, _ in own),
-        )
+        rhs = tuple(Symbol(kind == "word", text[1:-1] if kind == "word" else text) for kind, text, _ in own)
+        yield (lhs, rhs), weight
+
+
+def _weight(text: str, where: str) -> float:
+    above, _, below = text[1:-1].replace(",", ".").partition("/")
+    with suppress(ValueError, ZeroDivisionError):
+        if 0 <= (weight := float(above) / float(below or 1)) <= 1:
+            return weight
+    raise InputError(f"{where}: cannot read {text[:40]!r}. A weight is from 0 to 1, like [0.5] or [1/3]")

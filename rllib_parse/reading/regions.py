@@ -1,0 +1,30 @@
+"""From the rows of words to those of regions."""
+
+from itertools import groupby
+from typing import Any
+
+from rllib_parse.reading.rows import FLAGS
+
+STATES = ("open_constituents", "entropy", "prefix_probability")  # A region has its last word's.
+
+
+def by_region(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """`rows` are one item's. Costs are summed, and a measure that any word lacks stays empty."""
+    return [_joined(list(own)) for _, own in groupby(rows, lambda row: row["region"])]
+
+
+def _joined(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    def joined(name: str, values: list[Any]) -> Any:
+        if name in ("region", "position"):
+            return values[0]
+        if name == "word":
+            return " ".join(values)
+        if name == "note":
+            return "; ".join(dict.fromkeys(filter(None, values)))
+        if name in STATES:
+            return values[-1]
+        if None in values:
+            return None
+        return max(values) if name in (*FLAGS, "reach") else round(sum(values), 4)
+
+    return {name: joined(name, [row[name] for row in rows]) for name in rows[0]}

@@ -1,0 +1,118 @@
+"""Has a reader read texts, and gives a row of measures for each word."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rllib_parse.corpora.stimuli import Stimulus, sentences_of
+from rllib_parse.corpora.tokens import words_of
+from rllib_parse.reading.base.protocol import Reader
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.progress import tracked
+
+FLAGS = ("unknown", "gave_up")
+LM_SURPRISAL = "lm_surprisal"
+
+
+class ItemReading(NamedTuple):
+    rows: list[dict[str, Any]]  # By word.
+    sentences: list[tuple[Stimulus, Any]]  # Of the last sample, if there were several.
+
+
+def read_items(
+    reader: Reader, texts: Sequence[str], samples: int = 0, seed: int = 0, has_surprisal: bool = True
+) -> list[ItemReading]:
+    """With `samples`, every measure is the mean of that many stochastic readings.
+
+    With `has_surprisal`, the rows have that of the reader's own language model.
+    """
+    if samples < 0 or seed < 0:
+        raise InputError("the number of samples and the seed must not be negative")
+    if samples and not reader.is_stochastic:
+        raise InputError("the least-effort policy always reads the same way: leave out --samples")
+    words = [words_of(text, reader.vocabulary.word_numbers) for text in texts]
+    items = [sentences_of(own, reader.vocabulary) for own in words]
+    sentences = dict.fromkeys(tuple(one.tokens) for item in items for one in item)
+    obstacles = {tokens: obstacle(reader, tokens) for tokens in sentences}
+    distinct = [tokens for tokens in sentences if not obstacles[tokens]]
+    seeds = [[seed, sample] for sample in range(samples)] or [None]  # type: ignore[list-item]
+    totals: list[Any] = [0] * len(items)
+    for own_seed in tracked(seeds, "Reading"):
+        readings = dict(zip(distinct, reader.read_all(distinct, own_seed), strict=True))
+        done = [
+            [(one, readings[key]) for one in item if (key := tuple(one.tokens)) in readings] for item in items
+        ]
+        totals = [
+            totals[item] + _measures(reader, words[item], done[item])
+            for item in tracked(range(len(items)), "Measuring")
+        ]
+    found = [
+        ItemReading(_rows(reader, text, item, total / len(seeds), obstacles), own)
+        for text, item, total, own in zip(words, items, totals, done, strict=True)
+    ]
+    if has_surprisal and reader.language_model:
+        add_surprisal([one.rows for one in found], reader.language_model)
+    return found
+
+
+def add_surprisal(items: list[list[dict[str, Any]]], name: str) -> None:
+    """Gives each item's rows that of a causal language model."""
+    from rllib_parse.families.agenda.language_model import language_model
+
+    surprisals = language_model(name).surprisals
+    for rows in tracked(list(filter(None, items)), "Running the language model"):
+        for row, bits in zip(rows, surprisals([row["word"] for row in rows]), strict=True):
+            row[LM_SURPRISAL] = round(bits, 4)
+            row.update({last: row.pop(last) for last in (*FLAGS, "note") if last in row})
+
+
+def obstacle(reader: Reader, tokens: Sequence[str]) -> str | None:
+    """The limit that a sentence is past, if any."""
+    try:
+        reader.check_limits(tokens)
+    except InputError as limit:
+        return str(limit)
+    return None
+
+
+def _measures(reader: Reader, words: list[str], sentences: list[tuple[Stimulus, Any]]) -> np.ndarray:
+    """[words, the reader's columns and `gave_up`]."""
+    found, lacking = reader.measures(len(words), sentences), np.full(len(words), np.nan)
+    return np.stack([found.get(name, lacking) for name in (*reader.columns, "gave_up")], 1)
+
+
+def _rows(
+    reader: Reader,
+    words: list[str],
+    sentences: list[Stimulus],
+    measures: np.ndarray,
+    obstacles: dict[tuple[str, ...], str | None],
+) -> list[dict[str, Any]]:
+    grammar, names = reader.vocabulary, reader.columns
+    rows: list[dict[str, Any]] = []
+    for position, (word, values) in enumerate(zip(words, measures.tolist(), strict=True), 1):
+        *numbers, gave_up = map(_rounded, (*names, "gave_up"), values)
+        note = reader.give_up_note if gave_up else ""
+        own = dict(zip(names, numbers, strict=True))
+        rows.append(
+            {"position": position, "word": word, **own, "unknown": 0, "gave_up": gave_up, "note": note}
+        )
+    for sentence in sentences:
+        limit = obstacles[tuple(sentence.tokens)]
+        for token, owner in zip(*sentence, strict=True):
+            if token not in grammar.word_numbers:
+                rows[owner]["unknown"] = 1
+                if not grammar.is_open:
+                    rows[owner]["note"] = f"the grammar lacks {token!r}"
+            if limit:
+                rows[owner] |= dict.fromkeys(names) | {"gave_up": 1, "note": f"not read: {limit}"}
+    return rows
+
+
+def _rounded(name: str, value: float) -> float | None:
+    if math.isnan(value):
+        return None
+    value = float(f"{value:.6g}") if name.endswith("probability") else round(value, 4)
+    return int(value) if value.is_integer() else value

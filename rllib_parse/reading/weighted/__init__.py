@@ -1,0 +1,1 @@
+"""Surprisal and entropy under a probabilistic grammar."""

@@ -1,0 +1,110 @@
+import math
+import pickle
+from collections import defaultdict
+from itertools import product
+
+import nltk
+import numpy as np
+import pytest
+
+import rllib_parse
+from rllib_parse import Grammar, InputError
+from rllib_parse.reading.weighted.prefixes import PrefixParser
+from tests.paths import ROOT
+
+HORSE, RACED = ROOT / "examples/horse.pcfg", "The horse raced past the barn fell."
+GRAMMARS = {
+    "left recursion": "S -> S 'a' [0.1] | A 'b' [0.3] | 'a' [0.6]\nA -> S [0.1] | 'b' [0.5] | 'a' [0.4]",
+    "unary cycles": "S -> A [0.3] | 'a' B [0.7]\nA -> S [0.2] | A [0.1] | B [.7]\nB -> 'a' [.4] | 'b' [.6]",
+    "ambiguity": "S -> S S [0.01] | 'a' S 'b' [0.01] | 'a' [0.68] | 'a' 'b' 'b' [0.3] | 'b' [0.0]",
+}
+
+
+def derivations(text):
+    """By sentence, the sums of p and of p log p over its derivations, down to negligible ones."""
+    grammar, done = nltk.PCFG.fromstring(text), defaultdict(lambda: np.zeros(2))
+    forms = {(grammar.start(),): np.array([1.0, 0.0])}
+    while forms:
+        rewritten = defaultdict(lambda: np.zeros(2))
+        for form, (p, p_log_p) in forms.items():
+            at = next((at for at, one in enumerate(form) if not isinstance(one, str)), None)
+            if at is None:
+                done[form] += p, p_log_p
+            for rule in () if at is None else grammar.productions(form[at]):
+                if p * (q := rule.prob()) > 1e-13:
+                    rewritten[*form[:at], *rule.rhs(), *form[at + 1 :]] += (
+                        p * q,
+                        q * (p_log_p + p * math.log2(q)),
+                    )
+        forms = rewritten
+    return done
+
+
+@pytest.mark.parametrize("name", GRAMMARS)
+def test_prefix_probability_and_entropy_are_those_of_brute_force(name):
+    parser, sentences = PrefixParser(Grammar.from_text(GRAMMARS[name])), derivations(GRAMMARS[name])
+    possible = 0
+    for words in product("ab", repeat=3):
+        for size, (log, entropy) in enumerate(zip(*parser.measure(words), strict=True)):
+            p, p_log_p = sum(
+                (sums for own, sums in sentences.items() if own[:size] == words[:size]), np.zeros(2)
+            )
+            expected = (math.log2(p), math.log2(p) - p_log_p / p) if p else (np.nan, np.nan)
+            assert (log, entropy) == pytest.approx(expected, abs=1e-4, nan_ok=True)
+            possible += p > 0
+    assert 12 < possible <= 32
+
+
+def test_a_long_sentence_does_not_underflow():
+    parser = PrefixParser(Grammar.from_text("S -> 'a' S [0.000001] | 'b' [0.999999]"))
+    logs, entropies = parser.measure(["a"] * 100)
+    assert logs[-1] == pytest.approx(100 * math.log2(1e-6)) and entropies == pytest.approx(
+        entropies[0], abs=1e-8
+    )
+
+
+def test_the_table_has_hales_garden_path_beside_the_steps():
+    rows, plain = (rllib_parse.read([RACED], grammar=HORSE.with_suffix(end)) for end in (".pcfg", ".cfg"))
+    assert [row["steps"] for row in rows] == [row["steps"] for row in plain]
+    assert [row["surprisal"] for row in rows[:2]] == [0, 1] and rows[1]["prefix_probability"] == 0.5
+    assert rows[2]["prefix_probability"] == pytest.approx(0.5 * (0.95 * 0.5 + 0.05 * 0.2))
+    assert rows[-1]["surprisal"] == max(row["surprisal"] for row in rows) > 5
+    assert rows[1]["entropy_reduction"] == pytest.approx(rows[0]["entropy"] - rows[1]["entropy"], abs=2e-4)
+    grammar = pickle.loads(pickle.dumps(Grammar.from_file(HORSE)))
+    quick = rllib_parse.read([RACED[:15], "The barn barn fell. The"], grammar=grammar, only="surprisal")
+    assert quick[2].items() - rows[2].items() == {("sentence", RACED[:15])} and "steps" not in quick[0]
+    assert [(row["surprisal"], row["gave_up"]) for row in quick[4:]] == [(1, 0), (None, 1), (None, 0), (0, 0)]
+    assert quick[5]["prefix_probability"] == 0 and "no sentence" in quick[5]["note"]
+
+
+def test_a_treebank_gives_relative_frequencies_in_any_language(tmp_path, cli):
+    trees = (
+        "(S (NP-SBJ-1 (N 犬)) (V 走る))\n" * 3 + "(S (NP (N 猫)) (NP (-NONE- *)) (V 寝る))\n(FRAG (N 猫))\n"
+    )
+    (tmp_path / "trees.txt").write_text(trees, encoding="utf-16")
+    rows = rllib_parse.read(["犬 寝る"], grammar=tmp_path / "trees.txt")
+    assert [row["prefix_probability"] for row in rows] == pytest.approx([3 / 5, 4 / 5 * 3 / 5 * 1 / 4])
+    assert rows[-1]["entropy"] == 0
+    assert "is a treebank" in cli("view", tmp_path / "trees.txt", "犬", "--out", tmp_path / "page.html").err
+
+
+def test_weights_as_people_type_them():
+    clean = Grammar.from_text("S -> 'a' [0.5] | B [0.5]\nB -> 'b' [1.0]")
+    assert clean == Grammar.from_text("S -> \u2018a\u2019[1/2] | B[ ,25 ] # one\n | B [2.5e-1]\nB -> 'b' [1]")
+    assert Grammar.from_text("S -> 'a' [.33] | 'b' [.33] | 'c' [.33]").weights == pytest.approx([1 / 3] * 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("S -> A [1]\nA -> A A [0.6] | 'a' [0.4]", "does not end: the trees of A"),
+        ("S -> S S [0.5] | 'a' [0.5]", "does not end: the trees of S"),
+        ("S -> 'a' [0.9] | T [0.1]\nT -> 'a' T [1]", "does not end: the trees of T"),
+        ("S -> 'a' [0.9] | T [0.1]", "does not end: T has no rule"),
+        ("S -> 'a'", "needs a grammar with weights"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*no rule for")
+def test_a_clear_error(text, cause):
+    with pytest.raises(InputError, match=cause):
+        rllib_parse.read(["a"], grammar=Grammar.from_text(text), only="surprisal")
