@@ -46,6 +46,10 @@ def _heading(task: str) -> str:
     return "EVALB F1" if "heights" in task else task.rpartition(", ")[2].capitalize()
 
 
+def _reading(result: Result) -> str | None:
+    return next((task["options"] or {}).get("reading") for task in result["tasks"].values())
+
+
 def _agent_row(result: Result, figures: dict[str, Any]) -> dict[str, str]:
     """The file is read as it is stored, so its options may name one that has been removed."""
     options = [task["options"] or {} for task in result["tasks"].values()]
@@ -73,7 +77,7 @@ def table(results: list[Result]) -> str:
             for label, own in task["baselines"].items():
                 row = baselines.setdefault(label, {"Agent": label})
                 row[_heading(name)] = _cell(own, figures["objective"], is_agent=False)
-    if figures["objective"] == "regret":  # Its regret is zero by definition.
+    if figures["objective"] in ("regret", "efficiency"):  # It is perfect by definition.
         del baselines["oracle"]
     return tables.markdown([*agents, *baselines.values()])
 
@@ -83,7 +87,15 @@ def page() -> str:
     text = PAGE.read_text(encoding="utf-8")
     for track in TRACKS:
         results = listed_results(track)
-        body = f"\n{table(results)}\n" if results else "\nNo result is listed yet.\n\n"
+        body = f"\n{table(results)}\n"
+        if readings := TRACKS[track].choices.get("reading"):
+            by_reading = {own: [one for one in results if _reading(one) == own] for own in readings}
+            body = (
+                "".join(
+                    f"\nWith `--reading {own}`:\n\n{table(rows)}" for own, rows in by_reading.items() if rows
+                )
+                + "\n"
+            )
         text = re.sub(
             rf"(?s)(?<=<!-- {track} -->\n).*?(?=<!-- end -->)", lambda _, body=body: body, text, count=1
         )

@@ -47,6 +47,12 @@ def _replay_bytes(corpus: str, height: int) -> float:
 
 
 def soak(corpus: str) -> Iterator[Row]:
+    dqn = {"corpus": corpus, "height": 5, "replay_capacity": REPLAY_STEPS}
+    yield _soaked("DQN", minutes=SOAK_MINUTES, **dqn)
+    yield _soaked("best on generated grammars", config="best", track="grammars", steps=1_000_000)
+
+
+def _soaked(name: str, **options: Any) -> Row:
     samples = []
 
     def watch(result: dict[str, Any]) -> None:
@@ -55,22 +61,15 @@ def soak(corpus: str) -> Iterator[Row]:
             samples.append((result["seconds"], sum(one.memory_info().rss for one in processes) / 1e6))
 
     with tempfile.TemporaryDirectory() as out:
-        rllib_parse.train(
-            corpus=corpus,
-            height=5,
-            minutes=SOAK_MINUTES,
-            replay_capacity=REPLAY_STEPS,
-            out=out,
-            watcher=watch,
-        )
+        rllib_parse.train(out=out, watcher=watch, **options)
     quarters = [float(np.median(part)) for part in np.array_split([size for _, size in samples], 4)]
     note = (
         f"from minute {samples[0][0] / 60:.0f}, by quarter: {', '.join(f'{size:,.0f}' for size in quarters)}"
     )
-    yield Row(
-        f"Memory of DQN and Ray after {SOAK_MINUTES} minutes",
+    return Row(
+        f"Memory of {name} and Ray, at the end",
         quarters[-1],
-        "once replay is full",
+        "in the first quarter",
         quarters[0],
         "MB",
         "flat",

@@ -19,7 +19,7 @@ from rllib_parse.families.chart import baselines
 from rllib_parse.families.chart.levels.tiers import TIERS
 from rllib_parse.utils import tables
 
-SENTENCES = 100  # The first of each test split. All 500 of `wide` take many minutes.
+SENTENCES = 100  # The first of each test split.
 
 
 def row(run: str, task: dict[str, Any], filters: list[str], **rules: str) -> dict[str, str]:
@@ -42,9 +42,8 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     agent = sys.argv[1] if sys.argv[1:] else "universal"
     tiers = [
-        {"Tier": tier, "Reading": reading}
-        | row(agent, {"tier": tier}, list(baselines.FILTERS), split="test", reading=reading)
-        for reading, tier in [*product(["free"], TIERS), ("self-paced", "easy"), ("self-paced", "long")]
+        {"Tier": tier, "Reading": reading} | row(agent, {"tier": tier}, [], split="test", reading=reading)
+        for reading, tier in product(("free", "self-paced"), TIERS)
     ]
     print(tables.markdown(tiers), flush=True)
     treebanks = [

@@ -46,11 +46,18 @@ def test_the_manual_shows_only_names_at_the_root():
     assert imported and {*imported, *used} <= set(rllib_parse.__all__)
 
 
-def test_the_readmes_table_is_the_leaderboards():
-    for agent in ("best", "best-rewards"):
-        tasks = pooled_figures(read_result(ROOT / f"results/paper-{agent}.json"))["by_task"]
-        cells = ["{regret:.2f} ({low:.2f} to {high:.2f})".format_map(tasks[name]) for name in sorted(tasks)]
-        assert len(cells) == 5 and " | ".join(cells) in (ROOT / "README.md").read_text()
+@pytest.mark.parametrize(
+    ("row", "digits"), [("paper-best", 2), ("paper-best-rewards", 2), ("grammars-best", 3)]
+)
+def test_the_readmes_tables_are_the_leaderboards(row, digits):
+    figures = pooled_figures(read_result(ROOT / f"results/{row}.json"))
+    cells = [
+        "{} ({} to {})".format(
+            *(f"{task[name]:.{digits}f}" for name in (figures["objective"], "low", "high"))
+        )
+        for _, task in sorted(figures["by_task"].items())
+    ]
+    assert len(cells) >= 3 and " | ".join(cells) in (ROOT / "README.md").read_text()
 
 
 def test_the_tutorial_runs_on_a_small_budget(ray_session, cli, tmp_path, monkeypatch):

@@ -147,8 +147,8 @@ def test_a_sweep_searches_inside_algo_options(tmp_path):
         )
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["appo:APPO", pytest.param("impala:IMPALA", marks=pytest.mark.thorough)])
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["appo:APPO", "impala:IMPALA"])
 def test_rllibs_asynchronous_algorithms_learn(name, tmp_path):
     options = {"hidden_size": 16, "lr": 0.01, "gamma": 0.5, "steps": 6000, "validations": 0}
     results = rllib_parse.train(algo=f"ray.rllib.algorithms.{name}", out=tmp_path, **options)

@@ -86,7 +86,7 @@ def test_read_trains_its_reader_on_the_chosen_device(cli, tmp_path, monkeypatch)
     )
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @no_gpu
 def test_a_benchmark_with_a_learner_runs_where_ray_counts_a_gpu(fresh_python, tmp_path):
     code = """
