@@ -8,7 +8,7 @@ from rllib_parse.core.packed import Packed
 from rllib_parse.families.chart.grammar.grammar import AnyGrammar, Grammar
 from rllib_parse.families.chart.kernels.merits import CHOICE, FEATURES
 from rllib_parse.families.chart.models.options import ChartModelOptions
-from rllib_parse.families.chart.shortlists import shortlists
+from rllib_parse.families.chart.models.shortlists import shortlists
 from rllib_parse.models.interface import Batch, Model, Scores
 from rllib_parse.models.memory import Memory
 from rllib_parse.models.transfer import Arrays, Preparing

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from rllib_parse import InputError
-from rllib_parse.families.chart import baselines, shortlists
+from rllib_parse.families.chart import baselines
 from rllib_parse.families.chart.kernels.merits import CHOICE
+from rllib_parse.families.chart.models import shortlists
 from rllib_parse.families.chart.packed import PackedChartEnv
 
 SLOTS, KEPT = np.arange(4), (shortlists.ODDS, shortlists.PROSPECTS, shortlists.SHORTLISTS)
