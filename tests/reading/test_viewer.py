@@ -53,7 +53,9 @@ def test_the_keyboard_steps_through_an_episode(browser, tmp_path):
 
 def test_a_users_words_stay_text(browser, reader_run, tmp_path):
     word = "x</script><b>y"
-    browser.get(rllib_parse.view(reader_run, f"The {word} fell.", tmp_path / "page.html").as_uri())
+    browser.get(
+        rllib_parse.view(reader_run, f"The {word} fell.", tmp_path / "page.html", region_mark="none").as_uri()
+    )
     ActionChains(browser).send_keys(Keys.END).perform()
     assert (
         word in texts(browser, ".word")
