@@ -53,6 +53,7 @@ def test_every_command_takes_it_and_so_do_remote_workers(cli, ray_session, tmp_p
     assert "'height' does not apply to the tagging" in cli("stats", "--env", TAGGING, "--height", 5).err
 
 
+@pytest.mark.thorough
 def test_a_sweep_ranks_by_the_familys_own_measure_and_direction(cli, ray_session, tmp_path):
     plan = f"env: {KEYWORDS}\nalgo: a2c\nsteps: 8192\nlr: {{grid: [1e-9, 0.05]}}\n"
     (tmp_path / "plan.yaml").write_text(plan + "sweep: {stages: 1, final_seeds: 1, concurrent: 1}")

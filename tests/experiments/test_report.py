@@ -11,7 +11,7 @@ from rllib_parse.training.runs.logs import read_rows
 from rllib_parse.utils import tables
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_part_of_the_papers_experiment_runs_resumes_and_reports(ray_session, tmp_path, cli):
     part = [
         "reproduce",

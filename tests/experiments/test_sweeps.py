@@ -182,7 +182,7 @@ def test_a_sweep_takes_an_outside_encoder_to_remote_workers(ray_session, tmp_pat
     assert (row["status"], row["steps"], last["remote_runners"]) == ("complete", 1024, 1)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_population_based_training_replaces_a_poor_trial(ray_session, tmp_path):
     text = "algo: ppo\nhidden_size: 8\nsteps: 8192\nlr: {grid: [1e-7, 1e-2]}\ngamma: {uniform: [0.4, 0.6]}\n"
     text += "sweep: {scheduler: pbt, stages: 4, final_seeds: 0}"

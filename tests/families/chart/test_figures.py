@@ -20,7 +20,9 @@ REFERENCE = {
 
 
 @pytest.mark.filterwarnings("ignore::rllib_parse.InputWarning")
-@pytest.mark.parametrize("height", [4, 5, 6, 7, pytest.param(8, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize(
+    "height", [4, 5, 6, *(pytest.param(high, marks=pytest.mark.thorough) for high in (7, 8))]
+)
 def test_open_gives_the_reference_figures(open_corpus, height, monkeypatch):
     monkeypatch.setattr(baselines, "FILTERS", {})  # They take a minute, and have their own tests.
     figures = rllib_parse.stats(open_corpus, height=height)

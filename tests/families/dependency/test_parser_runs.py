@@ -125,6 +125,7 @@ def test_a_run_resumes_and_starts_another_on_a_new_corpus(parser_run, tmp_path):
     torch.testing.assert_close(*vectors)
 
 
+@pytest.mark.thorough
 def test_the_slides_table_is_one_sweep(ray_session, tmp_path):
     plan = yaml.safe_load((ROOT / "tune_configs/learning-to-search.yaml").read_text())
     assert np.prod([len(plan[name]["grid"]) for name in ("roll_in", "roll_out", "reference")]) == 18

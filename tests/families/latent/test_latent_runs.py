@@ -98,6 +98,7 @@ def test_restarts_begin_again_and_resume_and_settling_fixes_the_parser(tmp_path)
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_it_learns_with_a_worker_and_overlap(first_words, tmp_path):
     found = rllib_parse.train(out=tmp_path / "run", env_runners=1, overlap=True, **first_words)
     assert found["accuracy"] > 80 and np.isfinite(found["return"])

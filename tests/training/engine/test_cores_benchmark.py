@@ -1,9 +1,12 @@
 """The scaling benchmark is seldom run, and mostly on other machines, so this keeps it working."""
 
+import pytest
+
 from benchmarks import cores
 from rllib_parse.training.engine.learner import ArrayLearner
 
 
+@pytest.mark.thorough
 def test_every_layout_takes_as_many_updates(ray_session, monkeypatch):
     descend, descents = ArrayLearner.descend, []
     monkeypatch.setattr(ArrayLearner, "descend", lambda *given: descents.append(descend(*given)))

@@ -70,10 +70,13 @@ def test_presets_are_listed_with_a_summary_and_are_flat(cli):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("results/*.json")), ids=lambda path: path.stem)
 def test_a_leaderboard_rows_command_trains_the_agent_of_that_row(path):
-    result = read_result(path)
+    result, chosen = (
+        read_result(path),
+        {"paper": ["height"], "sparse": ["height"], "grammars": ["tier", "reading"]},
+    )
     for stored in filter(None, (task["options"] for task in result["tasks"].values())):
         track = result["track"]["name"]
-        flags = {"track": track} | ({"height": stored["height"]} if track in ("paper", "sparse") else {})
+        flags = {"track": track} | {name: stored[name] for name in chosen.get(track, ())}
         theirs = dict(train_options(migrations.options(stored)))
         ours = dict(train_options(given_options(result["label"], flags)))
         assert {name for name in ours if ours[name] != theirs[name]} <= {"checkpoint_seconds", "validations"}
