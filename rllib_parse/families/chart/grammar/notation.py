@@ -1,7 +1,7 @@
 """Reads a grammar in NLTK's CFG or PCFG notation, and in the forms of it that people type.
 
 NLTK's own reader refuses a comment after a rule, a category such as PRP$, and a word processor's arrows and
-quotes. It also takes `''` for a word.
+quotes. It also takes `''` for a word, and cannot read all that NLTK prints.
 """
 
 import re
@@ -25,8 +25,22 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE,
 )
+# What stands alone before an arrow is a category, even if it is spelt like notation: the Penn tags '' and #,
+# ADVP|PRT, or a name that NLTK made in binarising, such as NP|<JJ-NN>.
+_DEFINED = re.compile(
+    rf"""^[ \t]*(
+        (?:''|\#(?=[ \t]+->[ \t]+['"]\#)|\#(?=\^<)|(?:(?!{_ARROW})[^\s'"|\#()\[\]<\x00-\x1f\x7f-\x9f])+)
+        (?:\|[\w$-]+)* (?:[|^]?<[^\s\x00-\x1f\x7f-\x9f]*>)?
+    )[ \t]+(?:{_ARROW})""",
+    re.VERBOSE | re.MULTILINE,
+)
+_NAME = re.compile(r"\s*(\S+)")
+_START = re.compile(
+    r"\s*(?:%\s*start\s+(\S+)|Grammar with \d+ productions \(start state = (\S+)\))\s*(?:#.*)?"
+)
 ROUNDING = 0.01 + 1e-9  # As in NLTK, so that three rules may have 0.33 each.
 EMPTY = ("''", '""', "\u2018\u2019", "\u201c\u201d", "ε")
+PENN_QUOTE = ("category", "''")
 
 
 class Symbol(NamedTuple):
@@ -44,13 +58,13 @@ class _Token(NamedTuple):
 
 
 def read_notation(text: str, name: str) -> tuple[list[tuple[Production, float | None]], str]:
-    """The rules in order, with any weights, and the start symbol: that of `%start`, or the first rule's."""
+    """The rules in order, with any weights, and the start symbol: one that is named, or the first rule's."""
     productions: list[tuple[Production, float | None]] = []
     start = None
     for tokens in _statements(text, name):
         kinds = [token.kind for token in tokens]
-        if tokens[0].text == "%start" and kinds == ["category"] * 2:
-            start = tokens[1].text
+        if kinds == ["start"]:
+            start = tokens[0].text
         elif kinds[:2] == ["category", "arrow"] and kinds.count("arrow") == 1:
             productions += _alternatives(tokens[0].text, tokens[1:], name)
         else:
@@ -80,15 +94,11 @@ def _check_weights(productions: list[tuple[Production, float | None]], name: str
 def _statements(text: str, name: str) -> list[list[_Token]]:
     """A rule goes on after a backslash, or on a line that starts with a bar."""
     statements: list[list[_Token]] = []
-    goes_on = False
+    goes_on, categories = False, set(_DEFINED.findall(text))
     for number, line in enumerate(text.split("\n"), 1):
-        matches = _TOKEN.finditer(line.rstrip())
-        tokens = [
-            _Token(kind, one[kind], number) for one in matches if (kind := one.lastgroup or "") != "comment"
-        ]
+        tokens = list(_tokens(line.rstrip(), number, categories))
         if fault := next((token.text for token in tokens if token.kind == "fault"), None):
-            hint = "A weight is like [0.5]" if fault.startswith("[") else "A word needs a pair of quotes"
-            raise InputError(f"{name}, line {number}: cannot read {fault[:40]!r}. {hint}")
+            raise InputError(f"{name}, line {number}: cannot read {fault[:40]!r}. {_hint(line, fault)}")
         kept = [token for token in tokens if token.kind != "continued"]
         if kept and statements and (goes_on or kept[0].kind == "bar"):
             statements[-1] += kept
@@ -96,6 +106,29 @@ def _statements(text: str, name: str) -> list[list[_Token]]:
             statements.append(kept)
         goes_on = len(kept) < len(tokens)
     return statements
+
+
+def _tokens(line: str, number: int, categories: set[str]) -> Iterator[_Token]:
+    """A line's tokens, less its comment. `categories` are read whole, wherever spaces set them apart."""
+    if start := _START.fullmatch(line):
+        yield _Token("start", start[1] or start[2], number)
+        return
+    place, kind = 0, None
+    while (word := _NAME.match(line, place)) and (token := _TOKEN.match(line, place)):
+        # Even where # is a tag, it begins a comment after a weight, and on a line that is not its own rule.
+        is_comment = word[1] == "#" and (kind == "weight" or not (kind or _DEFINED.match(line)))
+        if word[1] in categories and not is_comment:
+            kind, text, place = "category", word[1], word.end()
+        else:
+            kind, text, place = str(token.lastgroup), token[0].lstrip(), token.end()
+        if kind != "comment":
+            yield _Token(kind, text, number)
+
+
+def _hint(line: str, fault: str) -> str:
+    if line.lstrip().startswith("[") and re.search(_ARROW, line):
+        return "This is a Python list. Write each rule on a line of its own, as print(grammar) does"
+    return "A weight is like [0.5]" if fault.startswith("[") else "A word needs a pair of quotes"
 
 
 def _alternatives(lhs: str, tokens: list[_Token], name: str) -> Iterator[tuple[Production, float | None]]:
@@ -108,7 +141,7 @@ def _alternatives(lhs: str, tokens: list[_Token], name: str) -> Iterator[tuple[P
             raise InputError(
                 f"{where}: cannot read {early[:40]!r}. A weight ends its rule, and a bar begins the next"
             )
-        if not own or any(token.text in EMPTY for token in own):
+        if not own or any(token.text in EMPTY and (token.kind, token.text) != PENN_QUOTE for token in own):
             raise InputError(
                 f"{where}: {lhs} has an empty rule, which a left-corner chart "
                 f"cannot predict. Rewrite the rules that use {lhs} with and without it"

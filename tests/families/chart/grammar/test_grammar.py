@@ -1,3 +1,4 @@
+import nltk
 import pytest
 
 from rllib_parse import Grammar, InputError, InputWarning
@@ -20,6 +21,7 @@ from tests.families.chart.grammars import started, take
         ("S -> 'a' [0.5", "line 1: .* A weight is like"),
         ("S -> 'a", "line 1: .* a pair of quotes"),
         ("", "not a grammar"),
+        ("[S -> 'a' [0.5], S -> 'b' [0.5]]", "a Python list"),
         ("%start X\nS -> 'a'", "start symbol X has no rule"),
     ],
 )
@@ -36,6 +38,8 @@ CLEAN = "S -> NP VP\nNP -> 'the' 'horse' | \"it's\"\nVP -> '#'"
     [
         CLEAN.replace("VP\n", "VP  # the 'main' rule\n"),
         CLEAN.replace(" -> ", "->"),
+        "% start S\n" + CLEAN,
+        "# -> means 'rewrites as'\n#S -> 'a'\n" + CLEAN + "\n%start  S # the root",
         CLEAN.replace("->", "→"),
         CLEAN.replace("->", "-->"),
         CLEAN.replace("'the'", "\u2018the\u2019").replace('"it\'s"', "\u201cit's\u201d"),
@@ -51,6 +55,33 @@ def test_a_grammar_is_read_as_people_type_it(typed):
 def test_treebank_tags_and_bar_levels_are_categories():
     grammar = Grammar.from_text("S -> PRP$ N' -LRB- .\nPRP$ -> 'a'\nN' -> 'b'\n-LRB- -> '('\n. -> '.'")
     assert set(grammar.categories) == {"S", "PRP$", "N'", "-LRB-", "."}
+
+
+@pytest.mark.parametrize(
+    "binarising", [None, {}, {"factor": "left"}, {"horzMarkov": 1, "vertMarkov": 1}], ids=str
+)
+@pytest.mark.parametrize("is_weighted", [True, False])
+def test_a_grammar_is_read_as_nltk_prints_it(binarising, is_weighted):
+    tree = nltk.Tree.fromstring(
+        "(S (`` ``) (NP (# #) (CD 5) (-LRB- -LRB-) (PRP$ its) (-RRB- -RRB-)) (, ,) ('' '')"
+        " (VP (VBZ 's) (ADVP|PRT up) (QP (CD 6) (# #))) (. .))"
+    )
+    if binarising is not None:
+        tree.chomsky_normal_form(**binarising)
+    start, productions = nltk.Nonterminal("S"), tree.productions()[::-1]
+    theirs = nltk.induce_pcfg(start, productions) if is_weighted else nltk.CFG(start, productions)
+    ours = Grammar.from_text(str(theirs))
+    assert ours.names[ours.start] == "S"
+    assert {tuple(ours.names[symbol] for symbol in (lhs, *rhs)) for lhs, rhs in ours.rules} == {
+        tuple(map(str, (rule.lhs(), *rule.rhs()))) for rule in theirs.productions()
+    }
+    assert not is_weighted or ours.weights == pytest.approx([rule.prob() for rule in theirs.productions()])
+
+
+def test_a_bar_still_parts_categories_in_angle_brackets_and_a_hash_still_begins_comments():
+    assert len(Grammar.from_text("<S> -> <A>|<B>\n<A> -> 'a'\n<B> -> 'b'").rules) == 4
+    grammar = Grammar.from_text("# money\nS -> # N [1] # a price\n# -> '#' [1]\nN -> '5' [1]")
+    assert set(grammar.categories) == {"S", "#", "N"} and len(grammar.rules) == 3
 
 
 def test_an_unquoted_word_is_pointed_out():
