@@ -11,12 +11,14 @@ from pathlib import Path
 
 import rllib_parse
 from benchmarks.common import Row, median_seconds
+from rllib_parse.families.agenda.language_model import model_folder
+from rllib_parse.families.agenda.options import GPT2
 
 PAIRS = Path(__file__).parents[1] / "examples/garden-paths.csv"
 # As minicons does it: in one batch, with no correction.
 SURPRISAL_ALONE = """
 import sys, torch, transformers
-name = "openai-community/gpt2"
+name = sys.argv[2]
 tokenizer = transformers.AutoTokenizer.from_pretrained(name, local_files_only=True, pad_token="<|endoftext|>")
 model = transformers.AutoModelForCausalLM.from_pretrained(name, local_files_only=True)
 texts = [tokenizer.bos_token + line.strip() for line in open(sys.argv[1])]
@@ -35,7 +37,7 @@ def standard(_: str) -> Iterator[Row]:
         (path := Path(folder, "sentences.txt")).write_text("\n".join(sentences))
         command = [Path(sys.executable).with_name("rllib-parse"), "read", path]
         alone, first, later = median_seconds(
-            partial(run, [sys.executable, "-c", SURPRISAL_ALONE, path]),
+            partial(run, [sys.executable, "-c", SURPRISAL_ALONE, path, model_folder(GPT2)]),
             lambda: run(command, env=os.environ | {"RLLIB_PARSE_CACHE": tempfile.mkdtemp(dir=folder)}),
             partial(run, command),
             repeats=3,

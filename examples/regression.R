@@ -21,7 +21,9 @@ effort$is_last <- effort$position == ave(effort$position, effort$item, effort$co
 
 data <- merge(times, effort, by = c("item", "condition", "position"))
 stopifnot("every reading time must match exactly one word" = nrow(data) == nrow(times))
-data <- subset(data, !is_last & gave_up == 0 & rt > 100 & rt < 3000 & complete.cases(data[c(usual, ours)]))
+# The searcher's beam does not share the budget of its steps, so its measures hold where that ran out.
+of_beam <- measure %in% c("belief_update", "syntactic_surprisal")
+data <- subset(data, !is_last & (of_beam | gave_up == 0) & rt > 100 & rt < 3000 & complete.cases(data[c(usual, ours)]))
 stopifnot("the model needs at least two items and two participants" =
   length(unique(data$item)) > 1 && length(unique(data$participant)) > 1)
 

@@ -1,6 +1,7 @@
 """The manual's links, commands and scripts."""
 
 import contextlib
+import json
 import re
 import shlex
 import sys
@@ -73,7 +74,12 @@ def test_the_tutorial_runs_on_a_small_budget(ray_session, cli, tmp_path, monkeyp
         line = line.replace("open", "sample").replace("50000", "512").replace("I like it", "the horse fell")
         done = cli(*shlex.split(line)[1:])
         assert done.status == 0, done.err
-    assert "A run of sum beats one of planner" in done.out
+    # After 512 steps, the new encoder is far behind a baseline that searches.
+    [task] = json.loads((tmp_path / "compare/compare.json").read_text())["against"]["planner"].values()
+    results = json.loads((tmp_path / "runs/sum/results.json").read_text())
+    assert task["a"]["mean"] == pytest.approx(results["regret"])
+    assert task["b"]["mean"] == pytest.approx(results["baselines"]["planner"]["regret"])
+    assert "planner is better. A run of sum beats one of planner with probability 0.00" in done.out
 
 
 def test_ten_lines_log_through_rllibs_callbacks(ray_session, monkeypatch):

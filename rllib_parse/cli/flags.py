@@ -20,7 +20,8 @@ Column = Annotated[list[str] | None, typer.Option(help="The column of sentences.
 Encoding = Annotated[str | None, typer.Option(help=ENCODING_HELP)]
 Level = Annotated[int | None, typer.Option(help="Play the grammar of this level of the run's tier.")]
 RegionMark = Annotated[
-    str | None, typer.Option(help="What parts regions, where that is unclear: |, / or none.")
+    str | None,
+    typer.Option(help="What parts regions, where that is unclear: a sign such as /, space, or none."),
 ]
 Track = Annotated[str | None, typer.Option(help=FamilyOptions.model_fields["track"].description)]
 Device = Annotated[

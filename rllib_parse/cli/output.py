@@ -4,11 +4,13 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Any
 
 from rllib_parse.core.registry import family_named
 from rllib_parse.utils.errors import escaped
 from rllib_parse.utils.files import json_text
+from rllib_parse.utils.outputs import is_same_file
 
 
 def print_json(value: object) -> None:
@@ -21,8 +23,19 @@ def print_text(text: str) -> None:
 
 def print_document(text: str) -> None:
     """A terminal gets it made safe, and a file or a pipe gets it exactly, as UTF-8."""
-    sys.stdout.write(escaped(text)) if sys.stdout.isatty() else sys.stdout.buffer.write(text.encode())
+    if sys.stdout.isatty():
+        sys.stdout.write(escaped(text))
+    elif hasattr(sys.stdout, "buffer"):
+        sys.stdout.buffer.write(text.encode())
+    else:  # A notebook's output, or a program's own stream, takes only text.
+        sys.stdout.write(text)
     sys.stdout.flush()
+
+
+def print_written(text: str, *outputs: Path | None) -> None:
+    """Says what was written: on standard error, if one of the `outputs` is standard output itself."""
+    is_taken = any(path and is_same_file(path, "/dev/stdout") for path in outputs)
+    print(escaped(text), file=sys.stderr if is_taken else sys.stdout)
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -6,7 +6,8 @@ import typer
 from rllib_parse.cli.flags import Column, Encoding, Groups, Json, Level, RegionMark, fields_of
 from rllib_parse.cli.output import print_document, print_json, print_text, stdout_to_stderr
 from rllib_parse.core.family import Family
-from rllib_parse.utils.files import json_text, output_file, write_output
+from rllib_parse.utils.files import json_text
+from rllib_parse.utils.outputs import output_file, write_output
 from rllib_parse.utils.tables import write_table
 
 
@@ -44,11 +45,12 @@ def parse(
     Example: rllib-parse parse --run runs/first "the horse fell"
     """
     from rllib_parse.corpora.sheets import TABLES
+    from rllib_parse.evaluation.input_files import input_files
     from rllib_parse.evaluation.sentences import as_table
     from rllib_parse.evaluation.sentences import parse as parse_all
 
     if out:
-        output_file(out, file, grammar)
+        out = output_file(out, input_files(file, run=run, grammar=grammar), is_table=not as_json)
     with stdout_to_stderr():
         rows = parse_all(
             sentences or (),
@@ -63,9 +65,9 @@ def parse(
             **options,
         )
     if out and not as_json and out.suffix.lower() in (*TABLES, ".xlsx"):
-        write_table(output_file(out), as_table(rows))
+        write_table(out, as_table(rows))
     elif out:
-        write_output(out, json_text(rows) if as_json else rows.text, file, grammar)
+        write_output(out, json_text(rows) if as_json else rows.text)
     elif as_json:
         print_json(rows)
     elif rows.is_format:

@@ -1,22 +1,35 @@
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+from pydantic.fields import FieldInfo
 
 import rllib_parse
 from rllib_parse.cli.flags import Column, Encoding, Groups, RegionMark, fields_of
-from rllib_parse.cli.output import print_document, print_text, stdout_to_stderr
+from rllib_parse.cli.output import print_document, print_written
 from rllib_parse.core.family import Family
 from rllib_parse.core.registry import built_in_families
 from rllib_parse.utils import tables
 
 FLAGS = {"unknown": "Unknown words", "gave_up": "Given up on"}
-LIMITS = ("word_budget", "max_sentence", "order")
+# The defaults belong to the reader, and so differ from those of a new run.
+LIMITS = {
+    "word_budget": "The steps or expansions that a word may take. The standard reader has 2000, and a "
+    "grammar 100.",
+    "max_sentence": "Leave a sentence with more tokens unread. The standard reader and a grammar have 500.",
+    "order": "The searcher's order. The standard reader has best-first.",
+}
 
 
 def flag_groups(family: Family) -> Groups:
-    fields = fields_of(*(one.episode_options for one in built_in_families()), family.episode_options)
-    return {"The search (by default, as the run's own)": {name: fields[name] for name in LIMITS}}
+    fields = fields_of(*(owner.episode_options for owner in built_in_families()), family.episode_options)
+    limits = {
+        name: FieldInfo(annotation=fields[name].annotation, default=None, description=description)
+        for name, description in LIMITS.items()
+    }
+    return {"The search (by default, as the run's own)": limits}
 
 
 def read(
@@ -34,6 +47,9 @@ def read(
     ] = None,
     by: Annotated[Literal["word", "region"], typer.Option(help="What each row is.")] = "word",
     region_mark: RegionMark = None,
+    single_words: Annotated[
+        bool, typer.Option("--single-words", help="Each item is one word, to be read with no context.")
+    ] = False,
     nodes: Annotated[
         bool, typer.Option("--nodes", help="Add tags and node counts from the finished tree.")
     ] = False,
@@ -55,8 +71,8 @@ def read(
     """
     options |= {"columns": column or (), "samples": samples, "seed": seed, "encoding": encoding}
     options |= {"language_model": language_model, "only": only, "by": by, "region_mark": region_mark}
-    options |= {"nodes": nodes, "trees": trees, "trees_at": trees_at}
-    with stdout_to_stderr():
+    options |= {"nodes": nodes, "trees": trees, "trees_at": trees_at, "single_words": single_words}
+    with redirect_stdout(sys.stderr):
         rows = rllib_parse.read(stimuli, run=run, grammar=grammar, out=out, **options)
     if not out:
         print_document(tables.csv_text(rows))
@@ -66,4 +82,4 @@ def read(
         for flag, title in FLAGS.items()
         if flag in rows[0]
     )
-    print_text(f"Wrote {len(rows):,} rows to {out}.{''.join(counts)}")
+    print_written(f"Wrote {len(rows):,} rows to {out}.{''.join(counts)}", out, trees)

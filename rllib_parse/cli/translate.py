@@ -1,3 +1,4 @@
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +10,8 @@ import rllib_parse
 from rllib_parse.cli.flags import Encoding, Json
 from rllib_parse.cli.output import print_json, print_text, stdout_to_stderr
 from rllib_parse.utils.errors import InputError
-from rllib_parse.utils.files import decoded, json_text, output_file, write_output
+from rllib_parse.utils.files import decoded, json_text
+from rllib_parse.utils.outputs import output_file, write_output
 
 
 def translate(
@@ -26,8 +28,10 @@ def translate(
 
     Example: rllib-parse translate --run runs/german "ein mann, der einen hut trägt, singt."
     """
+    from rllib_parse.evaluation.input_files import input_files
+
     if out:
-        output_file(out, file)
+        output_file(out, input_files(file, run=run))
     if not (sentences or file):
         if out or as_json:
             raise InputError("--out and --json need sentences, or a --file of them")
@@ -40,7 +44,7 @@ def translate(
         rows = rllib_parse.translate(sentences or (), run=run, file=file, encoding=encoding)
     if out:
         lines = (" ".join(filter(None, (event["said"] for event in row["events"]))) + "\n" for row in rows)
-        write_output(out, json_text(rows) if as_json else "".join(lines), file)
+        write_output(out, json_text(rows) if as_json else "".join(lines))
     elif as_json:
         print_json(rows)
     else:
@@ -50,6 +54,9 @@ def translate(
 
 def _arriving_words(encoding: str | None) -> Iterator[str]:
     """Each word as soon as a space or a newline ends it, and each newline."""
+    if not hasattr(sys.stdin, "buffer"):  # A program has put text in its place.
+        yield from (word for line in sys.stdin for word in re.findall(r"\S+|\n", line))
+        return
     word = b""
     for byte in iter(lambda: sys.stdin.buffer.read(1), b""):
         if not byte.isspace():

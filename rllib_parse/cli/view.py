@@ -1,3 +1,5 @@
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -5,7 +7,7 @@ import typer
 
 import rllib_parse
 from rllib_parse.cli.flags import Encoding, Level, RegionMark
-from rllib_parse.cli.output import print_text, stdout_to_stderr
+from rllib_parse.cli.output import print_written
 from rllib_parse.cli.read import flag_groups as flag_groups
 
 
@@ -25,8 +27,8 @@ def view(
 
     Example: rllib-parse view runs/reader "The old horse fell." --out horse.html
     """
-    with stdout_to_stderr():
+    with redirect_stdout(sys.stderr):
         rllib_parse.view(
             run, sentence, out, encoding, grammar=grammar, level=level, region_mark=region_mark, **options
         )
-    print_text(f"Open {out} in a browser, and use the arrow keys.")
+    print_written(f"Open {out} in a browser, and use the arrow keys.", out)

@@ -10,6 +10,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
+import safetensors
+
 from rllib_parse.core.family import Family
 from rllib_parse.core.family_options import refuse_foreign
 from rllib_parse.core.protocol import Example, Sentence
@@ -136,11 +138,15 @@ def task_from_text(text: str) -> BaseTask:
 
 
 def read_task(path: Path) -> BaseTask:
+    weights = None
+    if (apart := path.with_name(TASK_WEIGHTS)).exists():
+        with reading(apart) as weights:
+            safetensors.deserialize(weights)  # Damage shows now, and not at their first use.
     with reading(path) as data:
         text = data.decode()
-        if (apart := path.with_name(TASK_WEIGHTS)).exists():
+        if weights:
             stored = json.loads(text)
-            stored["grammar"]["weights"] = base64.b64encode(apart.read_bytes()).decode()
+            stored["grammar"]["weights"] = base64.b64encode(weights).decode()
             text = json.dumps(stored)
         return task_from_text(text)
 

@@ -34,6 +34,11 @@ def catalogue() -> dict[str, Source]:
     return {name: Source(**fields) for name, fields in json.loads(text).items()}
 
 
+def corpus_roots() -> list[Path]:
+    """The folders in which named corpora are looked for, in order."""
+    return [Path(root) for root in (os.environ.get(DATA_VARIABLE), cache_folder() / "corpora") if root]
+
+
 def fetch_corpus(name: str) -> Path:
     """The folder of a named corpus: under RLLIB_PARSE_DATA, else in the cache, filled if need be."""
     source = catalogue()[name]
@@ -83,10 +88,7 @@ def download(url: str, checksum: str, target: Path) -> None:
 
 def glove() -> tuple[Path, str]:
     """Stanford's archive of GloVe 6B, and the member to read."""
-    places = [
-        Path(root, "glove") for root in (os.environ.get(DATA_VARIABLE), cache_folder() / "corpora") if root
-    ]
-    archives = [place / "glove.6B.zip" for place in places]
+    archives = [root / "glove" / "glove.6B.zip" for root in corpus_roots()]
     archive = next((archive for archive in archives if archive.is_file()), archives[-1])
     if not archive.is_file():
         print(f"Downloading GloVe 6B (862 MB) to {archive}\n  Licence: PDDL 1.0", file=sys.stderr)

@@ -3,11 +3,13 @@
 import csv
 import json
 import math
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from rllib_parse.corpora.texts import check_not_a_script, listed
 from rllib_parse.corpora.workbooks import Line, Uncomputed, workbook_rows
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import OTHER_WORKBOOKS, WORKBOOKS, StrPath, read_text
@@ -57,6 +59,8 @@ def read_sheet(path: StrPath, columns: Sequence[str] = (), encoding: str | None 
             raise _perhaps_a_title(path, header[0])
         above = [(number, [text]) for number, text in top if number < header[0]]
         return _table(path, [*above, *_text_rows(path, texts, header[0], delimiter)], columns, header)
+    if not is_table:
+        check_not_a_script(path, top)
     if is_table or _is_grid(top) or not top:
         raise _no_header(path, [split[:2] for split in splits[:20]], columns)
     lines = {number: text.strip() for number, text in enumerate(texts, 1) if text.strip()}
@@ -66,9 +70,9 @@ def read_sheet(path: StrPath, columns: Sequence[str] = (), encoding: str | None 
 def stimulus_sheet(
     stimuli: StrPath | Iterable[str], columns: str | Sequence[str] = (), encoding: str | None = None
 ) -> Sheet:
-    if isinstance(stimuli, str | Path):
+    if isinstance(stimuli, str | os.PathLike):
         return read_sheet(stimuli, [columns] if isinstance(columns, str) else columns, encoding)
-    rows = [{USUAL_NAMES[0]: text} for text in stimuli]  # type: ignore[union-attr]
+    rows = [{USUAL_NAMES[0]: text} for text in listed(stimuli)]
     if not rows:
         raise InputError("give at least one sentence")
     return Sheet(rows, list(range(1, len(rows) + 1)), [USUAL_NAMES[0]])

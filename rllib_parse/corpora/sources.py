@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from rllib_parse.core.splits import Split
@@ -41,25 +42,31 @@ def named_split(file: Path, entry: str) -> Split | None:
     return next((SPLIT_NAMES[name] for name in reversed(names) if name in SPLIT_NAMES), None)
 
 
-def _treebank_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+def files_under(folder: Path) -> Iterator[Path]:
+    """The files at any depth, but for hidden ones. Each folder is visited once, however it is linked."""
+
     def unreadable(error: OSError) -> None:
         raise InputError(f"{error.filename}: cannot be read: {error.strerror}")
 
-    found, others, visited = [], Counter[str](), set()
+    visited = set()
     for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
         if (real := os.path.realpath(parent)) in visited:
             folders.clear()
             continue
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in names:
-            if name.startswith(".") or _PAPERWORK.match(name):
-                continue
-            suffix = Path(name.lower().removesuffix(".gz")).suffix
-            if suffix in suffixes:
-                found.append(Path(parent, name))
-            else:
-                others[suffix or "no suffix"] += 1
+        yield from (Path(parent, name) for name in names if not name.startswith("."))
+
+
+def suffix_of(path: Path) -> str:
+    """The suffix in lower case, or that before a `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _treebank_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    files = [path for path in files_under(folder) if not _PAPERWORK.match(path.name)]
+    found = [path for path in files if suffix_of(path) in suffixes]
+    others = Counter(suffix or "no suffix" for suffix in map(suffix_of, files) if suffix not in suffixes)
     listing = ", ".join(f"{count} with {suffix}" for suffix, count in sorted(others.items()))
     if not found:
         raise InputError(f"{folder}: no treebank files ({' '.join(suffixes)}); found {listing or 'no files'}")

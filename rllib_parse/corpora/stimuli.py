@@ -4,12 +4,14 @@ from collections.abc import Container, Mapping
 from typing import NamedTuple, Protocol
 
 from rllib_parse.core.protocol import Sentence
+from rllib_parse.corpora.sentence_ends import ends_sentence, is_abbreviated
 from rllib_parse.corpora.tokens import (
     as_known,
     is_punctuation,
-    is_stray,
     pieces_of,
+    split_at_marks,
     straightened,
+    stray_parts,
     words_of,
 )
 
@@ -32,17 +34,34 @@ class _WithoutStrays:
         self.words = words
 
     def __contains__(self, token: object) -> bool:
-        return token in self.words and not is_stray(str(token), self.words)
+        return token in self.words and not stray_parts(str(token), self.words)
+
+
+def closed_words(grammar: Vocabulary | None) -> Container[str]:
+    """The words of a closed vocabulary, in which a sign is no markup."""
+    return () if grammar is None or grammar.is_open else grammar.word_numbers
 
 
 def sentences_of(words: list[str], grammar: Vocabulary) -> list[Stimulus]:
     """A grammar with no punctuation is shown none. A capital that it does not know is lowered."""
     known = _WithoutStrays(grammar.word_numbers) if grammar.is_open else grammar.word_numbers
     keeps_signs = grammar.is_open and "." in known
+    pieces = [
+        (place, tokens)
+        for place, word in enumerate(words)
+        for part in split_at_marks(word, known)
+        for tokens in pieces_of(part, known)
+        if tokens
+    ]
     sentences = [Stimulus([], [])]
-    pieces = ((place, *piece) for place, word in enumerate(words) for piece in pieces_of(word, known))
-    for place, tokens, ends_sentence in pieces:
-        sentence = sentences[-1]
+    typed: list[str] = []  # The sentence's tokens so far, with all its capitals and punctuation.
+    for number, (place, tokens) in enumerate(pieces, 1):
+        sentence, following = sentences[-1], pieces[number][1] if number < len(pieces) else []
+        typed += tokens
+        if tokens[1:] and is_abbreviated(typed, following, known):
+            typed[-2:] = [abbreviation := "".join(tokens[-2:])]
+            if grammar.is_open:
+                tokens = [*tokens[:-2], abbreviation]
         for token in tokens:
             if is_punctuation(token) and token not in known and not keeps_signs:
                 continue
@@ -51,8 +70,9 @@ def sentences_of(words: list[str], grammar: Vocabulary) -> list[Stimulus]:
             lowered = as_known(token.lower(), known) if may_lower and token not in known else None
             sentence.tokens.append(lowered or token)
             sentence.owners.append(place)
-        if ends_sentence:
+        if ends_sentence(typed, following):
             sentences.append(Stimulus([], []))
+            typed = []
     return [sentence for sentence in sentences if sentence.tokens]
 
 

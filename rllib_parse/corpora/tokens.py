@@ -1,6 +1,6 @@
 """From English words as a participant sees them to a treebank's tokens.
 
-Each word is judged alone, so that nothing about it can depend on a later one.
+Each word is judged alone. sentence_ends.py has what needs the next word.
 """
 
 import re
@@ -20,6 +20,20 @@ _DASH = "--+|[\u2013\u2014]"
 _DASH_BESIDE_SIGN = re.compile(
     rf"((?<=[{re.escape(_CLOSERS)}\u2019\u201d])(?:{_DASH})|(?:{_DASH})(?=[{re.escape(_OPENERS)}\u2018\u201c]))"
 )
+ADDRESS = r"\w+://\S*|www\.\S+|[\w.+-]+@[\w.-]+"
+_CLOSER, _OPENER = f"[{re.escape(_CLOSERS)}\u2019\u201d]", "[(\\[{$£€\u2018\u201c\u201e]"
+_INNER_MARKS = re.compile(
+    rf"""
+    # A match with no group stays as it is: an address, 1,000, 6:45, U.S.'s, it's and well-known.
+    {ADDRESS} | (?<=\d)[,:](?=\d) | (?<=\w)(?:\.?['\u2019]|-)(?=\w)
+    | (?<=[^\W\d]{{2}})(?P<slash>/)(?=[^\W\d]{{2}})
+    | (?<=[a-z])(?P<stop>\.)(?=[A-Z][a-z]|[AI]$) | (?<=\w)\.(?=\w)
+    | (?<=\w)(?=\W)(?P<closers>{_CLOSER}*?)(?P<hyphen>-?)
+        (?P<openers>['\u2019](?=s\b)|(?<=-)["']|{_OPENER}*)(?=\w)
+    """,
+    re.VERBOSE,
+)
+_SECOND_CLITIC = re.compile(r"(?<=['\u2019][tdm])(?=['\u2019]ve\b)|(?<=['\u2019]ll)(?=['\u2019]ve\b)")
 
 
 def straightened(word: str) -> str:
@@ -29,7 +43,11 @@ def straightened(word: str) -> str:
 def words_of(text: str, vocabulary: Container[str] = ()) -> list[str]:
     """Any white space parts words, but for a non-breaking space inside one that the vocabulary has."""
     pieces = re.split(r"\s+", text, flags=re.ASCII)
-    return [word for piece in pieces for word in ([piece] if piece in vocabulary else piece.split())]
+    return [
+        word
+        for piece in pieces
+        for word in ([piece] if piece.strip() and piece in vocabulary else piece.split())
+    ]
 
 
 def is_punctuation(token: str) -> bool:
@@ -42,32 +60,50 @@ def as_known(token: str, vocabulary: Container[str]) -> str | None:
     return next((one for one in spellings if one in vocabulary), None)
 
 
-def is_stray(token: str, vocabulary: Container[str]) -> bool:
-    """Whether a treebank's token is a word that was left joined to its punctuation, such as `week.`"""
-    bare = token.lstrip('"([').rstrip('.,;:!?")]')
-    is_joined = bare != token and not is_punctuation(token) and not _ABBREVIATION.fullmatch(token)
-    return is_joined and (bare in vocabulary or bare.lower() in vocabulary)
+def stray_parts(token: str, vocabulary: Container[str]) -> list[str]:
+    """The known tokens of one that a treebank left unsplit, such as `week.` or `it's`. Others have none."""
+    plain = straightened(token)
+    if is_punctuation(plain) or _ABBREVIATION.fullmatch(plain):
+        return []
+    bare = plain.lstrip('"([').rstrip('.,;:!?")]')
+    clitic = _CLITIC.fullmatch(bare)
+    parts = clitic.groups() if clitic else [bare] if bare != plain else []
+    spellings = [part if part in vocabulary else part.lower() for part in parts]
+    return spellings if all(part in vocabulary for part in spellings) else []
 
 
-def tokens_of(word: str, vocabulary: Container[str]) -> tuple[list[str], bool]:
-    """The word's tokens, and whether it ends a sentence. What the vocabulary has stays whole."""
-    pieces = pieces_of(word, vocabulary)
-    return [token for tokens, _ in pieces for token in tokens], pieces[-1][1]
+def split_at_marks(word: str, vocabulary: Container[str] = ()) -> list[str]:
+    """The words in one that lacks a space beside its punctuation, such as `waited…(for` or `yes,no`."""
+
+    def spaced(marks: re.Match[str]) -> str:
+        if marks["slash"] or marks["stop"]:
+            return " / " if marks["slash"] else ". "
+        return marks[0] if marks["closers"] is None else " ".join(marks.group("closers", "hyphen", "openers"))
+
+    spellings = (word, straightened(word).lstrip(_OPENERS).rstrip(_CLOSERS))
+    if any(spelling in vocabulary or spelling.lower() in vocabulary for spelling in spellings):
+        return [word]
+    return _SECOND_CLITIC.sub(" ", _INNER_MARKS.sub(spaced, word)).split()
 
 
-def pieces_of(word: str, vocabulary: Container[str]) -> list[tuple[list[str], bool]]:
+def tokens_of(word: str, vocabulary: Container[str]) -> list[str]:
+    """The word's tokens. What the vocabulary has stays whole."""
+    return [token for tokens in pieces_of(word, vocabulary) for token in tokens]
+
+
+def pieces_of(word: str, vocabulary: Container[str]) -> list[list[str]]:
     """As `tokens_of`, for each side of a dash, since a sentence ends inside `slept.--The`."""
     pieces = [] if word in vocabulary else list(filter(None, _DASH_BESIDE_SIGN.split(word)))
-    return [_piece(one, vocabulary) for one in pieces or [word]]
+    return [_piece(piece, vocabulary) for piece in pieces or [word]]
 
 
-def _piece(word: str, vocabulary: Container[str]) -> tuple[list[str], bool]:
+def _piece(word: str, vocabulary: Container[str]) -> list[str]:
     if word in vocabulary:
-        return [word], word in (".", "!", "?")
+        return [word]
     word = word.translate({key: None for key, plain in STRAIGHT.items() if plain is None})
     plain = straightened(word)
     if plain in vocabulary:
-        return [plain], False
+        return [plain]
     rest = plain.lstrip(_OPENERS)
     before, core = plain[: len(plain) - len(rest)], rest.rstrip(_CLOSERS)
     after = rest[len(core) :]
@@ -81,6 +117,5 @@ def _piece(word: str, vocabulary: Container[str]) -> tuple[list[str], bool]:
     ):
         clitic = None if part in vocabulary or part.lower() in vocabulary else _CLITIC.fullmatch(part)
         tokens += clitic.groups() if clitic else [part]
-    closers = re.findall(r"\.{2,}|.", after)
-    ends_sentence = bool({".", "!", "?"} & set(closers)) and closers[-1] not in ",;:"
-    return [as_known(one, vocabulary) or BRACKETS.get(one, one) for one in tokens + closers], ends_sentence
+    tokens += re.findall(r"\.{2,}|.", after)
+    return [as_known(token, vocabulary) or BRACKETS.get(token, token) for token in tokens]

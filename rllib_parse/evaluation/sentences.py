@@ -9,9 +9,10 @@ from rllib_parse.core.parses import Item, ParseRequest, Parses
 from rllib_parse.core.protocol import Sentence
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.task import Symbols
-from rllib_parse.corpora.regions import mark_of, regions_of
+from rllib_parse.corpora.regions import unmarked
 from rllib_parse.corpora.sheets import kept_apart, stimulus_sheet
 from rllib_parse.corpora.stimuli import Vocabulary, tokens_by_sentence
+from rllib_parse.corpora.texts import listed
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import StrPath
 
@@ -40,7 +41,7 @@ def parse(
     """
     if run is None and (grammar is None or level is not None):
         raise InputError("give either a run (--run) or a grammar (--grammar). --level needs a run")
-    items: list[Item] = [(one, {}) for one in ([sentences] if isinstance(sentences, str) else sentences)]
+    items: list[Item] = [(sentence, {}) for sentence in listed(sentences, allow_tokens=True)]
     if not (items or file) and level is None:
         raise InputError("give at least one sentence, or a --file of them")
     if columns and not file:
@@ -103,16 +104,7 @@ def items_of(request: ParseRequest) -> list[Item]:
 
 def split_items(request: ParseRequest, grammar: Vocabulary) -> list[Item]:
     """The tokens of each sentence of `items_of`, with its item's fields. The marks of regions are none."""
-    items, known = items_of(request), () if grammar.is_open else grammar.word_numbers
-    # A small grammar may have a slash or a bar among its words.
-    texts = [
-        " ".join(word for word in text.split() if word not in known)
-        for text, _ in items
-        if isinstance(text, str)
-    ]
-    mark = mark_of(texts, request.region_mark)
-    items = [
-        (" ".join(regions_of(text, mark)) if isinstance(text, str) else text, fields)
-        for text, fields in items
-    ]
+    items = items_of(request)
+    texts = iter(unmarked([text for text, _ in items if isinstance(text, str)], request.region_mark, grammar))
+    items = [(next(texts) if isinstance(text, str) else text, fields) for text, fields in items]
     return [(own, fields) for text, fields in items for own in tokens_by_sentence(text, grammar)]

@@ -17,7 +17,8 @@ from rllib_parse.evaluation.result_files import Result, metrics_of, played, read
 from rllib_parse.experiments.curves import draw_curves
 from rllib_parse.experiments.runs import INCIDENTAL, find_runs
 from rllib_parse.utils.errors import InputError, warn
-from rllib_parse.utils.files import StrPath, json_text, output_folder, write_text
+from rllib_parse.utils.files import StrPath, json_text, output_folder
+from rllib_parse.utils.outputs import write_output
 
 LEADERBOARD = Path(__file__).with_name("leaderboard")
 
@@ -64,7 +65,7 @@ def compare(
     ):
         results |= {"agreement": found} if (found := family.agreement(*runs)) else {}
     if folder:
-        write_text(folder / "compare.json", json_text(results))
+        write_output(folder / "compare.json", json_text(results))
         agents = {name: first} | {label: one for label, one in zip(names, rivals, strict=True) if one}
         draw_curves(
             {label: _within(one, first) for label, one in agents.items()},

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from rllib_parse.evaluation.result_files import Result
-from rllib_parse.utils.files import atomically
+from rllib_parse.utils.outputs import saving
 
 STEPS, SECONDS, VALUE = range(3)  # The columns of a run's curve.
 
@@ -36,5 +36,5 @@ def draw_curves(agents: Mapping[str, Result], objective: str, path: Path) -> Non
         row[1].set(xlabel="seconds of training")
         if row[1].lines:
             row[1].legend(fontsize="small")
-    with atomically(path) as scratch:
-        figure.savefig(scratch, dpi=100)
+    with saving(path) as buffer:
+        figure.savefig(buffer, format="png", dpi=100)

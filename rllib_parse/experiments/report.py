@@ -10,7 +10,8 @@ from rllib_parse.evaluation.intervals import mean_and_error, mean_over_runs
 from rllib_parse.evaluation.records import digests_of
 from rllib_parse.experiments.runs import Group, find_runs, group_runs, measure_run
 from rllib_parse.utils import tables
-from rllib_parse.utils.files import StrPath, atomically, output_folder, write_text
+from rllib_parse.utils.files import StrPath, output_folder
+from rllib_parse.utils.outputs import saving, write_output
 from rllib_parse.utils.progress import tracked
 
 PHASES = {"training": "Train", "greedy_train": "Greedy train", "test": "Test"}
@@ -41,9 +42,11 @@ def report(runs: StrPath | Iterable[StrPath], out: StrPath = "report") -> list[d
                 table, caption = [_shown(row, names) for row in chosen + baselines], f"{title}: {task_name}"
                 markdown.append(f"## {tables.markdown_text(caption)}\n\n{tables.markdown(table)}")
                 latex.append(tables.latex(table, f"{caption}. {LEGEND}"))
-    write_text(folder / "report.md", "\n".join([*markdown, f"![Steps in each training episode]({FIGURE})\n"]))
-    write_text(folder / "report.tex", "\n".join(latex))
-    write_text(folder / "report.csv", tables.csv_text(rows))
+    write_output(
+        folder / "report.md", "\n".join([*markdown, f"![Steps in each training episode]({FIGURE})\n"])
+    )
+    write_output(folder / "report.tex", "\n".join(latex))
+    write_output(folder / "report.csv", tables.csv_text(rows))
     _draw_steps(groups, folder / FIGURE)
     return rows
 
@@ -135,5 +138,5 @@ def _draw_steps(groups: dict[str, list[Group]], path: Path) -> None:
         axes.set(xlabel="training episode", ylabel="steps in an episode", ylim=(0, None))
         axes.set_title(task_name, parse_math=False)
         axes.legend(fontsize="x-small", loc="upper center", bbox_to_anchor=(0.5, -0.12))
-    with atomically(path) as scratch:
-        figure.savefig(scratch, dpi=120)
+    with saving(path) as buffer:
+        figure.savefig(buffer, format="png", dpi=120)

@@ -57,7 +57,8 @@ def _grammar_reader(
     grammar: Grammar | StrPath, encoding: str | None, counts_steps: bool, options: dict[str, Any]
 ) -> Reader:
     if not isinstance(grammar, Grammar) and is_treebank(grammar, encoding):
-        return WeightedReader(estimated(grammar, encoding), counts_steps=False, **options)
+        pcfg, lexicon = estimated(grammar, encoding)
+        return WeightedReader(pcfg, counts_steps=False, vocabulary=lexicon, **options)
     if (grammar := Grammar.of(grammar, encoding)).weights:
         return WeightedReader(grammar, counts_steps, **options)
     if not counts_steps:

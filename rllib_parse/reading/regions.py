@@ -6,7 +6,8 @@ from typing import Any
 from rllib_parse.reading.rows import FLAGS
 from rllib_parse.reading.structure import FINAL_TAG
 
-STATES = ("open_constituents", "entropy", "prefix_probability")  # A region has its last word's.
+# A region has its last word's.
+STATES = ("open_constituents", "entropy", "prefix_probability", "log_prefix_probability")
 
 
 def by_region(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:

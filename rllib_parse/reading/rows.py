@@ -1,20 +1,26 @@
 """Has a reader read texts, and gives a row of measures for each word."""
 
 import math
+import sys
 from bisect import bisect_right
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from decimal import Context, Decimal
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from rllib_parse.corpora.regions import as_shown
 from rllib_parse.corpora.stimuli import Stimulus, sentences_of
 from rllib_parse.corpora.tokens import words_of
 from rllib_parse.reading.base.protocol import Reader
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.progress import tracked
 
+if TYPE_CHECKING:
+    from rllib_parse.families.agenda.language_model import LanguageModel
+
 FLAGS = ("unknown", "gave_up")
-LM_SURPRISAL = "lm_surprisal"
+LM_SURPRISAL, PREFIX_PROBABILITY = "lm_surprisal", "prefix_probability"
 
 
 class ItemReading(NamedTuple):
@@ -33,6 +39,8 @@ def read_items(
         raise InputError("the number of samples and the seed must not be negative")
     if samples and not reader.is_stochastic:
         raise InputError("the least-effort policy always reads the same way: leave out --samples")
+    if language_model:
+        load_language_model(language_model)  # One that cannot be used is refused before the reading.
     words = [words_of(text, reader.vocabulary.word_numbers) for text in texts]
     items = [sentences_of(own, reader.vocabulary) for own in words]
     sentences = dict.fromkeys(tuple(one.tokens) for item in items for one in item)
@@ -56,7 +64,7 @@ def read_items(
     for one in found if reader.has_beam else ():
         _add_tags(reader, one)
     if language_model:
-        add_surprisal([one.rows for one in found], language_model)
+        add_surprisal([one.rows for one in found], texts, language_model)
     return found
 
 
@@ -70,14 +78,19 @@ def _add_tags(reader: Reader, item: ItemReading) -> None:
             item.rows[owner]["tag"] = "+".join(filter(None, [item.rows[owner]["tag"], tag]))
 
 
-def add_surprisal(items: list[list[dict[str, Any]]], name: str) -> None:
-    """Gives each item's rows that of a causal language model."""
-    from rllib_parse.families.agenda.language_model import language_model
+def load_language_model(name: str) -> "LanguageModel":
+    from rllib_parse.families.agenda.language_model import language_model  # It imports torch, which is slow.
 
-    items = list(filter(None, items))
-    surprisals = language_model(name).surprisals(*([row["word"] for row in rows] for rows in items))
-    for rows, own in zip(items, surprisals, strict=True):
-        for row, bits in zip(rows, own, strict=True):
+    return language_model(name)
+
+
+def add_surprisal(items: list[list[dict[str, Any]]], texts: Sequence[str], name: str) -> None:
+    """Gives each item's rows a causal language model's surprisal, from the item's text."""
+    from rllib_parse.families.agenda.surprisal import surprisals
+
+    shown = [as_shown(text, [row["word"] for row in rows]) for text, rows in zip(texts, items, strict=True)]
+    for rows, item_bits in zip(items, surprisals(load_language_model(name), shown), strict=True):
+        for row, bits in zip(rows, item_bits, strict=True):
             row[LM_SURPRISAL] = round(bits, 4)
             row.update({last: row.pop(last) for last in (*FLAGS, "note") if last in row})
 
@@ -129,8 +142,18 @@ def _rows(
     return rows
 
 
-def _rounded(name: str, value: float) -> float | None:
+def _rounded(name: str, value: float) -> float | Decimal | None:
     if math.isnan(value):
         return None
-    value = float(f"{value:.6g}") if name.endswith("probability") else round(value, 4)
+    if name == PREFIX_PROBABILITY:
+        return probability_of(value, digits=6)
+    value = round(value, 4)
     return int(value) if value.is_integer() else value
+
+
+def probability_of(log2: float, digits: int) -> float | Decimal:
+    """2 to that power, in so many significant digits. It is a `Decimal` if a float is too coarse for it."""
+    if -math.inf < log2 < sys.float_info.min_exp:
+        return Context(prec=digits).power(2, Decimal(log2))
+    probability = float(f"{2**log2:.{digits}g}")
+    return int(probability) if probability.is_integer() else probability

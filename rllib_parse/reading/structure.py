@@ -7,7 +7,7 @@ import numpy as np
 
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.reading.base.protocol import Analysis, Reader
-from rllib_parse.reading.rows import FLAGS, ItemReading
+from rllib_parse.reading.rows import FLAGS, ItemReading, probability_of
 
 NODE_COUNTS = ("top_down", "bottom_up", "left_corner")
 FINAL_TAG = "final_tag"
@@ -55,9 +55,9 @@ def tree_rows(item: ItemReading, analyses: Understood, at_each_word: bool) -> It
         by_word = list(dict(zip(owners, by_token, strict=True)).items())  # Each has its last token's.
         for owner, leading in by_word if at_each_word else by_word[-1:]:
             place = {name: item.rows[owner][name] for name in ("sentence_number", "position", "word")}
-            for rank, (tree, chance) in enumerate(leading, 1):
+            for rank, (tree, bits) in enumerate(leading, 1):
                 yield place | {
                     "rank": rank,
-                    "probability": chance and float(f"{chance:.4g}"),
+                    "probability": None if bits is None else probability_of(bits, digits=4),
                     "tree": str(tree),
                 }

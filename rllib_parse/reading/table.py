@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
-from rllib_parse.corpora.regions import Mark, mark_of, regions_of
+from rllib_parse.corpora.regions import shown_texts
 from rllib_parse.corpora.sheets import Sheet, kept_apart, stimulus_sheet
+from rllib_parse.corpora.stimuli import closed_words
+from rllib_parse.corpora.texts import check_not_word_by_word
 from rllib_parse.corpora.tokens import words_of
+from rllib_parse.evaluation.input_files import input_files
 from rllib_parse.families.agenda.options import GPT2, NO_MODEL
 from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.reading.base.protocol import Reader, signature
@@ -15,7 +18,8 @@ from rllib_parse.reading.rows import LM_SURPRISAL, ItemReading, add_surprisal, c
 from rllib_parse.reading.structure import add_node_counts, tree_rows, understood
 from rllib_parse.utils import tables
 from rllib_parse.utils.errors import InputError, warn
-from rllib_parse.utils.files import StrPath, output_file
+from rllib_parse.utils.files import StrPath
+from rllib_parse.utils.outputs import is_same_file, output_file
 from rllib_parse.utils.progress import tracked
 
 WHICH_COLUMN, BARE_COLUMNS = "column", ("position", "word", LM_SURPRISAL, "note")
@@ -32,7 +36,8 @@ def read(
     language_model: str | None = None,
     only: Literal["surprisal"] | None = None,
     by: Literal["word", "region"] = "word",
-    region_mark: Mark | None = None,
+    region_mark: str | None = None,
+    single_words: bool = False,
     nodes: bool = False,
     trees: StrPath | None = None,
     trees_at: Literal["end", "word"] = "end",
@@ -52,9 +57,13 @@ def read(
         raise InputError(
             "--only surprisal takes a --language-model or a weighted --grammar, and runs no reader"
         )
-    target = output_file(out, stimuli, grammar) if out else None
-    tree_file = output_file(trees, stimuli, grammar) if trees else None
-    if tree_file and target and tree_file.resolve() == target.resolve():
+    target, tree_file = (
+        output_file(path, input_files(stimuli, run=run, grammar=grammar, language_model=language_model), True)
+        if path
+        else None
+        for path in (out, trees)
+    )
+    if target and is_same_file(target, tree_file):
         raise InputError("--trees and --out need a file each")
     if trees_at not in ("end", "word") or (trees_at == "word" and not trees):
         raise InputError("--trees-at takes end or word, and needs --trees")
@@ -62,20 +71,27 @@ def read(
     if seed and not samples:
         warn("--seed has no effect without --samples")
     written = [row[name] for row in sheet.rows for name in sheet.chosen]
-    mark = mark_of(written, region_mark)
-    if by == "region" and not mark:
-        raise InputError("--by region needs stimuli whose regions are marked with | or /")
-    regions = [regions_of(text, mark) for text in written]
-    texts = list(map(" ".join, regions))
+    if not single_words:
+        check_not_word_by_word(written)
 
     reader = (
         None
         if only and not grammar
         else open_reader(run, grammar, encoding=encoding, counts_steps=not only, **options)
     )
-    known = reader.vocabulary.word_numbers if reader else ()
-    if reader and not reader.vocabulary.is_open and mark in known and not region_mark:
-        raise InputError(f"{mark!r} is a word of the grammar, and may also mark regions. Give --region-mark")
+    vocabulary = reader.vocabulary if reader else None
+    known = vocabulary.word_numbers if vocabulary else ()
+    for sign in () if region_mark else "|/":
+        if sign in closed_words(vocabulary) and any(sign in text.split() for text in written):
+            raise InputError(
+                f"{sign!r} is a word of the grammar, and may also mark regions. Give --region-mark"
+            )
+    shown, mark = shown_texts(written, region_mark, vocabulary)
+    if by == "region" and not mark:
+        raise InputError("--by region needs stimuli whose regions are marked with | or /")
+    texts = [item.text for item in shown]
+    if target and by == "word":
+        tables.check_size(target, sum(len(text.split()) for text in texts))
     language_model = language_model or (reader.language_model if reader else GPT2)
     if (nodes or trees) and not (reader and "steps" in reader.columns):
         raise InputError("--nodes and --trees need a reader that builds trees, and here none is run")
@@ -90,8 +106,8 @@ def read(
             if nodes:
                 add_node_counts(one, analyses)
     if mark:
-        for rows, own in zip(items, regions, strict=True):
-            numbers = [number for number, region in enumerate(own, 1) for _ in words_of(region, known)]
+        for rows, (_, regions) in zip(items, shown, strict=True):
+            numbers = [number for number, region in enumerate(regions, 1) for _ in words_of(region, known)]
             rows[:] = [{"region": number} | row for number, row in zip(numbers, rows, strict=True)]
     usual = columns_of(reader) if reader else BARE_COLUMNS
     items, signed = list(map(by_region, items)) if by == "region" else items, signature(reader)
@@ -117,7 +133,7 @@ def _measured(
         ]
         for text in texts
     ]
-    add_surprisal(items, language_model or GPT2)
+    add_surprisal(items, texts, language_model or GPT2)
     return [ItemReading(rows, []) for rows in items]
 
 

@@ -7,11 +7,13 @@ from typing import Any
 from rllib_parse.corpora.regions import unmarked
 from rllib_parse.corpora.stimuli import sentences_of
 from rllib_parse.corpora.tokens import words_of
+from rllib_parse.evaluation.input_files import input_files
 from rllib_parse.reading.opening import open_reader
 from rllib_parse.reading.rows import obstacle, read_items
 from rllib_parse.reading.structure import understood
 from rllib_parse.utils.errors import InputError
-from rllib_parse.utils.files import StrPath, output_file, write_output
+from rllib_parse.utils.files import StrPath
+from rllib_parse.utils.outputs import output_file, write_output
 
 TEMPLATE = Path(__file__).parent / "viewer.html"
 
@@ -29,7 +31,7 @@ def view(
 ) -> Path:
     """`run` may also be a grammar file, for the least-effort policy. `grammar` and `level` are as for
     `parse`, and the keywords are those of `read`."""
-    output_file(out, run, grammar)
+    output_file(out, input_files(run=run, grammar=grammar))
     if not Path(run).is_file():
         reader = open_reader(run, grammar, False, encoding, level, **options)
     elif grammar is None:
@@ -40,7 +42,8 @@ def view(
         sentence = " ".join(reader.task.examples[0].words)
     if "steps" not in reader.columns:
         raise InputError(f"{run} is a treebank, whose grammar is too large to step through")
-    known, [sentence] = reader.vocabulary.word_numbers, unmarked([sentence], region_mark)
+    known = reader.vocabulary.word_numbers
+    [sentence] = unmarked([sentence], region_mark, reader.vocabulary)
     sentences = sentences_of(words := words_of(sentence, known), reader.vocabulary)
     if len(sentences) != 1:
         raise InputError(f"give one sentence to view; found {len(sentences)}")
@@ -58,9 +61,10 @@ def view(
     if reader.has_beam:
         by_word = dict(zip(owners, *understood(reader, item), strict=True))  # Each has its last token's.
         page["analyses"] = {
-            word: [(str(tree), share) for tree, share in own] for word, own in by_word.items()
+            word: [(str(tree), 2**bits) for tree, bits in leading if bits is not None]
+            for word, leading in by_word.items()
         }
     # No word can end the script that holds the episode.
     data = json.dumps(page).replace("<", "\\u003c")
-    write_output(out, TEMPLATE.read_text(encoding="utf-8").replace("EPISODE_JSON", data), run)
+    write_output(out, TEMPLATE.read_text(encoding="utf-8").replace("EPISODE_JSON", data))
     return Path(out)

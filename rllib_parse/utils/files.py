@@ -116,34 +116,18 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
-def output_file(path: StrPath, *inputs: object) -> Path:
-    """The file that a user has named as --out, unless it is one of the `inputs` or cannot be a file."""
-    target = Path(path).expanduser()
-    if any(isinstance(one, str | Path) and Path(one).resolve() == target.resolve() for one in inputs):
-        raise InputError(f"{path} is an input, and would be lost. Give another file as --out")
-    if target.is_dir():
-        raise OutputError(f"{path}: cannot be written: it is a folder. Give a file as --out")
-    return target
+def output_folder(path: StrPath, named: StrPath | None = None) -> Path:
+    """The folder that a user has named as --out, or that of the file so `named`.
 
-
-def output_folder(path: StrPath) -> Path:
-    """The folder that a user has named as --out. It is checked now, and not after minutes of work."""
+    It is checked now, and not after minutes of work.
+    """
     folder = Path(path).expanduser()
     nearest = next(one for one in (folder.absolute(), *folder.absolute().parents) if one.exists())
     if not nearest.is_dir():
-        raise OutputError(f"{path}: cannot be written: {nearest.name} is a file. Give a folder as --out")
+        raise OutputError(f"{named or path}: cannot be written: {nearest.name} is a file, and not a folder")
     if not os.access(nearest, os.W_OK):
-        raise OutputError(f"{path}: cannot be written: {nearest} is read-only")
+        raise OutputError(f"{named or path}: cannot be written: {nearest} is read-only")
     return folder
-
-
-def write_output(path: StrPath, text: str, *inputs: object) -> None:
-    """Writes text to an `output_file`."""
-    if (suffix := Path(path).suffix.lower()) in WORKBOOKS + OTHER_WORKBOOKS:
-        raise InputError(
-            f"{path}: this is written as text, and not as a {suffix} workbook. Give another --out"
-        )
-    write_text(output_file(path, *inputs), text)
 
 
 def json_text(value: object) -> str:

@@ -4,13 +4,17 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 from rllib_parse.utils.errors import InputError, escaped
-from rllib_parse.utils.files import atomically, write_output
+from rllib_parse.utils.outputs import saving, write_output
 
 SHEET_ROWS, SHEET_CELL = 1_048_576, 32_767
+NO_ROOM = "No space left in the folder for temporary files"
 Table = Sequence[dict[str, Any]]
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _FORMULA = re.compile(r"(?![-+]?[\d.,]+(?:[eE][-+]?\d+)?\Z|-+\Z)[=+\-@]")
@@ -67,16 +71,30 @@ def csv_text(table: Table, delimiter: str = ",") -> str:
     return text.getvalue()
 
 
+def check_size(path: Path, rows: int) -> None:
+    if path.suffix.lower() == ".xlsx" and rows >= SHEET_ROWS:
+        raise InputError(f"{path}: a workbook holds {SHEET_ROWS:,} rows. Write a .csv file")
+
+
 def write_table(path: Path, table: Table) -> None:
     """As a workbook, TSV or CSV, by the file's name."""
     suffix = path.suffix.lower()
     if suffix != ".xlsx":
         write_output(path, csv_text(table, "\t" if suffix in (".tsv", ".tab") else ","))
         return
+    check_size(path, len(table))
+    with saving(path) as buffer:
+        _write_workbook(buffer, table, path)
+
+
+def _write_workbook(buffer: io.BytesIO, table: Table, path: Path) -> None:
+    """openpyxl passes the rows through a temporary file. Raises an `OSError` if that cannot be written."""
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
     def cell(value: object) -> object:
+        if isinstance(value, Decimal):  # As a number, it would be read as 0.
+            value = str(value)
         if not isinstance(value, str):
             return value
         if len(value) > SHEET_CELL:
@@ -85,11 +103,19 @@ def write_table(path: Path, table: Table) -> None:
         text.data_type = "s"  # Whatever it starts with, it is no formula.
         return text
 
-    if len(table) >= SHEET_ROWS:
-        raise InputError(f"{path}: a workbook holds {SHEET_ROWS:,} rows. Write a .csv file")
     book = Workbook(write_only=True)
     sheet = book.create_sheet()
-    with atomically(path) as scratch:
+    try:
         for row in _rows(table):
             sheet.append(list(map(cell, row)))
-        book.save(scratch)
+        sheet.close()
+    except Exception as error:
+        with suppress(Exception):  # Left open, the sheet would fail again as it is collected.
+            sheet.close()
+        if str(error).startswith("IO_"):  # As lxml reports it, where openpyxl finds that installed.
+            raise OSError(NO_ROOM) from error
+        raise
+    book.save(buffer)
+    # lxml does not report a failure of its last write.
+    if not ZipFile(buffer).read(sheet.path.lstrip("/")).endswith(b"</worksheet>"):
+        raise OSError(NO_ROOM)

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from rllib_parse import Grammar, InputError
 from rllib_parse.corpora.brackets import read_treebank
 from rllib_parse.corpora.sheets import read_sheet
-from rllib_parse.corpora.tokens import BRACKETS, straightened, tokens_of
+from rllib_parse.corpora.tokens import BRACKETS, split_at_marks, straightened, tokens_of
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.corpora.vectors import read_vectors
 from rllib_parse.families.dependency.conllu import DependencyTree, read_conllu
@@ -195,7 +195,9 @@ def test_a_table(file, text):
 @seeded
 @given(st.text("ab.'\"()-,$!n\u2019…\u200bé", max_size=8), st.sets(st.sampled_from(["a.", "a-b", "'a", "("])))
 def test_a_words_tokens_spell_it(word, vocabulary):
-    spelt = "".join(tokens_of(word, vocabulary)[0])
+    spelt = "".join(
+        token for part in split_at_marks(word, vocabulary) for token in tokens_of(part, vocabulary)
+    )
     for bracket, escape in BRACKETS.items():
         spelt = spelt.replace(escape, bracket)
     assert spelt == straightened(word)

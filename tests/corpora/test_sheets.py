@@ -147,7 +147,7 @@ def test_a_bad_number_is_placed(tmp_path):
         ("e-mail", "e-mail", False),
         ("dogs'", "dogs '", False),
         ("$3.50", "$ 3.50", False),
-        ("so...", "so ...", False),
+        ("so...", "so ...", True),
         ("Ph.D.,", "Ph.D. ,", False),
         ("Jan.", "Jan.", False),
         ("Fig.", "Fig.", False),
@@ -157,7 +157,8 @@ def test_a_bad_number_is_placed(tmp_path):
     ],
 )
 def test_tokens(word, tokens, ends_sentence):
-    assert tokens_of(word, {"e-mail", "Fig.", "'em"}) == (tokens.split(), ends_sentence)
+    assert tokens_of(word, {"e-mail", "Fig.", "'em"}) == tokens.split()
+    assert len(sentences(f"{word} Ann", "e-mail Fig. 'em .", is_open=True)) == 1 + ends_sentence
 
 
 @pytest.mark.parametrize("mark", ["\t", ","])

@@ -59,6 +59,83 @@ def test_a_slash_inside_a_word_is_kept_or_named(cli, tmp_path):
     assert '"words": ["the", "horse", "fell"]' in (tmp_path / "page.html").read_text()
 
 
+def test_a_spaced_slash_is_a_mark_only_where_that_is_plain():
+    for text in ("She scored 5 / 10 today.", "It was 1 / 2 / 2020.", "Go and / or stay."):
+        assert unmarked([text]) == [text] and unmarked([f"{text} | So?"]) == [f"{text} So?"]
+    assert unmarked(["In 1990 / 20 came"], "/") == ["In 1990 20 came"]
+    for texts in (
+        ["She / scored 5 / 10"],
+        ["A yes / no box", RACED, RACED],
+        [f"A yes / no box. {RACED * 5}"],
+    ):
+        with pytest.raises(InputError, match=r"unclear whether the slash.*--region-mark"):
+            unmarked(texts)
+    rows = rllib_parse.read(["The horse 5 / 10 fell."], grammar=HORSE)
+    assert column(rows, "word")[3] == "/" and "region" not in rows[0]
+
+
+@pytest.mark.parametrize(
+    ("typed", "mark", "shown"),
+    [
+        ("When it raced|, the horse|fell|.", None, "When it raced, the horse fell."),
+        ("The horse | , it fell | .", None, "The horse, it fell."),
+        ("The horse|'s barn (|old|)|fell|?", None, "The horse's barn (old) fell?"),
+        ('A well-|known horse|\u2014it said "|no|"|!', None, 'A well-known horse\u2014it said "no"!'),
+        ("\u9a6c|\u5012\u4e86|\u3002", None, "\u9a6c\u5012\u4e86\u3002"),
+        ("The horse*fell*.", "*", "The horse fell."),
+        ("The_old_horse fell.", "space", "The old horse fell."),
+        ("Q:\\nIt fell.\\nIt lay<br>there.", None, "Q: It fell. It lay there."),
+    ],
+)
+def test_surprisal_is_that_of_the_text_as_it_was_shown(tiny_model, typed, mark, shown):
+    marked, plain = (
+        rllib_parse.read([text], only="surprisal", language_model=tiny_model, region_mark=region_mark)
+        for text, region_mark in ((typed, mark), (shown, "none"))
+    )
+    for word in plain:  # A word that a mark parts has a row for each part.
+        parts = [marked.pop(0)]
+        while "".join(column(parts, "word")) != word["word"]:
+            parts.append(marked.pop(0))
+        assert sum(column(parts, "lm_surprisal")) == pytest.approx(word["lm_surprisal"], abs=5e-4)
+    assert plain and not marked
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("The horse*raced*past the barn.", r"whether \* marks a region.*--region-mark '\*'"),
+        ("The horse ^ fell.", r"--region-mark '\^'"),
+        ("The_horse fell.", "underscores.*--region-mark space"),
+        ("The <b>horse</b> fell.", "'<b>' seems to be HTML"),
+        ("The&nbsp;horse fell.", "seems to be HTML"),
+    ],
+)
+def test_markup_is_named_and_can_be_read_as_text(text, cause):
+    for command in (rllib_parse.read, rllib_parse.parse):
+        with pytest.raises(InputError, match=cause):
+            command([text], grammar=HORSE)
+    assert column(rllib_parse.read([text], grammar=HORSE, region_mark="none"), "word") == text.split()
+
+
+def test_other_marks_give_the_table_that_bars_give():
+    def table(text, mark=None):
+        rows = rllib_parse.read([text], grammar=HORSE, region_mark=mark, by="region")
+        return [row | {"sentence": ""} for row in rows]
+
+    bars = table("The horse|raced past the barn|fell.")
+    assert bars == table("The horse*raced past the barn*fell.", "*")
+    assert bars == table("The_horse raced_past_the_barn fell.", "space")
+    with pytest.raises(InputError, match="is one sign"):
+        table(RACED, "a")
+
+
+def test_signs_that_are_plainly_text_stay():
+    texts = ["*The horse *really* fell 2*3 times.", r"See www.a.org/b_c or C:\new, ___ a_b@c.org."]
+    assert unmarked(texts) == texts
+    [row] = rllib_parse.read(["New_York."], grammar=Grammar.from_text("S -> 'New_York'"))
+    assert (row["unknown"], row["gave_up"]) == (0, 0)
+
+
 def test_a_long_text_is_not_repeated_on_every_row():
     rows = rllib_parse.read(["The horse fell. " * 30] * 2, grammar=HORSE)
     assert len(rows) == 180 and [len(text) < 80 for text in set(column(rows, "sentence"))] == [True, True]

@@ -1,14 +1,16 @@
 """The reader that comes with the package."""
 
 import json
+import shutil
 
 import pytest
 
 import rllib_parse
+from rllib_parse.corpora.stimuli import sentences_of
 from rllib_parse.families.agenda.inventory import PERSONAL
 from rllib_parse.families.agenda.version import version_of
 from rllib_parse.models.policy import load_policy
-from rllib_parse.reading.opening import folder_of
+from rllib_parse.reading.opening import folder_of, open_reader
 from tests.reading.test_reading import EXAMPLES, column
 
 FOLDER = folder_of("standard")
@@ -22,6 +24,30 @@ def test_it_is_small_and_holds_no_text():
     words = task["grammar"]["inventory"]["words"]
     assert task["options"]["unrestricted"] and not task["examples"]
     assert words == sorted(words) and not any(map(PERSONAL.search, words))
+
+
+def test_its_treebanks_unsplit_contractions_are_split():
+    [sentence] = sentences_of(
+        ["It's", "raining,", "and", "it\u2019s", "late."], load_policy(FOLDER).task.grammar.inventory
+    )
+    assert sentence.tokens == ["It", "'s", "raining", ",", "and", "it", "'s", "late", "."]
+
+
+def test_weights_that_are_cut_short_are_named(cli, tmp_path):
+    weights = shutil.copytree(FOLDER, tmp_path / "reader") / "task.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-100])
+    done = cli("read", EXAMPLES / "stimuli.csv", "--run", weights.parent)
+    assert done.status == 1 and done.err.startswith(f"error: {weights}: missing or damaged")
+
+
+def test_the_help_gives_the_readers_own_limits(cli):
+    text, limits = " ".join(cli("read", "--help").out.split()), load_policy(FOLDER).episode_options
+    grammars = open_reader(grammar=EXAMPLES / "horse.cfg").env.options
+    assert (
+        f"The standard reader has {limits.word_budget}, and a grammar {grammars.word_budget}. --max" in text
+    )
+    assert f"a grammar have {limits.max_sentence}." in text and grammars.max_sentence == limits.max_sentence
+    assert f"The standard reader has {limits.order}." in text
 
 
 def test_only_its_own_weights_have_its_version():

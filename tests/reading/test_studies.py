@@ -6,14 +6,17 @@ from pathlib import Path
 
 import nltk
 import numpy as np
+import pandas as pd
 import pytest
 
 import rllib_parse
 from rllib_parse import InputError
+from rllib_parse.corpora.downloads import catalogue
 from rllib_parse.reading.opening import open_reader
-from rllib_parse.reading.studies import garden_path, regression
-from rllib_parse.reading.studies.pcfg import TreebankPCFG
+from rllib_parse.reading.studies import garden_path, natural_stories, regression
+from rllib_parse.reading.studies.pcfg import treebank_pcfg
 from rllib_parse.reading.studies.surprisal import Trigrams
+from rllib_parse.reading.weighted.viterbi import ViterbiParser
 from tests.families.chart.test_reading_variants import WIDE, tree_of
 from tests.reading.test_reading import HORSE, RACED, RIDDEN
 
@@ -78,7 +81,7 @@ def test_trigram_probabilities_sum_to_one():
 
 def test_the_pcfgs_parse_is_as_likely_as_nltks():
     examples = rllib_parse.load_task("sample", **WIDE).examples
-    pcfg = TreebankPCFG([example.tree for example in examples[::2]])
+    pcfg = ViterbiParser(treebank_pcfg([example.tree for example in examples[::2]]))
     grammar, symbols = pcfg.grammar, [*map(nltk.Nonterminal, pcfg.grammar.categories), *pcfg.grammar.words]
     rules = [
         nltk.ProbabilisticProduction(symbols[lhs], [symbols[one] for one in rhs], prob=math.exp(score))
@@ -90,7 +93,8 @@ def test_the_pcfgs_parse_is_as_likely_as_nltks():
         theirs, ours = next(parser.parse(words), None), pcfg.best_parse(words)
         assert (
             theirs and tree_of((theirs[0] if grammar.has_added_root else theirs).pformat()).brackets()
-        ) == (ours and ours.brackets())
+        ) == (ours and ours.tree.brackets())
+        assert not ours or ours.log_probability == pytest.approx(math.log2(theirs.prob()))
         compared[bool(ours)] += 1
     assert compared[True] > 10
 
@@ -132,11 +136,53 @@ def test_the_garden_path_study_on_the_benchmark(cli, reader_run, human_data, tmp
     assert (tmp_path / "garden_path.png").read_bytes().startswith(b"\x89PNG")
 
 
+def word_table(human_data):
+    path = human_data / "natural-stories/processed_wordinfo.tsv"
+    return pd.read_csv(path, sep="\t", quoting=csv.QUOTE_NONE, keep_default_na=False).sort_values(
+        ["item", "zone"]
+    )
+
+
+def test_a_storys_words_get_the_times_that_are_listed_under_the_words_before(tmp_path, monkeypatch):
+    (folder := tmp_path / "natural-stories").mkdir()
+    monkeypatch.setenv("RLLIB_PARSE_DATA", str(tmp_path))
+    for name in catalogue()["natural-stories"].files:
+        (folder / name).touch()
+    places = [(item, zone) for item in (1, 2, 3) for zone in range(1, 232 if item == 3 else 22)]
+    words = pd.DataFrame(places, columns=["item", "zone"])
+    words["word"] = [RACED.split()[(zone - 1) % 7] for zone in words.zone]
+    words["meanItemRT"] = 1000 * words["item"] + words.zone
+    for name in ("all_stories.tok", "processed_wordinfo.tsv"):
+        words.to_csv(folder / name, sep="\t", index=False)
+    reader = open_reader(grammar=HORSE)
+    reader.task = rllib_parse.load_task("sample")
+    monkeypatch.setattr(natural_stories, "open_reader", lambda run: reader)
+    monkeypatch.setattr(natural_stories, "_garden_path_times", lambda *_: [])
+    rllib_parse.natural_stories(language_model="none", out=tmp_path)
+    times = pd.read_csv(tmp_path / "natural_stories_words.csv").set_index(["item", "zone"]).time
+    assert list(times.index[times.isna()]) == [(1, 1), (2, 1), (3, 1), (3, 230)]
+    assert all(time == 1000 * item + zone - 1 for (item, zone), time in times.dropna().items())
+
+
+def test_in_every_story_the_last_word_is_slow_and_a_word_cannot_slow_the_one_before(human_data):
+    words = word_table(human_data)
+    times = natural_stories.mean_times(human_data / "natural-stories/processed_wordinfo.tsv")
+    words["time"] = [times.get(place) for place in zip(words["item"], words.zone, strict=True)]
+    words["part"] = (words["item"] == 3) & (words.zone > 230)  # After the blank screen.
+    for _, story in words.groupby(["item", "part"]):
+        lengths = story.word.str.len()[:-1]
+        earlier, same, later = (lengths.corr(story.time[:-1].shift(-lag)) for lag in (-1, 0, 1))
+        assert earlier < 0.12 < min(same, later)
+    assert (words.groupby("item").time.last() > words.groupby("item").time.median()).all()
+
+
 @pytest.mark.slow
-def test_natural_stories_with_a_users_surprisal(reader_run, human_data):
+def test_natural_stories_with_a_users_surprisal(reader_run, human_data, tmp_path):
     # Another average of the same times stands in for a very good surprisal.
-    times = human_data / "natural-stories/processed_wordinfo.tsv"
+    table, times = word_table(human_data), tmp_path / "surprisal.csv"
+    table["gmeanItemRT"] = table.groupby("item").gmeanItemRT.shift(fill_value=400)
+    table[["item", "zone", "gmeanItemRT"]].to_csv(times, index=False)
     [fit] = rllib_parse.natural_stories(
         reader_run, surprisal=times, column="gmeanItemRT", language_model="none"
     )["fit"]
-    assert (fit["words"], fit["stories"]) == (10256 - 20, 10) and fit["r2_without"] > 0.8
+    assert (fit["words"], fit["stories"]) == (10256 - 20 - 1, 10) and fit["r2_without"] > 0.8

@@ -139,7 +139,7 @@ def test_a_dead_end_is_drawn_and_an_unknown_word_is_named(browser, opened):
     [reason], leaves = texts(browser, "#reason"), texts(browser, "#trees.dead-end text.leaf")
     assert leaves == [row["word"] for row in rows[: stuck["position"] - 1]]
     assert repr(stuck["word"]) in reason
-    assert reason.endswith("waited for VP, to go on with S." if opened.is_grammar else "the quickest way on.")
+    assert reason.endswith("waited for VP, to go on with S." if opened.is_grammar else "analyses went on.")
     press(browser, Keys.END)
     assert (texts(browser, "#reason"), texts(browser, "#trees.dead-end text.leaf")) == ([reason], leaves)
     assert "Parsed" not in texts(browser, "#status")[0]

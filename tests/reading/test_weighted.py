@@ -1,10 +1,15 @@
+import csv
 import math
 import pickle
+import random
+import re
 from collections import defaultdict
+from decimal import Decimal
 from itertools import product
 
 import nltk
 import numpy as np
+import openpyxl
 import pytest
 
 import rllib_parse
@@ -61,6 +66,63 @@ def test_a_long_sentence_does_not_underflow():
     assert logs[-1] == pytest.approx(100 * math.log2(1e-6)) and entropies == pytest.approx(
         entropies[0], abs=1e-8
     )
+
+
+def test_a_tiny_prefix_probability_is_not_written_as_zero(cli, tmp_path):
+    (grammar := tmp_path / "g.pcfg").write_text("S -> 'a' S [0.000001] | 'b' [0.999999]")
+    (text := tmp_path / "a.txt").write_text("a " * 60 + "b a")
+    flags = "read", text, "--grammar", grammar, "--only", "surprisal"
+    *allowed, refused = csv.DictReader(cli(*flags).out.splitlines())
+    assert [Decimal(row["prefix_probability"]) for row in allowed[:60]] == [
+        Decimal(10) ** (-6 * length) for length in range(1, 61)
+    ]
+    assert float(allowed[59]["log_prefix_probability"]) == pytest.approx(60 * math.log2(1e-6))
+    assert (refused["prefix_probability"], refused["log_prefix_probability"]) == ("0", "")
+    assert cli(*flags, "--out", tmp_path / "out.xlsx").status == 0
+    assert Decimal(openpyxl.load_workbook(tmp_path / "out.xlsx").active["D61"].value) == Decimal("1e-360")
+
+
+def test_punctuation_that_the_grammar_lacks_leaves_the_prefix_as_it_was():
+    text = '" | The horse | fell | . | " | The the | !'
+    rows = rllib_parse.read([text], grammar=HORSE, by="region", only="surprisal")
+    quote, _, fell, stop, _, _, refused = ((row["prefix_probability"], row["entropy"]) for row in rows)
+    assert quote[0] == 1 and quote[1] > 0 < fell[0] and stop == fell and refused == (0, None)
+
+
+@pytest.mark.parametrize(("attached_low", "phrases_ended"), [(0.001, 2), (0.35, 1)])
+def test_the_tree_is_the_likeliest(tmp_path, attached_low, phrases_ended):
+    text = f"""S -> NP VP [1]
+        NP -> 'we' [0.4] | 'the' N [{0.6 - attached_low:.3f}] | NP PP [{attached_low}]
+        VP -> 'fed' NP [0.7] | VP PP [0.3]
+        PP -> 'with' NP [1]
+        N -> 'goat' [0.5] | 'spoon' [0.5]"""
+    words, trees = "we fed the goat with the spoon", tmp_path / "trees.csv"
+    rows = rllib_parse.read([words], grammar=Grammar.from_text(text), nodes=True, trees=trees)
+    [expected] = nltk.ViterbiParser(nltk.PCFG.fromstring(text)).parse(words.split())
+    [row] = csv.DictReader(trees.read_text().splitlines())
+    assert row["tree"] == nltk.Tree.convert(expected).pformat(margin=1000)
+    assert float(row["probability"]) == pytest.approx(expected.prob(), rel=1e-3)
+    assert rows[3]["bottom_up"] == phrases_ended
+
+
+def test_a_hundred_words_are_read_under_a_grammar_of_a_treebanks_size(tmp_path):
+    stream, tags = random.Random(0), [f"(T{number} w{number})" for number in range(40)]
+    flat = "".join(f"(S {' '.join(stream.choices(tags, k=6))})\n" for _ in range(3000))
+    (treebank := tmp_path / "trees.mrg").write_text(flat + "(S (A a) (S (A a)))\n" * 1000)
+    rows = rllib_parse.read(["a " * 100, "a " * 400], grammar=treebank)
+    # Of the 5,000 phrases, 1,000 go on after an a, and as many end there.
+    assert rows[99]["log_prefix_probability"] == pytest.approx(math.log2(0.2**99 * 0.4))
+    assert re.fullmatch(
+        r"not read: a sentence of 400 tokens is past the limit of 1\d\d .*", rows[100]["note"]
+    )
+
+
+def test_a_treebanks_slips_are_not_its_words(tmp_path):
+    trees = "(S (N it) (V 's) (A wet) (. .))\n" * 9 + "(S (N it's) (A wet.))\n(S (N Fig.) (N fig))\n"
+    (treebank := tmp_path / "trees.mrg").write_text(trees)
+    slips, abbreviation = (rllib_parse.read([text], grammar=treebank) for text in ("It's wet.", "Fig. fig"))
+    assert slips[-1]["prefix_probability"] == pytest.approx(9 / 11 * 9 / 12 * 9 / 10)
+    assert abbreviation[-1]["prefix_probability"] > 0
 
 
 def test_the_table_has_hales_garden_path_beside_the_steps():

@@ -81,10 +81,11 @@ class Generative:
 
     def contexts(self, sentences: Sequence[Sequence[str]]) -> Sequence[np.ndarray | None]:
         from rllib_parse.families.agenda.language_model import language_model
+        from rllib_parse.families.agenda.word_vectors import word_vectors
 
         if not self.language_model:
             return [None] * len(sentences)
-        return language_model(self.language_model).vectors(*sentences)
+        return word_vectors(language_model(self.language_model), sentences)
 
     def vectors(self, words: Sequence[str], context: np.ndarray | None = None) -> bytes:
         """All that a search needs of a sentence. The language model is run, unless its `context` is given."""

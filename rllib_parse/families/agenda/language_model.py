@@ -1,186 +1,123 @@
-"""A frozen causal language model, for its word vectors and its surprisal."""
+"""A frozen causal language model, run by the plain forward passes that every such model supports."""
 
-import copy
-import json
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, cached_property, partial
-from itertools import chain, islice
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from rllib_parse.corpora.tokens import straightened
-from rllib_parse.models.pretrained import pretrained, pretrained_digest
-from rllib_parse.utils.cache import remembered
+from rllib_parse.families.agenda.options import GPT2, GPT2_REVISION
+from rllib_parse.models.pretrained import pretrained
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.progress import tracked
 
-DEPTH = 7 / 12  # Syntax is clearest a little past the middle.
-CHUNK, BATCH, WINDOW = 32, 48, 1024  # In pieces, sentences and pieces.
-BLOCK, ROWS = 16, 8  # Most sentences fit a block of pieces. That many texts begin together.
-CACHED_TOGETHER = 20 * BATCH
-SPACES = ("\u0120", "\u2581", " ")  # How tokenisers mark a piece that begins a word.
-SPELLINGS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "``": '"', "''": '"'}
-NO_SPACE_AFTER = {"(", "[", "$", "-", "/"}
-NO_SPACE_BEFORE = {*".,;:!?)]%-/", "...", "n't", "'s", "'re", "'ve", "'ll", "'d", "'m", "'"}
+GPT2_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+FIRST_PASS, LONGEST_PASS = 16, 4096  # In pieces. Most sentences fit the first.
+ROWS, BATCHED = 8, 32  # So many texts share each pass of up to so many pieces.
+SEPARATORS = ("<|endoftext|>", "<|end_of_text|>")  # What stood between the documents of pretraining.
+CHAT_TOKENS = ("<|im_start|>", "<|im_end|>", "<|eot_id|>", "<start_of_turn>", "<end_of_turn>", "<|end|>")
+# From pieces [texts, length] and a count, to the outputs [texts, count, size] at the last so many pieces.
+Network = Callable[[Tensor, int], Tensor]
 
 
-def as_written(tokens: Sequence[str]) -> list[str]:
-    """A treebank's tokens as a language model knows text: each with its space before it, if it has one."""
-    written, is_joined, is_quoting = [], True, False
-    for token in tokens:
-        text = straightened(SPELLINGS.get(token, token))
-        is_quoting ^= text == '"'
-        closes = text.lower() in NO_SPACE_BEFORE or (text == '"' and not is_quoting)
-        written.append(text if is_joined or closes else f" {text}")
-        is_joined = text in NO_SPACE_AFTER or (text == '"' and is_quoting)
-    return written
+def model_folder(name: str) -> str:
+    """What to load for a model's name. For GPT-2, that is the folder of one revision."""
+    from transformers.utils import cached_file
+
+    if name != GPT2:
+        return name
+    try:
+        paths = [cached_file(GPT2, file, revision=GPT2_REVISION) for file in GPT2_FILES]
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"cannot load the language model {name!r}: {cause}") from error
+    return str(Path(str(paths[0])).parent)
 
 
 @torch.no_grad()
 def _sees_ahead(model: nn.Module) -> bool:
-    one, other = (model(torch.tensor([[5, 6, last]]))[0][0, :2] for last in (7, 8))
-    return not torch.allclose(one, other, rtol=1e-5, atol=1e-4)
+    first, second = (model(torch.tensor([[5, 6, last]]), use_cache=False)[0][0, :2] for last in (7, 8))
+    return not torch.allclose(first, second, rtol=1e-5, atol=1e-4)
 
 
-def _lower_part(module: Any, blocks: int) -> Any:
-    """The same weights, less the blocks whose work would be thrown away, however deep their list lies."""
-    if isinstance(module, nn.ModuleList):
-        return module[: round(DEPTH * blocks)] if len(module) == blocks else module
-    lower = copy.copy(module)
-    lower._modules = {
-        key: None if part is None else _lower_part(part, blocks) for key, part in module._modules.items()
-    }
-    return lower
+def _opening_of(tokenizer: Any, embeddings: int) -> list[int]:
+    """The pieces that stand before a plain text: the tokeniser's own, or else one that parts documents.
+
+    An instruction-tuned model may name the token of a chat's turn as its first or last, and that is not one.
+    """
+    encoding = tokenizer("a", return_special_tokens_mask=True)
+    if added := len(list(takewhile(bool, encoding["special_tokens_mask"]))):
+        return encoding["input_ids"][:added]
+    vocabulary, template = tokenizer.get_vocab(), str(tokenizer.chat_template)
+    separators = [token for token in SEPARATORS if vocabulary.get(token, embeddings) < embeddings]
+    token = tokenizer.bos_token or next(iter(separators), tokenizer.eos_token)
+    if separators and (token in CHAT_TOKENS or token in template):
+        token = separators[0]
+    return [vocabulary[token]] if token else []
 
 
 class LanguageModel:
     def __init__(self, name: str) -> None:
         self.name = name
-        self.tokenizer, self.model = tokenizer, model = pretrained(
-            name, "AutoModelForCausalLM", "language model"
-        )
-        if _sees_ahead(model):
+        try:
+            self.tokenizer, self.model = pretrained(
+                model_folder(name), "AutoModelForCausalLM", "language model"
+            )
+        except (SafetensorError, RuntimeError) as error:
+            raise InputError(f"{name}: its weights are damaged: {str(error).splitlines()[0]}") from error
+        if _sees_ahead(self.model):
             raise InputError(
                 f"{name} sees later words, as masked language models do. Give a causal one, such as gpt2"
             )
-        self.start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
-        if self.start is None:
+        self.embeddings = len(self.model.get_input_embeddings().weight)
+        self.opening = _opening_of(self.tokenizer, self.embeddings)
+        if not self.opening:
             raise InputError(f"{name} has no token that starts or ends a text")
-        self._pieces = cache(lambda text: tokenizer.encode(text, add_special_tokens=False) or [self.start])
-        self.window = min(WINDOW, getattr(model.config, "max_position_embeddings", WINDOW))
-        self.lower = _lower_part(model.base_model, model.config.num_hidden_layers)
+        self.config = self.model.config.get_text_config()
+        self._check_embedded(self.opening, "the token that starts a text")
+        limits = (getattr(self.config, key, None) for key in ("max_position_embeddings", "max_seq_len"))
+        self.window = min([LONGEST_PASS, *(limit for limit in limits if limit and limit > 0)])
 
-    def _encode(self, texts: Sequence[str]) -> tuple[list[int], np.ndarray]:
-        """The pieces, after one that starts a text, and the place of that and of each text's last."""
-        pieces = [[self.start], *map(self._pieces, texts)]
-        return [one for own in pieces for one in own], np.cumsum(list(map(len, pieces))) - 1
-
-    def _in_chunks(self, network: Callable, pieces: list[int]) -> Iterator[Tensor]:
-        """[CHUNK, ...] at a time. All have one shape, so not even rounding depends on a later word."""
-        past, begin = None, 0
-        padded = torch.tensor([pieces + [self.start] * (-len(pieces) % CHUNK)])
-        for first in range(0, len(pieces), CHUNK):
-            if first + CHUNK - begin > self.window:
-                begin = first - self.window // 2
-                context = torch.cat([padded[:, :1], padded[:, begin + 1 : first]], 1)  # It keeps the start.
-                past = self.model.base_model(context, use_cache=True).cache
-            output = network(padded[:, first : first + CHUNK], cache=past, use_cache=True)
-            past = output.cache
-            yield output[0][0]
-
-    def _openings(self, network: Callable, texts: Sequence[list[int]]) -> list[Tensor]:
-        """The blocks of their first chunks, each [ROWS, BLOCK, ...] however few or short the texts are."""
-        padded = torch.full((ROWS, CHUNK), self.start)
-        for row, pieces in enumerate(texts):
-            padded[row, : len(pieces)] = torch.tensor(pieces[:CHUNK])
-        past, blocks = None, []
-        for first in range(0, min(CHUNK, max(map(len, texts))), BLOCK):
-            output = network(padded[:, first : first + BLOCK], cache=past, use_cache=True)
-            past = output.cache
-            blocks.append(output[0])
-        return blocks
-
-    @torch.no_grad()
-    def _for_each(self, network: Callable, texts: Iterable[Sequence[str]], measure: Callable) -> list[Any]:
-        """`measure` takes a text's outputs in blocks, and its encoding. One short text at a time is slow."""
-        encoded, found = list(map(self._encode, texts)), {}
-        order = sorted(range(len(encoded)), key=lambda number: len(encoded[number][0]))
-        for first in tracked(range(0, len(order), ROWS), "Running the language model"):
-            batch = order[first : first + ROWS]
-            openings = self._openings(network, [encoded[number][0] for number in batch])
-            for row, number in enumerate(batch):
-                pieces, ends = encoded[number]
-                later = islice(self._in_chunks(network, pieces), 1, None) if len(pieces) > CHUNK else ()
-                blocks = (block for chunk in later for block in chunk.split(BLOCK))
-                found[number] = measure(chain((one[row] for one in openings), blocks), pieces, ends)
-        return [found[number] for number in range(len(encoded))]
-
-    def vectors(self, *sentences: Sequence[str]) -> list[np.ndarray]:
-        """By sentence, [tokens, size]."""
-        return self._for_each(
-            self.lower,
-            map(as_written, sentences),
-            lambda blocks, _, ends: torch.cat(list(blocks))[ends[1:]].half().numpy(),
-        )
-
-    def surprisals(self, *texts: Sequence[str]) -> list[list[float]]:
-        """By text and word, in bits, given the words before it."""
-        spaced = ([" " * bool(n) + straightened(word) for n, word in enumerate(words)] for words in texts)
-        return self._for_each(self.model, spaced, self._bits)
-
-    def _bits(self, blocks: Iterator[Tensor], pieces: list[int], ends: np.ndarray) -> list[float]:
-        """A word's leading space says that the last word has ended, so its cost belongs to that word
-        (Pimentel and Meister, 2024)."""
-        following = torch.tensor(pieces[1:] + [self.start] * BLOCK).split(BLOCK)
-        may_follow, may_begin = self._edges_of_words
-        nats, ending = [], list[Tensor]()  # By piece: the next's cost, and the log chance of a word's end.
-        for wanted, logits in zip(following[: math.ceil(len(pieces) / BLOCK)], blocks, strict=False):
-            chances = logits.log_softmax(1)
-            nats.append(nn.functional.nll_loss(chances, wanted, reduction="none"))
-            ending.append(chances[:, may_follow[: chances.shape[1]]].logsumexp(1))
-            if len(ending) == 1 and may_begin[pieces[1]]:
-                ending[0][0] = chances[0, may_begin[: chances.shape[1]]].logsumexp(0)
-        boundaries = torch.cat(ending).double().numpy()[ends]
-        totals = np.append(0, torch.cat(nats).double().cumsum(0))[ends]
-        return (np.diff(totals - boundaries) / math.log(2)).tolist()
-
-    @cached_property
-    def _edges_of_words(self) -> tuple[Tensor, Tensor]:
-        """By piece: whether it may follow a whole word, and whether it may begin a text that has no space."""
-        spaced = torch.zeros(max(len(self.tokenizer), self.model.config.vocab_size), dtype=torch.bool)
-        spaced[[n for text, n in self.tokenizer.get_vocab().items() if text.startswith(SPACES)]] = True
-        follows = spaced.clone() if spaced.any() else ~spaced  # Not all tokenisers mark spaces.
-        follows[self.start if self.tokenizer.eos_token_id is None else self.tokenizer.eos_token_id] = True
-        return follows, ~spaced
-
-    @torch.no_grad()
-    def corpus_vectors(self, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
-        """As `vectors`, in larger batches. A real corpus takes minutes, so they are cached as they come."""
-        order = sorted(range(len(sentences)), key=lambda n: len(self._encode(as_written(sentences[n]))[0]))
-        digest, found = pretrained_digest(self.tokenizer, self.model), dict[int, np.ndarray]()
-        for first in tracked(range(0, len(order), CACHED_TOGETHER), "Running the language model"):
-            part = [sentences[n] for n in order[first : first + CACHED_TOGETHER]]
-            joined = remembered(
-                "vectors", __file__, json.dumps([digest, part]), partial(self._joined_vectors, part)
+    def _check_embedded(self, pieces: Sequence[int], role: str) -> None:
+        if (highest := max(pieces)) >= self.embeddings:
+            token = self.tokenizer.convert_ids_to_tokens(highest)
+            raise InputError(
+                f"{self.name}: {role}, {token!r}, is not among the model's {self.embeddings:,} embeddings"
             )
-            found |= zip(order[first:], np.split(joined, np.cumsum(list(map(len, part)))[:-1]), strict=False)
-        return [found[number] for number in range(len(sentences))]
 
-    def _joined_vectors(self, sentences: Sequence[Sequence[str]]) -> np.ndarray:
-        encoded = [self._encode(as_written(tokens)) for tokens in sentences]
-        long = [number for number, (pieces, _) in enumerate(encoded) if len(pieces) > self.window]
-        found = dict(zip(long, self.vectors(*(sentences[number] for number in long)), strict=True))
-        order = [number for number in range(len(sentences)) if number not in found]
-        for first in range(0, len(order), BATCH):
-            batch = order[first : first + BATCH]
-            pieces = nn.utils.rnn.pad_sequence([torch.tensor(encoded[one][0]) for one in batch], True)
-            states = self.lower(pieces, use_cache=False)[0].half().numpy()
-            found |= {number: own[encoded[number][1][1:]] for number, own in zip(batch, states, strict=True)}
-        return np.concatenate([found[number] for number in range(len(sentences))])
+    def run(
+        self, network: Network, texts: Sequence[list[int]], opening: int
+    ) -> Iterator[tuple[int, int, Tensor]]:
+        """Yields a text's number, a place in it, and the outputs from there on, until all are covered.
+
+        A text's passes double in length, and each gives the outputs that the one before did not. So the shape
+        of the pass that gives a piece depends only on its place, and not even rounding depends on later words
+        or on other texts. Past the window, a pass has the text's first `opening` pieces and half a window of
+        context.
+        """
+        for pieces in texts:
+            self._check_embedded(pieces, "a token of the text")
+        order = sorted(range(len(texts)), key=lambda number: len(texts[number]))
+        for first in tracked(range(0, len(order), ROWS), "Running the language model"):
+            start = 0
+            while numbers := [number for number in order[first : first + ROWS] if len(texts[number]) > start]:
+                length = min(max(FIRST_PASS, 2 * start), self.window)
+                stop = length if start < self.window else start + self.window // 2
+                rows = ROWS if length <= BATCHED else 1
+                for batch in (numbers[place : place + rows] for place in range(0, len(numbers), rows)):
+                    padded = torch.full((rows, length), self.opening[0])
+                    for row, number in enumerate(batch):
+                        pieces = texts[number][:opening] + texts[number][stop - length + opening : stop]
+                        padded[row, : len(pieces)] = torch.tensor(pieces)
+                    with torch.no_grad():
+                        outputs = network(padded, stop - start)
+                    for row, number in enumerate(batch):
+                        yield number, start, outputs[row, : len(texts[number]) - start]
+                start = stop
 
 
 @cache

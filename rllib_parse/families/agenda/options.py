@@ -8,6 +8,8 @@ from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.corpora.treebank.options import RungOptions
 
 GPT2, NO_MODEL = "openai-community/gpt2", "none"
+# The standard reader was trained on the vectors of these very weights.
+GPT2_REVISION = "607a30d783dfa663caf39e06633721c8d4cfcd7e"
 Order = Literal["auto", "best-first", "learned"]
 
 

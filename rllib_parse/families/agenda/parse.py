@@ -33,6 +33,9 @@ def searched_parses(policy: Any, request: ParseRequest) -> Parses:
                 env.finish_best_first(0)
             row |= {"tree": str(env.tree(0)), "steps": env.metrics(0)["expansions"]}
             shown = "{tree}\nExpansions: {steps}.".format_map(row)
+            if past_budget := [repr(words[token]) for token in env.search(0).tokens_past_budget()]:
+                row["note"] = f"the search ran past its budget at {', '.join(past_budget)}"
+                shown += f" Note: {row['note']}."
         rows.append(row | {"reader_version": version} | fields)
         text += f"{' '.join(words)}\n{shown}\n\n"
     return Parses(rows, text)

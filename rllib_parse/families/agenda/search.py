@@ -20,6 +20,12 @@ def path_to(states: np.ndarray, number: int) -> list[int]:
     return path[::-1]
 
 
+def first_readings(states: np.ndarray) -> list[int]:
+    """The start, the first state that read each token, and the state that ended the sentence."""
+    read = states[:, transitions.READ]
+    return np.maximum.accumulate(read).searchsorted(np.arange(read[-1] + 1)).tolist()
+
+
 class Search:
     def __init__(self, network: agenda.Network, words: agenda.Words, budget: int) -> None:
         self.network, self.words, self.budget = network, words, budget
@@ -45,6 +51,11 @@ class Search:
     def states(self) -> np.ndarray:
         """The start, and then the state of each expansion."""
         return self.agenda.states[: self.agenda.counts[STATES]]
+
+    def tokens_past_budget(self) -> list[int]:
+        """The tokens at which the budget narrowed the search. The sentence's end counts as its last."""
+        places = np.flatnonzero(np.diff(first_readings(self.states)) > self.budget)
+        return sorted(set(places.clip(max=self.length - 1).tolist()))
 
     def offers(self) -> list[tuple[int, int, float]]:
         """By choice: its action, the words that it has read, and its score."""

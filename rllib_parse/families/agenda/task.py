@@ -35,6 +35,7 @@ class SearcherTask(BaseTask):
         """The model hardly needs a search on what it was trained on, so that learns from other trees."""
         from rllib_parse.families.agenda.generator import Generative
         from rllib_parse.families.agenda.language_model import language_model
+        from rllib_parse.families.agenda.word_vectors import corpus_vectors
 
         chosen = None if options.language_model.lower() == NO_MODEL else options.language_model
         name = model.language_model if model else chosen
@@ -48,7 +49,7 @@ class SearcherTask(BaseTask):
         played = sorted(set(range(len(found))) - set(taught))
         needed = played if model else range(len(found))
         contexts = (
-            dict(zip(needed, runner.corpus_vectors([found[n].words for n in needed]), strict=True))
+            dict(zip(needed, corpus_vectors(runner, [found[n].words for n in needed]), strict=True))
             if runner
             else {}
         )

@@ -8,7 +8,7 @@ from rllib_parse.core.abilities import Agent
 from rllib_parse.core.parses import ParseRequest, Parses
 from rllib_parse.core.play import BATCH, play_out
 from rllib_parse.core.protocol import Sentence
-from rllib_parse.corpora.tokens import BRACKETS, tokens_of
+from rllib_parse.corpora.tokens import BRACKETS, split_at_marks, tokens_of
 from rllib_parse.evaluation.sentences import items_of
 from rllib_parse.families.dependency.conllu import BLANK, FORM, Block, looks_like_conllu, read_conllu
 from rllib_parse.families.dependency.corpus import SUFFIXES
@@ -89,7 +89,7 @@ def _block_of(number: int, sentence: Sentence, given: dict[str, Any]) -> Block:
     """Text is tokenised as English. A table's other columns become comments."""
     spaced = sentence.split() if isinstance(sentence, str) else [" ".join(word.split()) for word in sentence]
     split = [
-        [_UNESCAPED.get(token, token) for token in tokens_of(word, ())[0]]
+        [_UNESCAPED.get(token, token) for part in split_at_marks(word) for token in tokens_of(part, ())]
         if isinstance(sentence, str)
         else [word]
         for word in spaced

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, cast
 
+from rllib_parse.corpora.texts import listed
 from rllib_parse.families.translation.corpus import Words, read_lines, tokens_of
 from rllib_parse.families.translation.packed import PackedTranslationEnv
 from rllib_parse.families.translation.sentence import extended, licensed
@@ -87,7 +88,7 @@ def translate(
 
     The keywords are `TranslationOptions`.
     """
-    sources = [*map(tokens_of, [sentences] if isinstance(sentences, str) else sentences)]
+    sources = [*map(tokens_of, listed(sentences))]
     sources += read_lines(file, encoding) if file else []
     if not sources:
         raise InputError(

@@ -23,7 +23,7 @@ class Parse(NamedTuple):
 
 class Analysis(NamedTuple):
     tree: Tree
-    probability: float | None  # Given the words so far, if the reader has probabilities.
+    log_probability: float | None  # In bits. A searcher's is given the words so far, and a PCFG's is not.
 
 
 class Reader(Protocol):
@@ -47,13 +47,16 @@ class Reader(Protocol):
         """Greedy, or with a seed stochastic. Every sentence gets the same draws, so none sways another."""
 
     def measures(self, word_count: int, sentences: list[tuple[Stimulus, Any]]) -> dict[str, np.ndarray]:
-        """By word of one item: `gave_up`, and those of `columns` that its readings give."""
+        """By word of one item: `gave_up`, and those of `columns` that its readings give.
+
+        `prefix_probability` comes as its logarithm in bits, which cannot underflow.
+        """
 
     def tags(self, tokens: Sequence[str], reading: Any) -> list[str]:
         """By token, its likeliest as it is read. With no beam, there are none."""
 
     def analyses(self, tokens: Sequence[str], reading: Any) -> list[list[Analysis]]:
-        """By token, the likeliest first. With no beam, only the last token has any: the reading's tree."""
+        """By token, the likeliest first. With no beam, only the last token has any: the finished tree."""
 
     def episode(self, tokens: list[str]) -> dict[str, Any]:
         """For the viewer, in the form of viewer_states.py."""

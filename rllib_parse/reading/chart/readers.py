@@ -30,6 +30,7 @@ class ChartReader(ABC):
     has_heavy_tail = has_beam = is_stochastic = has_values = has_goals = False
 
     def __init__(self, env: PackedChartEnv) -> None:
+        _ = env.grammar.corners  # A grammar that is past a limit is no fault of one sentence.
         self.env, self.is_paced = env, env.options.reading == "self-paced"
         self.task: Any = env.task
         self.vocabulary: Vocabulary = env.grammar

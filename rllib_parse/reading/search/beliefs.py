@@ -80,7 +80,7 @@ def leading_analyses(
                 actions = _derivation(history, *divmod(place, FOLLOWED))
                 chances[_nested(model.inventory.built_by(actions, tokens))] += chance
         ranked = sorted(chances, key=chances.__getitem__, reverse=True)
-        found.append([Analysis(tree, chances[tree]) for tree in ranked[:SHOWN]])
+        found.append([Analysis(tree, math.log2(chances[tree])) for tree in ranked[:SHOWN]])
     return [*found[:-2], found[-1]]
 
 

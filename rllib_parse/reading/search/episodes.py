@@ -57,7 +57,7 @@ def search_episode(env: PackedAgendaEnv, tokens: list[str], reading: Searched) -
         if reread is not None:
             mark_repair(own, before, reread)
         if token in reading.given_up:
-            cause = f"The search's budget ran out at {tokens[token]!r}, so it took the quickest way on."
+            cause = f"The search's budget ran out at {tokens[token]!r}, so only the newest analyses went on."
             own.insert(-1, dead_end(inventory, tokens[token], own[-2], before, edges) | {"dead_end": cause})
         states += own
     return {
@@ -65,7 +65,7 @@ def search_episode(env: PackedAgendaEnv, tokens: list[str], reading: Searched) -
         "edges": edges,
         "states": states,
         "gave_up": reading.given_up,
-        "ending": "No sound parse: the budget ran out." if reading.given_up else "Parsed.",
+        "ending": "The budget ran out, so the parse may be unsound." if reading.given_up else "Parsed.",
         "is_parsed": not reading.given_up,
     }
 

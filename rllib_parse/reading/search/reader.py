@@ -35,8 +35,8 @@ class SearchReader:
         self.language_model: str | None = self.env.model.language_model
         self.version: str | None = version_of(policy)
         self._beliefs = cache(partial(beliefs_of, self.env.model))  # Every sample has the same.
-        most = 2 * self.env.options.word_budget
-        self.give_up_note = f"{most} expansions did not read it, so it took the quickest way on"
+        budget = self.env.options.word_budget
+        self.give_up_note = f"{budget} expansions did not read it, so only the newest analyses went on"
 
     def check_limits(self, tokens: Sequence[str]) -> None:
         self.env.options.check_length(len(tokens))

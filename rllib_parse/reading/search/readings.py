@@ -12,7 +12,7 @@ from rllib_parse.corpora.stimuli import Stimulus
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.families.agenda.agenda import OFFERED
 from rllib_parse.families.agenda.packed import PackedAgendaEnv
-from rllib_parse.families.agenda.search import path_to
+from rllib_parse.families.agenda.search import first_readings, path_to
 from rllib_parse.families.agenda.transitions import ACTION, DEPTH, END, READ
 from rllib_parse.utils.progress import tracked
 
@@ -39,7 +39,7 @@ class Searched(NamedTuple):
 
     def work(self) -> list[TokenWork]:
         """By token. The last one's includes the wrap-up."""
-        stops, found, before = _first_readings(self.states), [], [0]
+        stops, found, before = first_readings(self.states), [], [0]
         for first, last in pairwise([*stops[:-2], stops[-1]]):
             path = [0, *path_to(self.states, last)]
             parting = max(set(path) & set(before))
@@ -48,20 +48,12 @@ class Searched(NamedTuple):
         return found
 
 
-def _first_readings(states: np.ndarray) -> list[int]:
-    """The start, the first state that read each token, and the state that ended the sentence."""
-    return np.maximum.accumulate(states[:, READ]).searchsorted(np.arange(states[-1, READ] + 1)).tolist()
-
-
 def searched_in(env: PackedAgendaEnv, slot: int) -> Searched:
     search = env.search(slot)
-    hurried = np.flatnonzero(np.diff(_first_readings(search.states)) > 2 * search.budget).clip(
-        max=search.length - 1
-    )
     return Searched(
         search.states.copy(),
         env.playing(slot).vectors,
-        sorted(set(hurried.tolist())),
+        search.tokens_past_budget(),
         env.tree(slot),
     )
 

@@ -1,18 +1,19 @@
 """Does each measure find the harder sentence of a pair harder, where people do?"""
 
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
-from rllib_parse.corpora.regions import mark_of, regions_of
+from rllib_parse.corpora.regions import Shown, shown_texts
 from rllib_parse.corpora.sheets import read_sheet
 from rllib_parse.corpora.tokens import words_of
+from rllib_parse.evaluation.input_files import input_files
 from rllib_parse.reading.base.protocol import Reader, signature
 from rllib_parse.reading.opening import open_reader
 from rllib_parse.reading.rows import read_items
 from rllib_parse.utils import tables
 from rllib_parse.utils.errors import InputError
-from rllib_parse.utils.files import StrPath, json_text, output_folder, write_output
+from rllib_parse.utils.files import StrPath, json_text
+from rllib_parse.utils.outputs import output_files, write_output
 
 MEASURES = ("belief_update", "syntactic_surprisal", "steps", "lm_surprisal")
 
@@ -29,19 +30,18 @@ def contrasts(
 
     `items` has the columns `contrast`, `harder` and `easier`. Two marks enclose the words to compare.
     """
-    out = out and output_folder(out)
+    targets = output_files(out, ["contrasts.json", "contrasts_pairs.csv"], input_files(items, run=run))
     sheet = read_sheet(items, ["contrast", "harder", "easier"], encoding)
     name, *versions = sheet.chosen
     written = [row[version] for row in sheet.rows for version in versions]
-    mark = mark_of(written, region_mark)
-    regions = [regions_of(text, mark) for text in written]
-    for place, own in enumerate(regions):
-        if len(own) != 3 or not own[1]:
+    texts, _ = shown_texts(written, region_mark)
+    for place, (_, regions) in enumerate(texts):
+        if len(regions) != 3 or not regions[1]:
             raise InputError(
                 f"{items}, line {sheet.lines[place // 2]}: two marks must enclose the words to compare, with "
                 "others on both sides, as in The dog | barked | loudly."
             )
-    costs, pairs = _costs(reader := open_reader(run), regions), []
+    costs, pairs = _costs(reader := open_reader(run), texts), []
     by_contrast: dict[str, list[dict[str, float]]] = defaultdict(list)
     for row, line, harder, easier in zip(sheet.rows, sheet.lines, costs[::2], costs[1::2], strict=True):
         if unread := [one for one in (harder, easier) if isinstance(one, str)]:
@@ -57,18 +57,19 @@ def contrasts(
         ],
         **signature(reader),
     }
-    if out:
-        write_output(Path(out, "contrasts.json"), json_text(results))
-        write_output(Path(out, "contrasts_pairs.csv"), tables.csv_text(pairs))
+    if targets:
+        summary, table = targets
+        write_output(summary, json_text(results))
+        tables.write_table(table, pairs)
     return results
 
 
-def _costs(reader: Reader, regions: list[list[str]]) -> list[Any]:
+def _costs(reader: Reader, texts: list[Shown]) -> list[Any]:
     """By text: the sum of each measure over its middle region, or why that was not read."""
-    readings = read_items(reader, list(map(" ".join, regions)), language_model=reader.language_model)
+    readings = read_items(reader, [shown.text for shown in texts], language_model=reader.language_model)
     found: list[Any] = []
-    for (rows, _), own in zip(readings, regions, strict=True):
-        before, size = (len(words_of(region, reader.vocabulary.word_numbers)) for region in own[:2])
+    for (rows, _), (_, regions) in zip(readings, texts, strict=True):
+        before, size = (len(words_of(region, reader.vocabulary.word_numbers)) for region in regions[:2])
         middle = rows[before : before + size]
         had = [measure for measure in MEASURES if middle[0].get(measure) is not None]
         unread = [row["note"] for row in middle if row["steps"] is None]

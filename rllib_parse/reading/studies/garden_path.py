@@ -11,13 +11,15 @@ from rllib_parse.corpora.regions import unmarked
 from rllib_parse.corpora.sheets import numbers_in, read_sheet
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.corpora.treebank.normalise import bare_category
+from rllib_parse.evaluation.input_files import input_files
 from rllib_parse.evaluation.intervals import mean_interval
 from rllib_parse.reading.base.protocol import Reader, signature
 from rllib_parse.reading.opening import open_reader
 from rllib_parse.reading.rows import ItemReading, read_items
 from rllib_parse.utils import tables
 from rllib_parse.utils.errors import InputError
-from rllib_parse.utils.files import StrPath, atomically, json_text, output_folder, write_output
+from rllib_parse.utils.files import StrPath, json_text
+from rllib_parse.utils.outputs import output_files, saving, write_output
 
 CONSTRUCTIONS = {"NPS": "NP/S", "NPZ": "NP/Z", "MVRR": "MV/RR"}
 VERSIONS = {"ambiguous": "disambPositionAmb", "unambiguous": "disambPositionUnamb"}
@@ -30,6 +32,7 @@ MEASURES = {
     "belief update": "belief_update",
     "lm surprisal": "lm_surprisal",
 }
+FILES = ("garden_path.json", "garden_path_items.csv", "garden_path.png")
 FINITE = ("VBD", "VBZ", "VBP", "MD")
 
 
@@ -58,7 +61,7 @@ def garden_path(
 
     `items` is a table of other pairs, with the benchmark's columns.
     """
-    out = out and output_folder(out)
+    targets = output_files(out, FILES, input_files(items, human, run=run))
     human_effects = _human_effects(human, encoding) if human else None
     pairs = read_pairs(reader := open_reader(run), items, encoding, region_mark)
     results: dict[str, Any] = {"effects": [], "totals": [], "outcomes": []}
@@ -86,8 +89,9 @@ def garden_path(
             if column in pairs[0].effects:
                 results[f"correlations_of_{column}"] = _correlations(pairs, human_effects, column)
     results |= signature(reader)
-    if out:
-        write_output(Path(out, "garden_path.json"), json_text(results))
+    if targets:
+        summary, table, picture = targets
+        write_output(summary, json_text(results))
         by_item = [
             {
                 "item": pair.item,
@@ -100,8 +104,8 @@ def garden_path(
             for pair in pairs
             for region in REGIONS
         ]
-        write_output(Path(out, "garden_path_items.csv"), tables.csv_text(by_item))
-        _draw(results["effects"], Path(out, "garden_path.png"))
+        tables.write_table(table, by_item)
+        _draw(results["effects"], picture)
     return results
 
 
@@ -132,6 +136,8 @@ def read_pairs(
     pairs = []
     for number, (item, name) in enumerate(zip(numbers, names, strict=True)):
         versions = [(own[number], int(at[number]) - 1) for own, at in zip(readings, places, strict=False)]
+        if notes := [row["note"] for reading, _ in versions for row in reading.rows if row["steps"] is None]:
+            raise InputError(f"{path}, line {sheet.lines[number]}: {notes[0]}")
         ambiguous, plain = ({k: own.rows[at + k] for k in OFFSETS} for own, at in versions)
         effects = {
             column: {k: ambiguous[k][column] - plain[k][column] for k in OFFSETS} for column in columns
@@ -244,5 +250,5 @@ def _draw(effects: list[dict[str, Any]], path: Path) -> None:
         axes.legend(fontsize="small")
     figure.supxlabel("words after the disambiguating one", fontsize="medium")
     panels[0].set_ylabel("steps: ambiguous less unambiguous")
-    with atomically(path) as scratch:
-        figure.savefig(scratch, dpi=120)
+    with saving(path) as buffer:
+        figure.savefig(buffer, format="png", dpi=120)

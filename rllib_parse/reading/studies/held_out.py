@@ -1,18 +1,20 @@
 """How well a reader parses its own held-out trees, and whether its effort marks its mistakes."""
 
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
+from rllib_parse.evaluation.input_files import input_files
 from rllib_parse.models.export import with_corpus
 from rllib_parse.reading.base.accuracy import SHORT, bounds, f1_resamples
 from rllib_parse.reading.base.protocol import Parse, signature
 from rllib_parse.reading.opening import STANDARD, STANDARD_CORPUS, folder_of, open_reader
 from rllib_parse.reading.search.reader import SearchReader
-from rllib_parse.reading.studies.pcfg import TreebankPCFG
+from rllib_parse.reading.studies.pcfg import treebank_pcfg
+from rllib_parse.reading.weighted.viterbi import ViterbiParser
 from rllib_parse.utils.errors import InputError
-from rllib_parse.utils.files import StrPath, json_text, output_folder, write_output
+from rllib_parse.utils.files import StrPath, json_text
+from rllib_parse.utils.outputs import output_files, write_output
 from rllib_parse.utils.progress import tracked
 
 
@@ -23,7 +25,7 @@ def held_out(
 
     A searcher has its `orders` in place of that: best first, and any that it has learned.
     """
-    out = out and output_folder(out)
+    targets = output_files(out, ["held_out.json"], input_files(run=run))
     reader = open_reader(run)
     if run in (None, STANDARD):
         reader = SearchReader(with_corpus(cast(SearchReader, reader).policy, folder_of(run), STANDARD_CORPUS))
@@ -33,19 +35,21 @@ def held_out(
     parses, tables = reader.held_out(split)
     results: dict[str, Any] = {"accuracy": [], **tables, **signature(reader)}
     short = [one for one in parses if len(one.gold.words()) <= SHORT]
-    pcfg = TreebankPCFG([one.tree for one in task.examples if one.split == "train" and one.tree])
-    by_pcfg = [
-        one._replace(tree=pcfg.best_parse(one.gold.words()), kept_on=True)
-        for one in tracked(short, "Parsing with the PCFG")
-    ]
+    pcfg = ViterbiParser(
+        treebank_pcfg([one.tree for one in task.examples if one.split == "train" and one.tree])
+    )
+    by_pcfg = []
+    for parse in tracked(short, "Parsing with the PCFG"):
+        best = pcfg.best_parse(parse.gold.words())
+        by_pcfg.append(parse._replace(tree=best.tree if best else None, kept_on=True))
     for parser, tokens, own in (
         ("reader", "any", parses),
         ("reader", f"up to {SHORT}", short),
         ("PCFG", f"up to {SHORT}", by_pcfg),
     ):
         results["accuracy"].append({"parser": parser, "tokens": tokens} | _accuracy(own))
-    if out:
-        write_output(Path(out, "held_out.json"), json_text(results))
+    if targets:
+        write_output(targets[0], json_text(results))
     return results
 
 

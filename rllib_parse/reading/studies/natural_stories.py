@@ -6,13 +6,18 @@ import numpy as np
 
 from rllib_parse.corpora.downloads import fetch_corpus
 from rllib_parse.corpora.sheets import numbers_in, read_sheet
+from rllib_parse.evaluation.input_files import input_files
 from rllib_parse.evaluation.intervals import mean_interval
 from rllib_parse.reading.base.protocol import Reader
 from rllib_parse.reading.opening import open_reader
 from rllib_parse.reading.studies.garden_path import CONSTRUCTIONS, REGIONS, read_pairs
-from rllib_parse.reading.studies.reading_times import fitted, measured_words, write_study
+from rllib_parse.reading.studies.reading_times import fitted, measured_words, study_files, write_study
 from rllib_parse.reading.studies.regression import LAGS
-from rllib_parse.utils.files import StrPath, output_folder
+from rllib_parse.utils.files import StrPath
+
+# Participants saw a blank screen next to this word, "apron", and one of the two times was discarded. The data
+# do not show which.
+BESIDE_THE_BLANK = (3, 230)
 
 
 def natural_stories(
@@ -28,14 +33,15 @@ def natural_stories(
 
     `surprisal` is a table with `item`, `zone` and `column`, in place of the trigram model's.
     """
-    out = out and output_folder(out)
+    inputs = input_files(surprisal, run=run, language_model=language_model)
+    targets = study_files(out, "natural_stories", inputs)
     own_surprisal = _by_place(surprisal, column, encoding) if surprisal else None
     reader, folder = open_reader(run), fetch_corpus("natural-stories")
     stories: dict[int, dict[int, str]] = {}
     for line in read_sheet(folder / "all_stories.tok", ["word", "zone", "item"]).rows:
         stories.setdefault(int(line["item"]), {})[int(line["zone"])] = "".join(line["word"].split())
     texts = {item: " ".join(story[zone] for zone in sorted(story)) for item, story in stories.items()}
-    times = _by_place(folder / "processed_wordinfo.tsv", "meanItemRT")
+    times = mean_times(folder / "processed_wordinfo.tsv")
     words, name = measured_words(reader, texts, times, language_model)
     for word in words if own_surprisal else ():
         word["surprisal"] = own_surprisal.get((word["item"], word["zone"]), np.nan)  # type: ignore[union-attr]
@@ -44,8 +50,19 @@ def natural_stories(
     *by_lag, total = results["slopes"]
     if total["low"] > 0 or total["high"] < 0:
         results["milliseconds"] = _garden_path_times(reader, [row["ms_per_step"] for row in by_lag])
-    write_study(out, "natural_stories", results, words)
+    write_study(targets, results, words)
     return results
+
+
+def mean_times(path: StrPath) -> dict[tuple[int, int], float]:
+    """Each word's mean time, by story and zone.
+
+    The corpus's table lists each time under the word before. So a story's first word has none, and the time
+    under its last word is that of the screen after the story.
+    """
+    times = {(story, zone + 1): time for (story, zone), time in _by_place(path, "meanItemRT").items()}
+    times.pop(BESIDE_THE_BLANK, None)
+    return times
 
 
 def _by_place(path: StrPath, column: str, encoding: str | None = None) -> dict[tuple[int, int], float]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -12,16 +12,18 @@ import numpy as np
 from rllib_parse.corpora.downloads import fetch_corpus
 from rllib_parse.corpora.regions import unmarked
 from rllib_parse.corpora.sheets import numbers_in, read_sheet, stimulus_sheet
+from rllib_parse.evaluation.input_files import input_files
 from rllib_parse.families.agenda.options import GPT2, NO_MODEL, SearcherTaskOptions
 from rllib_parse.families.agenda.trees import read_trees
 from rllib_parse.reading.base.protocol import Reader, signature
 from rllib_parse.reading.opening import STANDARD_CORPUS, open_reader
-from rllib_parse.reading.rows import read_items
+from rllib_parse.reading.rows import load_language_model, read_items
 from rllib_parse.reading.studies.regression import SPILLING, Words, regress
 from rllib_parse.reading.studies.surprisal import Trigrams
 from rllib_parse.utils import tables
 from rllib_parse.utils.errors import InputError, warn
-from rllib_parse.utils.files import StrPath, json_text, output_folder, write_output
+from rllib_parse.utils.files import StrPath, json_text
+from rllib_parse.utils.outputs import output_files, write_output
 
 GROUPS = 10  # Short items are held out in this many groups.
 Times = Mapping[tuple[int, int], float]  # By item and position.
@@ -44,7 +46,8 @@ def reading_times(
     `times` has a `position`, the `measure`, and those of the stimuli's columns that tell its rows apart.
     A word's times are averaged. The versions of one `item` are held out together.
     """
-    out = out and output_folder(out)
+    inputs = input_files(stimuli, times, run=run, language_model=language_model)
+    targets = study_files(out, "reading_times", inputs)
     sheet = stimulus_sheet(stimuli, [column] if column else (), encoding)
     texts = dict(enumerate(unmarked([row[sheet.chosen[0]] for row in sheet.rows], region_mark), 1))
     found = _joined_times(sheet.rows, texts, times, measure, encoding)
@@ -52,9 +55,7 @@ def reading_times(
         {_plain(name): one for name, one in row.items()}.get("item", row[sheet.chosen[0]])
         for row in sheet.rows
     ]
-    return _study(
-        run, texts, found, dict(zip(texts, items, strict=True)), language_model, out, "reading_times"
-    )
+    return _study(run, texts, found, dict(zip(texts, items, strict=True)), language_model, targets)
 
 
 def ucl(
@@ -65,7 +66,8 @@ def ucl(
     out: StrPath | None = None,
 ) -> dict[str, Any]:
     """As `reading_times`. `measure` may be any of the corpus's columns, such as `RTfirstpass`."""
-    out, path = out and output_folder(out), fetch_corpus("ucl") / "all_measures.csv"
+    targets = study_files(out, "ucl", input_files(run=run, language_model=language_model))
+    path = fetch_corpus("ucl") / "all_measures.csv"
     sheet = read_sheet(path, ["sent_id", "context_length", measure, "sentence"])
     items, before, values = (numbers_in(sheet, name, path, allow_gaps=True) for name in sheet.chosen[:3])
     texts = dict(
@@ -74,7 +76,7 @@ def ucl(
     times = {
         (int(item), int(count) + 1): value for item, count, value in zip(items, before, values, strict=True)
     }
-    return _study(run, texts, times, {item: item for item in texts}, language_model, out, "ucl")
+    return _study(run, texts, times, {item: item for item in texts}, language_model, targets)
 
 
 def _plain(text: str) -> str:
@@ -117,15 +119,14 @@ def _study(
     times: Times,
     kept_together: Mapping[int, Hashable],
     language_model: str | None,
-    out: StrPath | None,
-    name: str,
+    targets: list[Path],
 ) -> dict[str, Any]:
     reader = open_reader(run)
     words, model = measured_words(reader, texts, times, language_model)
     groups = {key: number % GROUPS for number, key in enumerate(dict.fromkeys(kept_together.values()))}
     for word in words:
         word["group"] = groups[kept_together[word["item"]]]
-    write_study(out, name, results := fitted(reader, words, model), words)
+    write_study(targets, results := fitted(reader, words, model), words)
     return results
 
 
@@ -164,12 +165,10 @@ def measured_words(
 
 def _baseline_model(name: str | None) -> Any:
     """By default GPT-2, where it can be had."""
-    from rllib_parse.families.agenda.language_model import language_model
-
     if name:
-        return None if name.lower() == NO_MODEL else language_model(name)
+        return None if name.lower() == NO_MODEL else load_language_model(name)
     try:
-        return language_model(GPT2)
+        return load_language_model(GPT2)
     except InputError as lack:
         warn(f"the baseline has no language model's surprisal, and is easy to beat: {lack}")
         return None
@@ -185,7 +184,13 @@ def fitted(reader: Reader, words: Words, language_model: str | None) -> dict[str
     return results | regress(words, effort, spilling) | others | signature(reader)
 
 
-def write_study(out: StrPath | None, name: str, results: dict[str, Any], words: Words) -> None:
-    if out:
-        write_output(Path(out, f"{name}.json"), json_text(results))
-        write_output(Path(out, f"{name}_words.csv"), tables.csv_text(words))
+def study_files(out: StrPath | None, name: str, inputs: Iterable[object]) -> list[Path]:
+    """Checks the places of a study's summary and of its table of words."""
+    return output_files(out, [f"{name}.json", f"{name}_words.csv"], inputs)
+
+
+def write_study(targets: list[Path], results: dict[str, Any], words: Words) -> None:
+    if targets:
+        summary, table = targets
+        write_output(summary, json_text(results))
+        tables.write_table(table, words)

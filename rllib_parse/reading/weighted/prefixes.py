@@ -6,17 +6,17 @@ part, both to full precision.
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from rllib_parse.families.chart.grammar.grammar import MAX_CATEGORIES, Grammar, closure
+from rllib_parse.reading.weighted.chart import Chart, rules_of
 from rllib_parse.utils.errors import InputError
 
 STEP = 1e-30
 MOST_NODES = 1e9  # A category that expects more has, within rounding, no finite mean.
-MOST_CELLS = 60_000_000  # Of one sentence's chart, which is then a gigabyte.
+MOST_CELLS = 150_000_000  # Of one sentence's chart. Each that is not zero takes 20 bytes.
 
 
 def _star(matrix: np.ndarray) -> np.ndarray:
@@ -26,29 +26,18 @@ def _star(matrix: np.ndarray) -> np.ndarray:
 
 
 class PrefixParser:
-    """An *item* is a rule of several children, with its dot after at least one."""
-
     def __init__(self, grammar: Grammar) -> None:
         self.grammar, self.size = grammar, len(grammar.categories)
         if self.size > MAX_CATEGORIES:
             raise InputError(f"a grammar of {self.size:,} categories is past the limit of {MAX_CATEGORIES:,}")
         weights, self.start_entropy = self._tilted_weights()
         corners, unary = np.zeros((2, self.size, self.size), complex)
-        self.begun: dict[int, list[tuple[int, complex, bool]]] = defaultdict(
-            list
-        )  # By word: rules that it begins.
-        items = []
         for (lhs, rhs), weight in zip(grammar.rules, weights, strict=True):
             if rhs[0] < self.size:
                 corners[lhs, rhs[0]] += weight
                 unary[lhs, rhs[0]] += weight * (len(rhs) == 1)
-            else:
-                self.begun[rhs[0]].append((lhs, weight, len(rhs) == 1))
-            for dot, symbol in enumerate(rhs if len(rhs) > 1 else (), 1):
-                items.append((lhs, symbol, rhs[dot] if dot < len(rhs) else -1, weight * (dot == 1)))
-        self.corners, self.unary = _star(corners), _star(unary)
-        self.lhs, self.last, self.following = np.array([one[:3] for one in items], np.int64).reshape(-1, 3).T
-        self.opening = np.array([one[3] for one in items], complex)  # A first item's weight, or else 0.
+        self.corners, self.rules = _star(corners), rules_of(grammar, weights, _star(unary))
+        self.longest = math.isqrt(2 * MOST_CELLS // max(1, self.rules.inner_nodes))  # In tokens.
 
     def _tilted_weights(self) -> tuple[np.ndarray, float]:
         """The weights to the power t, scaled so that a category's sum to 1 again, and the start's entropy."""
@@ -85,9 +74,9 @@ class PrefixParser:
             )
 
     def check_length(self, words: int) -> None:
-        if words * (words + 1) / 2 * (len(self.lhs) + self.size) > MOST_CELLS:
+        if words > self.longest:
             raise InputError(
-                f"the chart of {words} words under this grammar is past the limit of {MOST_CELLS:,} cells"
+                f"a sentence of {words} tokens is past the limit of {self.longest} for a grammar of this size"
             )
 
     def measure(self, tokens: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -97,43 +86,11 @@ class PrefixParser:
         """
         logs, entropies = np.full((2, len(tokens) + 1), np.nan)
         logs[0], entropies[0] = 0, self.start_entropy
-        chart = _Chart(self)
+        chart = Chart(self.grammar, self.rules, self.corners, len(tokens))
         for position, word in enumerate(self.grammar.encode(tokens).tolist(), 1):
-            if (mass := chart.mass_of(word)).real <= 0:
+            if (mass := chart.wanted[word]).real <= 0:
                 break
             logs[position] = logs[position - 1] + math.log(mass.real)
             entropies[position] = logs[position] + self.start_entropy - mass.imag / mass.real / STEP
             chart.read(word, 1 / mass.real)  # The scale keeps a long sentence from underflowing.
         return logs / math.log(2), entropies.clip(min=0) / math.log(2)
-
-
-class _Chart:
-    def __init__(self, parser: PrefixParser) -> None:
-        self.parser = parser
-        self.inside = [np.zeros((0, len(parser.lhs)), complex)]  # By end: [start, items].
-        self.predicted = parser.corners[None, parser.grammar.start]  # [position, categories]
-        self.forward = np.zeros(len(parser.lhs), complex)  # Of the items that end at the last word read.
-
-    def mass_of(self, word: int) -> complex:
-        begun = sum(self.predicted[-1, lhs] * weight for lhs, weight, _ in self.parser.begun.get(word, ()))
-        return complex(begun + self.forward[self.parser.following == word].sum())
-
-    def read(self, word: int, scale: float) -> None:
-        parser, size, end = self.parser, self.parser.size, len(self.inside)
-        is_whole, columns = parser.following < 0, np.minimum(parser.last, size)
-        inside = np.zeros((end, len(parser.lhs)), complex)
-        for start in range(end - 1, -1, -1):
-            built = np.zeros(size, complex)
-            np.add.at(built, parser.lhs[is_whole], inside[start, is_whole])
-            for lhs, weight, is_alone in parser.begun.get(word, ()) if start == end - 1 else ():
-                built[lhs] += scale * weight * is_alone
-            child = np.append(parser.unary @ built, 0)[columns]  # By item: its last symbol, on this span.
-            child[parser.last == word] = scale * (start == end - 1)
-            inside[start] += parser.opening * child
-            onward = np.flatnonzero((child[1:] != 0) & ~is_whole[:-1])
-            inside[:start, onward + 1] += self.inside[start][:, onward] * child[onward + 1]
-        self.inside.append(inside)
-        self.forward = (self.predicted[:, parser.lhs] * inside).sum(0)
-        wanted, needs = np.zeros(size, complex), ~is_whole & (parser.following < size)
-        np.add.at(wanted, parser.following[needs], self.forward[needs])
-        self.predicted = np.vstack([self.predicted, wanted @ parser.corners])

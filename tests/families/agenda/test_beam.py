@@ -69,8 +69,8 @@ def test_the_measures_and_the_trees_are_those_of_every_derivation(model):
     by_word = leading_analyses(model, TOKENS, vectors)
     assert [own[0].tree.words() for own in by_word] == [tuple(TOKENS[: n + 1]) for n in range(len(TOKENS))]
     assert [one.tree for one in by_word[-1][:2]] == sorted(trees, key=trees.get, reverse=True)[:2]
-    for tree, probability in by_word[-1][:2]:
-        assert probability == pytest.approx(trees[tree], rel=0.05)
+    for tree, bits in by_word[-1][:2]:
+        assert 2**bits == pytest.approx(trees[tree], rel=0.05)
 
 
 @pytest.mark.parametrize("width", [Width(), Width(expansions=1, ways=1), Width(0.1, 0.1, 3, 3)], ids=str)

@@ -3,17 +3,14 @@ import pytest
 import torch
 
 import rllib_parse
-from rllib_parse import InputError
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.corpora.treebank.normalise import strip_function_tags
 from rllib_parse.families.agenda import agenda, transitions
 from rllib_parse.families.agenda.inventory import Inventory
-from rllib_parse.families.agenda.language_model import LanguageModel, as_written, language_model
 from rllib_parse.families.agenda.options import SearcherTaskOptions
 from rllib_parse.families.agenda.search import path_to
 from rllib_parse.families.agenda.trees import read_trees, refined
 from tests.families.chart.test_reading_variants import tree_of
-from tests.tiny_models import tiny_masked_model, tiny_opt
 
 ID, JUMBLED = "rllib_parse/Agenda-v0", "the saw fell the a horse dog old the"
 
@@ -129,74 +126,3 @@ def test_it_keeps_the_protocol():
 def test_it_has_the_released_readers_test_sentences(open_corpus):
     examples = read_trees(SearcherTaskOptions(corpus=open_corpus, shares="86/4/10")).examples
     assert sum(one.split == "test" for one in examples) == 1641
-
-
-def test_the_language_model_gives_what_one_plain_pass_does(tiny_model):
-    runner, words = language_model(tiny_model), ["the", "old", "zebra", "fell"] * 8
-    pieces, ends = runner._encode(as_written(words))
-    assert 64 < len(pieces) < 128
-    with torch.no_grad():
-        plain = runner.model(torch.tensor([pieces]), output_hidden_states=True)
-        hidden = runner.model.base_model.ln_f(plain.hidden_states[2])[0, ends[1:]]
-    chances = plain.logits[0].softmax(1).numpy()
-    texts = [runner.tokenizer.decode([piece]) for piece in range(chances.shape[1])]
-    ended = chances[ends][:, [text.startswith((" ", "<end>")) for text in texts]].sum(1)
-    ended[0] = chances[0, [not text.startswith(" ") for text in texts]].sum()
-    own = [
-        one.prod() for one in np.split(chances[range(len(pieces) - 1), pieces[1:]].astype(float), ends[1:-1])
-    ]
-    assert runner.surprisals(words)[0] == pytest.approx(-np.log2(own * ended[1:] / ended[:-1]), abs=1e-3)
-    for found in (*runner.vectors(words), runner.corpus_vectors([words[:3], words])[1]):
-        assert found == pytest.approx(hidden.numpy(), abs=0.01)
-    [longer] = runner.surprisals(words * 4)  # It is past the model's window.
-    assert longer[: len(words)] == runner.surprisals(words)[0] and np.isfinite(longer).all()
-
-
-def test_a_text_is_not_swayed_by_its_later_words_or_by_the_texts_beside_it(tiny_model):
-    runner, words = language_model(tiny_model), ["the", "old", "zebra", "fell"] * 6
-    starts = [words[:end] for end in (*range(1, 24, 2), *range(24, 0, -2))]
-    for measure in (runner.surprisals, runner.vectors):
-        [whole] = measure(words)
-        for start, found in zip(starts, measure(*starts), strict=True):
-            assert np.array_equal(found, whole[: len(start)])
-
-
-def test_surprisal_is_of_the_plain_spelling(tiny_model):
-    surprisals = language_model(tiny_model).surprisals
-    assert surprisals(["didn\u2019t", "fa\u00adther."]) == surprisals(["didn't", "father."])
-
-
-def test_a_restarted_window_keeps_the_start_token(tiny_model):
-    runner = language_model(tiny_model)
-    pieces, _ = runner._encode(as_written(["the", "old", "zebra", "fell"] * 20))
-    with torch.no_grad():
-        fifth = list(runner._in_chunks(runner.model, pieces))[4]
-        plain = runner.model(torch.tensor([[runner.start, *pieces[65:160]]])).logits[0, -32:]
-    torch.testing.assert_close(fifth, plain, atol=1e-3, rtol=0)
-
-
-def test_a_masked_language_model_is_refused(tmp_path):
-    with pytest.raises(InputError, match="sees later words"):
-        language_model(tiny_masked_model(tmp_path))
-
-
-def test_vectors_come_from_the_middle_wherever_the_blocks_lie(tmp_path):
-    runner, words = language_model(tiny_opt(tmp_path)), ["the", "old", "horse"]
-    pieces, ends = runner._encode(as_written(words))
-    with torch.no_grad():
-        hidden = runner.model(torch.tensor([pieces]), output_hidden_states=True).hidden_states[2]
-        wanted = runner.model.base_model.decoder.final_layer_norm(hidden)[0, ends[1:]]
-    assert runner.vectors(words)[0] == pytest.approx(wanted.numpy(), abs=0.01)
-
-
-def test_cached_vectors_do_not_outlive_a_changed_model(tiny_model):
-    runner, words = LanguageModel(tiny_model), ["the", "old", "horse"]
-    [before] = runner.corpus_vectors([words])
-    runner.model.get_input_embeddings().weight.data.neg_()
-    [after] = runner.corpus_vectors([words])
-    assert after == pytest.approx(runner.vectors(words)[0], abs=0.01) and abs(after - before).max() > 0.1
-
-
-def test_tokens_are_written_as_text():
-    tokens = ["She", "said", ",", "``", "It", "'s", "-LRB-", "well", "-", "known", "-RRB-", "''", "."]
-    assert "".join(as_written(tokens)) == 'She said, "It\'s (well-known)".'

@@ -1,5 +1,6 @@
 import csv
 import os
+import re
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import rllib_parse
 from rllib_parse import InputError
 from rllib_parse.families.agenda.language_model import language_model
 from rllib_parse.families.agenda.options import SearcherTaskOptions
+from rllib_parse.families.agenda.surprisal import surprisals
 from rllib_parse.families.agenda.trees import read_trees
 from rllib_parse.reading.search.readings import SEARCH_MEASURES
 from tests.reading.test_reading import EXAMPLES, RACED, RIDDEN, column, measures
@@ -55,16 +57,27 @@ def test_the_columns(searcher_run, tiny_model):
         == [*SEARCH_MEASURES, "sentence_number", "tag", "unknown", "gave_up", "note", "reader_version"]
     )
     assert column(rows, "sentence_number") == [1] * 7 + [2] * 3 + [None]
-    words = column(rows[:-1], "word")
+    words = re.findall(r" ?\S+", rows[0]["sentence"])
     assert column(rows[:-1], "lm_surprisal") == pytest.approx(
-        language_model(tiny_model).surprisals(words)[0], abs=1e-4
+        surprisals(language_model(tiny_model), [words])[0], abs=1e-4
     )
     assert [row["word"] for row in rows if row["unknown"]] == ["zebra"]
     [version] = set(column(rows, "reader_version"))
     assert version.startswith("searcher-") and version.endswith(f"(rllib-parse {rllib_parse.__version__})")
     [*_, hurried] = rllib_parse.read(["the the past fell the"], run=searcher_run, word_budget=2)
-    assert hurried["gave_up"] == 1 and "quickest way" in hurried["note"]
+    assert hurried["gave_up"] == 1 and "2 expansions did not read it" in hurried["note"]
     assert "--max-sentence" in rllib_parse.read([RACED], run=searcher_run, max_sentence=3)[0]["note"]
+
+
+def test_a_search_that_passes_its_budget_is_flagged(searcher_run):
+    text, options = RACED.removesuffix("."), {"run": searcher_run, "order": "best-first"}
+    *easy, hardest = sorted(column(rllib_parse.read([f"{text} past"], **options), "steps")[:-1])
+    assert hardest > max(easy) + 1
+    for budget, flags in ((hardest, [0] * 7), (hardest - 1, [0] * 6 + [1])):
+        rows = rllib_parse.read([f"{text} past"], word_budget=budget, **options)[:-1]
+        assert column(rows, "gave_up") == list(map(bool, column(rows, "note"))) == flags
+    [row] = rllib_parse.parse(f"{text} past", word_budget=hardest - 1, **options)
+    assert "past its budget at 'fell'" in row["note"]
 
 
 @pytest.mark.parametrize("options", [{"order": "best-first"}, {"order": "learned"}, {"samples": 2}], ids=str)

@@ -77,10 +77,12 @@ class Grammar:
 
     @classmethod
     def from_weights(cls, weights: Mapping[Production, float], start: str) -> "Grammar":
-        """Each category's are scaled to sum to 1."""
-        grammar, given = cls.from_productions(weights, start), np.array(list(weights.values()), float)
-        owners = [rule.lhs for rule in grammar.rules]
-        return replace(grammar, weights=tuple((given / np.bincount(owners, given)[owners]).tolist()))
+        return cls.from_productions(weights, start).weighted(list(weights.values()))
+
+    def weighted(self, weights: Sequence[float]) -> "Grammar":
+        """This grammar with weights by rule. Each category's are scaled to sum to 1."""
+        owners = [rule.lhs for rule in self.rules]
+        return replace(self, weights=tuple((weights / np.bincount(owners, weights)[owners]).tolist()))
 
     @classmethod
     def induce(cls, trees: Sequence[Tree], open_vocabulary: bool = False) -> "Grammar":

@@ -46,4 +46,4 @@ def tokenised(text: str, known: Container[str] = ()) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def _tokens(word: str) -> str:
-    return " ".join(tokens_of(word, CLITICS)[0]) or word
+    return " ".join(tokens_of(word, CLITICS)) or word
