@@ -28,16 +28,14 @@ _TOKEN = re.compile(
 # What stands alone before an arrow is a category, even if it is spelt like notation: the Penn tags '' and #,
 # ADVP|PRT, or a name that NLTK made in binarising, such as NP|<JJ-NN>.
 _DEFINED = re.compile(
-    rf"""^[ \t]*(
-        (?:''|\#(?=[ \t]+->[ \t]+['"]\#)|\#(?=\^<)|(?:(?!{_ARROW})[^\s'"|\#()\[\]<\x00-\x1f\x7f-\x9f])+)
+    rf"""^[^\S\n]*(
+        (?:''|\#(?=[^\S\n]+->[^\S\n]+['"]\#)|\#(?=\^<)|(?:(?!{_ARROW})[^\s'"|\#()\[\]<\x00-\x1f\x7f-\x9f])+)
         (?:\|[\w$-]+)* (?:[|^]?<[^\s\x00-\x1f\x7f-\x9f]*>)?
-    )[ \t]+(?:{_ARROW})""",
+    )[^\S\n]+(?:{_ARROW})""",
     re.VERBOSE | re.MULTILINE,
 )
 _NAME = re.compile(r"\s*(\S+)")
-_START = re.compile(
-    r"\s*(?:%\s*start\s+(\S+)|Grammar with \d+ productions \(start state = (\S+)\))\s*(?:#.*)?"
-)
+_START = re.compile(r"\s*(?:%\s*start\s+(\S+)|Grammar\s.*\(start\sstate\s=\s(\S+)\))\s*(?:#.*)?")
 ROUNDING = 0.01 + 1e-9  # As in NLTK, so that three rules may have 0.33 each.
 EMPTY = ("''", '""', "\u2018\u2019", "\u201c\u201d", "ε")
 PENN_QUOTE = ("category", "''")
