@@ -3,7 +3,7 @@
 git archive COMMIT | tar -x -C /tmp/release
 cd /tmp/release && PYTHONPATH=. tools/isolated python CHECKOUT/tools/make_released_runs.py ARCHIVE.tar.xz
 
-The options below are those of release 1ad9b25. For a later release, list what is new in it.
+The options below are those of release 6cd08f1. For a later release, list what is new in it.
 """
 
 import shutil
@@ -14,32 +14,25 @@ from pathlib import Path
 import rllib_parse
 
 SMALL = {"hidden_size": 8, "validations": 1}
-BOUNDARY = {"algo": "dagger", "encoder": "boundary", "steps": 1024}
-READER = {"corpus": "sample", "max_height": 5, "steps": 2048}
-RESTARTS = {"searches": 2, "search_length": 12, "search_entropy": 0.2, "settle_fraction": 0.3}
+GRAMMARS = {"track": "grammars", "steps": 1024}
+PAPER_GRU = {"encoder": "gru", "inputs": "paper", "steps": 1024}
+RESTARTS = {"searches": 2, "search_length": 12, "settle_fraction": 0.3}
 RUNS = {
-    "hindsight": (None, BOUNDARY | {"algo": "hindsight", "temperature": 2}),
-    "handover": (None, BOUNDARY | {"algo": "hindsight", "ppo_fraction": 0.3, "lessons_per_episode": 16}),
-    "peers": (None, BOUNDARY | {"peers": True, "count_words": True, "rule_noise": 0.1, "invented": 50}),
-    "uncounted-peers": (None, BOUNDARY | {"peers": True, "average_fraction": 0.3}),
-    "messages": (None, BOUNDARY | {"encoder": "messages", "count_words": True}),
-    "hierarchy": ("hierarchy", {"steps": 1024}),
-    "deep-reader": ("reader", READER | {"encoder": "deep-reader", "peek": 0.5}),
-    "overlap": (None, {"algo": "ppo", "overlap": True, "env_runners": 1, "steps": 1024}),
-    "curriculum": (None, {"algo": "a2c", "steps": 256, "curriculum": [{"algo": "dagger"}]}),
+    "merit": ("best", GRAMMARS),
+    "self-paced": ("best", GRAMMARS | {"reading": "self-paced"}),
+    "workers": (None, PAPER_GRU | {"algo": "ppo", "workers": 2}),
+    "dqn": (None, PAPER_GRU | {"algo": "dqn", "learning_starts": 256}),
+    "modelv2": (None, PAPER_GRU | {"algo": "ppo", "api_stack": "modelv2"}),
     "latent": ("best", {"env": "latent", "steps": 30_000, "envs_per_runner": 16} | RESTARTS),
-    "latent-ppo": (None, {"env": "latent", "samples": 2, "steps": 10_000} | RESTARTS),
     "translation": ("best", {"env": "translation", "translator_epochs": 1, "steps": 256}),
     "dependency": ("best", {"env": "dependency", "steps": 1024}),
     "searcher": ("searcher", {"language_model": "none", "reader_epochs": 1, "max_words": 6, "steps": 512}),
 }
-SWEEP = "algo: a2c\nsteps: 512\nhidden_size: 8\nlr: {log_uniform: [0.001, 0.01]}\n"
-SWEEPS = {"asha": "searcher: optuna, scheduler: asha", "pbt": "scheduler: pbt"}
-CASES = """algo: a2c
+SWEEP = """algo: a2c
+steps: 512
 hidden_size: 8
-cases:
-  - {when: {height: 5}, lr: 0.05, steps: 256}
-  - {when: {}, lr: 0.01, steps: 128}
+lr: {log_uniform: [0.001, 0.01]}
+sweep: {searcher: optuna, scheduler: asha, trials: 2, stages: 2, final_seeds: 1}
 """
 
 
@@ -54,7 +47,7 @@ def forget_installation(folder: Path) -> None:
 
 
 def save_stock_checkpoint(folder: Path) -> None:
-    """As the README's script does."""
+    """Trains RLlib's own PPO, as the manual's script does."""
     from ray.rllib.algorithms.ppo import PPOConfig
 
     task = rllib_parse.load_task("sample", height=4)
@@ -73,15 +66,11 @@ def main(archive: Path) -> None:
     with rllib_parse.local_ray(num_cpus=4):
         for name, (config, flags) in RUNS.items():
             rllib_parse.train(config, out=folder / name, **SMALL, **flags)
-        for name, section in SWEEPS.items():
-            Path("sweep.yaml").write_text(
-                f"{SWEEP}sweep: {{{section}, trials: 2, stages: 2, final_seeds: 1}}\n"
-            )
-            rllib_parse.sweep("sweep.yaml", folder / name)
+        Path("sweep.yaml").write_text(SWEEP)
+        rllib_parse.sweep("sweep.yaml", folder / "sweep")
         rllib_parse.benchmark(out=folder / "benchmark", runs=2, algo="a2c", steps=256, **SMALL)
         save_stock_checkpoint(folder / "stock")
-    rllib_parse.export(folder / "peers", folder / "export")
-    (folder / "cases.yaml").write_text(CASES)
+    rllib_parse.export(folder / "dqn", folder / "export")
     for checkpoints in list(folder.rglob("checkpoints")):
         for older in sorted(checkpoints.iterdir())[:-1]:
             shutil.rmtree(older)

@@ -22,7 +22,22 @@ SECOND = (
     *("hindsight", "handover", "peers", "uncounted-peers", "messages", "hierarchy", "deep-reader", "overlap"),
     *("curriculum", "latent", "latent-ppo", "translation", "dependency", "searcher"),
 )
-RUNS = [*(f"e085a33/{name}" for name in FIRST), *(f"1ad9b25/{name}" for name in SECOND)]
+THIRD = (
+    "merit",
+    "self-paced",
+    "workers",
+    "dqn",
+    "modelv2",
+    "latent",
+    "translation",
+    "dependency",
+    "searcher",
+)
+RUNS = [
+    f"{release}/{name}"
+    for release, names in {"e085a33": FIRST, "1ad9b25": SECOND, "6cd08f1": THIRD}.items()
+    for name in names
+]
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +74,7 @@ def test_a_run_evaluates_as_it_did_and_resumes_from_its_checkpoint(ray_session, 
     assert contents(run) == before
 
     weights = safetensors.numpy.load_file(run / "policy/weights.safetensors")
-    assert rllib_parse.train(out=run, resume=True)["training"] == stored["training"]
+    assert rllib_parse.train(out=run, resume=True, workers=0)["training"] == stored["training"]
     np.testing.assert_equal(safetensors.numpy.load_file(run / "policy/weights.safetensors"), weights)
 
     assert contents(checkpoint).items() <= before.items()
@@ -79,6 +94,7 @@ def test_a_run_evaluates_as_it_did_and_resumes_from_its_checkpoint(ray_session, 
         ("e085a33/ppo", "PPO"),
         ("1ad9b25/latent", "Restarts"),
         ("1ad9b25/peers", "DAgger"),
+        ("1ad9b25/hindsight", "Hindsight"),
     ],
 )
 def test_rllib_opens_an_upgraded_copy_of_a_checkpoint(ray_session, originals, tmp_path, name, kind):
@@ -91,13 +107,31 @@ def test_rllib_opens_an_upgraded_copy_of_a_checkpoint(ray_session, originals, tm
     assert contents(checkpoint) == before
 
 
+@pytest.mark.parametrize("name", ["dqn", "merit", "latent"])
+def test_rllib_opens_a_checkpoint_of_the_second_format_as_it_is(ray_session, originals, name):
+    [checkpoint] = (originals / "6cd08f1" / name / "checkpoints").iterdir()
+    algorithm = Algorithm.from_checkpoint(str(checkpoint))
+    algorithm.should_stop, steps = lambda: True, algorithm.counters.steps
+    assert algorithm.train()["steps"] > steps > 0
+    algorithm.stop()
+
+
+def test_a_setting_that_a_release_ignored_does_not_stop_a_resume(ray_session, copy_of):
+    run = copy_of("6cd08f1/dqn")
+    text = (run / "config.yaml").read_text()
+    (run / "config.yaml").write_text(text.replace("algo_options: {}", "algo_options: {explore: false}"))
+    with pytest.warns(rllib_parse.InputWarning, match="'explore' never had an effect"):
+        assert rllib_parse.train(out=run, resume=True, steps=1536)["training"]["steps"] == 1536
+
+
 def test_a_checkpoint_with_restarts_never_goes_on_without_them(ray_session, originals):
     with pytest.raises(rllib_parse.InputError, match="upgrade_checkpoint"):
         Algorithm.from_checkpoint(str(min((originals / "1ad9b25/latent/checkpoints").iterdir())))
 
 
-def test_a_stock_checkpoint_and_an_export_evaluate_as_they_did(originals):
-    stock, export, run = (originals / "1ad9b25" / name for name in ("stock", "export", "peers"))
+@pytest.mark.parametrize(("release", "exported"), [("1ad9b25", "peers"), ("6cd08f1", "dqn")])
+def test_a_stock_checkpoint_and_an_export_evaluate_as_they_did(originals, release, exported):
+    stock, export, run = (originals / release / name for name in ("stock", "export", exported))
     assert rllib_parse.evaluate(stock, trust_pickle=True)["regret"] == float(
         (stock / "regret.txt").read_text()
     )
@@ -129,6 +163,13 @@ def test_a_removed_option_that_was_in_use_is_pointed_out(originals):
         read_config(originals / "1ad9b25/handover/config.yaml")
 
 
+def test_a_benchmark_with_a_plan_resumes_without_training_again(copy_of):
+    folder = copy_of("6cd08f1/benchmark")
+    stored, runs = rllib_parse.evaluate(folder), contents(folder / "seed1")
+    assert rllib_parse.benchmark(out=folder, resume=True)["regret"] == stored["regret"]
+    assert contents(folder / "seed1") == runs
+
+
 def test_a_benchmark_evaluates_and_gains_a_run_of_the_same_agent(ray_session, copy_of):
     folder = copy_of("1ad9b25/benchmark")
     own = [json.loads((folder / f"seed{seed}/results.json").read_text())["regret"] for seed in range(2)]
@@ -139,13 +180,15 @@ def test_a_benchmark_evaluates_and_gains_a_run_of_the_same_agent(ray_session, co
     assert [row["runs"] for row in rllib_parse.report(folder, folder / "report") if "algo" in row] == [3]
 
 
-@pytest.mark.parametrize("name", ["e085a33/sweep", "1ad9b25/asha", "1ad9b25/pbt"])
+@pytest.mark.parametrize("name", ["e085a33/sweep", "1ad9b25/asha", "1ad9b25/pbt", "6cd08f1/sweep"])
 def test_a_sweep_evaluates_and_resumes_without_training_again(ray_session, copy_of, name):
     folder = copy_of(name)
     stored, trials = json.loads((folder / "results.json").read_text()), contents(folder / "tune")
     assert rllib_parse.evaluate(folder)["regret"] == pytest.approx(stored["regret"])
-    assert train_options(read_config(folder / "best.yaml")).encoder == "gru"
-    again = rllib_parse.sweep(folder / "sweep.yaml", folder, resume=True)
+    assert train_options(read_config(folder / "best.yaml")).encoder == (
+        "boundary" if "6cd" in name else "gru"
+    )
+    again = rllib_parse.sweep(out=folder, resume=True)
     assert again["trials"] == stored["trials"] and again["regret"] == stored["regret"]
     assert again["best"].items() >= stored["best"].items()
     assert contents(folder / "tune").items() >= trials.items()
@@ -183,6 +226,8 @@ def test_a_sweep_that_was_stopped_goes_on_from_its_trials_checkpoints(ray_sessio
         ("asha", "sweep FOLDER/sweep.yaml --resume --track paper"),
         ("asha", "sweep FOLDER/sweep.yaml --resume --device abacus"),
         ("asha", "train --resume"),
+        ("asha", "benchmark --resume"),
+        ("asha", "reproduce --resume"),
     ],
 )
 def test_a_refusal_changes_nothing(copy_of, cli, name, command):
