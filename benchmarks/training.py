@@ -80,11 +80,11 @@ def in_rllib(config: Any) -> Training:
 def in_plain_torch(config: Any) -> Training:
     """The same collector, model and loss, in a bare loop with none of RLlib's machinery."""
     from rllib_parse.families.chart.options import EpisodeOptions
+    from rllib_parse.models.building import model_of, model_options_of
     from rllib_parse.models.policy import Policy
     from rllib_parse.training.algorithms.replay import Replay
     from rllib_parse.training.engine.collector import Collector
     from rllib_parse.training.engine.experience import split_evenly
-    from rllib_parse.training.engine.module import model_of, model_options_of
 
     torch.manual_seed(0)
     model, stream = model_of(config.model_settings), np.random.default_rng(0)

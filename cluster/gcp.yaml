@@ -60,4 +60,5 @@ head_start_ray_commands:
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
-  - ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
+  # Google's images are reported to export NCCL_NET=gIB in login shells, which fails on a T4.
+  - env -u NCCL_NET ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

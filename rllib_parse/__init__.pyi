@@ -9,6 +9,7 @@ from .core.metrics import percentage as percentage
 from .core.options import Options as Options
 from .core.options import option as option
 from .core.packed import Packed as Packed
+from .core.packed import Rows as Rows
 from .core.parses import ParseRequest as ParseRequest
 from .core.parses import Parses as Parses
 from .core.plain_env import Columns as Columns
@@ -26,6 +27,7 @@ from .evaluation.result_files import write_result as write_result
 from .evaluation.sentences import parse as parse
 from .evaluation.stats import stats as stats
 from .experiments.benchmark import benchmark as benchmark
+from .experiments.checkpoints import checkpoints as checkpoints
 from .experiments.compare import compare as compare
 from .experiments.entry import train as train
 from .experiments.paper import reproduce as reproduce
@@ -34,9 +36,17 @@ from .experiments.sweep import sweep as sweep
 from .families.chart.grammar.grammar import Grammar as Grammar
 from .families.chart.models.encoder import ChartEncoder as ChartEncoder
 from .families.chart.models.encoder import GrammarEncoder as GrammarEncoder
+from .families.chart.models.modelv2 import AttentionModelV2 as AttentionModelV2
+from .families.chart.models.modelv2 import BiGRUModelV2 as BiGRUModelV2
+from .families.chart.models.modelv2 import BiLSTMModelV2 as BiLSTMModelV2
+from .families.chart.models.modelv2 import BiRNNModelV2 as BiRNNModelV2
+from .families.chart.models.modelv2 import GRUModelV2 as GRUModelV2
+from .families.chart.models.modelv2 import LSTMModelV2 as LSTMModelV2
+from .families.chart.models.modelv2 import RNNModelV2 as RNNModelV2
 from .families.chart.task import Task as Task
 from .families.translation.live import Interpreting as Interpreting
 from .families.translation.live import translate as translate
+from .models.encoder_modelv2 import EncoderModelV2 as EncoderModelV2
 from .models.export import export as export
 from .models.interface import Appraisal as Appraisal
 from .models.interface import Batch as Batch

@@ -48,6 +48,8 @@ IMPLIED: dict[str | None, Values] = {
         "device": "auto",
         "fold_count": 5,
         "test": True,
+        "wait_minutes": 20.0,
+        "keep_checkpoints": 2,
     },
     "chart": {"grammar_from": "all", "factored": False, "target": "forest", "reading": "free"}
     | {"word_budget": 100, "oracle": True, "invented": 0, "novelty": 0.5},
@@ -152,7 +154,15 @@ def without_cases(
 def result_file(result: Values) -> Values:
     tasks = result["tasks"].items()
     own = {name: task | {"options": task["options"] and options(task["options"])} for name, task in tasks}
+    options_used: Values = next((task["options"] for task in own.values() if task["options"]), {})
+    if result.get("cues") is None and ":" in options_used.get("encoder", ""):
+        result = result | {"cues": outside_encoder_had_cues(options_used)}
     return result | {"tasks": own}
+
+
+def outside_encoder_had_cues(options: Mapping[str, Any]) -> bool:
+    """Results did not say this of a user's encoder. Only a `ChartEncoder` has `inputs`, and so cues."""
+    return options.get("inputs") == "cues"
 
 
 def algorithm_state(state: Values) -> None:

@@ -104,9 +104,9 @@ def test_no_other_family_imports_it_and_nothing_shared_names_it(family):
         ], module
 
 
-def test_only_training_imports_ray_and_the_lowest_folders_no_torch():
+def test_ray_and_torch_stay_in_their_folders():
     for library, folders in (
-        ("ray", {"training"}),
+        ("ray", {"training", "models", "utils"}),
         ("torch", {"models", "evaluation", "families", "training"}),
     ):
         users = {
@@ -115,6 +115,11 @@ def test_only_training_imports_ray_and_the_lowest_folders_no_torch():
             if library in {one.split(".")[0] for one in imports_of(path)}
         }
         assert {module.partition(".")[0] for module in users} == folders
+        if library == "ray":  # Outside training, only what meets a user's own RLlib model has it.
+            assert {module for module in users if not module.startswith("training.")} == {
+                *("models.encoder_modelv2", "models.rllib_config", "models.rllib_models"),
+                *("models.stock_checkpoints", "utils.ray_internals"),
+            }
 
 
 def test_a_cache_is_named_after_all_that_its_code_imports():

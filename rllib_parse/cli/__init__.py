@@ -22,6 +22,7 @@ COMMANDS = {
     "train": "Train an agent, and save the run.",
     "presets": "List the named configurations, or print one.",
     "evaluate": "Play a saved agent over a split, beside the baselines.",
+    "checkpoints": "Score every checkpoint of a run, as a table and a curve.",
     "parse": "Show the tree and the steps for your own sentences.",
     "translate": "Show what an agent says after each word of your sentences.",
     "read": "Write the effort at each word of your stimuli.",

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rllib_parse.cli.flags import Json
+from rllib_parse.cli.flags import Json, StoredEncoder, TrustPickle
 from rllib_parse.cli.output import print_json, print_table, print_text, stdout_to_stderr
 
 HEADER = ["95% from", "to", "interquartile mean", "runs", "training steps", "trained with"]
@@ -11,11 +11,16 @@ HEADER = ["95% from", "to", "interquartile mean", "runs", "training steps", "tra
 
 def compare(
     agent: Annotated[
-        str, typer.Argument(help="A run, a folder of one setting's runs, a result file or a leaderboard row.")
+        str,
+        typer.Argument(
+            help="A run, a checkpoint, a folder of repeated runs, a result file or a leaderboard row."
+        ),
     ],
     others: Annotated[list[str], typer.Argument(help="More of those, or baselines, such as planner.")],
     measure: Annotated[str | None, typer.Option(help="By default, the track's or the family's own.")] = None,
     out: Annotated[Path, typer.Option(help="The folder for the figures and the curves.")] = Path("compare"),
+    trust_pickle: TrustPickle = False,
+    encoder: StoredEncoder = None,
     as_json: Json = False,
 ) -> None:
     """Give the paired difference between an agent and each of the others, and draw their curves.
@@ -25,7 +30,9 @@ def compare(
     from rllib_parse.experiments.compare import compare as measured
 
     with stdout_to_stderr():
-        results = measured(agent, *others, measure=measure, out=out)
+        results = measured(
+            agent, *others, measure=measure, out=out, trust_pickle=trust_pickle, encoder=encoder
+        )
     if as_json:
         print_json(results)
         return
@@ -53,4 +60,5 @@ def _cells(side: dict[str, Any]) -> list[object]:
     figures = [side[name] for name in ("mean", "low", "high", "interquartile_mean", "runs")]
     if "training_steps" not in side:  # A baseline.
         return figures
-    return [*figures, f"{side['training_steps']:,}", ", ".join(side["helps"]) or "rewards alone"]
+    steps = None if side["training_steps"] is None else f"{side['training_steps']:,}"
+    return [*figures, steps, ", ".join(side["helps"]) or "rewards alone"]

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rllib_parse.cli.flags import Groups, Json, Track, TrustPickle, fields_of
+from rllib_parse.cli.flags import Groups, Json, StoredEncoder, Track, TrustPickle, fields_of
 from rllib_parse.cli.output import print_json, print_results, stdout_to_stderr
 from rllib_parse.core.family import Family
 
@@ -13,12 +13,13 @@ def flag_groups(family: Family) -> Groups:
 
 
 def evaluate(
-    run: Annotated[Path, typer.Argument(help="A run, an export, or an RLlib checkpoint.")],
+    run: Annotated[Path, typer.Argument(help="A run, an export, a checkpoint or a Tune trial's folder.")],
     split: Annotated[str, typer.Option(help="train, validation, test or all.")] = "test",
     corpus: Annotated[
         list[str] | None, typer.Option(help="Another corpus to play, or for an export its own.")
     ] = None,
     trust_pickle: TrustPickle = False,
+    encoder: StoredEncoder = None,
     per_sentence: Annotated[
         bool, typer.Option("--per-sentence", help="Add each sentence to the JSON.")
     ] = False,
@@ -47,6 +48,7 @@ def evaluate(
             split,
             corpus=corpus or None,
             trust_pickle=trust_pickle,
+            encoder=encoder,
             per_sentence=per_sentence,
             sample=sample,
             step_limit=step_limit,

@@ -28,6 +28,9 @@ Device = Annotated[
     Literal["auto", "cpu", "cuda"] | None, typer.Option(help="Where to learn, if anything is trained.")
 ]
 TrustPickle = Annotated[bool, typer.Option("--trust-pickle", help="Read pickles that could run any code.")]
+StoredEncoder = Annotated[
+    str | None, typer.Option(help="The model's module:Class, if it has moved or was only registered by name.")
+]
 Command = Callable[..., None]
 Fields = Mapping[str, FieldInfo]
 Groups = Mapping[str, Fields]  # By their titles in --help.
@@ -90,10 +93,14 @@ def flag_for(
     default = default[0] if ... in kinds and default else default
     shows_default = default not in (None, {}, []) and not isinstance(default, tuple)
     flag = flag_of(name)
+    takes_count = any(get_origin(kind) is Annotated for kind in kinds)  # Beside its choices, as in N|all.
+    metavar = "|".join(["N", *choices] if takes_count and choices else choices) or (
+        "N" if is_number else "TEXT"
+    )
     option = typer.Option(
         f"{flag}/--no-{flag[2:]}" if given is bool else flag,
         help=f"{field.description}" + (f"  [default: {default}]" if shows_default else ""),
-        metavar=None if given is bool else "|".join(choices) or ("N" if is_number else "TEXT"),
+        metavar=None if given is bool else metavar,
         show_default=False,
         hidden=is_hidden,
         rich_help_panel=title,

@@ -3,7 +3,17 @@ from typing import Annotated
 
 import typer
 
-from rllib_parse.cli.flags import Column, Encoding, Groups, Json, Level, RegionMark, fields_of
+from rllib_parse.cli.flags import (
+    Column,
+    Encoding,
+    Groups,
+    Json,
+    Level,
+    RegionMark,
+    StoredEncoder,
+    TrustPickle,
+    fields_of,
+)
 from rllib_parse.cli.output import print_document, print_json, print_text, stdout_to_stderr
 from rllib_parse.core.family import Family
 from rllib_parse.utils.files import json_text
@@ -19,7 +29,7 @@ def parse(
     sentences: Annotated[
         list[str] | None, typer.Argument(help="Each in quotes, with spaces between words.")
     ] = None,
-    run: Annotated[Path | None, typer.Option(help="Parse with this run's agent.")] = None,
+    run: Annotated[Path | None, typer.Option(help="Parse with this run, checkpoint or Tune trial.")] = None,
     grammar: Annotated[
         Path | None, typer.Option(help="An NLTK CFG file to parse under. With no --run, the oracle parses.")
     ] = None,
@@ -38,6 +48,8 @@ def parse(
         bool, typer.Option("--picture", help="Draw each tree, in place of its brackets.")
     ] = False,
     region_mark: RegionMark = None,
+    trust_pickle: TrustPickle = False,
+    encoder: StoredEncoder = None,
     **options: object,
 ) -> None:
     """Show the tree and the steps for your own sentences. A dependency run writes CoNLL-U.
@@ -62,6 +74,8 @@ def parse(
             encoding=encoding,
             picture=picture,
             region_mark=region_mark,
+            trust_pickle=trust_pickle,
+            encoder=encoder,
             **options,
         )
     if out and not as_json and out.suffix.lower() in (*TABLES, ".xlsx"):

@@ -6,11 +6,14 @@ import typer
 from rllib_parse.cli.flags import Device, Encoding, Json, Track, TrustPickle
 from rllib_parse.cli.output import print_json, print_policies, print_table, print_text, stdout_to_stderr
 from rllib_parse.cli.stopping import resumable
+from rllib_parse.training.config.options import RunOptions
 
 
 def sweep(
-    config: Annotated[Path, typer.Argument(help="A training configuration with search spaces.")],
     out: Annotated[Path, typer.Option(help="The sweep's folder.")],
+    config: Annotated[
+        Path | None, typer.Argument(help="A training configuration with search spaces. --resume needs none.")
+    ] = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on, without repeating finished trials.")
     ] = False,
@@ -22,6 +25,9 @@ def sweep(
     device: Device = None,
     encoding: Encoding = None,
     track: Track = None,
+    wait_minutes: Annotated[
+        float | None, typer.Option(help=RunOptions.model_fields["wait_minutes"].description)
+    ] = None,
 ) -> None:
     """Search settings on validation, then train the winner afresh and test it once.
 
@@ -41,6 +47,7 @@ def sweep(
             device=device,
             encoding=encoding,
             track=track,
+            wait_minutes=wait_minutes,
         )
     if as_json:
         print_json(results)

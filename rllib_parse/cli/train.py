@@ -69,9 +69,15 @@ def _progress_bar() -> Iterator[Callable[[dict[str, Any]], None]]:
 def _progress_line(result: dict[str, Any]) -> str:
     metrics = family_named(result["family"]).metrics
     measure = "regret" if metrics.objective == "regret" else "return"
-    means = {split: result.get(f"{split}_{measure}") for split in ("train", "validation")}
-    shown = ", ".join(f"{split} {mean:.2f}" for split, mean in means.items() if mean is not None)
-    line = f"{result['steps']:,} steps; {measure}: {shown or 'not known yet'}"
+    # A training episode that was cut counts at its worst, and validation estimates those that it cut.
+    bound = "at most " if measure == "regret" else ""
+    hedges = {"train": bound, "validation": "about "}
+    figures = [
+        f"{split} {hedge if result.get(f'{split}_unfinished') else ''}{mean:.2f}"
+        for split, hedge in hedges.items()
+        if (mean := result.get(f"{split}_{measure}")) is not None
+    ]
+    line = f"{result['steps']:,} steps; {measure}: {', '.join(figures) or 'not known yet'}"
     if unfinished := result.get("validation_unfinished"):
         line += f" ({unfinished} unfinished)"
     for name in (one.name for one in metrics.scores if one.higher_is_better is not None):

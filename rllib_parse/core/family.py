@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
+import gymnasium as gym
 import numpy as np
 
 from rllib_parse.core.common_options import ModelOptions, SharedEpisodeOptions
@@ -14,6 +15,7 @@ from rllib_parse.core.packed import Packed
 from rllib_parse.core.protocol import Dataset, PackedEnv
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.core.tracks import Track
+from rllib_parse.core.unpacking import Boxes, Padded, boxes_of, unpack
 from rllib_parse.utils.errors import InputError
 
 TaskT = TypeVar("TaskT", bound=Dataset)
@@ -93,6 +95,20 @@ class Family(ABC, Generic[TaskT, EnvT]):
     @abstractmethod
     def pack(self, padded: Mapping[str, np.ndarray]) -> tuple[Packed[np.ndarray], np.ndarray]:
         """Packs a batch of Gymnasium's observations. Also returns the action mask, [batch, actions]."""
+
+    def unpack(self, packed: Packed[np.ndarray], boxes: Boxes, trim: bool, grammar: object) -> Padded:
+        """Pads a packed batch, as Gymnasium's environment would have. See `unpacking.unpack`."""
+        return unpack(packed, boxes, trim)
+
+    def observation_boxes(self, **keywords: Any) -> Boxes | None:
+        """Returns the observation space of Gymnasium's environment, or None if none is registered."""
+        if self.env_id not in gym.registry:
+            return None
+        return boxes_of(cast(gym.spaces.Dict, gym.make(self.env_id, **keywords).observation_space))
+
+    def shows_grammar(self, boxes: Boxes) -> bool:
+        """Returns whether such observations hold their grammar, so that a model of them can play any."""
+        return False
 
     @abstractmethod
     def encoders(self) -> Mapping[str, type]:

@@ -11,12 +11,15 @@ from rllib_parse.core.protocol import Status
 def episode_metrics(
     total: float, steps: int, optimal: float, status: int, masked_actions: int
 ) -> dict[str, float]:
-    """What every episode reports. Where no optimum is known, `optimal` is NaN, and so is the regret."""
+    """What every episode reports. Where no optimum is known, `optimal` is NaN, and so is the regret.
+
+    So is that of an episode that was cut short, since the steps that it was spared would have cost more.
+    """
     return {
         "return": total,
         "steps": steps,
         "optimal_return": optimal,
-        "regret": optimal - total,
+        "regret": math.nan if status >= Status.STEP_LIMIT else optimal - total,
         "unfinished": int(status != Status.PARSED),
         "masked_actions": masked_actions,
     }

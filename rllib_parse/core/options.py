@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar, cast, get_origin
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
-from rllib_parse.core.outside_code import imported
+from rllib_parse.core.outside_code import imported, reference_to_class
 from rllib_parse.utils.errors import InputError, warn
 
 T = TypeVar("T")
@@ -136,5 +136,10 @@ def combined(base: type[OptionsT], *groups: type[Options]) -> type[OptionsT]:
 
 
 def built_in_name(value: object) -> object:
-    """A validator. Our own names are in lower case, and `PPO` or `GRU` is how people write them."""
+    """A validator. Our own names are in lower case, and `PPO` or `GRU` is how people write them.
+
+    A class becomes its `module:Class`.
+    """
+    if isinstance(value, type):
+        return reference_to_class(value)
     return value.lower() if isinstance(value, str) and ":" not in value else value

@@ -1,6 +1,7 @@
 """Imports the code that a `module:name` refers to. A stored run can name any module, so this is careful."""
 
 import importlib
+import site
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,9 +11,49 @@ from pathlib import Path
 from rllib_parse.core.run_files import stored_folder_around
 from rllib_parse.utils.errors import InputError, escaped
 
+_classes: dict[str, type] = {}  # By reference, those that were handed over as objects.
+_packages: set[str] = set()  # The top-level modules that references have named.
+
+
+def reference_to_class(named: type) -> str:
+    """Returns `module:Class`. In this process that then names the class, even if it cannot be imported."""
+    reference = f"{named.__module__}:{named.__qualname__}"
+    _classes[reference] = named
+    return reference
+
+
+def sendable(reference: str) -> type | str:
+    """Returns what names the class in another process too: the class itself, if it was given as one."""
+    return _classes.get(reference, reference)
+
+
+def outside_sources() -> list[str]:
+    """Returns the file or folder of each module that a reference has named, unless pip installed it."""
+    installed = [*site.getsitepackages(), site.getuserbase()]
+    sources = []
+    for package in sorted(_packages - {"rllib_parse", "__main__"}):
+        module = sys.modules.get(package)
+        source = next(iter(getattr(module, "__path__", ())), getattr(module, "__file__", None))
+        if source and not any(Path(source).is_relative_to(folder) for folder in installed):
+            sources.append(str(Path(source).resolve()))
+    return sources
+
+
+def is_defined_in_script(reference: str) -> bool:
+    """Returns whether only the process that defined it can import it."""
+    return reference.startswith("__main__:") or "<locals>" in reference
+
 
 def imported(reference: str, role: str) -> object:
     module, _, name = reference.partition(":")
+    _packages.add(module.partition(".")[0])
+    if reference in _classes:
+        return _classes[reference]
+    if is_defined_in_script(reference) and not hasattr(sys.modules.get(module), name):
+        raise InputError(
+            f"cannot load the {role} {reference!r}, which was defined in a script, a notebook or a function. "
+            "Put it in a module and give --encoder module:Class, or open a checkpoint with --trust-pickle"
+        )
     try:
         if module not in sys.modules and module.partition(".")[0] != "rllib_parse":
             _check_and_announce(module, f"the {role} {reference!r}")

@@ -10,12 +10,17 @@ from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import reading
 from rllib_parse.utils.yaml_files import parse_yaml
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MARKER, CONFIG, RESULTS, EPISODES = "run.json", "config.yaml", "results.json", "episodes.csv"
 POLICY_FOLDER, SETTINGS, TASK, WEIGHTS = "policy", "policy.json", "task.json", "weights.safetensors"
 TASK_WEIGHTS = "task.safetensors"  # In an export: a trained grammar's, which a run has inside its task.
 PLAN, BEST, ORIGIN = "sweep.yaml", "best.yaml", "trials_path.txt"  # A sweep's.
 METRICS, SENTENCES = "metrics.csv", "sentences.json"
+CHECKPOINTS, BEST_CHECKPOINT = "checkpoints", "best"  # The second is a file in the first, which names one.
+COUNTERS = "counters.json"  # In a checkpoint.
+# RLlib's pickles in a checkpoint: the new stack's constructor, and the old stack's state.
+CONSTRUCTOR = "class_and_ctor_args.pkl"
+OLD_STACK_STATE, OLD_STACK_POLICY = "algorithm_state.pkl", "policies/default_policy/policy_state.pkl"
 POOLED = "benchmark.json"  # The result file, in the folder of a benchmark's runs.
 STAGES = "stages"  # The runs of a curriculum, in the folder of the run that they lead to.
 

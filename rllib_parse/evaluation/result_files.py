@@ -35,7 +35,7 @@ from rllib_parse.utils.version import VERSION
 Result = dict[str, Any]
 Run = dict[str, Any]  # Its `figures` and `records`, as an `Evaluation` has them, and its `training`.
 TEACHERS = {"dagger": True, "lols": True} | dict.fromkeys(
-    ("dqn", "ppo", "a2c", "tabular", "hindsight", "restarts"), False
+    ("dqn", "ppo", "a2c", "tabular", "hindsight", "restarts", "rllib"), False
 )
 
 
@@ -99,7 +99,7 @@ def result_of(label: str, runs: Sequence[Run]) -> Result:
         **{name: figures.get(name) for name in ("env", "agent", "split")},
         "track": _verdict(runs, tasks),
         "taught": TEACHERS.get(options.get("algo"), None if options.get("oracle", True) else False),
-        "cues": _uses_cues(family, options) if options else None,
+        "cues": figures["cues"] if "cues" in figures else _uses_cues(family, options) if options else None,
         "versions": {"rllib-parse": VERSION, "python": platform.python_version()}
         | {name: version(name) for name in ("ray", "torch", "numba", "numpy")},
         "tasks": tasks,
@@ -107,8 +107,9 @@ def result_of(label: str, runs: Sequence[Run]) -> Result:
 
 
 def _uses_cues(family: Family, options: Mapping[str, Any]) -> bool | None:
+    """For a run whose results do not say."""
     if ":" in options["encoder"]:  # It need not be importable here.
-        return None
+        return migrations.outside_encoder_had_cues(options)
     from rllib_parse.models.building import model_options_class
 
     group = model_options_class(family, options["encoder"])
@@ -172,6 +173,12 @@ def played(task: Mapping[str, Any], baseline: str | None = None) -> list[Played]
     ]
 
 
+def mean_of(runs: Sequence[Mapping[str, Any]], name: str) -> float | None:
+    """Returns the mean of one figure of training, or None if a run has not recorded it."""
+    values = [run[name] for run in runs]
+    return None if None in values else fmean(values)
+
+
 def task_figures(task: Mapping[str, Any], metrics: Metrics) -> dict[str, Any]:
     """The runs pooled, with the objective's interval as `low` and `high`, and the same for each baseline."""
     resampler = Resampler([name for test in task["tests"] for name in test["sentences"]], metrics)
@@ -191,7 +198,7 @@ def task_figures(task: Mapping[str, Any], metrics: Metrics) -> dict[str, Any]:
         **figures(played(task), sum(sum(tests[run["test"]]["words"]) for run in runs)),
         "sentences": len(resampler.place),
         "runs": len(runs),
-        "training": {name: fmean(run[name] for run in runs) for name in ("steps", "seconds")},
+        "training": {name: mean_of(runs, name) for name in ("steps", "seconds")},
         "baselines": {
             name: figures(
                 [Played(test["sentences"], test["baselines"][name]) for test in tests],

@@ -31,6 +31,8 @@ def parse(
     encoding: str | None = None,
     picture: bool = False,
     region_mark: str | None = None,
+    trust_pickle: bool = False,
+    encoder: str | None = None,
     **options: object,
 ) -> Parses:
     """Each sentence's `words`, `tree` and `steps`, with what its family adds; or with no tree, the `reason`.
@@ -38,6 +40,7 @@ def parse(
     A row of a `file` that is a table also has its `fields`. A `grammar` is played by the run's agent, or with
     no run by the oracle. A `level` of the run's tier gives a grammar, and a sentence if you give none. The
     keywords are the family's episode options. With `picture`, the `text` has each tree drawn.
+    `trust_pickle` and `encoder` are those of `load_policy`.
     """
     if run is None and (grammar is None or level is not None):
         raise InputError("give either a run (--run) or a grammar (--grammar). --level needs a run")
@@ -53,7 +56,7 @@ def parse(
         from rllib_parse.evaluation.elsewhere import for_own_sentences
         from rllib_parse.models.policy import load_policy
 
-        policy = for_own_sentences(load_policy(str(run)), grammar, level, encoding)
+        policy = for_own_sentences(load_policy(str(run), trust_pickle, encoder), grammar, level, encoding)
         if not (items or file):
             items.append((policy.task.examples[0].words, {}))
         if not isinstance(family := policy.task.family, ParsesSentences):

@@ -10,8 +10,9 @@ from rllib_parse.core.tracks import RUNS
 from rllib_parse.experiments.plans import PLACES, Plan, claimed, stored_plan
 from rllib_parse.training.config.files import given_options, read_config
 from rllib_parse.training.config.options import RunOptions, as_json, overridden
+from rllib_parse.training.runs.pickles import check_stored_options
 from rllib_parse.utils.errors import InputError, warn
-from rllib_parse.utils.files import StrPath
+from rllib_parse.utils.files import StrPath, read_text
 from rllib_parse.utils.progress import waiting
 
 
@@ -37,6 +38,10 @@ def benchmark(
         plan = stored_plan(folder, "benchmark", given_options(config, flags), trust_pickle)
         asked = {"config": config and str(config), "runs": runs, "folds": folds}
         asked = {name: value for name, value in asked.items() if value is not None}
+        if config:  # The plan keeps a file's text, since --resume may run elsewhere, or after it has changed.
+            asked["config_text"] = (
+                read_text(config, flags.get("encoding")) if Path(config).is_file() else None
+            )
         plan.arguments = {"every_task": every_task} | plan.arguments | asked
         plan.flags = overridden(plan.flags, flags := as_json(flags))
         with plan.starting(folder):
@@ -45,6 +50,8 @@ def benchmark(
                 from rllib_parse.training.tune.batch import pending_runs, train_all
 
             plan.runs = _followed(plan, flags, bool(asked), folder)
+            for settings in () if trust_pickle or config else plan.runs.values():
+                check_stored_options(settings, flags, folder)
             pending = pending_runs(folder, plan.runs, trust_pickle)
         plan.save(folder)
         if pending:
@@ -92,6 +99,7 @@ def _planned(
     config: str | None = None,
     runs: int | None = None,
     folds: int | None = None,
+    config_text: str | None = None,
 ) -> dict[str, Any]:
     """Each run's options, by its folder."""
     from rllib_parse.training.runs.options import blaming, train_options
@@ -101,10 +109,10 @@ def _planned(
 
     def chosen(**assumed: Any) -> dict[str, Any]:
         """What the file and the flags say, where a preset is found with more `assumed`."""
-        return overridden(read_config(config, assumed | flags) if config else {}, flags)
+        return overridden(read_config(config, assumed | flags, config_text) if config else {}, flags)
 
     own, plan = chosen(), {}
-    with blaming(config, flags):
+    with blaming(config, flags, config_text):
         train_options(own)
     track = family_named(own.get("env")).track_named(own.get("track"))
     tasks = [

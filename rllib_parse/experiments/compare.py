@@ -1,19 +1,28 @@
 """Compares an agent with others, on the sentences that both were tested on."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from rllib_parse.core.abilities import ComparesTrees
+from rllib_parse.core.checkpoint_paths import checkpoint_at
 from rllib_parse.core.metrics import Metrics
 from rllib_parse.core.options import nearest
 from rllib_parse.core.registry import family_named
-from rllib_parse.core.run_files import POOLED
+from rllib_parse.core.run_files import CONSTRUCTOR, MARKER, OLD_STACK_STATE, POLICY_FOLDER, POOLED, SETTINGS
 from rllib_parse.evaluation.intervals import Played, Resampled, Resampler, interval
-from rllib_parse.evaluation.result_files import Result, metrics_of, played, read_result, result_of, stored_run
+from rllib_parse.evaluation.result_files import (
+    Result,
+    mean_of,
+    metrics_of,
+    played,
+    read_result,
+    result_of,
+    stored_run,
+)
 from rllib_parse.experiments.curves import draw_curves
 from rllib_parse.experiments.runs import INCIDENTAL, find_runs
 from rllib_parse.utils.errors import InputError, warn
@@ -24,20 +33,30 @@ LEADERBOARD = Path(__file__).with_name("leaderboard")
 
 
 def compare(
-    a: StrPath, b: StrPath, *more: StrPath, measure: str | None = None, out: StrPath | None = None
+    a: StrPath,
+    b: StrPath,
+    *more: StrPath,
+    measure: str | None = None,
+    out: StrPath | None = None,
+    trust_pickle: bool = False,
+    encoder: str | None = None,
 ) -> dict[str, Any]:
     """Each is a result file, a run, a folder of one setting's runs, or the name of a leaderboard's row.
+
+    One may also be a checkpoint or a Tune trial's folder, which is played on the test split. For those,
+    `trust_pickle` is that of `load_policy`, and `encoder` names the model of any that is RLlib's own.
 
     All but the first may also name a baseline. `against` has, by the name of each of those and by task, its
     `paired` comparison with the first. `tasks` is that of `b`. `out` gets the figures, and the curves.
     """
-    folder, first = output_folder(out) if out else None, _load(a)
+    load = partial(_load, trust_pickle=trust_pickle, encoder=encoder)
+    folder, first = output_folder(out) if out else None, load(a)
     metrics, baselines = metrics_of(first), next(iter(first["tasks"].values()))["tests"][0]["baselines"]
     measure = _checked(measure or metrics.objective, metrics)
     higher = metrics.is_higher_better(measure)
     # A baseline's figures are in the first agent's file.
     rivals = [
-        None if str(one) in baselines and not Path(one).exists() else _load(one, first) for one in (b, *more)
+        None if str(one) in baselines and not Path(one).exists() else load(one, first) for one in (b, *more)
     ]
     name, *names = _names([a, b, *more], [first, *rivals])
     against: dict[str, dict[str, Any]] = {}
@@ -57,7 +76,8 @@ def compare(
         "higher_is_better": higher,
     }
     results |= {"tasks": against[names[0]], "against": against}
-    runs = [find_runs([Path(one).expanduser()]) if Path(one).expanduser().is_dir() else [] for one in (a, b)]
+    paths = [Path(place).expanduser() for place in (a, b)]
+    runs = [find_runs([path]) if path.is_dir() and not _is_checkpoint(path) else [] for path in paths]
     if (
         runs[0]
         and len(first["tasks"]) == 1
@@ -97,11 +117,12 @@ def _training(result: Result, task: Mapping[str, Any]) -> dict[str, Any]:
     """What the agent had, so that a reader can tell whether like is compared with like."""
     helps = {
         "oracle": result["taught"],
+        "perhaps the oracle": result["taught"] is None,  # A user's own algorithm may or may not ask it.
         "cues": result["cues"],
         "invented": (task["options"] or {}).get("invented"),
     }
-    steps = round(fmean(run["steps"] for run in task["runs"]))
-    return {"training_steps": steps, "helps": [name for name, has in helps.items() if has]}
+    steps = mean_of(task["runs"], "steps")
+    return {"training_steps": steps and round(steps), "helps": [name for name, has in helps.items() if has]}
 
 
 def paired(
@@ -176,8 +197,22 @@ def _leaderboard_row(name: str, first: Result | None) -> Path:
     )
 
 
-def _load(place: StrPath, first: Result | None = None) -> Result:
-    if not (path := Path(place).expanduser()).exists():
+def _is_checkpoint(path: Path) -> bool:
+    """Returns whether the path stands for saved weights that have no results yet."""
+    folder = checkpoint_at(path)
+    signs = CONSTRUCTOR, OLD_STACK_STATE, f"{POLICY_FOLDER}/{SETTINGS}"
+    return not (folder / MARKER).exists() and any((folder / name).exists() for name in signs)
+
+
+def _load(place: StrPath, first: Result | None = None, *, trust_pickle: bool, encoder: str | None) -> Result:
+    if _is_checkpoint(path := Path(place).expanduser()):
+        from rllib_parse.experiments.checkpoints import played_checkpoint
+
+        is_stock = not (checkpoint_at(path) / POLICY_FOLDER).exists()
+        return result_of(
+            path.name, [played_checkpoint(path, "test", trust_pickle, encoder if is_stock else None)]
+        )
+    if not path.exists():
         path = _leaderboard_row(str(place), first)
     if not path.is_dir() or (path / POOLED).exists():
         return read_result(path / POOLED if path.is_dir() else path)

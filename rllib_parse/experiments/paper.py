@@ -18,7 +18,7 @@ LATER_EPISODES = 5_000
 # What `reproduce` decides itself.
 SET_FOR_EACH_RUN = (
     *("env", "algo", "encoder", "height", "seed", "split_seed"),
-    *("address", "workers", "env_runners", "learners", "overlap", "max_lag"),
+    *("workers", "env_runners", "learners", "overlap", "max_lag"),
 )
 
 
@@ -37,7 +37,7 @@ def reproduce(
     By default it trains all the agents, at heights 4 and 5 and on four seeds. With `resume`, the default is
     whatever the folder was asked for.
     """
-    cpus = flags.pop("cpus", None)
+    cpus, address = flags.pop("cpus", None), flags.pop("address", None)
     flags = as_json(flags)
     asked = {
         f"height{height}/{agent}/seed{seed}": _settings(agent, height, seed, flags)
@@ -62,7 +62,7 @@ def reproduce(
                 asked[name] = resumed_settings(earlier[name], own, folder / name)
             pending = pending_runs(folder, asked, trust_pickle)
         Plan("reproduce", runs=earlier | asked).save(folder)
-        return dict.fromkeys(asked, "finished") | train_all(folder, pending, cpus, None, trust_pickle)
+        return dict.fromkeys(asked, "finished") | train_all(folder, pending, cpus, address, trust_pickle)
 
 
 def _settings(agent: str, height: int, seed: int, flags: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rllib_parse.core.run_files import FORMAT_VERSION, MARKER, STAGES, check_version
+from rllib_parse.core.run_files import PLAN as SWEEP_FILE
 from rllib_parse.training.runs.folder import RunFolder, is_empty, locked
 from rllib_parse.training.runs.pickles import check_stored_options
 from rllib_parse.utils.errors import InputError, warn
@@ -64,12 +65,16 @@ def stored_plan(folder: Path, command: str, given: dict[str, Any], trust_pickle:
             plan = Plan(**fields)
             if any(not (folder / name).resolve().is_relative_to(folder) for name in plan.runs):
                 raise InputError("it names a run outside its folder")
+    elif (folder / SWEEP_FILE).exists():
+        raise InputError(f"{folder} holds a sweep, which `{command}` cannot resume. Use `sweep --resume`")
     else:
         begun = sorted(marker.parent.relative_to(folder) for marker in folder.rglob(MARKER))
         plan = Plan(
             command,
             runs={str(run): RunFolder(folder / run).options() for run in begun if STAGES not in run.parts},
         )
+        if not (begun or is_empty(folder)):
+            raise InputError(f"{folder} is in use and holds no runs. Give a new or empty folder as --out")
     if plan.command != command or "." in plan.runs:
         raise InputError(f"{folder} was begun by another command than `{command}`")
     for settings in () if trust_pickle else (plan.flags, *plan.runs.values()):

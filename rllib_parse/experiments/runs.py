@@ -35,8 +35,10 @@ INCIDENTAL = {
     "encoding",
     "address",
     "cpus",
+    "wait_minutes",
     "threads",
     "checkpoint_seconds",
+    "keep_checkpoints",
     "validations",
 }
 Episodes = dict[str, np.ndarray]  # By measure, its value in each episode.

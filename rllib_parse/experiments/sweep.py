@@ -11,8 +11,8 @@ from rllib_parse.utils.progress import waiting
 
 
 def sweep(
-    config: StrPath,
-    out: StrPath,
+    config: StrPath | None = None,
+    out: StrPath | None = None,
     *,
     resume: bool = False,
     trust_pickle: bool = False,
@@ -22,20 +22,27 @@ def sweep(
     device: str | None = None,
     encoding: str | None = None,
     track: str | None = None,
+    wait_minutes: float | None = None,
 ) -> dict[str, Any]:
     """Returns the ranked `trials`, the `best` settings, and the `final` runs' test results.
 
     The mean of those stands under the name of the family's objective, such as `regret`.
 
     `storage` is a shared folder or a bucket's address for the trials; the results are copied there too.
-    `device`, `encoding` and `track` override the file's, for the trials and the winner.
+    `device`, `encoding`, `track` and `wait_minutes` override the file's, for the trials and the winner.
+    With `resume`, `config` may be left out.
     """
+    if out is None:
+        raise InputError("a sweep needs a folder as --out")
     folder = Path(out).expanduser().resolve()
-    overrides = {
-        name: value
-        for name, value in {"device": device, "encoding": encoding, "track": track}.items()
-        if value
-    }
+    flags = {"device": device, "encoding": encoding, "track": track, "wait_minutes": wait_minutes}
+    overrides = {name: value for name, value in flags.items() if value}
+    if config is None:
+        if not (resume and (folder / PLAN).exists()):
+            raise InputError(
+                "give a sweep's file. It may be left out only to --resume a sweep that has begun"
+            )
+        config = folder / PLAN
     _check_folder(folder, resume)  # Someone's own folder gets no lock file.
     with locked(folder):
         _check_folder(folder, resume)

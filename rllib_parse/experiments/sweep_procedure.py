@@ -14,16 +14,17 @@ from rllib_parse.core.run_files import BEST, ORIGIN, PLAN, RESULTS
 from rllib_parse.experiments.sweep_ranking import ranked, write_ranking
 from rllib_parse.training.config.options import RunOptions
 from rllib_parse.training.engine.array_config import ArrayConfig
-from rllib_parse.training.engine.cluster import check_resources, has_other_nodes, local_ray, quiet_logs
+from rllib_parse.training.engine.cluster import local_ray, quiet_logs
+from rllib_parse.training.engine.nodes import has_other_nodes
 from rllib_parse.training.runs.build import algorithm_config
 from rllib_parse.training.runs.data import RunData, read_run_data, run_data_key
 from rllib_parse.training.runs.folder import FINAL_RUNS, RunFolder
 from rllib_parse.training.runs.options import train_options, warn_of_idle_options
+from rllib_parse.training.runs.resources import remote_gpu_layout
 from rllib_parse.training.runs.run import train
 from rllib_parse.training.tune.record import RUNNING, SearchRecord, Storage
 from rllib_parse.training.tune.search_space import SweepPlan, read_plan
-from rllib_parse.training.tune.trials import trial_bundles
-from rllib_parse.training.tune.tuning import checked_starts, search
+from rllib_parse.training.tune.tuning import await_room, checked_starts, search
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import StrPath, json_text, read_text, reading, write_text
 from rllib_parse.utils.yaml_files import parse_yaml, yaml_text
@@ -37,7 +38,7 @@ def conduct(
     storage: str | None,
     address: str | None,
     cpus: int | None,
-    overrides: dict[str, str],
+    overrides: dict[str, Any],
 ) -> dict[str, Any]:
     """The arguments are those of `sweep`, whose folder is locked by now."""
     encoding = overrides.get("encoding")
@@ -62,7 +63,11 @@ def conduct(
                     f"{options.api_stack} stack, since its checkpoints bring the old ones back"
                 )
         with local_ray(cpus, address):
-            _check_cluster(plan, storage)
+            if not storage and has_other_nodes():
+                raise InputError(
+                    "trials on several nodes need a folder that all share, or a bucket: give --storage"
+                )
+            await_room(plan, record)
             text = read_text(config, encoding)
             write_text(
                 folder / PLAN, yaml_text(parse_yaml(text, str(config)) | {"track": track}) if track else text
@@ -122,16 +127,6 @@ def _record_in(place: Storage, plan: SweepPlan, folder: Path, resume: bool) -> S
     return record
 
 
-def _check_cluster(plan: SweepPlan, storage: str | None) -> None:
-    if not storage and has_other_nodes():
-        raise InputError("trials on several nodes need a folder that all share, or a bucket: give --storage")
-    for settings in plan.probes():
-        bundles = trial_bundles(plan, settings)
-        check_resources(
-            {name: sum(one.get(name, 0) for one in bundles) for name in ("CPU", "GPU")}, "one trial"
-        )
-
-
 def _test_winner(
     plan: SweepPlan, materials: dict[str, RunData], record: SearchRecord, folder: Path, trust_pickle: bool
 ) -> dict[str, Any]:
@@ -155,7 +150,7 @@ def _test_winner(
     for seed in range(searched, searched + plan.options.final_seeds):
         run = folder / FINAL_RUNS / f"seed{seed}"
         if not (run / RESULTS).exists():
-            settings: dict[str, Any] = best | {"seed": seed}
+            settings: dict[str, Any] = best | {"seed": seed} | remote_gpu_layout(options)
             train(
                 out=run,
                 resume=RunFolder(run).is_begun(),

@@ -6,13 +6,14 @@ are built from a task's `grammar` and its family's model options.
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rllib_parse.core.common_options import ModelOptions
+from rllib_parse.core.family import Family
 from rllib_parse.core.options import Options
 from rllib_parse.core.packed import Packed
 from rllib_parse.models.memory import Memory
@@ -31,7 +32,10 @@ Reads = type | tuple[type, ...]
 
 
 class Encoding(NamedTuple):
-    """A candidate's vector is the sum of one row from each term, so shared parts are computed once."""
+    """What an `Encoder` returns: a vector for each state, and the terms of a vector for each candidate.
+
+    A candidate's vector is the sum of one row from each term, so shared parts are computed once.
+    """
 
     states: Tensor  # [states, state_size]
     candidates: list[Term]  # Each: rows [any, hidden_size], and an index [candidates] into them.
@@ -70,8 +74,21 @@ class Encoder(nn.Module):
 
 
 class Scores(NamedTuple):
+    """What a `Model` returns. The candidates stand in the order of `batch.candidates`."""
+
     candidates: Tensor  # [candidates]: action values, or logits.
     values: Tensor | None  # [states], if asked for.
+
+
+def on_host(observations: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
+    return {name: tensor.cpu().numpy() for name, tensor in observations.items()}
+
+
+def at_actions(scores: Tensor, mask: np.ndarray, masked: float) -> Tensor:
+    """Returns [states, actions]: the candidates' scores where the mask is true, and elsewhere `masked`."""
+    return scores.new_full(mask.shape, masked).masked_scatter(
+        torch.from_numpy(mask).to(scores.device), scores
+    )
 
 
 class Model(nn.Module):
@@ -80,6 +97,7 @@ class Model(nn.Module):
     options_class: type[Options] = Options  # These three are as for `Encoder`.
     reads: Reads = object
     is_portable = False
+    has_learned_buffers = False  # Whether a warm start carries buffers too, such as batch norm's.
 
     @property
     def device(self) -> torch.device:
@@ -104,6 +122,21 @@ class Model(nn.Module):
             scores, found = self(self.tensors(observations), memory, values)
         arrays = download([scores] if found is None else [scores, found])
         return arrays[0], None if found is None else arrays[1]
+
+    def score_padded(
+        self, observations: Mapping[str, Tensor], family: Family, masked: float, values: bool = True
+    ) -> tuple[Tensor, Tensor | None]:
+        """Scores a batch of Gymnasium's observations, for RLlib's own runners and learners.
+
+        Returns scores [states, actions], which are `masked` where no action is licensed, and values [states].
+        """
+        packed, mask = family.pack(on_host(observations))
+        scores, state_values = self(self.tensors(packed), values=values)
+        return at_actions(scores, mask, masked), state_values
+
+    def custom_loss(self, loss: Tensor, columns: Mapping[str, Any]) -> tuple[Tensor, Mapping[str, Any]]:
+        """Returns the loss with any that the model adds to it, and the model's metrics, as a ModelV2 has."""
+        return loss, {}
 
 
 class GoalModel(Model):

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -11,17 +12,37 @@ import torch
 
 from rllib_parse import migrations
 from rllib_parse.core.abilities import ReadsWordVectors
+from rllib_parse.core.checkpoint_paths import checkpoint_at
 from rllib_parse.core.choices import best_choices
 from rllib_parse.core.common_options import TABLE, ModelOptions
+from rllib_parse.core.family import Family
 from rllib_parse.core.options import Options
+from rllib_parse.core.outside_code import is_defined_in_script
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.protocol import PackedEnv
 from rllib_parse.core.registry import built_in_families
-from rllib_parse.core.run_files import FORMAT_VERSION, POLICY_FOLDER, SETTINGS, TASK, WEIGHTS, check_version
+from rllib_parse.core.run_files import (
+    CONSTRUCTOR,
+    FORMAT_VERSION,
+    OLD_STACK_STATE,
+    POLICY_FOLDER,
+    SETTINGS,
+    TASK,
+    WEIGHTS,
+    check_version,
+)
 from rllib_parse.core.task import BaseTask, read_task
-from rllib_parse.models.building import build_model, model_options, word_vector_buffers
+from rllib_parse.models.building import (
+    build_model,
+    model_of,
+    model_options,
+    model_options_of,
+    word_vector_buffers,
+)
 from rllib_parse.models.interface import Model
 from rllib_parse.models.memory import Memory
+from rllib_parse.models.stock_checkpoints import read_stock_model
+from rllib_parse.models.weights import load_weights
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath, atomically, naming, reading, write_text
 
@@ -51,6 +72,7 @@ class Policy:
     model_options: ModelOptions
     episode_options: Options
     has_values: bool = False  # Whether its value head is known to have been trained.
+    training: dict[str, Any] = field(default_factory=dict)  # Its `algo`, `steps` and options of practice.
 
     @property
     def description(self) -> str:
@@ -97,6 +119,7 @@ class Policy:
             "model": self.model_options.model_dump(),
             "episode": self.episode_options.model_dump(),
             "has_values": self.has_values,
+            "training": self.training,
         }
         write_text(folder / TASK, self.task.json_text)
         with atomically(folder / WEIGHTS) as scratch:
@@ -112,7 +135,7 @@ def find_policy(path: StrPath) -> Path | None:
 
     Where there is no such folder, `path` may name an agent that comes with the package.
     """
-    folders = [Path(path, POLICY_FOLDER), Path(path)]
+    folders = [(checkpoint := checkpoint_at(Path(path))) / POLICY_FOLDER, checkpoint]
     if not Path(path).exists() and len(Path(path).parts) == 1:
         folders += [family.agents / path for family in built_in_families() if family.agents]
     return next(
@@ -120,8 +143,24 @@ def find_policy(path: StrPath) -> Path | None:
     )
 
 
-def load_policy(path: StrPath) -> Policy:
-    folder = find_policy(path)
+def episode_options_of(env_config: dict[str, Any], family: Family) -> Options:
+    """Returns the rules of play among an environment's keywords."""
+    group = family.episode_options
+    return group.checked({name: env_config[name] for name in group.model_fields if name in env_config})
+
+
+def load_policy(path: StrPath, trust_pickle: bool = False, encoder: str | None = None) -> Policy:
+    """Opens a saved agent.
+
+    Args:
+        path: A run, an export, a checkpoint, a Tune trial's folder, or the name of an agent in the package.
+        trust_pickle: Whether to open a checkpoint of RLlib's own. It is made of pickles, which can run code.
+        encoder: The model's `module:Class`, where the stored name no longer leads to it.
+    """
+    folder, checkpoint = find_policy(path), checkpoint_at(Path(path))
+    has_pickles = any((checkpoint / name).exists() for name in (CONSTRUCTOR, OLD_STACK_STATE))
+    if folder is None and has_pickles:
+        return _stock_policy(checkpoint, trust_pickle, encoder)
     if folder is None:
         cause = f"it has no {POLICY_FOLDER}/{SETTINGS}" if Path(path).exists() else "there is no such folder"
         raise InputError(f"{path}: not a run with a saved policy: {cause}")
@@ -130,10 +169,42 @@ def load_policy(path: StrPath) -> Policy:
         check_version(settings["format_version"])
     task = read_task(folder / TASK)
     with naming(folder / SETTINGS):
-        options = model_options(task.family, migrations.model_options(settings["model"]))
+        stored = migrations.model_options(settings["model"])
+        if trust_pickle and has_pickles and not encoder and is_defined_in_script(stored["encoder"]):
+            stored["encoder"] = read_stock_model(checkpoint).settings["encoder"]  # Pickled with its code.
+        options = model_options(task.family, stored | ({"encoder": encoder} if encoder else {}))
         episode_options = task.family.episode_options.checked(settings["episode"])
     with torch.random.fork_rng(devices=[]):
         model = build_model(task, options)
     with reading(folder / WEIGHTS) as data:
         model.load_state_dict(safetensors.torch.load(data))
-    return Policy(model.eval(), task, options, episode_options, bool(settings.get("has_values")))
+    return Policy(
+        model.eval(),
+        task,
+        options,
+        episode_options,
+        bool(settings.get("has_values")),
+        settings.get("training", {}),
+    )
+
+
+def _stock_policy(checkpoint: Path, trust_pickle: bool, encoder: str | None) -> Policy:
+    if not trust_pickle:
+        raise InputError(
+            f"{checkpoint} is a plain RLlib checkpoint. It is made of pickles, which can run any code when "
+            "they are read. If you trust its maker, add --trust-pickle"
+        )
+    with naming(checkpoint):
+        settings, weights, env_config = read_stock_model(checkpoint, encoder)
+        with torch.random.fork_rng(devices=[]):
+            model = model_of(settings)
+        names = model.state_dict().keys()
+        if added := [name for name in weights.keys() - names if "target" not in name]:
+            raise InputError(
+                f"it has the weights {min(added)}, which the model lacks. If RLlib added them, train with "
+                "hiddens=[] and dueling=False"
+            )
+        load_weights(model, {name: weights[name] for name in names})
+    task = settings["task"]
+    episode_options = episode_options_of(env_config, task.family)
+    return Policy(model.eval(), task, model_options_of(settings), episode_options, training={"algo": "rllib"})

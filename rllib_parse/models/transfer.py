@@ -107,7 +107,7 @@ class Preparing(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.input_key = next(self._numbers)  # A copy, such as a target network, keeps it.
+        self.input_key: Hashable = next(self._numbers)  # A copy, such as a target network, keeps it.
 
     def prepare(self, observations: Packed[np.ndarray]) -> Arrays:
         raise NotImplementedError

@@ -30,9 +30,14 @@ def carried_weights(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         model = build_model(replace(source.task, grammar=grammar), options)
-    old, old_axes, new_axes = dict(source.model.named_parameters()), _axes(source.model), _axes(model)
+    old_axes, new_axes = _axes(source.model), _axes(model)
+    old: dict[str, Tensor] = dict(source.model.named_parameters())
+    weights: dict[str, Tensor] = dict(model.named_parameters())
+    if model.has_learned_buffers:
+        old, weights = source.model.state_dict(), model.state_dict()
+        weights = {name: weight for name, weight in weights.items() if not name.endswith("word_vectors")}
     carried = {}
-    for name, parameter in model.named_parameters():
+    for name, parameter in weights.items():
         weight = parameter.detach()
         if name in new_axes:
             _copy_by_symbol(old[name].detach(), old_axes[name], weight, new_axes[name])

@@ -10,6 +10,7 @@ from rllib_parse.core.family import Family, Results
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.parses import ParseRequest, Parses
 from rllib_parse.core.splits import CorpusOptions
+from rllib_parse.core.unpacking import Boxes, Padded
 from rllib_parse.corpora.vectors import load_vectors
 from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.level_task import LevelTask, task_for, task_under
@@ -57,6 +58,14 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
         from rllib_parse.families.chart.padding import pack
 
         return pack(padded)
+
+    def unpack(self, packed: Packed[np.ndarray], boxes: Boxes, trim: bool, grammar: Any) -> Padded:
+        from rllib_parse.families.chart.padding import unpack_chart
+
+        return unpack_chart(packed, boxes, trim, grammar)
+
+    def shows_grammar(self, boxes: Boxes) -> bool:
+        return "rules" in boxes
 
     def encoders(self) -> Mapping[str, type]:
         from rllib_parse.families.chart.models.catalogue import ENCODERS

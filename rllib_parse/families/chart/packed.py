@@ -161,16 +161,20 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
     def metrics(self, slot: int, detailed: bool = False) -> dict[str, float]:
         """A sentence with no parse has no optimal return, and so no regret: both are NaN.
 
-        In `detailed` ones, an episode that was cut short has the least return that it could have come to.
+        An episode that was cut short has the most regret that it could have come to. In `detailed` metrics,
+        its return is the least.
         """
         choices, total, status, masked = stepping.summary(self.pool, slot)
         prepared = self.playing(slot)
         optimal = self.options.optimal_return(prepared.optimal_steps) if prepared.optimal_steps else math.nan
-        if detailed and status == Status.STEP_LIMIT:
+        found = episode_metrics(total, len(choices), optimal, status, masked)
+        if status >= Status.STEP_LIMIT and (detailed or prepared.optimal_steps):
             worst = min(0, self.options.reward_useless, self.options.reward_useful)
             left = max(0, prepared.most_steps - len(choices) + masked)
-            total += worst * left + min(0, self.options.reward_invalid) + min(0, self.options.reward_parse)
-        found = episode_metrics(total, len(choices), optimal, status, masked)
+            least = (
+                total + worst * left + min(0, self.options.reward_invalid) + min(0, self.options.reward_parse)
+            )
+            found |= {"regret": optimal - least, "return": least if detailed else total}
         if prepared.optimal_steps and self.options.target == "forest":
             found["efficiency"] = prepared.optimal_steps / len(choices) if status == Status.PARSED else 0.0
             if detailed:

@@ -14,11 +14,12 @@ from rllib_parse.core.blanks import Blanks
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.padding import BasePadding, Observation, pack_padded
 from rllib_parse.core.rendering import Step
-from rllib_parse.families.chart.grammar.grammar import RULE_COLUMNS
+from rllib_parse.core.unpacking import Boxes, Padded, unpack
+from rllib_parse.families.chart.grammar.grammar import RULE_COLUMNS, Grammar
 from rllib_parse.families.chart.kernels import padding, stepping
 from rllib_parse.families.chart.kernels.chart import write_scan
-from rllib_parse.families.chart.kernels.edges import CANDIDATE_COLUMNS, EDGE_COLUMNS
-from rllib_parse.families.chart.kernels.grammar_rows import GRAMMAR_COLUMNS, pad_grammars
+from rllib_parse.families.chart.kernels.edges import CANDIDATE_COLUMNS, EDGE_COLUMNS, SCAN
+from rllib_parse.families.chart.kernels.grammar_rows import GRAMMAR_COLUMNS, GrammarTable, pad_grammars
 from rllib_parse.families.chart.kernels.packing import STATE_COLUMNS
 from rllib_parse.families.chart.levels.rules import most_rows
 from rllib_parse.families.chart.packed import PackedChartEnv
@@ -26,6 +27,7 @@ from rllib_parse.families.chart.rendering import episode_steps
 
 CAPACITY_WITHOUT_SENTENCES = 2048
 CAPACITY_WITHOUT_FORESTS = 16384
+STATE_KEYS = "word_count", "edge_count", "end_seen"  # Where an observation has the `STATE_COLUMNS`.
 _of_the_chart = itemgetter(
     "action_mask", "candidates", "edge_count", "edges", "end_seen", "word_count", "words"
 )
@@ -100,12 +102,35 @@ class Padding(BasePadding):
 
 
 def pack(padded: Mapping[str, np.ndarray]) -> tuple[Packed[np.ndarray], np.ndarray]:
-    parts, columns = ["word_count", "edge_count", "end_seen"], [*STATE_COLUMNS]
+    parts, columns = [*STATE_KEYS], [*STATE_COLUMNS]
     sequences = {"words": ("symbol",), "edges": EDGE_COLUMNS}
     if "rules" in padded:
+        padded = _with_stand_in_grammar(padded)
         parts, columns, sequences["rules"] = [*parts, "grammar"], [*columns, *GRAMMAR_COLUMNS], RULE_COLUMNS
     state = np.concatenate([padded[name] for name in parts], axis=1)
     packed, mask = pack_padded({**padded, "state": state}, tuple(columns), sequences, CANDIDATE_COLUMNS)
     for row in packed.candidates.offsets[:-1][~padded["action_mask"].any(1)]:
         write_scan(packed.candidates.values[row], 0)  # A row of zeros is no action.
     return packed, mask
+
+
+def _with_stand_in_grammar(padded: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+    """RLlib probes models with observations of zeros. Those get a grammar of one rule and one word."""
+    if not (is_blank := ~padded["grammar"].any(1)).any():
+        return padded
+    grammar, rules = padded["grammar"].copy(), padded["rules"].copy()
+    grammar[is_blank], rules[is_blank, 0] = (1, 1, 0), (0, 0, 1)
+    return {**padded, "grammar": grammar, "rules": rules}
+
+
+def unpack_chart(packed: Packed[np.ndarray], boxes: Boxes, trim: bool, grammar: Grammar) -> Padded:
+    """Is the inverse of `pack`. A model of generated grammars that plays `grammar` is shown its rules."""
+    parts: dict[str, tuple[str, ...]] = {
+        key: (column,) for key, column in zip(STATE_KEYS, STATE_COLUMNS, strict=True)
+    }
+    if "rules" in boxes:
+        parts["grammar"] = GRAMMAR_COLUMNS
+        if "rules" not in packed.sequences:
+            packed = GrammarTable([grammar] * len(packed.states.sizes)).added_to(packed)
+    first_kinds = packed.candidates["kind"][packed.candidates.offsets[:-1]]
+    return unpack(packed, boxes, trim, parts, first_actions=first_kinds != SCAN)

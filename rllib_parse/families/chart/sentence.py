@@ -76,6 +76,8 @@ class ChartSentence:
         """No episode takes more licensed actions: each adds an edge, but for one failed scan."""
         if self.options.reading == "self-paced" and self.options.target == "gold":
             return len(self.words) * (1 + self.options.word_budget) + 1
+        if self.options.oracle and self.options.target == "forest":
+            return self.forest.edge_count + 1
         try:
             return Forest(self.grammar, self.symbols, self.options.max_forest).edge_count + 1
         except InputError:

@@ -79,6 +79,10 @@ class A2CConfig(ArrayConfig):
     def validate(self) -> None:
         if self.samples > self.num_envs_per_env_runner:
             raise InputError(f"{self.samples} samples of an example need as many --envs-per-runner")
+        if self.samples and self.batch_steps:
+            raise InputError(
+                "with --samples, a round is --envs-per-runner whole episodes: give no train batch size"
+            )
         if "searches" not in self.options_class.model_fields and migrations.had_restarts(vars(self)):
             raise InputError("this checkpoint has restarts: open a copy from rllib_parse.upgrade_checkpoint")
         super().validate()

@@ -43,9 +43,9 @@ class HindsightOptions(CostOptions):
 class HindsightLearner(ArrayLearner):
     def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
         for minibatch in cast(list[list[LabelledState]], minibatches):
-            self.descend(self.imitation_loss(States(minibatch, self.env, self.model)))
+            self.learn_from(States(minibatch, self.env, self.model))
 
-    def imitation_loss(self, states: States) -> Tensor:
+    def loss(self, states: States) -> Tensor:
         scores, candidates = self.score(states).candidates, states.batch.candidates
         self.log(chosen_cost=states.costs[best_rows(scores, candidates)].mean())
         costs = states.costs.clamp(max=self.config.max_cost)

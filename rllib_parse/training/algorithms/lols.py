@@ -19,7 +19,7 @@ from rllib_parse.training.algorithms.selecting import SelectedStates
 from rllib_parse.training.engine.array_algorithm import ArrayAlgorithm
 from rllib_parse.training.engine.array_config import ArrayConfig
 from rllib_parse.training.engine.collector import Collector, Explore
-from rllib_parse.training.engine.experience import CostedFragment, Steps, step_count
+from rllib_parse.training.engine.experience import CostedFragment, Steps
 from rllib_parse.training.engine.learner import ArrayLearner, Minibatches
 from rllib_parse.training.engine.learning import ReturnOptions
 from rllib_parse.utils.errors import InputError
@@ -75,16 +75,18 @@ class SearchLearner(ArrayLearner):
         if self.config.learnt_share == 1:
             return super().learn(minibatches, steps_sampled)
         for fragments in minibatches:
-            states = SelectedStates(cast(list[CostedFragment], fragments), self.env, self.model)
-            self.descend(self.selected_loss(states, step_count(fragments)))
+            self.learn_from(SelectedStates(cast(list[CostedFragment], fragments), self.env, self.model))
 
-    def selected_loss(self, states: SelectedStates, steps: int) -> Tensor:
+    def selected_loss(self, states: SelectedStates) -> Tensor:
+        steps = states.step_count
         scores, candidates, costs = self.score(states).candidates, states.batch.candidates, states.costs
         self.log(chosen_cost=(states.weights * costs[best_rows(scores, candidates)]).nansum() / steps)
         costs = costs.clamp(max=self.config.max_cost) if self.config.max_cost else costs
         return states.weights @ softmax_losses(scores, costs, candidates, self.config.free_weight) / steps
 
-    def loss(self, steps: Steps) -> Tensor:
+    def loss(self, steps: Steps | SelectedStates) -> Tensor:
+        if isinstance(steps, SelectedStates):
+            return self.selected_loss(steps)
         assert steps.costs is not None
         return self.search_loss(steps, steps.costs)
 

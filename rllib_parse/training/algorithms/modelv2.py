@@ -10,7 +10,7 @@ import torch
 from ray.rllib.algorithms import dqn, ppo
 from ray.rllib.algorithms.ppo.ppo_torch_policy import PPOTorchPolicy
 from ray.rllib.evaluation.postprocessing import Postprocessing
-from ray.rllib.models import ModelCatalog
+from ray.rllib.models import MODEL_DEFAULTS, ModelCatalog
 from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
 from ray.rllib.policy.sample_batch import SampleBatch
 from ray.rllib.utils.from_config import from_config
@@ -18,10 +18,14 @@ from ray.rllib.utils.replay_buffers import MultiAgentReplayBuffer
 from ray.rllib.utils.torch_utils import FLOAT_MIN, explained_variance
 from torch import Tensor, nn
 
+from rllib_parse.core.registry import make_packed
 from rllib_parse.core.task import BaseTask
+from rllib_parse.models.building import model_of
 from rllib_parse.models.interface import Model
-from rllib_parse.training.engine.module import model_of, module_spec, score_padded
+from rllib_parse.models.rllib_config import custom_model_class, modelv2_settings
+from rllib_parse.training.engine.module import module_spec, observation_boxes
 from rllib_parse.training.engine.stock import StockRunnerAlgorithm
+from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.public import public
 
 MODEL_NAME = "rllib_parse"
@@ -38,14 +42,24 @@ class CandidateModelV2(TorchModelV2, nn.Module):
         TorchModelV2.__init__(self, obs_space, action_space, num_outputs, model_config, name)
         self.model = model_of(model_config["custom_model_config"])
         self.family = model_config["custom_model_config"]["task"].family
+        self.has_values = model_config["custom_model_config"].get("has_values", True)
 
     def forward(self, input_dict: Any, state: list, seq_lens: Any) -> tuple[Tensor, list]:
         # Stock exploration takes exactly FLOAT_MIN to mean a masked action.
-        scores, self._values = score_padded(self.model, input_dict["obs"], FLOAT_MIN, self.family)
+        scores, self._values = self.model.score_padded(
+            input_dict["obs"], self.family, FLOAT_MIN, self.has_values
+        )
         return scores, state
 
-    def value_function(self) -> Tensor:
+    def value_function(self) -> Tensor | None:
         return self._values
+
+    def custom_loss(self, policy_loss: list[Tensor], loss_inputs: Any) -> list[Tensor]:
+        loss, self._metrics = self.model.custom_loss(policy_loss[0], loss_inputs)
+        return [loss]
+
+    def metrics(self) -> dict[str, Any]:
+        return dict(getattr(self, "_metrics", {}))
 
 
 ModelCatalog.register_custom_model(MODEL_NAME, CandidateModelV2)
@@ -69,6 +83,19 @@ class _OldStack:
 
 
 class _ModelV2Algorithm(StockRunnerAlgorithm):
+    def setup(self, config: Any) -> None:
+        """Puts a user's own `custom_model` inside ours, which masks its scores and saves it as a policy."""
+        config = config.copy(copy_frozen=False)
+        if not config.model["custom_model"]:
+            raise InputError("give a model: call use_model(task), or training(model={'custom_model': ...})")
+        if not issubclass(custom_model_class(config.model["custom_model"]), CandidateModelV2):
+            env_config = make_packed(config.env, **config.env_config).arguments
+            settings = modelv2_settings(config.model, env_config["task"].family)
+            config.model = MODEL_DEFAULTS | {"_disable_preprocessor_api": True}
+            config.use_model(env_config["task"], observation_boxes=observation_boxes(env_config), **settings)
+        config.model["custom_model_config"]["has_values"] = not isinstance(config, dqn.DQNConfig)
+        super().setup(config)
+
     def model_settings(self) -> dict[str, Any]:
         return self.config.model["custom_model_config"]
 
@@ -82,6 +109,7 @@ class ModelV2DQNConfig(dqn.DQNConfig, _OldStack):
         super().__init__(algo_class or ModelV2DQN)
         self._use_old_stack()
         self.training(hiddens=[], dueling=False)
+        self.compress_observations = True  # They are mostly zeros. On `grammars`, replay would take 10 GB.
         self.replay_buffer_config = {"type": MultiAgentReplayBuffer, "capacity": 10_000}
         self.exploration_config = {
             "type": "EpsilonGreedy",

@@ -1,6 +1,6 @@
 """PPO: several epochs of the clipped objective on each round of fresh experience."""
 
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from rllib_parse.core.options import option
 from rllib_parse.models.groups import log_softmax
 from rllib_parse.models.interface import RewardModel
 from rllib_parse.training.algorithms.a2c import A2C, A2CConfig, A2CLearner, A2COptions
-from rllib_parse.training.engine.experience import Steps, standardised, weighted_mean
+from rllib_parse.training.engine.experience import OldPolicy, Steps, standardised, weighted_mean
 from rllib_parse.training.engine.learner import ArrayLearner, Minibatches
 from rllib_parse.training.engine.learning import LearningOptions
 from rllib_parse.utils.public import public
@@ -23,27 +23,16 @@ class PPOOptions(A2COptions):
     clip: float = option(0.2, "The clipping range.", sets="clip_param", gt=0)
 
 
-class OldPolicy(NamedTuple):
-    """Each is [steps], under the weights that the round's learning began with.
-
-    Clipping keeps the policy near those, and `importance` corrects for runners that had older ones.
-    """
-
-    log_probabilities: Tensor
-    returns: Tensor
-    advantages: Tensor
-    importance: Tensor | None = None
-
-
 @public
 class PPOLearner(A2CLearner):
     def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
         batches = [Steps(fragments, self.env, self.model) for fragments in minibatches]
-        old_policies = [self._old_policy(steps) for steps in batches]
+        for steps in batches:
+            steps.old_policy = self._old_policy(steps)
         stream = np.random.default_rng(steps_sampled)
         for _ in range(self.config.num_epochs):
             for index in stream.permutation(len(batches)):
-                self.descend(self.clipped_loss(batches[index], old_policies[index]))
+                self.learn_from(batches[index])
 
     @torch.no_grad()
     def _old_policy(self, steps: Steps) -> OldPolicy:
@@ -59,7 +48,10 @@ class PPOLearner(A2CLearner):
         )
         return OldPolicy(taken, returns, advantages, importance)
 
-    def clipped_loss(self, steps: Steps, before: OldPolicy) -> Tensor:
+    def loss(self, steps: Steps) -> Tensor:
+        """Returns the clipped objective, or A2C's loss for a minibatch that is learnt from only once."""
+        if (before := steps.old_policy) is None:
+            return super().loss(steps)
         logits, values = self.score(steps, values=True)
         assert values is not None
         log_probabilities = log_softmax(logits, steps.batch.candidates)

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from rllib_parse.core.options import inherited, option
 from rllib_parse.core.protocol import PackedEnv
+from rllib_parse.models.building import model_of
 from rllib_parse.models.interface import RewardModel
 from rllib_parse.models.weights import numpy_weights
 from rllib_parse.training.algorithms.a2c import A2C, A2CConfig, A2CLearner, A2COptions
@@ -22,7 +23,6 @@ from rllib_parse.training.algorithms.ppo import PPOLearner, PPOOptions
 from rllib_parse.training.engine.collector import Rollout
 from rllib_parse.training.engine.experience import Steps
 from rllib_parse.training.engine.learner import Minibatches
-from rllib_parse.training.engine.module import model_of
 from rllib_parse.training.engine.whole_episodes import Round
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.public import public

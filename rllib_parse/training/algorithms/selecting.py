@@ -13,7 +13,7 @@ from rllib_parse.core.packed import Packed, Rows, offsets_of
 from rllib_parse.core.protocol import PackedEnv
 from rllib_parse.models.interface import Model
 from rllib_parse.models.transfer import upload
-from rllib_parse.training.engine.experience import CostedFragment
+from rllib_parse.training.engine.experience import CostedFragment, step_count
 
 HARD = 0.1  # A state is always kept if a mistake is at least this likely.
 
@@ -37,6 +37,7 @@ class SelectedStates:
     """A minibatch of the states that have a weight. `weights` is [states], and `costs` [candidates]."""
 
     def __init__(self, fragments: Sequence[CostedFragment], env: PackedEnv, model: Model) -> None:
+        self.step_count = step_count(fragments)  # Of those that the states were drawn from.
         # With none kept, one state of no weight stands in, since every learner must take each update.
         used = [one for one in fragments if one.weights.any()] or fragments[:1]
         observed = env.replay([one.trajectory for one in used])

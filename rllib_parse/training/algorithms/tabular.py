@@ -51,6 +51,10 @@ class TabularConfig(DQNConfig):
 
     def validate(self) -> None:
         super().validate()
+        if self.learner_class.compute_loss_for_module is not DQNLearner.compute_loss_for_module:
+            self._value_error(
+                "a look-up table is updated in place, so compute_loss_for_module is never called"
+            )
         if self.num_learners > 1 or self.workers or self.target_network_update_freq:
             self._value_error("a look-up table takes one learner, and no workers or target network")
         if self.average_fraction or self.weight_decay:

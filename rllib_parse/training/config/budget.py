@@ -32,3 +32,4 @@ class Budget(NamedTuple):
 
 
 DEFAULT_BUDGET = Budget(steps=100_000)
+WAIT_MINUTES = 20.0  # For a node. One in a cloud must boot, and then install torch.

@@ -62,10 +62,15 @@ def _known(family: Family, values: Mapping[str, object]) -> Options:
     return group.checked(own | {"encoder": own.get("encoder") or "", "env": family})
 
 
-def read_config(config: StrPath, flags: Mapping[str, object] = {}) -> dict[str, Any]:
-    """The contents of a file, or of the preset that the name stands for under these flags."""
-    path, family = locate(config, flags)
-    values = parse_yaml(read_text(path, str(flags.get("encoding") or "") or None), str(path))
+def read_config(config: StrPath, flags: Mapping[str, object] = {}, text: str | None = None) -> dict[str, Any]:
+    """Returns the options of a file, or of the preset that the name stands for under these flags.
+
+    `text` is a stored copy of the file, which is then not read.
+    """
+    path, family = locate(config, flags) if text is None else (Path(config), family_named(flags.get("env")))
+    if text is None:
+        text = read_text(path, str(flags.get("encoding") or "") or None)
+    values = parse_yaml(text, str(path))
 
     def agrees(when: Mapping[str, object]) -> bool:
         asked = overridden(values, flags)

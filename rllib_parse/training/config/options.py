@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import PositiveInt, field_validator, model_validator
 
 from rllib_parse.core.common_options import ModelOptions
 from rllib_parse.core.family_options import FamilyOptions
 from rllib_parse.core.options import Options, built_in_name, option
 from rllib_parse.core.registry import family_named, reference_to
 from rllib_parse.core.splits import CorpusOptions
-from rllib_parse.training.config.budget import DEFAULT_BUDGET, Budget
+from rllib_parse.training.config.budget import DEFAULT_BUDGET, WAIT_MINUTES, Budget
 from rllib_parse.utils.errors import warn
 from rllib_parse.utils.yaml_files import parse_yaml
 
@@ -26,6 +26,9 @@ class RunOptions(Options):
     validations: int = option(10, "How many times to play the validation split.", ge=0)
     test: bool = option(True, "Play the test split at the end. Without it, the results are on validation.")
     checkpoint_seconds: float = option(20, "The time between checkpoints.", ge=0)
+    keep_checkpoints: PositiveInt | Literal["all"] = option(
+        2, "How many of the latest checkpoints to keep, or all. The best by validation is kept too."
+    )
     workers: int = option(0, "Processes that each sample and learn; 0 does both in this one.", ge=0)
     env_runners: int = option(0, "Remote runners; 0 samples in this process.", ge=0)
     learners: int = option(0, "Remote learners; 0 learns in this process.", ge=0)
@@ -49,6 +52,7 @@ class RunOptions(Options):
         ge=1,
     )
     address: str | None = option(None, "Join this running Ray cluster, or 'auto'.")
+    wait_minutes: float = option(WAIT_MINUTES, "How long to wait for a cluster to add a node.", gt=0)
 
     @model_validator(mode="after")
     def _one_budget(self) -> Self:
@@ -135,7 +139,10 @@ def overridden(values: Mapping[str, object], changes: Mapping[str, object]) -> d
 def as_json(given: Mapping[str, Any]) -> dict[str, Any]:
     """Options that have not been validated yet, as a file can hold them."""
     named = {"env": reference_to(family_named(given["env"]))} if given.get("env") else {}
-    plain = json.dumps(
-        {**given, **named}, default=lambda one: one.tolist() if hasattr(one, "tolist") else str(one)
-    )
-    return json.loads(plain)
+    return json.loads(json.dumps({**given, **named}, default=_as_plain))
+
+
+def _as_plain(value: Any) -> object:
+    if isinstance(value, type):
+        return built_in_name(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)

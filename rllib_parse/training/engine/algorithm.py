@@ -1,6 +1,7 @@
 """What every algorithm gains here, on any runner: a budget, validation, and a policy in each checkpoint."""
 
 import json
+import math
 import tempfile
 import time
 import uuid
@@ -11,26 +12,38 @@ from typing import Any
 
 from ray.rllib.algorithms.algorithm import Algorithm
 
-from rllib_parse.core.family import Family
-from rllib_parse.core.options import Options
-from rllib_parse.core.registry import family_named, reference_to
+from rllib_parse.core.metrics import measured
+from rllib_parse.core.registry import reference_to
+from rllib_parse.core.run_files import COUNTERS
 from rllib_parse.core.summary import summarise
+from rllib_parse.models.building import model_options_of
 from rllib_parse.models.interface import Model
-from rllib_parse.models.policy import POLICY_FOLDER, Policy
+from rllib_parse.models.policy import POLICY_FOLDER, Policy, episode_options_of
 from rllib_parse.training.config.budget import DEFAULT_BUDGET, Budget, Counters
 from rllib_parse.training.engine.checkpoints import read_from, written_to
+from rllib_parse.training.engine.cluster import ensure_ray
 from rllib_parse.training.engine.devices import device_name
-from rllib_parse.training.engine.module import model_options_of
 from rllib_parse.training.engine.rendezvous import for_remote_learners
 from rllib_parse.training.engine.validation import BackgroundValidation, validation_results
 from rllib_parse.utils.files import reading, write_text
 
-COUNTERS_FILE = "counters.json"
+
+def _at_its_worst(episode: dict[str, float]) -> dict[str, float]:
+    """Gives a cut episode the return that goes with its regret, which is an upper bound."""
+    if episode["unfinished"] and not math.isnan(episode.get("regret", math.nan)):
+        return episode | {"return": episode["optimal_return"] - episode["regret"]}
+    return episode
 
 
-def episode_options_of(env_config: dict[str, Any], family: Family | None = None) -> Options:
-    group = (family or family_named()).episode_options
-    return group.checked({name: env_config[name] for name in group.model_fields if name in env_config})
+def _train_results(episodes: list[dict[str, float]]) -> dict[str, float | None]:
+    # An episode in which a reference took steps says nothing of the agent.
+    unguided = [episode for episode in episodes if not episode.get("guided")]
+    results = summarise(unguided)
+    if len(measured(unguided, "regret")) < len(measured(unguided, "optimal_return")):
+        # Some were cut, and their family has no bound. A mean of the others would flatter the agent.
+        results |= {"regret": None, "return": None}
+    names = "return", "steps", "regret", "unfinished", "masked_actions"
+    return {f"train_{name}": results[name] for name in names}
 
 
 class ParsingAlgorithm(Algorithm):
@@ -38,6 +51,10 @@ class ParsingAlgorithm(Algorithm):
 
     It reads `budget` and `validations` from the configuration, if they are there.
     """
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        ensure_ray()
+        super().__init__(*arguments, **keywords)
 
     def setup(self, config: Any) -> None:
         self.counters = Counters()
@@ -57,6 +74,12 @@ class ParsingAlgorithm(Algorithm):
         answers = self.learner_group.foreach_learner(lambda learner: device_name(learner.device))
         return ", ".join(answer.get() for answer in answers)
 
+    def has_lost_a_learner(self) -> bool:
+        if not self.config.num_learners:
+            return False
+        answers = self.learner_group.foreach_learner(lambda _: True, timeout_seconds=10)
+        return sum(answer.ok for answer in answers) < self.config.num_learners
+
     def cleanup(self) -> None:
         if self._background:
             self._background.stop()
@@ -72,6 +95,17 @@ class ParsingAlgorithm(Algorithm):
     @property
     def progress(self) -> float:
         return self.budget.progress(self.counters)
+
+    @property
+    def name(self) -> str:
+        """What `--algo` calls it, if it is one of ours."""
+        is_ours = type(self).__module__ == "rllib_parse"
+        return type(self).__name__.removeprefix("ModelV2").lower() if is_ours else type(self).__qualname__
+
+    @property
+    def validating_at(self) -> int | None:
+        """The steps of the weights that are being validated in the background, if any are."""
+        return self._background.steps if self._background and self._background.is_busy else None
 
     def current_model(self) -> Model:
         raise NotImplementedError
@@ -89,13 +123,18 @@ class ParsingAlgorithm(Algorithm):
 
     def policy(self) -> Policy:
         settings = self.model_settings()
-        episode_options = episode_options_of(self.config.env_config, settings["task"].family)
+        family, env_config = settings["task"].family, self.config.env_config
+        episode_options = episode_options_of(env_config, family)
+        practice = {
+            name: env_config[name] for name in family.practice_options.model_fields if name in env_config
+        }
         return Policy(
             self.policy_model(),
             settings["task"],
             model_options_of(settings),
             episode_options,
             has_values=getattr(self.config, "vf_loss_coeff", 0) > 0,
+            training={"algo": self.name, "steps": self.counters.steps} | practice,
         )
 
     def clock(self) -> None:
@@ -109,15 +148,14 @@ class ParsingAlgorithm(Algorithm):
         self.count(result)
         self.clock()
         validated = self._validate_if_due()
-        # An episode in which a reference took steps says nothing of the agent.
-        train = summarise([episode for episode in self.ended_episodes if not episode.get("guided")])
+        self.ended_episodes = list(map(_at_its_worst, self.ended_episodes))
         return {
             **result,
             **{name: getattr(self.counters, name) for name in ("steps", "episodes", "seconds")},
             "progress": self.progress,
             "device": self.device_name,
             "family": reference_to(self.model_settings()["task"].family),
-            **{f"train_{name}": train[name] for name in ("return", "steps", "regret", "masked_actions")},
+            **_train_results(self.ended_episodes),
             "validated": validated,
             **self._validation,
         }
@@ -179,9 +217,9 @@ class ParsingAlgorithm(Algorithm):
 
     def _save_ours(self, folder: Path) -> None:
         self.policy().save(folder / POLICY_FOLDER)
-        write_text(folder / COUNTERS_FILE, json.dumps(asdict(self.counters)))
+        write_text(folder / COUNTERS, json.dumps(asdict(self.counters)))
 
     def _restore_ours(self, folder: Path) -> None:
-        with reading(folder / COUNTERS_FILE) as data:
+        with reading(folder / COUNTERS) as data:
             self.counters = Counters(**json.loads(data))
         self.counters.validated = min(self.counters.validated, self.progress)

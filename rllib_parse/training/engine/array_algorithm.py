@@ -20,7 +20,6 @@ from ray.tune import PlacementGroupFactory
 from ray.tune.result import TRAINING_ITERATION
 
 from rllib_parse import migrations
-from rllib_parse.core.registry import make_packed
 from rllib_parse.core.run_files import POLICY_FOLDER, SETTINGS
 from rllib_parse.core.summary import summarise
 from rllib_parse.evaluation.agents import play_policy
@@ -34,12 +33,13 @@ from rllib_parse.training.engine.collector import Rollout
 from rllib_parse.training.engine.experience import Fragment, split_evenly
 from rllib_parse.training.engine.iteration import Iteration, means_by_name
 from rllib_parse.training.engine.learner import Minibatches
+from rllib_parse.training.engine.module import check_model_settings, observation_boxes
 from rllib_parse.training.engine.overlap import RoundQueue
 from rllib_parse.training.engine.runner import Report
 from rllib_parse.training.engine.shipping import Shipment
 from rllib_parse.training.engine.snapshots import resume_from, take_snapshots
 from rllib_parse.training.engine.team import Team
-from rllib_parse.training.engine.workers import Workers, worker_resources
+from rllib_parse.training.engine.workers import Workers, worker_bundle
 from rllib_parse.utils.files import reading
 from rllib_parse.utils.public import public
 
@@ -70,13 +70,15 @@ class ArrayAlgorithm(ParsingAlgorithm):
         config = cls.get_default_config().update_from_dict(config)
         if not config.workers:
             return super().default_resource_request(config)
-        own = worker_resources(config.torch_threads, config.num_gpus_per_learner)
-        return PlacementGroupFactory([{}, *[own] * config.workers])
+        return PlacementGroupFactory(
+            [{}, *[worker_bundle(config)] * config.workers], config.placement_strategy
+        )
 
     def setup(self, config: Any) -> None:
         # Only the driver reads a corpus. Workers get the task inside the configuration.
-        self.config = config = config.copy(copy_frozen=False)
-        config.env_config = make_packed(config.env, **config.env_config).arguments
+        self.config = config = config.resolved()
+        config.observation_boxes = config.observation_boxes or observation_boxes(config.env_config)
+        check_model_settings(config.model_settings)
         self.team, self.worker_group = Team(), Workers(self, config) if config.workers else None
         if config.workers:
             config.num_gpus_per_learner = 0  # The driver's learner only holds their state.
@@ -94,7 +96,7 @@ class ArrayAlgorithm(ParsingAlgorithm):
     def _learning_device(self) -> str:
         if not self.worker_group:
             return super()._learning_device()
-        self.worker_group.admit()
+        self.worker_group.wait_until_ready()
         return ", ".join(self.worker_group.devices)
 
     def cleanup(self) -> None:
@@ -179,7 +181,7 @@ class ArrayAlgorithm(ParsingAlgorithm):
         if not reports:
             self.current_model()
             most = self._length_left(runners=self.team.size)
-            length, seconds = self.team.allowance(self.config.rollout_fragment_length, most)
+            length, seconds = self.team.allowance(self.config.round_length, most)
             reports = [self.env_runner.report(**self._call(length), seconds=seconds)]
         self._lags += [self._version - report.version for report in reports]
         self._logged += [report.metrics for report in reports if report.metrics]
@@ -196,7 +198,7 @@ class ArrayAlgorithm(ParsingAlgorithm):
 
     def _lengths(self, runners: int) -> list[int]:
         """Those of the next request's rounds, which stop at the end of a budget of steps."""
-        length = self.config.rollout_fragment_length
+        length = self.config.round_length
         total = int(min(length * self._queue.rounds_a_request, self._length_left(runners)))
         return [min(length, total - done) for done in range(0, total, length)]
 

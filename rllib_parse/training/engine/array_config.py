@@ -1,21 +1,34 @@
 """The settings of the array path."""
 
+import copy
+import inspect
 import math
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.models import MODEL_DEFAULTS
 
+from rllib_parse.core.options import nearest
 from rllib_parse.core.protocol import PackedEnv
+from rllib_parse.core.registry import make_packed
+from rllib_parse.core.unpacking import Boxes
 from rllib_parse.models.groups import sampled_choices
 from rllib_parse.models.interface import Model
-from rllib_parse.training.config.budget import DEFAULT_BUDGET, Budget
+from rllib_parse.models.rllib_config import (
+    as_dict,
+    modelv2_settings,
+    module_settings,
+)
+from rllib_parse.training.config.budget import DEFAULT_BUDGET, WAIT_MINUTES, Budget
 from rllib_parse.training.engine.collector import Collector, Explore, OffPolicyCollector
 from rllib_parse.training.engine.devices import check_unshared
 from rllib_parse.training.engine.learner import ArrayLearner
 from rllib_parse.training.engine.learning import LearningOptions, ReturnOptions, attribute_of
 from rllib_parse.training.engine.module import CandidateModule
+from rllib_parse.training.engine.rllib_settings import check_settings
 from rllib_parse.training.engine.runner import ArrayEnvRunner
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.public import public
@@ -23,6 +36,7 @@ from rllib_parse.utils.public import public
 # By configuration, the first algorithm that names it. As an attribute it would make a cycle of classes, which
 # Ray follows for ever when it exports an actor.
 ALGORITHM_OF: dict[type, type] = {}
+STOCK_BATCH_SIZE = AlgorithmConfig().train_batch_size
 FEWEST_ROUNDS = 1000  # Workers enlarge a round only so far as a run keeps about this many.
 
 
@@ -50,13 +64,19 @@ class ArrayConfig(AlgorithmConfig):
         self.torch_ddp_kwargs = {"find_unused_parameters": True}
         self.budget, self.validations = DEFAULT_BUDGET, 10
         self.steps_per_iteration, self.torch_threads = 2048, 1
-        self.workers, self.overlap = 0, False
+        self.workers, self.overlap, self.wait_minutes = 0, False, WAIT_MINUTES
         self.max_lag: int | None = None
+        self.observation_boxes: Boxes | None = None  # The algorithm works them out once, for all its runners.
 
     def training(self, **settings: Any) -> Self:
-        stock = vars(AlgorithmConfig())
-        for name in [name for name in settings if name in vars(self) and name not in stock]:
+        stock = inspect.signature(AlgorithmConfig.training).parameters
+        for name in [name for name in settings if name not in stock]:
+            if name not in vars(self):
+                similar = nearest(name, vars(self))
+                raise InputError(f"this algorithm has no setting {name!r}; the nearest is {similar!r}")
             setattr(self, name, settings.pop(name))
+        if settings.get("train_batch_size") == STOCK_BATCH_SIZE:  # It would pass for one that was not set.
+            settings.setdefault("train_batch_size_per_learner", STOCK_BATCH_SIZE // self.learner_total)
         return super().training(**settings)
 
     def update_from_dict(self, config_dict: Any) -> Self:
@@ -65,11 +85,12 @@ class ArrayConfig(AlgorithmConfig):
         return self
 
     def validate(self) -> None:
-        if self.evaluation_num_env_runners or self.evaluation_parallel_to_training:
-            raise InputError(
-                "RLlib's evaluation runners are not used here: evaluation plays in this process. To validate "
-                "in the background, set training(validations=N, overlap=True)"
-            )
+        if self.names_user_model:  # RLlib would refuse a custom_model on this stack.
+            self.resolved().validate()
+            return
+        if not self.in_evaluation:  # RLlib's copy for evaluation has changes of its own.
+            check_settings(self, ArrayConfig())
+            self._check_batch_size()
         if self.overlap and not (self.num_env_runners or self.in_evaluation):
             raise InputError(
                 "overlap needs a runner to sample meanwhile: add --env-runners 1, or --no-overlap"
@@ -83,20 +104,98 @@ class ArrayConfig(AlgorithmConfig):
             raise InputError("lr must be one number; final_lr_fraction sets how it falls over the budget")
         super().validate()
 
+    def _check_batch_size(self) -> None:
+        if self.batch_steps and self.learns_from_batches_of_replay:
+            if self.minibatch_size not in (
+                self.options_class.default_values()["batch_size"],
+                self.batch_steps,
+            ):
+                raise InputError(
+                    "with replay, train_batch_size_per_learner and --batch-size (minibatch_size) both set "
+                    "the steps of an update: give only one"
+                )
+        elif self.batch_steps and self.batch_steps < self.episodes_at_once:
+            raise InputError(
+                f"a batch of {self.batch_steps} steps is less than one step of each of the "
+                f"{self.episodes_at_once} episodes that are played at once: lower --envs-per-runner"
+            )
+
+    @property
+    def names_user_model(self) -> bool:
+        """Whether a user's model is named in one of RLlib's ways, and not yet among our model options."""
+        module_class = getattr(self._rl_module_spec, "module_class", None) or CandidateModule
+        return bool(self.model["custom_model"]) or not issubclass(module_class, CandidateModule)
+
+    def resolved(self) -> Self:
+        """Returns a copy with the task in `env_config`, and with any user's model among our model options."""
+        config = self.copy(copy_frozen=False)
+        config.env_config = make_packed(self.env, **self.env_config).arguments
+        family, spec = config.env_config["task"].family, self._rl_module_spec
+        if self.model["custom_model"]:
+            if spec:
+                raise InputError("give either a custom_model or an rl_module_spec, and not both")
+            settings = as_dict(self._model_config) | modelv2_settings(self.model, family)
+            if (encoder := as_dict(self._model_config).get("encoder")) is not None:
+                raise InputError(f"give either a custom_model or the encoder {encoder!r}, and not both")
+            config.model, config._model_config = copy.deepcopy(MODEL_DEFAULTS), settings
+        elif self.names_user_model:
+            model_config = as_dict(self._model_config) | as_dict(spec.model_config)
+            config._model_config = module_settings(spec.module_class, model_config, family)
+            config._rl_module_spec = replace(spec, module_class=None, model_config=None)
+        if self.batch_steps and self.learns_from_batches_of_replay:
+            config.minibatch_size = self.batch_steps
+        return config
+
+    @property
+    def learner_total(self) -> int:
+        return self.workers or self.num_learners or 1
+
+    @property
+    def episodes_at_once(self) -> int:
+        return self.num_envs_per_env_runner * max(1, self.num_env_runners)
+
+    @property
+    def batch_steps(self) -> int | None:
+        """RLlib's train batch, over all learners, if one was asked for.
+
+        As in RLlib, it is the steps of one update where they are replayed, and otherwise those of a round.
+        """
+        if self._train_batch_size_per_learner:
+            return self._train_batch_size_per_learner * self.learner_total
+        return None if self.train_batch_size == STOCK_BATCH_SIZE else self.train_batch_size
+
+    @property
+    def round_length(self) -> int:
+        """The steps that each episode slot takes in a round."""
+        if self.batch_steps and not self.learns_from_batches_of_replay:
+            return math.ceil(self.batch_steps / self.episodes_at_once)
+        return self.rollout_fragment_length
+
+    @property
+    def learns_from_batches_of_replay(self) -> bool:
+        return bool(getattr(self, "replay_capacity", 0))
+
     def for_worker(self) -> Self:
         """One worker's configuration. The workers divide a round, which grows only if the budget is long.
 
         A larger batch costs each worker less for a step, but a short run needs all its updates.
         """
-        envs, own = self.num_envs_per_env_runner, self.copy(copy_frozen=False)
-        rounds = (self.budget.steps or math.inf) / (envs * self.rollout_fragment_length)
-        growth = max(1, round(min(self.workers, rounds / FEWEST_ROUNDS)))
-        own.num_envs_per_env_runner = max(round(envs * growth / self.workers), min(envs, self.fewest_envs))
-        share = own.num_envs_per_env_runner / envs
+        envs, worker = self.num_envs_per_env_runner, self.copy(copy_frozen=False)
+        if self.batch_steps:  # The user has chosen the batch, so it does not grow.
+            share = 1 / self.workers
+            worker.train_batch_size_per_learner = math.ceil(self.batch_steps * share)
+            worker.num_envs_per_env_runner = math.ceil(envs * share)
+        else:
+            rounds = (self.budget.steps or math.inf) / (envs * self.rollout_fragment_length)
+            growth = max(1, round(min(self.workers, rounds / FEWEST_ROUNDS)))
+            worker.num_envs_per_env_runner = max(
+                round(envs * growth / self.workers), min(envs, self.fewest_envs)
+            )
+            share = worker.num_envs_per_env_runner / envs
         for name in self.divided_among_workers:
-            setattr(own, name, getattr(self, name) and math.ceil(getattr(self, name) * share))
-        own.workers, own.lr = 0, self.lr * (share * self.workers) ** 0.5  # Adam's square-root rule.
-        return own
+            setattr(worker, name, getattr(self, name) and math.ceil(getattr(self, name) * share))
+        worker.workers, worker.lr = 0, self.lr * (share * self.workers) ** 0.5  # Adam's square-root rule.
+        return worker
 
     @property
     def fewest_envs(self) -> int:
@@ -112,7 +211,7 @@ class ArrayConfig(AlgorithmConfig):
     @property
     def allowed_lag(self) -> int:
         """In rounds. Small ones may lag further, and so share calls, unless the lag would cost learning."""
-        round_steps = self.num_env_runners * self.num_envs_per_env_runner * self.rollout_fragment_length
+        round_steps = self.num_env_runners * self.num_envs_per_env_runner * self.round_length
         usual = 8 if round_steps <= 256 and not self.is_on_policy else 2
         return (self.max_lag or usual) if self.overlap else 0
 
@@ -141,11 +240,11 @@ class ArrayConfig(AlgorithmConfig):
     @property
     def model_settings(self) -> dict[str, Any]:
         spec = self._rl_module_spec
-        return self.model_config | ((spec.model_config or {}) if spec else {})
+        return self.model_config | as_dict(spec and spec.model_config)
 
     @property
     def _model_config_auto_includes(self) -> dict[str, Any]:
-        return {"task": self.env_config.get("task")}
+        return {"task": self.env_config.get("task"), "observation_boxes": self.observation_boxes}
 
     def get_default_rl_module_spec(self) -> RLModuleSpec:
         return RLModuleSpec(module_class=CandidateModule)

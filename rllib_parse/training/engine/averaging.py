@@ -19,3 +19,6 @@ class AveragedModel:
         self.count += 1
         for mean, weight in zip(self.model.parameters(), model.parameters(), strict=True):
             mean.lerp_(weight, 1 / self.count)
+        if model.has_learned_buffers:  # Such as batch norm's, which are running means already.
+            for kept, latest in zip(self.model.buffers(), model.buffers(), strict=True):
+                kept.copy_(latest)

@@ -1,5 +1,6 @@
-"""Starts a local Ray that keeps to this machine, or joins a cluster, and checks what it can supply."""
+"""Starts a local Ray that keeps to this machine, or joins a cluster."""
 
+import atexit
 import logging
 import os
 import secrets
@@ -12,14 +13,17 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+import joblib
 import psutil
 import ray
 from ray._private import ray_constants
 
+from rllib_parse.core.outside_code import outside_sources
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import cache_folder
 from rllib_parse.utils.interrupts import handling, interrupt, noting_stops
 from rllib_parse.utils.progress import waiting
+from rllib_parse.utils.ray_internals import default_cluster_address
 
 QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
 INTERFACE_VARIABLES = "GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"
@@ -105,12 +109,24 @@ def local_ray(num_cpus: int | None = None, address: str | None = None) -> Iterat
         yield
 
 
+def ensure_ray() -> None:
+    """Starts a confined Ray for the life of this process, where RLlib would start an unconfined one.
+
+    A cluster that Ray would join by itself, such as that of `RAY_ADDRESS`, is left to it.
+    """
+    if not ray.is_initialized() and default_cluster_address() in (None, "local"):
+        stack = ExitStack()
+        _start(None, stack)
+        atexit.register(stack.close)
+
+
 def _join(address: str, stack: ExitStack) -> None:
     try:
         host, _, port = address.rpartition("/")[2].rpartition(":")
         if port.isdigit():  # Ray would retry a dead address for minutes.
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        ray.init(address=address, **QUIET)
+        # The other nodes get a copy of the user's encoder, algorithm or family.
+        ray.init(address=address, runtime_env={"py_modules": outside_sources()}, **QUIET)
     except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise InputError(f"cannot join the Ray cluster at {address}: {error}") from error
     stack.callback(ray.shutdown)
@@ -124,6 +140,8 @@ def _start(num_cpus: int | None, stack: ExitStack) -> None:
         place = {"_temp_dir": stack.enter_context(short)}
     stack.callback(_shut_down)
     with confined():
+        # Ray would count the machine's cores, where Slurm or `taskset` may allow only some.
+        num_cpus = joblib.cpu_count() if num_cpus is None else num_cpus
         ray.init(address="local", num_cpus=num_cpus, include_dashboard=False, **QUIET, **place)
 
 
@@ -153,34 +171,3 @@ def quiet_logs() -> Iterator[None]:
     finally:
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(level)
-
-
-def check_resources(wanted: Mapping[str, float], purpose: str) -> None:
-    """Refuses a request that Ray would wait on for ever."""
-    have = ray.cluster_resources()
-    for name, amount in wanted.items():
-        if amount > have.get(name, 0) and amount > _most_possible(name):
-            raise InputError(
-                f"{amount:g} {name}s are needed for {purpose}, but Ray has {have.get(name, 0):g} and cannot "
-                "add enough. Ask for fewer, or join a larger cluster with --address"
-                + (". On one machine, --cpus lets workers share cores" if name == "CPU" else "")
-            )
-
-
-def has_other_nodes() -> bool:
-    """Whether the cluster has, or may grow to have, more than one node."""
-    return sum(node["Alive"] for node in ray.nodes()) > 1 or _most_possible(
-        "CPU"
-    ) > ray.cluster_resources().get("CPU", 0)
-
-
-def _most_possible(resource: str) -> float:
-    """What the autoscaler may grow the cluster to. It is zero where there is no autoscaler."""
-    config = ray._private.state.state.get_cluster_config()
-    groups = (
-        [group for group in config.node_group_configs if group.resources.get(resource, 0)] if config else []
-    )
-    return sum(
-        group.resources[resource] * (group.max_count if group.max_count >= 0 else float("inf"))
-        for group in groups
-    )

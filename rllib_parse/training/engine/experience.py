@@ -40,7 +40,7 @@ class CostedFragment(NamedTuple):
     weights: np.ndarray  # By step: how much it counts in the loss.
 
 
-def step_count(fragments: Sequence[Fragment]) -> int:
+def step_count(fragments: Sequence[Fragment | CostedFragment]) -> int:
     return sum(len(fragment.rewards) for fragment in fragments)
 
 
@@ -70,6 +70,18 @@ class States:
         self.batch = model.tensors(env.replay([one.trajectory for one in labelled]))
         costs = np.concatenate([one.costs for one in labelled])
         self.costs: Tensor = upload({"costs": costs}, model.device)["costs"]
+
+
+class OldPolicy(NamedTuple):
+    """Each is [steps], under the weights that the round's learning began with.
+
+    PPO's clipping keeps the policy near those, and `importance` corrects for runners that had older ones.
+    """
+
+    log_probabilities: Tensor
+    returns: Tensor
+    advantages: Tensor
+    importance: Tensor | None = None
 
 
 class Steps:
@@ -116,6 +128,7 @@ class Steps:
         self.behaviour_log_probabilities: Tensor | None = sent.get("behaviour_log_probabilities")
         self.reward_inputs: dict[str, Tensor] = sent.get("reward_inputs", {})
         self.learned_rewards: Tensor | None = None  # [states], once a `RewardModel` has appraised the batch.
+        self.old_policy: OldPolicy | None = None  # PPO sets it before its first epoch.
         self._outcomes, self._longest = sent["outcomes"], max(sizes)
 
     def importance(self, log_probabilities: Tensor) -> Tensor | None:

@@ -4,22 +4,28 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from statistics import fmean
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
+from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 from torch import Tensor
 
+from rllib_parse.core.packed import Packed
 from rllib_parse.core.registry import make_packed
+from rllib_parse.core.unpacking import Padded
 from rllib_parse.models.interface import Batch, Model, Scores
 from rllib_parse.models.transfer import download
 from rllib_parse.models.weights import load_weights, numpy_weights
 from rllib_parse.training.engine.experience import Fragment, Steps
+from rllib_parse.training.engine.loss_columns import BatchColumns, OutputColumns
 from rllib_parse.training.engine.module import PACKED
 from rllib_parse.training.engine.team import Team
-from rllib_parse.utils.errors import DivergedError
+from rllib_parse.utils.errors import DivergedError, InputError
 from rllib_parse.utils.public import public
 
 Minibatches = Sequence[Sequence[Fragment]]
@@ -43,6 +49,7 @@ def _without_denormals() -> Iterator[None]:
 @public
 class ArrayLearner(TorchLearner):
     _reward_loss: Tensor | None = None  # A `RewardModel`'s own, from the last forward pass.
+    _scores: Scores | None = None  # That pass itself.
     progress = 0.0  # The share of the budget that had been used when the round began.
     team = Team()
 
@@ -52,6 +59,10 @@ class ArrayLearner(TorchLearner):
         if self.config.num_learners:
             torch.set_num_threads(self.config.torch_threads)
         super().build()
+        if len(self.get_optimizers_for_module(DEFAULT_MODULE_ID)) > 1:
+            raise InputError(
+                "the learner steps only one optimiser, and configure_optimizers_for_module made more"
+            )
         self.env = make_packed(self.config.env, **self.config.env_config)
         self.model: Model = self.module[DEFAULT_MODULE_ID].unwrapped().model
         self._logged: dict[str, list[Tensor]] = defaultdict(list)
@@ -74,7 +85,10 @@ class ArrayLearner(TorchLearner):
             group["lr"], group["weight_decay"] = timesteps["lr"], self.config.weight_decay
         self._logged.clear()
         self.progress = timesteps.get("progress", 0.0)
+        rllib_timesteps = timesteps | {NUM_ENV_STEPS_SAMPLED_LIFETIME: timesteps["steps"]}
+        self.before_gradient_based_update(timesteps=rllib_timesteps)
         self.learn(training_data.batch, int(timesteps["steps"]))
+        self.after_gradient_based_update(timesteps=rllib_timesteps)
         self._weights_seq_no += 1
         found = iter(download([value for values in self._logged.values() for value in values]))
         means = {name: fmean(next(found).item() for _ in values) for name, values in self._logged.items()}
@@ -82,16 +96,52 @@ class ArrayLearner(TorchLearner):
             raise DivergedError("the loss is not finite: training has diverged. Try a lower --lr")
         return means
 
+    def before_gradient_based_update(self, *, timesteps: dict[str, float]) -> None:
+        """Is called before each round's updates."""
+
+    def after_gradient_based_update(self, *, timesteps: dict[str, float]) -> None:
+        """Is called after each round's updates."""
+
     def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
         """Every learner gets as many minibatches, and must call `descend` as many times."""
         for fragments in minibatches:
-            self.descend(self.loss(Steps(fragments, self.env, self.model)))
+            self.learn_from(Steps(fragments, self.env, self.model))
 
-    def loss(self, steps: Steps) -> Tensor:
+    def learn_from(self, minibatch: Batched) -> None:
+        """Takes one gradient step on the loss of `compute_loss_for_module`, and any of the model's own."""
+        self._scores = None
+        batch = BatchColumns(minibatch, self._unpack)
+        fwd_out = OutputColumns(batch, partial(self._latest_scores, minibatch))
+        loss = self.compute_loss_for_module(
+            module_id=DEFAULT_MODULE_ID, config=self.config, batch=batch, fwd_out=fwd_out
+        )
+        loss, model_metrics = self.model.custom_loss(loss, batch)
+        self.log(**model_metrics)
+        self.descend(loss)
+
+    def compute_loss_for_module(
+        self, *, module_id: str, config: Any, batch: BatchColumns, fwd_out: OutputColumns
+    ) -> Tensor:
+        """RLlib's hook for the loss. `batch` and `fwd_out` have RLlib's columns, with a row for each step."""
+        return self.loss(batch.steps)
+
+    def loss(self, steps: Any) -> Tensor:
+        """Returns the algorithm's loss on a packed minibatch, which by default is a `Steps`."""
         raise NotImplementedError
 
-    def compute_loss_for_module(self, *, batch: Any, **_: Any) -> Tensor:
-        return self.loss(batch)
+    def _latest_scores(self, minibatch: Batched, values: bool) -> Scores:
+        """Returns the forward pass that the loss has made, or else a new one."""
+        if self._scores is None or (values and self._scores.values is None):
+            return self.score(minibatch, values)
+        return self._scores
+
+    def _unpack(self, observations: Packed[np.ndarray]) -> Padded:
+        task = self.config.env_config["task"]
+        boxes, trims = (
+            getattr(self.model, "boxes", self.config.observation_boxes),
+            getattr(self.model, "trims", True),
+        )
+        return task.family.unpack(observations, boxes, trims, task.grammar)
 
     def score(self, steps: Batched, values: bool = False) -> Scores:
         """The forward pass to learn from. Going through the module shares gradients among learners."""
@@ -101,7 +151,8 @@ class ArrayLearner(TorchLearner):
         if (appraisal := outputs.pop("appraisal", None)) and isinstance(steps, Steps):
             steps.learned_rewards, self._reward_loss = appraisal.rewards, appraisal.loss
             self.log(reward_loss=appraisal.loss, learned_reward=appraisal.rewards[steps.state + 1].mean())
-        return Scores(**outputs)
+        self._scores = Scores(**outputs)
+        return self._scores
 
     def descend(self, loss: Tensor) -> None:
         """One gradient step."""
@@ -111,7 +162,9 @@ class ArrayLearner(TorchLearner):
         optimizer.zero_grad()
         with _without_denormals():
             loss.backward()
-            self.team.average_gradients(optimizer.param_groups[0]["params"])
+            self.team.average_gradients(
+                [weight for group in optimizer.param_groups for weight in group["params"]]
+            )
             if self.config.grad_clip:
                 torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.config.grad_clip, foreach=True)
             optimizer.step()

@@ -1,6 +1,6 @@
 """The RLModule. It takes packed batches from our algorithms, and padded ones from RLlib's own."""
 
-from functools import partial
+import json
 from typing import Any
 
 import numpy as np
@@ -21,12 +21,12 @@ from torch import Tensor
 
 from rllib_parse import migrations
 from rllib_parse.core.common_options import ModelOptions
-from rllib_parse.core.family import Family
-from rllib_parse.core.registry import family_named
+from rllib_parse.core.outside_code import sendable
 from rllib_parse.core.task import BaseTask
-from rllib_parse.models.building import build_model, encoder_name, model_options, model_options_class
+from rllib_parse.core.unpacking import Boxes
+from rllib_parse.models.building import model_of, model_options, model_options_of
 from rllib_parse.models.interface import Model, RewardModel
-from rllib_parse.models.weights import load_weights, numpy_weights
+from rllib_parse.models.weights import numpy_weights
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.public import public
 
@@ -43,52 +43,54 @@ def module_spec(
 ) -> RLModuleSpec:
     """For `config.rl_module(rl_module_spec=...)`. The keywords are the family's model options."""
     given = {"task": task, "word_vectors": word_vectors, "first_weights": first_weights}
-    own = model_options(task.family, options).model_dump()
-    return RLModuleSpec(CandidateModule, model_config=given | own)
+    settings = model_settings_of(model_options(task.family, options), {"task": task})
+    return RLModuleSpec(CandidateModule, model_config=given | settings)
 
 
-def model_options_of(model_config: dict[str, Any]) -> ModelOptions:
-    """RLlib puts settings of its own beside ours."""
-    family, model_config = model_config["task"].family, migrations.model_options(model_config, is_whole=False)
-    names = model_options_class(family, encoder_name(family, model_config)).model_fields
-    return model_options(family, {name: model_config[name] for name in names if name in model_config})
-
-
-def model_of(model_config: dict[str, Any]) -> Model:
-    if "task" not in model_config:
-        raise InputError("the model needs its task's grammar: use rllib_parse.module_spec(task)")
-    model = build_model(
-        model_config["task"], model_options_of(model_config), model_config.get("word_vectors")
+def observation_boxes(env_config: dict[str, Any]) -> Boxes | None:
+    """Returns Gymnasium's observation space for these keywords, leaving out any practice sentences."""
+    family = env_config["task"].family
+    practice = family.practice_options.model_fields
+    return family.observation_boxes(
+        **{name: value for name, value in env_config.items() if name not in practice}
     )
-    if weights := model_config.get("first_weights"):
-        load_weights(model, numpy_weights(model) | weights)
-    return model
 
 
-def score_padded(
-    model: Model, observations: dict[str, Tensor], masked: float, family: Family | None = None
-) -> tuple[Tensor, Tensor]:
-    """Scores [batch, actions], which are `masked` where no action is licensed, and values [batch]."""
-    packed, mask = (family or family_named()).pack(
-        {name: tensor.cpu().numpy() for name, tensor in observations.items()}
-    )
-    scores, values = model(model.tensors(packed), values=True)
-    return scores.new_full(mask.shape, masked).masked_scatter(
-        torch.from_numpy(mask).to(scores.device), scores
-    ), values
+def model_settings_of(options: ModelOptions, env_config: dict[str, Any]) -> dict[str, Any]:
+    """Returns the options as they go into RLlib's configuration. A model of RLlib's gains its spaces."""
+    settings = options.model_dump() | {"encoder": sendable(options.encoder)}
+    if settings.get("observation_boxes", ()) is None:
+        settings["observation_boxes"] = observation_boxes(env_config)
+    return settings
+
+
+def check_model_settings(model_config: dict[str, Any]) -> None:
+    """Raises `InputError` for a setting that no model would read, or that a policy's JSON could not hold."""
+    inputs = "task", "word_vectors", "first_weights", "observation_boxes"
+    settings = migrations.model_options(model_config, is_whole=False)
+    model_options(model_config["task"].family, {name: settings[name] for name in settings.keys() - inputs})
+    try:
+        json.dumps(model_options_of(model_config).model_dump())
+    except TypeError as error:
+        raise InputError(
+            f"a model's settings are stored as JSON, so they must be plain data: {error}"
+        ) from None
 
 
 @public
 class CandidateModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI):
     def setup(self) -> None:
         self.model = model_of(self.model_config)
-        self._score = partial(score_padded, family=self.model_config["task"].family)
         # Stock DQN is the one that puts its schedule in the model's configuration.
         self.is_q_network = "epsilon" in self.model_config
         if self.is_q_network:
             if self.model_config["num_atoms"] > 1:
                 raise InputError("the candidate scorer gives one value an action: set num_atoms=1")
             self.epsilon = Scheduler(self.model_config["epsilon"], framework="torch")
+
+    def _score(self, model: Model, observations: dict[str, Tensor], masked: float) -> tuple[Tensor, Any]:
+        family = self.model_config["task"].family
+        return model.score_padded(observations, family, masked, values=not self.is_q_network)
 
     def _forward(self, batch: dict[str, Any], **_: Any) -> dict[str, Any]:
         if self.is_q_network:

@@ -4,7 +4,7 @@ import os
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from typing import Any, ClassVar
 
@@ -28,7 +28,12 @@ def open_store() -> Address:
     port = listener.getsockname()[1]
     _hosted[:] = [
         distributed.TCPStore(
-            host, port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
+            host,
+            port,
+            is_master=True,
+            wait_for_workers=False,
+            master_listen_fd=listener.detach(),
+            use_libuv=False,  # Torch 2.7's libuv cannot take a listening socket, and Windows has none.
         )
     ]
     return host, port
@@ -41,7 +46,7 @@ def join(address: Address, rank: int, size: int, uses_gpus: bool) -> None:
         for variable in INTERFACE_VARIABLES:
             os.environ.setdefault(variable, interface)
     store, backend = (
-        distributed.TCPStore(*address, timeout=PATIENCE),
+        distributed.TCPStore(*address, timeout=PATIENCE, use_libuv=False),
         "cpu:gloo,cuda:nccl" if uses_gpus else "gloo",
     )
     with _patient_threads():
@@ -55,14 +60,12 @@ def _patient_threads() -> Iterator[None]:
     With every core busy, Gloo's would displace the thread whose lock it needs, and spin for a whole time
     slice. That made a small all-reduce take 2 ms in place of 0.3.
     """
-    if sys.platform != "linux" or os.sched_getscheduler(0) != os.SCHED_OTHER:
+    with ExitStack() as stack:
+        with suppress(OSError):  # Some containers refuse, which only costs that time.
+            if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+                stack.callback(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
         yield
-        return
-    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    try:
-        yield
-    finally:
-        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
 
 class _Backend(_TorchBackend):

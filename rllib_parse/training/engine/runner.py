@@ -18,10 +18,12 @@ from ray.rllib.utils import force_list
 
 from rllib_parse.core.protocol import PackedEnv
 from rllib_parse.core.registry import make_packed
+from rllib_parse.core.unpacking import spaces_of
+from rllib_parse.models.building import model_of
 from rllib_parse.models.weights import load_weights
 from rllib_parse.training.engine.callbacks import ReportingEnv, has_sampling_callbacks
 from rllib_parse.training.engine.collector import Collector, Rollout
-from rllib_parse.training.engine.module import model_of
+from rllib_parse.training.engine.experience import Fragment
 from rllib_parse.training.engine.shipping import Shipment
 from rllib_parse.utils.public import public
 
@@ -93,12 +95,28 @@ class ArrayEnvRunner(EnvRunner):
             if self._snapshot:
                 self._collector.resume(self._snapshot)
         self._collector.deadline = time.perf_counter() + seconds
-        rollout = self._collector.collect(
-            length, self.config.explorer(progress), self.config.learns_from_replay
+        explore, is_replayed = self.config.explorer(progress), self.config.learns_from_replay
+        # A train batch may be longer than a fragment, and is then made of several.
+        longest = self.config.rollout_fragment_length if self.config.batch_steps else length
+        pieces = [
+            self._collector.collect(min(longest, length - done), explore, is_replayed)
+            for done in range(0, length, longest)
+        ]
+        rollout = Rollout(
+            [self._with_clipped_rewards(fragment) for piece in pieces for fragment in piece.fragments],
+            [episode for piece in pieces for episode in piece.episodes],
+            sum(piece.steps for piece in pieces),
         )
         if self._reporting:
             self._announce("on_sample_end", samples=self._reporting.samples())
         return rollout
+
+    def _with_clipped_rewards(self, fragment: Fragment) -> Fragment:
+        """As in RLlib, `clip_rewards=True` keeps only the sign. Episodes' metrics have the true rewards."""
+        if not (limit := self.config.clip_rewards):
+            return fragment
+        rewards = np.sign(fragment.rewards) if limit is True else fragment.rewards.clip(-limit, limit)
+        return fragment._replace(rewards=rewards)
 
     def snapshot(self) -> dict[str, Any] | None:
         """The episodes that are under way, so that a resumed run goes on as if it had never stopped."""
@@ -111,9 +129,10 @@ class ArrayEnvRunner(EnvRunner):
         return self.metrics.reduce()
 
     def get_spaces(self) -> dict[str, tuple[spaces.Space, spaces.Space]]:
-        # RLlib insists on spaces, but packed batches have no fixed shape and nothing reads these.
-        nominal: Any = spaces.Box(0, 1, (1,)), spaces.Discrete(1)
-        return dict.fromkeys([INPUT_ENV_SPACES, INPUT_ENV_SINGLE_SPACES, DEFAULT_MODULE_ID], nominal)
+        """Returns Gymnasium's spaces, which the module takes. A family that has none gets bare ones."""
+        boxes = self.config.observation_boxes
+        single: Any = spaces_of(boxes) if boxes else (spaces.Space(), spaces.Space())
+        return dict.fromkeys([INPUT_ENV_SPACES, INPUT_ENV_SINGLE_SPACES, DEFAULT_MODULE_ID], single)
 
     def assert_healthy(self) -> None:
         assert self.env.examples

@@ -9,10 +9,10 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 
+from rllib_parse.models.building import model_of
 from rllib_parse.models.interface import Model
 from rllib_parse.models.weights import load_weights
 from rllib_parse.training.engine.algorithm import ParsingAlgorithm
-from rllib_parse.training.engine.module import model_of
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.public import public
 

@@ -11,7 +11,7 @@ LONGEST_ROUND = 2  # A fast worker takes at most this many times its share of st
 
 
 class LostWorkerError(RuntimeError):
-    """Another worker has died, or has long been silent."""
+    """An exchange between workers failed: one has died or long been silent, or Gloo or NCCL is at fault."""
 
 
 class Team:

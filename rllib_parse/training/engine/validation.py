@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import ray
 import torch
 
@@ -9,18 +10,20 @@ from rllib_parse.core.common_options import ModelOptions
 from rllib_parse.core.options import Options
 from rllib_parse.core.summary import summarise
 from rllib_parse.evaluation.agents import play_policy
+from rllib_parse.models.building import model_of
 from rllib_parse.models.policy import Policy
 from rllib_parse.models.weights import load_weights, numpy_weights
-from rllib_parse.training.engine.module import Weights, model_of
+from rllib_parse.training.engine.module import Weights
 
-FEW = 0.1
+# Of the cut episodes, this many are played to their ends, or this share of the split if that is more.
+SAMPLE_SIZE, SAMPLE_SHARE = 16, 0.1
 
 
 def validation_results(policy: Policy, step_limit: int | None, steps: int) -> dict[str, Any]:
-    """`steps` is how far training had come.
+    """Returns the `validation_*` figures of a policy that has trained for `steps`.
 
-    A half-trained agent may fill whole charts, so its episodes are cut, and scored at their worst. Where
-    that befalls only a few, they are played to their ends after all.
+    A half-trained agent may fill whole charts, which takes longer than its training did. So episodes are cut
+    at `step_limit`, and only a sample of those that were cut are played to their ends, to stand for the rest.
     """
     if not policy.task.split_sizes()["validation"]:
         return {}
@@ -31,8 +34,13 @@ def validation_results(policy: Policy, step_limit: int | None, steps: int) -> di
     env = policy.make_env(split="validation", step_limit=limit)
     episodes = dict(zip(env.examples, play_policy(policy, env), strict=True))
     cut = [example for example, one in episodes.items() if one["unfinished"] and one["steps"] == limit]
-    if 0 < len(cut) <= FEW * len(episodes):
-        episodes |= zip(cut, play_policy(policy, env.variant(step_limit=None), cut), strict=True)
+    cut.sort(key=lambda example: episodes[example]["return"])  # At its worst, which follows the chart's size.
+    count = min(len(cut), max(SAMPLE_SIZE, int(SAMPLE_SHARE * len(episodes))))
+    strata = [stratum.tolist() for stratum in np.array_split(cut, count)] if cut else []
+    sample = [stratum[len(stratum) // 2] for stratum in strata]
+    finished = play_policy(policy, env.variant(step_limit=None), sample)
+    for stratum, example, episode in zip(strata, sample, finished, strict=True):
+        episodes |= dict.fromkeys(stratum, episode | {"unfinished": 1}) | {example: episode}
     results = summarise(list(episodes.values()), metrics)
     names = ("return", "steps", "regret", "unfinished", *metrics.score_names)
     return {f"validation_{name}": results[name] for name in names} | {"validation_at": steps}
@@ -58,6 +66,7 @@ class BackgroundValidation:
         self._settings = ray.put(model_settings)  # Ray can restart the actor only while this is held.
         self._actor = _Validator.remote(self._settings, policy.model_options, policy.episode_options)  # type: ignore[attr-defined]
         self._pending: Any = None
+        self.steps = 0  # Those of the latest validation's weights.
 
     @property
     def is_busy(self) -> bool:
@@ -65,6 +74,7 @@ class BackgroundValidation:
 
     def begin(self, policy: Policy, step_limit: int | None, steps: int) -> None:
         self._pending = self._actor.validate.remote(numpy_weights(policy.model), step_limit, steps)
+        self.steps = steps
 
     def finished(self) -> dict[str, Any] | None:
         """The results, once. A validation whose process was lost has none."""

@@ -5,21 +5,28 @@ The driver's algorithm takes their state when it is asked for it, and gives that
 """
 
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from textwrap import shorten
+from typing import Any, TypeVar
 
 import numpy as np
 import ray
 from ray import cloudpickle
-from ray.exceptions import RayActorError, RayTaskError
+from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
 
 from rllib_parse.training.config.budget import Counters
 from rllib_parse.training.engine import rendezvous
 from rllib_parse.training.engine.iteration import Iteration
+from rllib_parse.training.engine.nodes import NodeWait
 from rllib_parse.training.engine.team import DistributedTeam, LostWorkerError
 from rllib_parse.utils.errors import DivergedError, InputError, warn
+from rllib_parse.utils.progress import say
 
+T = TypeVar("T")
+LOSSES = RayActorError, OutOfMemoryError, LostWorkerError  # The second is Ray's, which kills a worker.
 GRACE_SECONDS = 30  # After the first worker is ready. Later ones join between iterations.
 MOST_LOSSES = 3  # In a row, with no iteration ended. Then the work itself is what kills them.
 
@@ -27,19 +34,19 @@ MOST_LOSSES = 3  # In a row, with no iteration ended. Then the work itself is wh
 class Worker:
     """State travels as bytes: arrays from Ray's store would be one piece of memory in all the workers."""
 
-    def __init__(self, algorithm_class: type, config: Any) -> None:
-        self._recipe = algorithm_class, config
-
-    def build(self) -> str:
-        """Apart from the constructor, so that a fault here is not taken for a lost worker."""
-        self.algorithm = self._recipe[0](config=self._recipe[1])
+    def build(self, algorithm_class: type, config: Any) -> str:
+        """Builds the algorithm, and returns its device. In a constructor, a fault would pass for a loss."""
+        self.algorithm = algorithm_class(config=config)
         return self.algorithm.device_name
 
     def open_store(self) -> rendezvous.Address:
         return rendezvous.open_store()
 
     def join(self, address: rendezvous.Address, rank: int, size: int) -> None:
-        rendezvous.join(address, rank, size, self.algorithm.config.num_gpus_per_learner > 0)
+        try:
+            rendezvous.join(address, rank, size, self.algorithm.config.num_gpus_per_learner > 0)
+        except RuntimeError as error:
+            raise LostWorkerError(str(error)) from error
         self.algorithm.join(DistributedTeam())
 
     def iterate(self, counters: Counters, until: int) -> bytes:
@@ -58,6 +65,12 @@ def worker_resources(threads: int, gpus: float) -> dict[str, float]:
     return {"CPU": float(threads)} | ({"GPU": gpus} if gpus else {})
 
 
+def worker_bundle(config: Any) -> dict[str, float]:
+    """Returns the resources of one worker of this configuration."""
+    cpus = config.torch_threads if config.num_cpus_per_learner in ("auto", 0) else config.num_cpus_per_learner
+    return worker_resources(cpus, config.num_gpus_per_learner) | config.custom_resources_per_learner
+
+
 class Workers:
     """The driver's side. `members` are the workers that have joined the team."""
 
@@ -68,7 +81,9 @@ class Workers:
 
     def _start(self) -> None:
         config = self._config
-        kind: Any = ray.remote(num_cpus=config.torch_threads, num_gpus=config.num_gpus_per_learner)(Worker)
+        resources = worker_bundle(config)
+        cpus, gpus = resources.pop("CPU"), resources.pop("GPU", 0)
+        kind: Any = ray.remote(num_cpus=cpus, num_gpus=gpus, resources=resources)(Worker)
         self.members: list[Any] = []
         self.devices: list[str] = []
         self._starting = {}
@@ -76,20 +91,28 @@ class Workers:
             own = config.for_worker()
             if config.seed is not None:
                 own.seed = int(np.random.default_rng([config.seed, number]).integers(2**31))
-            actor = kind.remote(type(self._driver), own)
-            self._starting[actor.build.remote()] = actor
+            actor = kind.remote()
+            self._starting[actor.build.remote(type(self._driver), own)] = actor
         self._need_state = True
 
     def stop(self) -> None:
         for actor in [*self.members, *self._starting.values()]:
             ray.kill(actor)
 
-    def admit(self) -> None:
+    def wait_until_ready(self) -> None:
+        """Forms the first team."""
+        self._with_restarts(self._admit)
+        if self._starting:
+            say(f"{len(self.members)} of {self._config.workers} workers are up. The rest join when they are")
+
+    def _admit(self) -> None:
         """Forms a new team, if more workers are ready. It waits only while there is none."""
         if not (starting := list(self._starting)):
             return
         if not self.members:
-            ray.wait(starting)
+            wait = NodeWait([worker_bundle(self._config)], "a worker", self._config.wait_minutes)
+            while not ray.wait(starting, timeout=1)[0]:
+                wait.check()
         ready, _ = ray.wait(starting, num_returns=len(starting), timeout=0 if self.members else GRACE_SECONDS)
         if not ready:
             return
@@ -102,18 +125,25 @@ class Workers:
 
     def iterate(self, until: int) -> Iteration:
         """After a loss, the steps since the driver's state are taken again, so no count ever falls."""
-        for _ in range(MOST_LOSSES):
+        return self._with_restarts(partial(self._iterate, until))
+
+    def _with_restarts(self, work: Callable[[], T]) -> T:
+        """Does the work, and starts all the workers again each time that one is lost."""
+        for _ in range(MOST_LOSSES - 1):
             try:
-                return self._iterate(until)
-            except (RayActorError, LostWorkerError):
-                self._recover()
-        raise InputError(
-            f"workers were lost {MOST_LOSSES} times in a row. They may be out of memory: try fewer --workers"
-        )
+                return work()
+            except LOSSES as error:
+                self._recover(error)
+        try:
+            return work()
+        except LOSSES as error:
+            raise InputError(
+                f"workers were lost {MOST_LOSSES} times in a row. The last error: {cause_of(error)}"
+            ) from error
 
     def _iterate(self, until: int) -> Iteration:
         driver = self._driver
-        self.admit()
+        self._admit()
         if self._need_state:
             state = ray.put(pickle.dumps(driver.training_state()))
             _results([one.set_state.remote(state) for one in self.members])
@@ -124,11 +154,11 @@ class Workers:
         driver.counters = replace(counters, seconds=driver.counters.seconds)
         return Iteration.joined(iterations)
 
-    def _recover(self) -> None:
+    def _recover(self, error: Exception) -> None:
         driver = self._driver
         if self._ahead_of:
             driver.counters = replace(self._ahead_of, seconds=driver.counters.seconds)
-        warn(f"a worker was lost. All start again, from step {driver.counters.steps:,}")
+        warn(f"a worker was lost. All start again, from step {driver.counters.steps:,}. {cause_of(error)}")
         self._ahead_of = None
         self.stop()
         self._start()
@@ -138,9 +168,9 @@ class Workers:
         while self._ahead_of:
             try:
                 self._fetch_state()
-            except RayActorError:
+            except LOSSES as error:
                 until = self._driver.counters.steps
-                self._recover()
+                self._recover(error)
                 self.iterate(until)
 
     def _fetch_state(self) -> None:
@@ -165,5 +195,21 @@ def _results(calls: Sequence[Any]) -> list[Any]:
         except RayTaskError as error:
             if isinstance(error.cause, InputError | DivergedError):
                 raise error.cause from None
+            if isinstance(error.cause, LostWorkerError):  # Another worker may be about to give the reason.
+                _raise_first_cause(pending)
             raise
     return ray.get(list(calls))
+
+
+def _raise_first_cause(calls: list[Any]) -> None:
+    """Raises the error of any of these calls that has failed for a reason of its own."""
+    for call in ray.wait(calls, num_returns=len(calls), timeout=2)[0] if calls else ():
+        with suppress(LostWorkerError):
+            _results([call])
+
+
+def cause_of(error: Exception) -> str:
+    """Returns the message of an error in another process, on one line and without Ray's traceback."""
+    message = str(error.cause if isinstance(error, RayTaskError) else error)
+    # The indented lines of Ray's messages are ids and addresses.
+    return shorten(" ".join(line for line in message.splitlines() if not line.startswith("\t")), 700)

@@ -8,7 +8,7 @@ from ray.rllib.algorithms.impala import IMPALA
 from rllib_parse.core.options import Options, nearest
 from rllib_parse.core.registry import make_packed
 from rllib_parse.core.task import BaseTask
-from rllib_parse.models.building import model_class
+from rllib_parse.models.building import model_class, model_options_of
 from rllib_parse.models.interface import RewardModel
 from rllib_parse.models.policy import Policy
 from rllib_parse.models.warm_start import carried_weights
@@ -16,7 +16,7 @@ from rllib_parse.training.config.options import TrainOptions
 from rllib_parse.training.engine.array_config import ArrayConfig
 from rllib_parse.training.engine.devices import check_unshared
 from rllib_parse.training.engine.learning import attribute_of
-from rllib_parse.training.engine.module import module_spec
+from rllib_parse.training.engine.module import model_settings_of, module_spec
 from rllib_parse.training.engine.stock import on_stock_runner
 from rllib_parse.training.runs.options import algorithm_named, learning_options, model_part
 from rllib_parse.utils.errors import InputError
@@ -47,9 +47,10 @@ def algorithm_config(
     env = make_packed(config.env, **config.env_config)  # Whatever it refuses, it refuses before Ray starts.
     if isinstance(config, ArrayConfig):
         config.check_fits(env, model_kind)
-    model = model_part(options).model_dump()
+    model = model_settings_of(model_part(options), config.env_config)
     if start:
-        model["first_weights"] = carried_weights(start, task.grammar, model_part(options), options.seed)
+        model_options = model_options_of({"task": task, **model})
+        model["first_weights"] = carried_weights(start, task.grammar, model_options, options.seed)
     if options.api_stack == "modelv2":
         if options.learners:
             raise InputError("the ModelV2 stack has no remote learners: leave out --learners")
@@ -62,7 +63,7 @@ def algorithm_config(
     config.env_runners(num_env_runners=options.env_runners).learners(num_learners=options.learners)
     if isinstance(config, ArrayConfig):
         config.overlap, config.max_lag = options.overlap or config.overlap, options.max_lag or config.max_lag
-        config.workers = options.workers
+        config.workers, config.wait_minutes = options.workers, options.wait_minutes
     elif options.overlap or options.workers:
         flag = "--workers" if options.workers else "--overlap"
         raise InputError(
@@ -89,10 +90,13 @@ def _set_learning(config: AlgorithmConfig, options: TrainOptions) -> None:
         setattr(config, attribute_of(group, name), value or None if name == "grad_clip" else value)
     if "batch_size" in changed and not isinstance(config, ArrayConfig) and config.num_epochs == 1:
         config.train_batch_size = changed["batch_size"]  # With one pass, RLlib's update is its whole batch.
+    settable = [*vars(config), "train_batch_size_per_learner"]  # That one is a property.
     for name, value in options.algo_options.items():
-        if name not in vars(config):
+        if name == "model" and isinstance(config, ArrayConfig):
+            raise InputError("give a model as --encoder, with --custom-model-config and --modelv2-config")
+        if name not in settable:
             raise InputError(
-                f"{options.algo} has no setting {name!r}; the nearest is {nearest(name, vars(config))!r}"
+                f"{options.algo} has no setting {name!r}; the nearest is {nearest(name, settable)!r}"
             )
         if isinstance(value, dict) and isinstance(getattr(config, name), int | float | str):
             raise InputError(
@@ -100,7 +104,14 @@ def _set_learning(config: AlgorithmConfig, options: TrainOptions) -> None:
             )
         if isinstance(getattr(config, name), bool) and isinstance(value, str):  # YAML 1.2's `no` is text.
             value = _Switch.checked({"algo_options": value}).algo_options
-        setattr(config, name, value)
+        if name == "train_batch_size":
+            config.training(train_batch_size=value)
+        else:
+            setattr(config, name, value)
+    if options.api_stack == "modelv2" and (
+        batch_size := options.algo_options.get("train_batch_size_per_learner")
+    ):
+        config.train_batch_size = batch_size  # That stack has one learner, and reads only this name.
 
 
 class _Switch(Options):

@@ -11,10 +11,13 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock, Timeout
 
 from rllib_parse.core.run_files import (
+    CHECKPOINTS,
     CONFIG,
     FORMAT_VERSION,
     MARKER,
+    METRICS,
     POLICY_FOLDER,
+    RESULTS,
     SETTINGS,
     TASK,
     check_run_format,
@@ -24,7 +27,15 @@ from rllib_parse.core.task import BaseTask, read_task
 from rllib_parse.training.config.files import read_config
 from rllib_parse.training.config.options import TrainOptions, as_json
 from rllib_parse.utils.errors import InputError
-from rllib_parse.utils.files import SCRATCH, atomically, output_folder, write_text, writing
+from rllib_parse.utils.files import (
+    SCRATCH,
+    atomically,
+    output_folder,
+    read_text,
+    reading,
+    write_text,
+    writing,
+)
 from rllib_parse.utils.version import VERSION
 from rllib_parse.utils.yaml_files import yaml_text
 
@@ -32,9 +43,8 @@ if TYPE_CHECKING:
     from rllib_parse.models.policy import Policy
 
 REQUEST = "requested.yaml"  # What a run was asked for, until it has started.
-CHECKPOINTS, LOCK = "checkpoints", ".lock"
+LOCK = ".lock"
 FINAL_RUNS = "final"  # In a sweep's folder.
-CHECKPOINTS_KEPT = 2
 
 
 class RunFolder:
@@ -58,6 +68,25 @@ class RunFolder:
             )
         if not (is_empty(self.path) or (self.path / REQUEST).exists()):
             raise InputError(f"{self.path} is in use and holds no run. Give a new or empty folder as --out")
+
+    def check_resumable(self) -> None:
+        """Refuses a run that has trained but has no checkpoint, since it would start again and be lost."""
+        if self.checkpoints():
+            return
+        # A run that was stopped before its first checkpoint has its untrained policy, and nothing more.
+        if (self.path / RESULTS).exists() or (self.has_policy() and self._is_policy_trained()):
+            raise InputError(
+                f"{self.path} has been trained, but has no {CHECKPOINTS}/ to resume from. To train on from "
+                f"its weights, start a new run with --init-from {self.path}"
+            )
+
+    def _is_policy_trained(self) -> bool:
+        """Returns whether `policy/` has been trained. An older release's does not say, but its log does."""
+        with reading(self.path / POLICY_FOLDER / SETTINGS) as data:
+            training = json.loads(data).get("training")
+        if training:
+            return training["steps"] > 0
+        return (self.path / METRICS).exists() and len(read_text(self.path / METRICS).splitlines()) > 1
 
     def is_begun(self) -> bool:
         return self.holds_run() or (self.path / REQUEST).exists()
@@ -99,14 +128,14 @@ class RunFolder:
         """The oldest first."""
         return sorted((self.path / CHECKPOINTS).glob("step-*"))
 
+    def checkpoint_path(self, steps: int) -> Path:
+        return self.path / CHECKPOINTS / f"step-{steps:012d}"
+
     def save_checkpoint(self, steps: int, save: Callable[[str], Any]) -> None:
-        target = self.path / CHECKPOINTS / f"step-{steps:012d}"
-        if not target.exists():
+        if not (target := self.checkpoint_path(steps)).exists():
             with atomically(target) as scratch:
                 scratch.mkdir()
                 save(str(scratch.resolve()))
-        for old in self.checkpoints()[:-CHECKPOINTS_KEPT]:
-            shutil.rmtree(old.rename(old.with_name(SCRATCH + old.name)))
 
 
 def is_empty(folder: Path) -> bool:

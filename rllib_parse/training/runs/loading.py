@@ -5,22 +5,20 @@ from pathlib import Path
 from typing import Any
 
 from rllib_parse.core.abilities import ReadsAlignedFiles
+from rllib_parse.core.checkpoint_paths import checkpoint_at, run_around
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.run_files import POOLED, stored_options
 from rllib_parse.core.task import BaseTask, task_like
 from rllib_parse.evaluation.agents import WHOLE, Scope, evaluate_policy
 from rllib_parse.evaluation.elsewhere import evaluate_elsewhere, evaluate_on_track
 from rllib_parse.evaluation.functions import evaluate_function
+from rllib_parse.evaluation.records import Evaluation
 from rllib_parse.evaluation.result_files import pooled_figures, read_result
 from rllib_parse.models.export import OtherCorpusError, with_corpus
-from rllib_parse.models.policy import Policy, find_policy, load_policy
-from rllib_parse.models.weights import load_weights
+from rllib_parse.models.policy import Policy, load_policy
 from rllib_parse.training.runs.folder import FINAL_RUNS, RunFolder
-from rllib_parse.training.runs.pickles import CONSTRUCTOR, OLD_STACK_POLICY, OLD_STACK_STATE, unpickled
 from rllib_parse.utils.errors import InputError, warn
-from rllib_parse.utils.files import StrPath, naming
-
-MODULE = "learner_group/learner/rl_module/default_policy"
+from rllib_parse.utils.files import StrPath
 
 
 def evaluate(
@@ -29,6 +27,7 @@ def evaluate(
     *,
     corpus: object = None,
     trust_pickle: bool = False,
+    encoder: str | None = None,
     per_sentence: bool = False,
     sample: int | None = None,
     track: str | None = None,
@@ -36,7 +35,9 @@ def evaluate(
     reference: StrPath | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """The results of a run, a checkpoint, an export, or a function from observations to actions.
+    """The results of a run, a checkpoint, a Tune trial, an export, or a function that acts on observations.
+
+    `trust_pickle` and `encoder` are those of `load_policy`.
 
     `corpus`, a `track` or any of the family's task options choose other sentences than the run's own. An
     export needs one of those. `source` and `reference` are a test set in two line-aligned files. `sample`
@@ -59,17 +60,36 @@ def evaluate(
             raise InputError(f"{folder} holds several runs. For other sentences, give one of them")
         return pooled_figures(read_result(folder / POOLED))
     folder = min((folder / FINAL_RUNS).glob("seed*"), default=folder)  # A sweep stands for its winner.
-    policy, run = open_policy(folder, trust_pickle), RunFolder(folder)
+    folder = checkpoint_at(folder)
+    policy = open_policy(folder, trust_pickle, encoder)
     if source and reference:
         if not isinstance(owner := policy.task.family, ReadsAlignedFiles):
             raise InputError(
                 f"--source and --reference do not apply to the {owner.name} environment. See --corpus"
             )
         options |= owner.test_set(source, reference)
-    stored = stored_options(folder) if run.holds_run() else {}
+    return evaluate_saved(policy, folder, split, scope, track, options)
+
+
+def evaluate_saved(
+    policy: Policy,
+    folder: Path,
+    split: str,
+    scope: Scope = WHOLE,
+    track: str | None = None,
+    options: dict[str, Any] | None = None,
+) -> Evaluation:
+    """Plays the policy that was opened from `folder`, by default on the track of the run that saved it."""
+    run = folder if RunFolder(folder).holds_run() else run_around(folder)
+    stored, options = stored_options(run) if run else {}, options or {}
     usual = stored.get("track") if split == "test" and not options else None
     if chosen := policy.task.family.track_named(track or usual):
-        return evaluate_on_track(policy, chosen, stored, split, scope, options)
+        results = evaluate_on_track(policy, chosen, stored, split, scope, options)
+        if run and run != folder:
+            results["track"] = chosen.verdict(
+                [*results["track"]["departures"], "it is one checkpoint of a run"]
+            )
+        return results
     if options:
         if not (own := _with_own_trees(policy, folder, options)):
             return evaluate_elsewhere(policy, _other_task(policy, options), split, scope)
@@ -97,37 +117,7 @@ def _other_task(policy: Policy, options: dict[str, Any]) -> BaseTask:
     return task_like(policy.task, options)
 
 
-def open_policy(folder: Path, trust_pickle: bool = False) -> Policy:
+def open_policy(folder: Path, trust_pickle: bool = False, encoder: str | None = None) -> Policy:
     if (run := RunFolder(folder)).holds_run():
         run.check_format()
-    if find_policy(folder) or not any((folder / name).exists() for name in (CONSTRUCTOR, OLD_STACK_STATE)):
-        return load_policy(folder)
-    if not trust_pickle:
-        raise InputError(
-            f"{folder} is a plain RLlib checkpoint. It is made of pickles, which can run any code when they "
-            "are read. If you trust its maker, add --trust-pickle"
-        )
-    return _unpickled_policy(folder)
-
-
-def _unpickled_policy(folder: Path) -> Policy:
-    from rllib_parse.training.engine.algorithm import episode_options_of
-    from rllib_parse.training.engine.module import model_of, model_options_of
-
-    with naming(folder):
-        if (folder / OLD_STACK_POLICY).exists():
-            config, weights = (
-                unpickled(folder / OLD_STACK_STATE)["config"],
-                unpickled(folder / OLD_STACK_POLICY)["weights"],
-            )
-            settings = config["model"]["custom_model_config"]
-        else:
-            (config,), _ = unpickled(folder / CONSTRUCTOR)["ctor_args_and_kwargs"]
-            settings = unpickled(folder / f"{MODULE}/{CONSTRUCTOR}")["ctor_args_and_kwargs"][1][
-                "model_config"
-            ]
-            weights = unpickled(folder / f"{MODULE}/module_state.pkl")
-        model = model_of(settings)
-        load_weights(model, weights, prefix="model.")
-    episode_options = episode_options_of(config["env_config"], settings["task"].family)
-    return Policy(model.eval(), settings["task"], model_options_of(settings), episode_options)
+    return load_policy(folder, trust_pickle, encoder)

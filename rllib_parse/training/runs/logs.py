@@ -19,7 +19,7 @@ METRIC_COLUMNS = (
     *("train_return", "train_steps", "train_regret", "train_masked_actions"),
     *("validation_return", "validation_steps", "validation_regret", "validation_unfinished"),
     *("lr", "epsilon", "loss", "value_loss", "entropy", "action_value", "clip_fraction", "replay_steps"),
-    *("chosen_cost", "validation_at"),
+    *("chosen_cost", "validation_at", "train_unfinished"),
 )
 EPISODE_COLUMNS = ("steps", "episode_return", "episode_steps", "episode_regret", "episode_unfinished")
 

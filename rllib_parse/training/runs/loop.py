@@ -1,11 +1,13 @@
 """Builds a run's algorithm on Ray, trains it with checkpoints, and tests it."""
 
 import json
-import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+
+from ray.exceptions import RayError
 
 from rllib_parse.core.abilities import ChoosesOnValidation
 from rllib_parse.core.run_files import POLICY_FOLDER, RESULTS, SENTENCES
@@ -14,16 +16,21 @@ from rllib_parse.evaluation.elsewhere import evaluate_on_tests
 from rllib_parse.training.config.options import TrainOptions
 from rllib_parse.training.engine import cluster
 from rllib_parse.training.engine.algorithm import ParsingAlgorithm
+from rllib_parse.training.engine.workers import MOST_LOSSES, cause_of
 from rllib_parse.training.runs.build import algorithm_config
 from rllib_parse.training.runs.data import RunData, wanted_splits
 from rllib_parse.training.runs.folder import RunFolder
+from rllib_parse.training.runs.keeping import CheckpointKeeper
 from rllib_parse.training.runs.logs import RunLogs
 from rllib_parse.training.runs.options import model_part
 from rllib_parse.training.runs.pickles import restore
 from rllib_parse.training.runs.resources import claim_resources
+from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import json_text, naming, write_text
 from rllib_parse.utils.interrupts import Interrupted, noting_stops
 from rllib_parse.utils.progress import say
+
+MANY_ROWS = 256
 
 
 def learn_and_test(
@@ -33,9 +40,23 @@ def learn_and_test(
     watcher: Callable[..., None] | None,
     trust_pickle: bool,
 ) -> dict[str, Any]:
-    with _started(folder, options, materials, trust_pickle) as (algorithm, logs):
-        _learn(algorithm, folder, logs, options.checkpoint_seconds, watcher)
-        return _test_and_record(algorithm, folder, logs, wanted_splits(options)[-1], options)
+    """Trains and tests a run. If it loses a remote learner, it goes on from its last checkpoint."""
+    losses = Counter[int]()  # By the steps that the attempt began at.
+    while True:
+        with _started(folder, options, materials, trust_pickle) as (algorithm, logs):
+            first_step = algorithm.counters.steps
+            try:
+                _learn(algorithm, folder, logs, options, watcher)
+                return _test_and_record(algorithm, folder, logs, wanted_splits(options)[-1], options)
+            except RayError as error:
+                if not algorithm.has_lost_a_learner():
+                    raise
+                losses[first_step] += 1
+                if losses[first_step] == MOST_LOSSES:
+                    raise InputError(
+                        f"a learner was lost {MOST_LOSSES} times in a row. The last error: {cause_of(error)}"
+                    ) from error
+                warn(f"a learner was lost, so training goes back to the last checkpoint. {cause_of(error)}")
 
 
 @contextmanager
@@ -52,6 +73,7 @@ def _started(
         say(_plan_of(options, materials, checkpoints))
         algorithm = config.build_algo()
         stack.callback(algorithm.stop)
+        _advise_on_padding(algorithm.current_model())
         if checkpoints:
             with naming(checkpoints[-1]):
                 restore(algorithm, checkpoints[-1], trust_pickle)
@@ -69,33 +91,34 @@ def _plan_of(options: TrainOptions, materials: RunData, checkpoints: list[Path])
     return f"{'Resuming' if checkpoints else 'Training'} {options.algo} with {agent} for {budget}: {task}"
 
 
+def _advise_on_padding(model: Any) -> None:
+    if not getattr(model, "trims", True) and (rows := model.boxes["action_mask"].shape[0]) > MANY_ROWS:
+        say(
+            f"Each observation is padded to {rows:,} rows. If the model does not depend on their number, "
+            "--padding batch trains it many times faster"
+        )
+
+
 def _learn(
     algorithm: ParsingAlgorithm,
     folder: RunFolder,
     logs: RunLogs,
-    checkpoint_seconds: float,
+    options: TrainOptions,
     watcher: Callable[..., None] | None,
 ) -> None:
-    def save() -> None:
-        logs.flush()
-        folder.save_checkpoint(algorithm.counters.steps, algorithm.save_checkpoint)
-        algorithm.policy().save(folder.path / POLICY_FOLDER)
-
+    keeper = CheckpointKeeper(algorithm, folder, logs, options)
     if algorithm.progress < 1:
         (folder.path / RESULTS).unlink(missing_ok=True)
-    saved_at = -float("inf")
     with noting_stops() as stop:
         # A first signal lets the round end and be saved.
         algorithm.should_stop = stop.is_set
         while algorithm.progress < 1 and not stop.is_set():
             result = algorithm.train()
             logs.add(result, algorithm.ended_episodes)
-            if time.monotonic() - saved_at >= checkpoint_seconds:
-                save()
-                saved_at = time.monotonic()
+            keeper.after_iteration(result)
             if watcher:
                 watcher(result)
-        save()
+        keeper.save()
     if stop.is_set():
         raise Interrupted(
             f"Saved at step {algorithm.counters.steps:,}. Continue with --out {folder.path} --resume"
@@ -118,7 +141,7 @@ def _test_and_record(
         results = evaluate_on_tests(policy, track)
     else:
         results = evaluate_policy(policy, split)
-    results.update(chosen)
+    results.update(chosen, cues=policy.model_options.uses_cues)
     results.update({"track": options.verdict} if track else {})
     results["training"] = {
         "steps": counters.steps,

@@ -21,8 +21,9 @@ from rllib_parse.training.config.files import locate
 from rllib_parse.training.config.options import AgentOptions, RunOptions, TrainOptions, overridden
 from rllib_parse.training.engine.array_config import ArrayConfig
 from rllib_parse.training.engine.learning import attribute_of
+from rllib_parse.training.engine.rllib_settings import unused_settings
 from rllib_parse.training.engine.stock import check_supported
-from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import StrPath, read_text
 from rllib_parse.utils.yaml_files import placed
 
@@ -113,10 +114,14 @@ def train_options(values: Mapping[str, object] = {}, /, **more: object) -> Train
     return group.checked({**defaults, **usual, **own, "encoder": encoder})
 
 
-def blaming(config: StrPath | None, flags: Mapping[str, Any]) -> AbstractContextManager[None]:
+def blaming(
+    config: StrPath | None, flags: Mapping[str, Any], text: str | None = None
+) -> AbstractContextManager[None]:
     """Gives a fault in the options that a file holds with that file's name and line."""
     if not config:
         return nullcontext()
+    if text is not None:
+        return placed(text, str(config), flags)
     path, _ = locate(config, flags)
     return placed(read_text(path, flags.get("encoding")), str(path), flags)
 
@@ -133,7 +138,20 @@ def resumed_settings(stored: Mapping[str, Any], given: Mapping[str, Any], place:
     asked = train_options({**stored, **meant})
     _require_same(before, {name: value for name, value in asked if name in meant}, place)
     # The cluster that a run began on is seldom there to go back to.
-    return overridden({**stored, "address": None}, {name: given[name] for name in given.keys() & free})
+    resumed = overridden({**stored, "address": None}, {name: given[name] for name in given.keys() & free})
+    return resumed | ({"algo_options": _settings_in_use(before, place)} if before.algo_options else {})
+
+
+def _settings_in_use(options: TrainOptions, place: object) -> dict[str, Any]:
+    """Returns a stored run's `algo_options`, without any that an older release took and ignored."""
+    config = algorithm_named(options.algo, options.api_stack).get_default_config()
+    if not isinstance(config, ArrayConfig):
+        return options.algo_options
+    vars(config).update(options.algo_options)
+    unused = {name for name, _ in unused_settings(config, ArrayConfig())} | {"model"}
+    for name in unused & options.algo_options.keys():
+        warn(f"{place}: the setting {name!r} never had an effect, so training goes on without it")
+    return {name: value for name, value in options.algo_options.items() if name not in unused}
 
 
 def _require_same(before: TrainOptions, values: Mapping[str, object], place: object) -> None:

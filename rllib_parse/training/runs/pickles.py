@@ -5,17 +5,17 @@ import json
 import pickle
 import re
 import shutil
+import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from rllib_parse import migrations
-from rllib_parse.core.run_files import POLICY_FOLDER, SETTINGS
+from rllib_parse.core.pickles import unpickled
+from rllib_parse.core.run_files import CONSTRUCTOR, OLD_STACK_POLICY, OLD_STACK_STATE, POLICY_FOLDER, SETTINGS
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath, atomically, output_folder, reading
 
-CONSTRUCTOR = "class_and_ctor_args.pkl"  # A run is built from its options, so resuming never reads these.
-OLD_STACK_STATE, OLD_STACK_POLICY = "algorithm_state.pkl", "policies/default_policy/policy_state.pkl"
 PLAIN_DATA = {
     *(("builtins", name) for name in ("int", "float", "list")),
     *(("collections", name) for name in ("OrderedDict", "defaultdict", "deque")),
@@ -61,34 +61,31 @@ class _DataUnpickler(pickle.Unpickler):
         raise _untrusted(self.path, f"this pickle names {module}.{name}, which is more than data")
 
 
-class _MigratingUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        return super().find_class(*migrations.pickled_name(module, name))
-
-
 def _data_in(path: Path, passed_over: tuple[str, ...] = ()) -> Any:
     with reading(path) as data:
         return _DataUnpickler(data, path, passed_over).load()
 
 
-def unpickled(path: Path) -> Any:
-    """For a file whose maker is trusted."""
-    with reading(path) as data:
-        return _MigratingUnpickler(io.BytesIO(data)).load()
-
-
 def check_checkpoint(folder: Path, trust_pickle: bool = False) -> None:
     """Refuses one in which anything that restoring reads is more than data, and names a damaged file."""
+    has_old_stack = (folder / OLD_STACK_POLICY).exists()
     for path in sorted(_files_under(folder)):
-        if path.name == CONSTRUCTOR or path.suffix not in (".pkl", ".msgpack", ".msgpck"):
+        name = _as_opened(path.name)
+        # A run is built from its options, so resuming never reads the constructors.
+        if name == CONSTRUCTOR or not name.endswith((".pkl", ".msgpack", ".msgpck")):
             continue
-        is_old_stack = path.name == Path(OLD_STACK_POLICY).name or (path.parent / OLD_STACK_POLICY).exists()
+        is_old_stack = has_old_stack and path in (folder / OLD_STACK_STATE, folder / OLD_STACK_POLICY)
         if trust_pickle:
-            unpickled(path) if path.suffix == ".pkl" else None
-        elif path.suffix != ".pkl":
+            unpickled(path) if name.endswith(".pkl") else None
+        elif not name.endswith(".pkl"):
             raise _untrusted(path, "RLlib's msgpack can hold pickles")
         else:
             _data_in(path, OLD_STACK_SETTINGS * is_old_stack)
+
+
+def _as_opened(name: str) -> str:
+    """Returns the plain name that also opens this file on macOS or Windows, which ignore case and more."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(". ")
 
 
 def _files_under(folder: Path) -> Iterator[Path]:
@@ -164,3 +161,14 @@ def _upgrade_constructor(constructor: dict[str, Any], policy_settings: dict[str,
     if migrations.had_restarts(config) and config["class"] is not RestartsConfig:
         config["num_epochs"] *= "clip_param" in config
         constructor["class"], config["class"] = Restarts, RestartsConfig
+    _reset_unused_settings(config)
+
+
+def _reset_unused_settings(state: dict[str, Any]) -> None:
+    """Older releases took and ignored some of RLlib's settings, which are now refused."""
+    from rllib_parse.training.engine.array_config import ArrayConfig
+    from rllib_parse.training.engine.rllib_settings import unused_settings
+
+    if issubclass(state["class"], ArrayConfig):
+        for name, _ in list(unused_settings(ArrayConfig.from_state(dict(state)), ArrayConfig())):
+            del state[name]

@@ -8,19 +8,29 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from rllib_parse.core.common_options import TABLE
 from rllib_parse.training.config.options import TrainOptions
-from rllib_parse.training.engine.cluster import check_resources
+from rllib_parse.training.engine.array_algorithm import ArrayAlgorithm
+from rllib_parse.training.engine.nodes import require_room
+from rllib_parse.training.engine.workers import worker_bundle
+from rllib_parse.training.runs.options import algorithm_named
 from rllib_parse.utils.errors import InputError, InputWarning
+from rllib_parse.utils.ray_internals import has_autoscaler
 
 
 def claim_resources(config: AlgorithmConfig, options: TrainOptions) -> None:
-    """Settles the use of GPUs on the running Ray, and refuses what it cannot supply."""
-    learners, gpus = options.learners, settled_gpus(options)
+    """Settles the use of GPUs on the running Ray, and waits for any nodes that the run needs."""
+    gpus = settled_gpus(options)
     use_gpus(config, options, gpus)
-    if workers := options.workers:
-        check_resources({"CPU": workers * options.threads, "GPU": workers * gpus}, f"{workers} workers")
-    cpus = options.env_runners * config.num_cpus_per_env_runner + (0 if gpus else learners * options.threads)
-    check_resources({"CPU": cpus}, f"{options.env_runners} runners and {learners} learners")
-    check_resources({"GPU": learners * gpus}, f"{learners} learners, which cannot share one")
+    if not options.workers:
+        runner = {"CPU": config.num_cpus_per_env_runner}
+        learner = {"GPU": gpus} if gpus else {"CPU": options.threads}
+        bundles = [runner] * options.env_runners + [learner] * options.learners
+        purpose = f"{options.env_runners} runners and {options.learners} learners"
+        require_room(bundles, purpose, options.wait_minutes)
+    elif has_autoscaler():  # Training starts with the first workers to come, and the rest join later.
+        require_room([worker_bundle(config)], "a worker", options.wait_minutes, copies=options.workers)
+    else:
+        bundles = [worker_bundle(config)] * options.workers
+        require_room(bundles, f"{options.workers} workers", options.wait_minutes)
 
 
 def settled_gpus(options: TrainOptions) -> float:
@@ -50,6 +60,16 @@ def settled_gpus(options: TrainOptions) -> float:
     if fault:
         warnings.warn(f"the GPU cannot be used, so learning is on the CPU: {fault}", InputWarning, 2)
     return 0.0 if fault else share
+
+
+def remote_gpu_layout(options: TrainOptions) -> dict[str, object]:
+    """Returns the options that move a run to another node's GPU, if it wants one and this node has none."""
+    if not options.wants_gpu or options.remote_learners or torch.cuda.is_available():
+        return {}
+    if options.api_stack == "modelv2":  # It learns only in the driver.
+        return {"device": "cpu"}
+    has_workers = issubclass(algorithm_named(options.algo), ArrayAlgorithm) and not options.env_runners
+    return {"workers": 1} if has_workers else {"learners": 1}
 
 
 def _gpus_in_reach() -> float:

@@ -78,6 +78,7 @@ def _go_on(
     watcher: Watcher | None,
     trust_pickle: bool,
 ) -> dict[str, Any]:
+    folder.check_resumable()
     for checkpoint in folder.checkpoints()[-1:]:  # Before Ray starts.
         check_checkpoint(checkpoint, trust_pickle)
     with waiting("Loading torch and RLlib"):

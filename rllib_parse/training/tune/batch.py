@@ -9,7 +9,9 @@ from ray import tune
 
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.run_files import RESULTS
-from rllib_parse.training.engine.cluster import check_resources, local_ray, quiet_logs
+from rllib_parse.training.config.options import TrainOptions
+from rllib_parse.training.engine.cluster import local_ray, quiet_logs
+from rllib_parse.training.engine.nodes import NodeWait, has_other_nodes, require_room
 from rllib_parse.training.runs.build import algorithm_config
 from rllib_parse.training.runs.data import RunData, read_run_data, run_data_key
 from rllib_parse.training.runs.folder import RunFolder
@@ -18,10 +20,18 @@ from rllib_parse.training.runs.pickles import check_checkpoint
 from rllib_parse.training.runs.resources import settled_gpus
 from rllib_parse.training.runs.run import train
 from rllib_parse.training.tune.stopping import fit
-from rllib_parse.training.tune.trials import Progress, last_line, run_bundles
+from rllib_parse.training.tune.trials import (
+    LOST_NODE_RETRIES,
+    MOST_WAITING_TRIALS,
+    NodeWatch,
+    Progress,
+    last_line,
+    run_bundles,
+)
 from rllib_parse.utils.errors import InputError
 
 Pending = dict[str, tuple[dict[str, Any], RunData]]  # By path: the options, and what they read.
+SMALLEST_GPU_SHARE = 0.01
 
 
 def pending_runs(folder: Path, plan: dict[str, dict[str, Any]], trust_pickle: bool) -> Pending:
@@ -31,6 +41,7 @@ def pending_runs(folder: Path, plan: dict[str, dict[str, Any]], trust_pickle: bo
         options, run = train_options(settings), RunFolder(folder / name)
         warn_of_idle_options(options)
         if not _is_finished(run, settings):
+            run.check_resumable()
             for checkpoint in run.checkpoints()[-1:]:
                 check_checkpoint(checkpoint, trust_pickle)
             if (key := run_data_key(options)) not in materials:
@@ -70,6 +81,21 @@ def _objective(settings: dict[str, Any]) -> str:
     return family_named(settings.get("env")).metrics_on(settings.get("track")).objective
 
 
+def _room_for_a_run(options: TrainOptions, copies: int) -> list[dict[str, float]]:
+    """Waits until the cluster can hold one run, and returns its bundles. `copies` of it will be started."""
+    if options.remote_learners:
+        bundles = run_bundles(options, {"CPU": 1}, settled_gpus(options))
+        require_room(bundles, "one run", options.wait_minutes, copies)
+        return bundles
+    # Runs share the GPUs as they do the CPUs, in a ratio that is known only once a node is up.
+    least = {"CPU": 1, "GPU": SMALLEST_GPU_SHARE if options.wants_gpu else 0}
+    require_room(run_bundles(options, least, 0), "one run", options.wait_minutes, copies)
+    present = ray.cluster_resources()
+    gpus_per_cpu = 0 if options.wants_gpu is False else min(1, present.get("GPU", 0) / present["CPU"])
+    share = max(least["GPU"], int(100 * gpus_per_cpu) / 100)
+    return run_bundles(options, {"CPU": 1, "GPU": share}, 0)
+
+
 def train_all(
     folder: Path, pending: Pending, cpus: int | str | None, address: str | None, trust_pickle: bool
 ) -> dict[str, str]:
@@ -86,16 +112,8 @@ def train_all(
         local_ray(int(cpus) if cpus else None, address),
         tempfile.TemporaryDirectory() as storage,
     ):
-        have = ray.cluster_resources()
-        wanted = first.wants_gpu
-        check_resources({"GPU": bool(wanted)}, "--device cuda")
-        gpus = 0 if wanted is False else have.get("GPU", 0)
-        share = {"CPU": 1, "GPU": int(100 * min(1, gpus / have["CPU"])) / 100}
-        if first.remote_learners:
-            bundles = run_bundles(first, {"CPU": 1}, settled_gpus(first))
-        else:
-            bundles = run_bundles(first, share, 0)
-        check_resources({"CPU": sum(one.get("CPU", 0) for one in bundles)}, "one run")
+        bundles = _room_for_a_run(first, min(len(pending), MOST_WAITING_TRIALS))
+        watch = NodeWatch(NodeWait(bundles, "one run", first.wait_minutes))
         trainable = tune.with_resources(
             tune.with_parameters(_train_one, folder=folder, pending=pending, trust_pickle=trust_pickle),
             tune.PlacementGroupFactory(bundles),
@@ -107,7 +125,10 @@ def train_all(
                 reuse_actors=True, trial_name_creator=lambda trial: trial.config["run"].replace("/", " ")
             ),
             run_config=tune.RunConfig(
-                storage_path=storage, verbose=0, callbacks=[Progress(_objective(settings))]
+                storage_path=storage,
+                verbose=0,
+                callbacks=[Progress(_objective(settings)), watch],
+                failure_config=tune.FailureConfig(max_failures=LOST_NODE_RETRIES if has_other_nodes() else 0),
             ),
         )
         results = fit(tuner, folder)

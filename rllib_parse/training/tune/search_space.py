@@ -23,6 +23,7 @@ from rllib_parse.utils.files import StrPath, read_text
 from rllib_parse.utils.yaml_files import parse_yaml, placed
 
 LISTS, RANGES = ("grid", "choice"), ("uniform", "log_uniform", "integer")
+NESTED_OPTIONS = "algo_options", "custom_model_config", "modelv2_config"  # Their values are mappings.
 
 
 class SweepOptions(Options):
@@ -40,7 +41,9 @@ class SweepOptions(Options):
     )
     gpus_per_trial: float = option(0, "A fraction lets trials share a GPU.", ge=0)
     concurrent: int | None = option(None, "The most trials at once. By default, all that fit.", ge=1)
-    retries: int = option(0, "How often to restore a failed trial, as on preemptible machines.", ge=0)
+    retries: int | None = option(
+        None, "How often to restore a failed trial. By default 3 on a cluster, which may lose nodes.", ge=0
+    )
 
 
 class Space(NamedTuple):
@@ -52,7 +55,7 @@ class Space(NamedTuple):
 class SweepPlan:
     options: SweepOptions
     fixed: dict[str, Any]
-    spaces: dict[str, Space]  # One inside `algo_options` is named by its path, with dots.
+    spaces: dict[str, Space]  # One inside a nested option is named by its path, with dots.
 
     def settings(self, drawn: Mapping[str, object]) -> dict[str, Any]:
         """The training options for one value from each space."""
@@ -120,14 +123,15 @@ def read_plan(path: StrPath, encoding: str | None = None, track: str | None = No
             raise InputError(f"unknown option {dotted[0]!r}; indent a setting under algo_options instead")
         spaces = {name: _space(name, value) for name, value in values.items() if _is_space(name, value)}
         fixed = {name: value for name, value in values.items() if name not in spaces}
-        spaces |= _take_inner_spaces("algo_options", fixed.get("algo_options"))
+        for name in NESTED_OPTIONS:
+            spaces |= _take_inner_spaces(name, fixed.get(name))
         plan = SweepPlan(SweepOptions.checked(section), fixed, spaces)
         _check(plan)
     return plan
 
 
 def _is_space(name: str, value: object) -> bool:
-    return isinstance(value, dict) and (name != "algo_options" or not value.keys().isdisjoint(LISTS))
+    return isinstance(value, dict) and (name not in NESTED_OPTIONS or not value.keys().isdisjoint(LISTS))
 
 
 def _take_inner_spaces(path: str, settings: Any) -> dict[str, Space]:

@@ -1,6 +1,7 @@
 """A sweep's trial, which plays only the train and validation splits."""
 
 import sys
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
@@ -12,6 +13,7 @@ from ray import tune
 
 from rllib_parse.training.config.options import TrainOptions
 from rllib_parse.training.engine.checkpoints import read_from
+from rllib_parse.training.engine.nodes import NodeWait
 from rllib_parse.training.engine.workers import worker_resources
 from rllib_parse.training.runs.build import algorithm_config
 from rllib_parse.training.runs.data import RunData, run_data_key
@@ -20,6 +22,9 @@ from rllib_parse.training.runs.pickles import restore
 from rllib_parse.training.runs.resources import gpu_fault, use_gpus
 from rllib_parse.training.tune.search_space import SweepPlan
 from rllib_parse.utils.errors import InputError
+
+LOST_NODE_RETRIES = 3  # On a cluster, how often a trial is restored by default.
+MOST_WAITING_TRIALS = 16  # A cluster grows only for the trials that wait.
 
 
 class Start(NamedTuple):
@@ -153,3 +158,18 @@ class Progress(tune.Callback):
 
     def on_trial_error(self, iteration: int, trials: list, trial: object, **_: object) -> None:
         print(f"{trial}: failed", file=sys.stderr, flush=True)
+
+
+class NodeWatch(tune.Callback):
+    """Reports the wait for a node while no trial can run, and ends the search if none comes."""
+
+    def __init__(self, wait: NodeWait) -> None:
+        self.wait, self._checked_at = wait, 0.0
+
+    def on_step_end(self, iteration: int, trials: list, **_: Any) -> None:
+        statuses = {trial.status for trial in trials}
+        if "RUNNING" in statuses or "PENDING" not in statuses:
+            self.wait.reset()
+        elif time.monotonic() - self._checked_at > 1:
+            self._checked_at = time.monotonic()
+            self.wait.check()

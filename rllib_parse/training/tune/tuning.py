@@ -11,14 +11,25 @@ from ray.tune.schedulers import ASHAScheduler, FIFOScheduler, PopulationBasedTra
 from ray.tune.search import SearchAlgorithm
 
 from rllib_parse.training.engine.checkpoints import read_from
-from rllib_parse.training.engine.cluster import has_other_nodes, variables
+from rllib_parse.training.engine.cluster import variables
+from rllib_parse.training.engine.nodes import NodeWait, has_other_nodes, require_room
 from rllib_parse.training.runs.data import RunData
+from rllib_parse.training.runs.options import train_options
 from rllib_parse.training.runs.pickles import check_checkpoint
 from rllib_parse.training.tune.drawing import OptunaDraws, RandomDraws, domain
 from rllib_parse.training.tune.record import RUNNING, SearchRecord, Storage, TrialRecord
 from rllib_parse.training.tune.search_space import RANGES, SweepPlan
 from rllib_parse.training.tune.stopping import fit
-from rllib_parse.training.tune.trials import Progress, Start, Trial, last_line, trial_bundles
+from rllib_parse.training.tune.trials import (
+    LOST_NODE_RETRIES,
+    MOST_WAITING_TRIALS,
+    NodeWatch,
+    Progress,
+    Start,
+    Trial,
+    last_line,
+    trial_bundles,
+)
 
 
 class _Trials(SearchAlgorithm):
@@ -130,6 +141,12 @@ def search(
     options, trials, recorder = plan.options, _Trials(plan, record), _Recorder(record, storage, plan.measures)
     seconds_left = options.minutes and 60 * options.minutes - record.seconds
     if trials.total_samples and (seconds_left is None or seconds_left > 0):
+        first = next(plan.probes())
+        wait = NodeWait(trial_bundles(plan, first), "one trial", train_options(first).wait_minutes)
+        is_cluster = has_other_nodes()
+        retries = options.retries
+        if retries is None:
+            retries = LOST_NODE_RETRIES if is_cluster else 0
         place = storage.for_new_trials()
         recorder.save()
         trainable = tune.with_resources(
@@ -152,21 +169,38 @@ def search(
                 name=place.name,
                 storage_path=place.parent,
                 storage_filesystem=place.filesystem,
-                checkpoint_config=tune.CheckpointConfig(
-                    num_to_keep=None if options.scheduler == "pbt" else 2, checkpoint_frequency=1
-                ),
-                failure_config=tune.FailureConfig(max_failures=options.retries),
-                callbacks=[recorder, Progress(plan.measures[0])],
+                checkpoint_config=_kept_checkpoints(plan),
+                failure_config=tune.FailureConfig(max_failures=retries),
+                callbacks=[recorder, Progress(plan.measures[0]), NodeWatch(wait)],
                 verbose=0,
             ),
         )
         # A searcher learns more if few trials wait, but a cluster grows only for those that do.
-        waiting = (options.concurrent or 16) if has_other_nodes() else 1
+        waiting = (options.concurrent or MOST_WAITING_TRIALS) if is_cluster else 1
         with variables({"TUNE_MAX_PENDING_TRIALS_PG": str(waiting)}):
             fit(tuner, storage.path)
     for own in record.trials:  # The time has run out.
         own.status = "stopped" if own.status == RUNNING else own.status
     recorder.save()
+
+
+def await_room(plan: SweepPlan, record: SearchRecord) -> None:
+    """Returns once the cluster has room for any one trial, if the search has trials left to run."""
+    remaining = _Trials(plan, record).total_samples
+    copies = min(remaining, plan.options.concurrent or MOST_WAITING_TRIALS)
+    for settings in plan.probes() if remaining else ():
+        require_room(trial_bundles(plan, settings), "one trial", train_options(settings).wait_minutes, copies)
+
+
+def _kept_checkpoints(plan: SweepPlan) -> tune.CheckpointConfig:
+    """Each trial keeps its best `keep_checkpoints` by validation, and Tune keeps its latest too."""
+    count = train_options(next(plan.probes())).keep_checkpoints
+    return tune.CheckpointConfig(
+        num_to_keep=None if count == "all" or plan.options.scheduler == "pbt" else count,
+        checkpoint_score_attribute=plan.measures[0],
+        checkpoint_score_order="max" if plan.metrics.higher_is_better else "min",
+        checkpoint_frequency=1,
+    )
 
 
 def _scheduler(plan: SweepPlan, record: SearchRecord) -> Any:

@@ -12,9 +12,9 @@ from torch.testing import assert_close
 
 import rllib_parse
 from rllib_parse import InputError
+from rllib_parse.models.building import model_of
 from rllib_parse.models.groups import log_softmax
 from rllib_parse.training.engine.experience import Steps
-from rllib_parse.training.engine.module import model_of
 from rllib_parse.training.engine.shipping import Shipment
 from rllib_parse.training.runs.build import algorithm_config
 from rllib_parse.training.runs.options import train_options

@@ -5,11 +5,9 @@ import socket
 import numpy as np
 import psutil
 import pytest
-from ray.core.generated.autoscaler_pb2 import ClusterConfig, NodeGroupConfig
 
 import rllib_parse
 from rllib_parse import InputError
-from rllib_parse.training.engine.cluster import check_resources
 from rllib_parse.training.runs.build import algorithm_config
 from rllib_parse.training.runs.options import train_options
 
@@ -84,14 +82,6 @@ def test_asking_for_too_much_fails_at_once(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         rllib_parse.train(out=tmp_path / "run", **options)
     assert not (tmp_path / "run").exists()
-
-
-def test_a_cluster_that_can_grow_is_allowed_to(monkeypatch):
-    config = ClusterConfig(node_group_configs=[NodeGroupConfig(resources={"GPU": 1}, max_count=8)])
-    monkeypatch.setattr("ray._private.state.state.get_cluster_config", lambda: config)
-    check_resources({"GPU": 8}, "a test")
-    with pytest.raises(InputError, match="9 GPUs are needed"):
-        check_resources({"GPU": 9}, "a test")
 
 
 def test_a_dead_address_fails_at_once(monkeypatch):

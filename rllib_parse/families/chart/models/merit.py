@@ -19,6 +19,10 @@ UNLISTED = -1e3  # The score of a candidate that is not on the shortlist.
 class MeritOptions(ChartModelOptions):
     hidden_size: int = option(64, "The units of the encoder and of each head.", shapes=True, ge=1, le=8192)
 
+    @property
+    def has_cues(self) -> bool:
+        return True
+
 
 class MeritModel(Model, Preparing):
     """A small network chooses among scan and a shortlist, so its work does not grow with the chart."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from rllib_parse.core.common_options import TABLE, ModelOptions
+from rllib_parse.core.common_options import ModelOptions
 from rllib_parse.core.options import Options, option
 
 
@@ -10,7 +10,7 @@ class ChartModelOptions(ModelOptions):
     encoder: str = option(
         "boundary",
         "boundary, merit, messages, hierarchy, reader, rnn, gru, lstm, birnn, bigru, bilstm, attention, "
-        "or module:Class.",
+        "or module:Class, which may be a TorchModelV2 or a TorchRLModule.",
         shapes=True,
     )
 
@@ -23,11 +23,12 @@ class ChartModelOptions(ModelOptions):
 
     @property
     def has_cues(self) -> bool:
-        return self.encoder != TABLE
+        """Whether the model is given hand-made cues. The options of each encoder that is say so."""
+        return False
 
     @property
     def uses_cues(self) -> bool | None:
-        return None if ":" in self.encoder else self.has_cues
+        return self.has_cues
 
     def describe(self, has_given_vectors: bool) -> str:
         return f"{self.encoder} ({self.hidden_size} units, {'cues' if self.has_cues else 'no cues'})"

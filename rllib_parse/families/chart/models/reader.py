@@ -35,6 +35,10 @@ class ReaderOptions(ChartModelOptions):
     deep: bool = option(False, "Give it wider word vectors, and a second hidden layer.", shapes=True)
     peek: float = option(0.0, "The share of states that see a word or two ahead while learning.", ge=0, lt=1)
 
+    @property
+    def has_cues(self) -> bool:
+        return True
+
 
 def _numbered(names: list) -> tuple[Tensor, tuple]:
     """Each name's place among the distinct names, and those."""
