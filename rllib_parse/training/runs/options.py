@@ -147,7 +147,8 @@ def _settings_in_use(options: TrainOptions, place: object) -> dict[str, Any]:
     config = algorithm_named(options.algo, options.api_stack).get_default_config()
     if not isinstance(config, ArrayConfig):
         return options.algo_options
-    vars(config).update(options.algo_options)
+    for name in options.algo_options.keys() & vars(config).keys():
+        setattr(config, name, options.algo_options[name])
     unused = {name for name, _ in unused_settings(config, ArrayConfig())} | {"model"}
     for name in unused & options.algo_options.keys():
         warn(f"{place}: the setting {name!r} never had an effect, so training goes on without it")
