@@ -104,7 +104,10 @@ def test_the_algorithm_of_one_file_trains(ray_session, tmp_path, monkeypatch):
     assert "loss_scale: 2.0" in (tmp_path / "run/config.yaml").read_text()
 
 
-@pytest.mark.parametrize(("page", "word"), [("docs/chart.md", "gym.make"), ("docs/extending.md", "ModelV2")])
+@pytest.mark.parametrize(
+    ("page", "word"),
+    [("docs/chart.md", "gym.make"), ("docs/extending.md", "ModelV2"), ("docs/own-model.md", "CoolGRU")],
+)
 def test_a_script_prints_its_result(ray_session, capsys, page, word):
     exec(script(page, word), {})
     assert re.search(r"\(S|\d\.\d", capsys.readouterr().out)

@@ -50,7 +50,10 @@ def autoscaler_report() -> str:
     error = _stored(ERROR_KEY) or b""
     status = debug_status(_stored(STATUS_KEY), None, address=internal_kv_get_gcs_client().address)
     node_section = status.split("Node status\n")[-1].partition("\nResources\n")[0]
-    lines = [line for line in node_section.splitlines() if line.strip("- ")]
+    # A launch that keeps failing is listed once for each attempt.
+    lines = dict.fromkeys(
+        line.partition("(latest_attempt")[0] for line in node_section.splitlines() if line.strip("- ")
+    )
     return " ".join(" ".join([*lines, *error.decode().splitlines()[-1:]]).split())
 
 

@@ -178,7 +178,7 @@ def refusals(folder):
     output = cluster.run("train demo --workers 1 --wait-minutes 0.15 --address auto --out run", status=1)
     waiting, error = output.splitlines()[-2:]
     assert "Still waiting for 1 CPU for a worker. The autoscaler reports:" in waiting
-    assert "came in 0.15 minutes" in error and "sold out" in error
+    assert "came in 0.15 minutes" in error and error.count("worker: LaunchFailed") == 1
 
 
 def older_autoscaler(folder):

@@ -7,6 +7,8 @@ import rllib_parse
 from rllib_parse.core.play import play
 from rllib_parse.families.chart.baselines import planner
 from rllib_parse.training.engine.validation import validation_results
+from rllib_parse.training.runs.build import algorithm_config
+from rllib_parse.training.runs.options import train_options
 from rllib_parse.utils import progress
 
 
@@ -25,13 +27,24 @@ def test_a_cut_episode_never_scores_better_than_the_whole_one(rules, pick):
     assert (cut <= whole).all() and (cut < whole).any()
 
 
-def test_validation_counts_what_it_cut_and_finishes_a_few(trained_run):
+def test_validation_plays_a_few_cut_episodes_to_their_ends(trained_run):
     policy = rllib_parse.load_policy(trained_run.path)
-    steps = [one["steps"] for one in play(policy.make_env(split="validation"), policy.player)]
-    whole, few, all_cut = (validation_results(policy, limit, 0) for limit in (None, max(steps) - 1, 3))
-    assert few == whole
-    assert all_cut["validation_unfinished"] == len(steps)
-    assert all_cut["validation_regret"] > whole["validation_regret"]
+    steps = [episode["steps"] for episode in play(policy.make_env(split="validation"), policy.player)]
+    assert validation_results(policy, max(steps) - 1, 0) == validation_results(policy, None, 0)
+
+
+def test_where_most_episodes_are_cut_training_gives_a_bound_and_validation_an_estimate(ray_session):
+    task = rllib_parse.load_task(height=6, shares="40/50/10")
+    options = train_options(algo="a2c", hidden_size=8, lr=1e-9, train_step_limit=16, validations=0)
+    algorithm = algorithm_config(options, task).build_algo()
+    result, policy = algorithm.train(), algorithm.policy()
+    # An untrained agent explores at random.
+    random = rllib_parse.evaluate("random", "train", height=6, shares="40/50/10")["regret"]
+    assert result["train_unfinished"] > 50 and result["train_regret"] >= random
+
+    whole, estimate = (validation_results(policy, limit, 0) for limit in (None, 16))
+    assert estimate["validation_unfinished"] > 100
+    assert estimate["validation_regret"] == pytest.approx(whole["validation_regret"], rel=0.25)
 
 
 def test_evaluate_can_be_bounded_and_shows_its_steps(trained_run, cli, monkeypatch):

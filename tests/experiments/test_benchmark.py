@@ -239,3 +239,21 @@ def test_every_resume_follows_the_plan_and_a_refusal_changes_nothing(ray_session
     shutil.rmtree(out / "seed1")  # As if it had been stopped in its first run.
     assert cli("train", "--out", out, "--resume", "--json").json()["regret"] == whole.json()["regret"]
     assert read_config(out / "seed1/config.yaml")["algo"] == "ppo"
+
+
+def test_a_benchmark_that_was_stopped_at_start_up_resumes_from_another_folder(
+    ray_session, tmp_path, monkeypatch
+):
+    def press_control_c(*_):
+        raise KeyboardInterrupt
+
+    (first := tmp_path / "first").mkdir()
+    (first / "mine.yaml").write_text("algo: a2c\nhidden_size: 6\nsteps: 64\n")
+    with monkeypatch.context() as stopped, pytest.raises(KeyboardInterrupt):
+        stopped.chdir(first)
+        stopped.setattr("rllib_parse.experiments.benchmark._followed", press_control_c)
+        rllib_parse.benchmark("mine.yaml", runs=1, out=tmp_path / "runs")
+    shutil.rmtree(first)
+    rllib_parse.benchmark(out=tmp_path / "runs", resume=True)
+    [config] = (tmp_path / "runs").rglob("config.yaml")
+    assert read_config(config)["hidden_size"] == 6

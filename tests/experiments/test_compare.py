@@ -20,6 +20,25 @@ def test_it_shows_what_each_side_was_trained_with():
     assert (task["b"]["training_steps"], task["b"]["helps"]) == (100_000, ["cues"])
 
 
+@pytest.mark.parametrize(
+    ("options", "has_cues"),
+    [
+        ({"encoder": "my_lab:SumEncoder"}, True),
+        ({"encoder": "my_lab:SumEncoder", "inputs": "paper"}, False),
+        ({"encoder": "my_models:SmallModule"}, False),
+        ({"encoder": "rllib_parse:GRUModelV2"}, True),
+    ],
+)
+def test_a_users_encoder_is_said_to_have_cues_only_if_it_is_given_them(
+    ray_session, cli, tmp_path, options, has_cues
+):
+    flags = [word for name, value in options.items() for word in (f"--{name}", value)]
+    done = cli("train", "--algo", "a2c", "--steps", 64, "--validations", 0, *flags, "--out", tmp_path)
+    assert not done.status and (", cues)" in done.err) == has_cues
+    [task] = rllib_parse.compare(tmp_path, "random")["tasks"].values()
+    assert task["a"]["helps"] == (["cues"] if has_cues else [])
+
+
 def test_a_lag_or_an_effort_is_better_when_lower_and_a_depth_is_neither():
     directions = {
         name: family.metrics.is_higher_better(name)

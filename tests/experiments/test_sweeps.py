@@ -254,3 +254,14 @@ def test_a_search_that_goes_on_draws_what_it_would_have_drawn(tmp_path, draws):
         history = [{"validation_regret": settings["lr"]}]
         trials.append(TrialRecord(name=f"t{number}", settings=settings, status="complete", history=history))
     assert len({one.settings["lr"] for one in trials}) == 14
+
+
+def test_a_sweep_resumes_from_its_folder_alone_and_no_benchmark_takes_that_folder(ray_session, cli, tmp_path):
+    plan = plan_file(tmp_path, SMALL + "lr: {choice: [0.01]}\nsweep: {stages: 1, final_seeds: 1}")
+    out = tmp_path / "sweep"
+    regret = rllib_parse.sweep(plan, out)["regret"]
+    plan.unlink()
+    assert cli("sweep", "--out", out, "--resume", "--json").json()["regret"] == regret
+    before = set(out.rglob("*"))
+    assert "holds a sweep" in cli("benchmark", "--out", out, "--resume").err
+    assert set(out.rglob("*")) == before

@@ -1,6 +1,7 @@
 """A user's TorchModelV2 or TorchRLModule, on our engine and through our commands."""
 
 import runpy
+from copy import deepcopy
 
 import gymnasium as gym
 import my_models
@@ -155,7 +156,7 @@ def test_a_subclass_that_overrides_forward_gets_padded_batches_and_the_same_scor
 def test_the_older_stack_trains_it_too(options):
     options = train_options(api_stack="modelv2", validations=0, algo_options=BRIEF_ITERATIONS, **options)
     algorithm = algorithm_config(options, options.family.build_task(options)).build_algo()
-    before = numpy_weights(algorithm.current_model())
+    before = deepcopy(numpy_weights(algorithm.current_model()))
     algorithm.train()
     after = numpy_weights(algorithm.policy().model)
     assert any((before[name] != after[name]).any() for name in before)

@@ -72,7 +72,7 @@ REFUSED = {
         evaluation_error_after_n_consecutive_skips evaluation_force_reset_envs_before_iteration""",
     "a result describes the episodes that ended in its iteration, whose length is steps_per_iteration": """
         metrics_num_episodes_for_smoothing keep_per_episode_custom_metrics
-        min_train_timesteps_per_iteration""",
+        min_train_timesteps_per_iteration metrics_episode_collection_timeout_s""",
     "each checkpoint has its policy as safetensors": "export_native_model_files",
     "it belongs to an older RLlib": """
         env_task_fn enable_connectors monitor evaluation_num_episodes metrics_smoothing_episodes

@@ -1,15 +1,25 @@
 """Each of RLlib's settings is honoured, or refused with the reason."""
 
+import inspect
+import traceback
+from copy import deepcopy
+
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.columns import Columns
+from ray.rllib.core.learner.torch.torch_learner import TorchLearner
+from ray.rllib.utils.actor_manager import FaultAwareApply
+from ray.rllib.utils.framework import get_device
 
 import rllib_parse
 from rllib_parse import InputError
 from rllib_parse.models.weights import numpy_weights
-from rllib_parse.training.engine.rllib_settings import REFUSED, refusal_reasons
+from rllib_parse.training.engine.rllib_settings import FOR_LEARNERS, REFUSED, refusal_reasons
+from rllib_parse.training.engine.workers import worker_bundle
 from rllib_parse.training.runs.build import algorithm_config
 from rllib_parse.training.runs.options import train_options
 
@@ -26,6 +36,47 @@ def trained(config):
     algorithm = config.build_algo()
     algorithm.train()
     return algorithm
+
+
+# What reads the settings that matter only on a GPU, in another process, or after a failure.
+READ_ELSEWHERE = {
+    "local_gpu_idx": get_device,
+    "torch_ddp_kwargs": TorchLearner._make_modules_ddp_if_necessary,
+    "custom_resources_per_learner": worker_bundle,
+    "delay_between_env_runner_restarts_s": FaultAwareApply.apply,
+    "env_runner_restore_timeout_s": Algorithm.restore_env_runners,
+    "callbacks_on_env_runners_recreated": Algorithm._make_on_env_runners_recreated_callbacks,
+    "_validate_config": AlgorithmConfig._value_error,
+}
+
+
+def test_every_setting_of_rllibs_is_used_or_refused(task, tmp_path, monkeypatch):
+    """A setting is used if a run reads it, other than to check it or to copy it."""
+    unread = vars(AlgorithmConfig()).keys() - refusal_reasons().keys()
+    assert len(unread) > 60
+
+    def noting_reads(config, name):
+        if name in unread:
+            callers = " ".join(frame.f_code.co_name for frame, _ in traceback.walk_stack(None))
+            if not any(word in callers for word in ("validate", "to_dict", "from_dict", "get_state", "copy")):
+                unread.discard(name)
+        return object.__getattribute__(config, name)
+
+    config = small(task).evaluation(evaluation_interval=1)
+    monkeypatch.setattr(AlgorithmConfig, "__getattribute__", noting_reads, raising=False)
+    rllib_parse.PPO.default_resource_request(config)
+    algorithm = trained(config)
+    algorithm.restore(algorithm.save(str(tmp_path)))
+    assert unread <= {*READ_ELSEWHERE, *FOR_LEARNERS}
+    for name, reader in READ_ELSEWHERE.items():
+        assert f".{name}" in inspect.getsource(reader)
+
+
+def test_a_setting_for_learners_is_refused_unless_the_learner_is_the_users(task):
+    config = small(task).learners(learner_config_dict={"weight": 2})
+    with pytest.raises(InputError, match="'learner_config_dict' is not used here"):
+        config.validate()
+    config.learners(learner_class=type("MyLearner", (rllib_parse.PPOLearner,), {})).validate()
 
 
 def test_every_refused_setting_is_refused_with_its_reason(task):
@@ -78,7 +129,7 @@ def test_the_loss_is_what_compute_loss_for_module_returns(task, algo):
             return 0 * losses[-1]
 
     algorithm = config.learners(learner_class=FlatLearner).training(weight_decay=0).build_algo()
-    before = numpy_weights(algorithm.current_model())
+    before = deepcopy(numpy_weights(algorithm.current_model()))
     algorithm.train()
     assert losses and all(losses)
     np.testing.assert_equal(numpy_weights(algorithm.current_model()), before)
@@ -121,7 +172,7 @@ def test_the_train_batch_has_the_size_that_was_asked_for(task, algo, size, by_fl
 @pytest.mark.parametrize(("limit", "rewards"), [(True, {-1, 1}), (0.5, {-0.5, -0.25, 0.5})])
 def test_clip_rewards_clips_what_is_learnt_from_and_not_what_is_reported(task, limit, rewards):
     plain, clipped = (
-        small(task).environment(clip_rewards=setting).build_algo().env_runner.sample()
+        small(task).environment(clip_rewards=setting).build_algo().env_runner.sample(32)
         for setting in (None, limit)
     )
     assert set(np.concatenate([fragment.rewards for fragment in clipped.fragments])) == rewards

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 import rllib_parse
-from rllib_parse import InputError
+from rllib_parse import InputError, InputWarning
 from rllib_parse.training.runs.build import algorithm_config
 from rllib_parse.training.runs.options import train_options
 
@@ -68,6 +68,26 @@ def test_runners_have_their_own_streams_and_training_outlives_one(task, overlap)
     pids = runners.foreach_env_runner(lambda _: os.getpid(), local_env_runner=False)
     assert len(pids) == 2 and victim not in pids
     algorithm.stop()
+
+
+@pytest.mark.thorough
+def test_a_run_that_loses_its_learner_goes_on_from_its_checkpoint(tmp_path):
+    steps = []
+
+    def kill_learner_once(result):
+        steps.append(result["steps"])
+        if len(steps) == 2:
+            [learner] = [
+                process
+                for process in psutil.Process().children(recursive=True)
+                if "ray::_WrappedExecutable" in " ".join(process.as_dict(["cmdline"])["cmdline"] or ())
+            ]
+            learner.kill()
+
+    options = {"algo": "a2c", "hidden_size": 8, "steps": 8192, "learners": 1, "checkpoint_seconds": 0}
+    with pytest.warns(InputWarning, match="a learner was lost"):
+        rllib_parse.train(out=tmp_path, watcher=kill_learner_once, **options)
+    assert steps == [2048, 4096, 6144, 8192]
 
 
 @pytest.mark.parametrize(

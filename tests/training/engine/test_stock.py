@@ -142,7 +142,7 @@ from ray.rllib.policy.policy import Policy
 policy = Policy.from_checkpoint(sys.argv[1] + "/policies/default_policy")
 print(json.dumps([len(policy.model_gpu_towers), policy.model.model.output.weight.tolist()]))
 """
-    restored = json.loads(fresh_python(code, max((tmp_path / "checkpoints").iterdir())).splitlines()[-1])
+    restored = json.loads(fresh_python(code, max(tmp_path.glob("checkpoints/step-*"))).splitlines()[-1])
     assert restored == [2, rllib_parse.load_policy(tmp_path).model.output.weight.tolist()]
 
 

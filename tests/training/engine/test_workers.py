@@ -2,7 +2,7 @@ import hashlib
 import os
 import signal
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ from ray import tune
 import rllib_parse
 from rllib_parse import InputError, InputWarning
 from rllib_parse.models.weights import numpy_weights
+from rllib_parse.training.engine import workers
 from rllib_parse.training.engine.learner import ArrayLearner
 from rllib_parse.training.runs.build import algorithm_config
 from rllib_parse.training.runs.options import train_options
@@ -63,7 +64,7 @@ def note_every_update(algorithm):
 
 
 @pytest.mark.parametrize(
-    "algo", ["hindsight", *(pytest.param(one, marks=thorough) for one in ("dqn", "a2c", "ppo", "dagger"))]
+    "algo", ["dqn", "a2c", "ppo", *(pytest.param(algo, marks=thorough) for algo in ("hindsight", "dagger"))]
 )
 def test_workers_hold_equal_weights_after_every_update_and_learn(ray_session, task, algo, tmp_path):
     with running(task, algo=algo, steps=12000) as algorithm:
@@ -136,6 +137,49 @@ def test_a_slow_worker_takes_fewer_steps_and_a_killed_one_costs_only_those_since
         in_workers(algorithm, diverge)
         with pytest.raises(DivergedError, match=r"^the model's scores are not finite"):
             algorithm.train()
+
+
+def with_learner(task, learner_class):
+    return configured(task, algo="a2c", steps=512, validations=0).learners(learner_class=learner_class)
+
+
+def test_a_worker_that_is_lost_at_start_up_is_restarted_where_the_scheduler_is_fixed(
+    ray_session, task, tmp_path
+):
+    driver = os.getpid()
+
+    def refuse(*_):
+        raise PermissionError("Operation not permitted")
+
+    class DyingOnce(rllib_parse.A2CLearner):
+        def build(self):
+            if os.getpid() != driver:
+                os.sched_setscheduler = refuse  # As some containers do.
+                with suppress(FileExistsError):
+                    (tmp_path / "died").touch(exist_ok=False)
+                    os._exit(1)
+            super().build()
+
+    with pytest.warns(InputWarning, match="a worker was lost. All start again, from step 0"):
+        algorithm = with_learner(task, DyingOnce).build_algo()
+    assert finish(algorithm)["learning"]["workers"] == 2
+    algorithm.stop()
+
+
+def test_a_fault_between_workers_is_reported_in_its_own_words(ray_session, task, monkeypatch):
+    class Faulty(rllib_parse.A2CLearner):
+        def descend(self, loss):
+            def fail(*_, **__):
+                raise torch.distributed.DistBackendError("NCCL error: invalid usage")
+
+            torch.distributed.all_reduce = fail
+            super().descend(loss)
+
+    monkeypatch.setattr(workers, "MOST_LOSSES", 1)
+    algorithm = with_learner(task, Faulty).build_algo()
+    with pytest.raises(InputError, match=r"The last error: .*NCCL error: invalid usage$"):
+        algorithm.train()
+    algorithm.stop()
 
 
 @thorough

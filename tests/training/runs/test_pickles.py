@@ -11,6 +11,7 @@ import pytest
 import rllib_parse
 from rllib_parse import InputError
 from rllib_parse.training.config.files import read_config
+from rllib_parse.training.runs.pickles import check_checkpoint
 from rllib_parse.utils.yaml_files import yaml_text
 
 pytestmark = pytest.mark.usefixtures("ray_session")
@@ -53,7 +54,7 @@ def test_our_own_run_resumes_with_no_flag(run):
 
 
 def test_a_planted_pickle_is_refused_wherever_resuming_would_read_it(run, tmp_path, cli):
-    mark, states = tmp_path / "mark", list(max((run / "checkpoints").iterdir()).rglob("*state.pkl"))
+    mark, states = tmp_path / "mark", list(max(run.glob("checkpoints/step-*")).rglob("*state.pkl"))
     assert len(states) > 1
     for path in states:
         genuine = path.read_bytes()
@@ -73,7 +74,7 @@ def test_the_other_pickles_are_never_read(run, tmp_path):
 
 def test_a_trusted_pickle_may_hold_more_than_data(trained_run, tmp_path, cli):
     run = shutil.copytree(trained_run.path, tmp_path / "run")
-    path = max((run / "checkpoints").iterdir()) / "algorithm_state.pkl"
+    path = max(run.glob("checkpoints/step-*")) / "algorithm_state.pkl"
     path.write_bytes(pickle.dumps(pickle.loads(path.read_bytes()) | {"mine": Planted(tmp_path / "mark")}))
     assert cli("train", "--out", run, "--resume").status == 1
     assert (
@@ -83,7 +84,7 @@ def test_a_trusted_pickle_may_hold_more_than_data(trained_run, tmp_path, cli):
 
 def test_msgpack_and_a_setting_that_names_code_need_the_flag_too(trained_run, tmp_path):
     run = shutil.copytree(trained_run.path, tmp_path / "run")
-    (packed := max((run / "checkpoints").iterdir()) / "algorithm_state.msgpack").touch()
+    (packed := max(run.glob("checkpoints/step-*")) / "algorithm_state.msgpack").touch()
     with pytest.raises(InputError, match=r"msgpack.*--trust-pickle"):
         rllib_parse.train(out=run, resume=True)
     packed.unlink()
@@ -92,6 +93,27 @@ def test_msgpack_and_a_setting_that_names_code_need_the_flag_too(trained_run, tm
         (run / "config.yaml").write_text(yaml_text(stored | planted))
         with pytest.raises(InputError, match=r"algo_options may name.*--trust-pickle"):
             rllib_parse.train(out=run, resume=True)
+
+
+@pytest.mark.parametrize("name", ["state.PKL", "State.Pkl", "state.pkl.", "state.MSGPACK"])
+def test_a_pickle_is_checked_under_every_name_that_opens_it_on_macos_or_windows(tmp_path, name):
+    (tmp_path / name).write_bytes(pickle.dumps(Planted(tmp_path / "mark")))
+    with pytest.raises(InputError, match="--trust-pickle"):
+        check_checkpoint(tmp_path)
+
+
+@pytest.mark.parametrize("place", ["learner_group", "learner_group/learner"])
+def test_the_older_stacks_settings_pass_only_at_the_top_of_a_checkpoint(tmp_path, place):
+    def checkpoint_with_settings_in(folder):
+        (folder / "policies/default_policy").mkdir(parents=True)
+        (folder / "policies/default_policy/policy_state.pkl").write_bytes(pickle.dumps({}))
+        (folder / "algorithm_state.pkl").write_bytes(pickle.dumps({"config": rllib_parse.ModelV2PPO}))
+
+    checkpoint_with_settings_in(tmp_path)
+    check_checkpoint(tmp_path)
+    checkpoint_with_settings_in(tmp_path / place)
+    with pytest.raises(InputError, match=f"{place}/algorithm_state.pkl.*--trust-pickle"):
+        check_checkpoint(tmp_path)
 
 
 def test_a_sweep_opens_none_of_tunes_pickles_and_checks_its_trials_checkpoints(tmp_path):

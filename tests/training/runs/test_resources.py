@@ -2,6 +2,7 @@
 
 import os
 import signal
+import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,6 +14,7 @@ from rllib_parse import InputError
 from rllib_parse.training.engine.cluster import confined
 from rllib_parse.training.tune.stopping import fit
 from rllib_parse.utils.errors import InputWarning
+from rllib_parse.utils.files import cache_folder
 
 pytestmark = pytest.mark.usefixtures("ray_session")
 SMALL = {"algo": "a2c", "steps": 128, "hidden_size": 8}
@@ -87,6 +89,29 @@ rllib_parse.benchmark(algo="a2c", steps=128, hidden_size=8, learners=1, runs=1, 
 """
     fresh_python(code, tmp_path)
     assert list(tmp_path.rglob("results.json"))
+
+
+BARE_BUILD = """
+import os, psutil, ray, rllib_parse
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+rllib_parse.PPOConfig().environment("rllib_parse/Height4-v0").build_algo()
+services = [process for process in psutil.Process().children() if process.name() in ("raylet", "gcs_server")]
+homes = {process.environ()["HOME"] for process in services}
+assert len(services) == 2 and all(os.path.exists(f"{home}/ray_bootstrap_config.yaml") for home in homes)
+assert os.environ["HOME"] not in homes
+links = [link for process in services for link in process.net_connections()]
+hosts = {link.laddr.ip for link in links if link.status == "LISTEN"}
+assert {host.removeprefix("::ffff:") for host in hosts} == {"127.0.0.1"}, hosts
+assert ray.cluster_resources()["CPU"] == 1
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="this system cannot pin a process")
+def test_the_ray_that_build_algo_starts_is_confined_and_has_only_the_allowed_cores(fresh_python, tmp_path):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    environment |= {"HOME": str(tmp_path), "RLLIB_PARSE_CACHE": str(cache_folder())}
+    with tempfile.TemporaryDirectory() as folder:  # In which no running Ray can be found.
+        fresh_python(BARE_BUILD, env=environment | {"RAY_TMPDIR": folder})
 
 
 def test_ray_is_confined_under_each_systems_names(monkeypatch):

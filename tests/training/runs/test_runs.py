@@ -41,7 +41,7 @@ def test_a_run_leaves_its_metrics(trained_run):
 
 def test_a_mid_training_checkpoint_evaluates(trained_run):
     middle, last = (
-        rllib_parse.evaluate(path) for path in sorted((trained_run.path / "checkpoints").iterdir())
+        rllib_parse.evaluate(path) for path in sorted(trained_run.path.glob("checkpoints/step-*"))
     )
     assert [last[key] for key in KEYS] == [trained_run.results[key] for key in KEYS]
     assert middle["episodes"] == 31 and middle["regret"] == pytest.approx(
