@@ -22,6 +22,7 @@ from .core.splits import CorpusOptions as CorpusOptions
 from .core.task import BaseTask as BaseTask
 from .core.task import load_task as load_task
 from .core.task import task_from_text as task_from_text
+from .core.unpacking import BoxSpec as BoxSpec
 from .corpora.treebank.documents import read_trees as read_trees
 from .evaluation.result_files import write_result as write_result
 from .evaluation.sentences import parse as parse

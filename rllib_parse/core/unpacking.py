@@ -8,8 +8,10 @@ from gymnasium import spaces
 
 from rllib_parse.core.packed import Packed
 from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.public import public
 
 
+@public
 class BoxSpec(NamedTuple):
     """A `gymnasium.spaces.Box` of integers, in a form that JSON can hold."""
 

@@ -39,7 +39,7 @@ def test_where_most_episodes_are_cut_training_gives_a_bound_and_validation_an_es
     algorithm = algorithm_config(options, task).build_algo()
     result, policy = algorithm.train(), algorithm.policy()
     # An untrained agent explores at random.
-    random = rllib_parse.evaluate("random", "train", height=6, shares="40/50/10")["regret"]
+    random = rllib_parse.stats(height=6)["baselines"]["random"]["regret"]
     assert result["train_unfinished"] > 50 and result["train_regret"] >= random
 
     whole, estimate = (validation_results(policy, limit, 0) for limit in (None, 16))

@@ -1,0 +1,63 @@
+"""A ModelV2 on our engine, against the same class on RLlib's older stack."""
+
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import rllib_parse
+from benchmarks.common import Row
+from rllib_parse.training.runs.build import algorithm_config
+from rllib_parse.training.runs.options import train_options
+
+STEPS, SEEDS = 16_384, (0, 1, 2)
+EXAMPLE = "chart_model:ChartModel"
+
+
+class Run(NamedTuple):
+    rate: float  # Steps a second, without start-up and validation.
+    regret: float  # On the validation split, at the end.
+
+
+def _run(corpus: str, steps: int = STEPS, **settings: Any) -> Run:
+    options = train_options(steps=steps, validations=0, **settings)
+    algorithm = algorithm_config(options, rllib_parse.load_task(corpus, height=5)).build_algo()
+    started = time.perf_counter()
+    while algorithm.progress < 1:
+        algorithm.train()
+    rate = algorithm.counters.steps / (time.perf_counter() - started)
+    regret = algorithm.validate()["validation_regret"]
+    algorithm.stop()
+    return Run(rate, regret)
+
+
+def _row(what: str, ours: list[Run], baseline_name: str, baseline: list[Run], reach: str) -> Row:
+    def spread(values: list[float]) -> str:
+        return f"{fmean(values):.1f} ({min(values):.1f} to {max(values):.1f})"
+
+    ratios = [first.rate / second.rate for first, second in zip(ours, baseline, strict=True)]
+    our_regret, their_regret = (spread([run.regret for run in runs]) for runs in (ours, baseline))
+    our_rate, their_rate = (fmean(run.rate for run in runs) for runs in (ours, baseline))
+    note = f"ratio by seed {spread(ratios)}; regret {our_regret} against {their_regret}"
+    return Row(what, our_rate, baseline_name, their_rate, "steps/s", reach, note)
+
+
+def against_the_older_stack(corpus: str) -> Iterator[Row]:
+    """Each stack has its default settings, and the two take turns, seed by seed."""
+    sys.path.append(str(Path(__file__).parents[1] / "examples"))
+    with rllib_parse.local_ray():
+        for encoder in ("rllib_parse:GRUModelV2", EXAMPLE):
+            _run(corpus, 512, algo="a2c", encoder=encoder)  # Loads the compiled code.
+            for algo in ("dqn", "a2c", "ppo"):
+                ours, older = [], []
+                for seed in SEEDS:
+                    ours.append(_run(corpus, algo=algo, encoder=encoder, seed=seed))
+                    older.append(_run(corpus, algo=algo, encoder=encoder, seed=seed, api_stack="modelv2"))
+                yield _row(f"{algo.upper()}, {encoder.partition(':')[2]}", ours, "older stack", older, "8x")
+        trimmed, padded = (
+            [_run(corpus, 4096, algo="a2c", encoder=EXAMPLE, padding=padding, seed=seed) for seed in SEEDS]
+            for padding in ("batch", "capacity")
+        )
+        yield _row("A2C, ChartModel, padded to the batch", trimmed, "padded to capacity", padded, "")
