@@ -25,15 +25,15 @@ class ChartModel(TorchModelV2, nn.Module):
         nn.Module.__init__(self)
         # The five columns of an edge share one table, in which each has its own range of rows.
         self.column_size = int(obs_space.original_space["edges"].high.max()) + 2
-        self.embedding = nn.Embedding(5 * self.column_size, size)
+        self.embedding = nn.EmbeddingBag(5 * self.column_size, size, mode="sum")
         nn.init.normal_(self.embedding.weight, std=0.1)
         self.gru = nn.GRU(size, size, batch_first=True)
         self.query, self.policy, self.value = nn.Linear(size, size), nn.Linear(size, 1), nn.Linear(size, 1)
 
     def embed(self, rows: Tensor) -> Tensor:
-        """Maps [states, rows, columns] to [states, rows, size], from start, end, symbol, rule and dot."""
+        """Maps [..., columns] to [..., size], from start, end, symbol, rule and dot."""
         offsets = 1 + self.column_size * torch.arange(5, device=rows.device)  # A leaf's rule is -1.
-        return self.embedding(rows[..., :5].long() + offsets).sum(2)
+        return self.embedding((rows[..., :5].long() + offsets).view(-1, 5)).unflatten(0, rows.shape[:-1])
 
     def forward(self, input_dict: Any, state: list, seq_lens: Any) -> tuple[Tensor, list]:
         observation = input_dict["obs"]
@@ -41,9 +41,11 @@ class ChartModel(TorchModelV2, nn.Module):
         outputs, _ = self.gru(self.embed(observation["edges"][:, : max(1, int(edge_count.max()))]))
         last_output = outputs[torch.arange(len(outputs)), (edge_count - 1).clamp(min=0)]
         self.chart = last_output * (edge_count > 0)[:, None]
-        hidden = torch.tanh(self.embed(observation["candidates"]) + self.query(self.chart)[:, None])
-        scores = self.policy(hidden)[..., 0]
-        return scores.masked_fill(observation["action_mask"] == 0, torch.finfo(scores.dtype).min), state
+        mask = observation["action_mask"]
+        licensed = mask.nonzero(as_tuple=True)  # The state and the action of each licensed candidate.
+        hidden = self.embed(observation["candidates"][licensed]) + self.query(self.chart)[licensed[0]]
+        scores = hidden.new_full(mask.shape, torch.finfo(hidden.dtype).min)
+        return scores.index_put(licensed, self.policy(hidden.tanh())[:, 0]), state
 
     def value_function(self) -> Tensor:
         return self.value(self.chart)[:, 0]
