@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from rllib_parse.core.packed import Rows, offsets_of
 from rllib_parse.models.fused import is_compiled
 from rllib_parse.models.memory import Memory
-from rllib_parse.models.recurrence import Recurrence
+from rllib_parse.models.recurrence import run_recurrence
 from rllib_parse.models.transfer import Arrays
 
 
@@ -75,9 +75,9 @@ class Cell(nn.Module):
         if len(rows):
             if not is_compiled(gates):
                 return self._run_in_torch(gates, plan, carries)
-            if not 0 <= rows.min() <= rows.max() < len(gates):
+            if not 0 <= rows.numpy().min() <= rows.numpy().max() < len(gates):
                 raise IndexError("a sequence runs outside its gates")
-            carries = Recurrence.apply(gates, self.weight, self.bias, carries, rows, plan["sizes"])
+            carries = run_recurrence(gates, self.weight, self.bias, carries, rows, plan["sizes"])
         return carries[:, : self.size], carries.index_select(0, plan["last"])
 
     def resume(self, gates: Tensor, plan: Arrays, memory: Memory, name: str) -> tuple[Tensor, Tensor]:

@@ -11,7 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rllib_parse.models.fused import vectorised
+from rllib_parse.models.fused import array_of, vectorised
+from rllib_parse.models.lanes import empty_table
+from rllib_parse.models.products import multiply
+from rllib_parse.utils.compiled import compiled
 
 ELMAN, GRU, LSTM = 1, 3, 4  # A cell is known by its number of gates.
 ONE, HALF = np.float32(1), np.float32(0.5)
@@ -20,23 +23,41 @@ ABOVE, BELOW = (
 )
 
 
-class Recurrence(torch.autograd.Function):
-    """The first carries, and then those of each time step. Step `t` reads the next `sizes[t]` of `rows`."""
+# A gradient that has faded to this share of the largest is lost in float32's rounding, and is not followed.
+NEGLIGIBLE = np.float32(2**-24)
+BUFFERED_ROWS = 256  # The weight's gradient is summed over this many rows at a time, which stay in the cache.
 
+
+def run_recurrence(
+    gates: Tensor, weight: Tensor, bias: Tensor, carry: Tensor, rows: Tensor, sizes: Tensor
+) -> Tensor:
+    """Returns the first carries, and then those of each time step.
+
+    Time step `t` reads the next `sizes[t]` of `rows`, which index `gates`.
+    """
+    if torch.is_grad_enabled():
+        return _Recurrence.apply(gates, weight, bias, carry, rows, sizes)
+    return torch.from_numpy(_forward(*map(array_of, (gates, weight, bias, carry, rows, sizes)), False)[0])
+
+
+class _Recurrence(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, *arguments: Tensor) -> Tensor:
-        gates, weight, bias, carry, rows, sizes = (one.detach().contiguous().numpy() for one in arguments)
-        by_gate = arguments[1].detach().T.contiguous().numpy()
-        carries, recurrent = _forward(gates, by_gate, bias, carry, rows, sizes)
-        context.arrays = gates, weight, carries, recurrent, rows, sizes
+        gates, weight, bias, carry, rows, sizes = map(array_of, arguments)
+        carries, recurrent = _forward(gates, weight, bias, carry, rows, sizes, True)
+        context.arrays = gates, array_of(arguments[1].T), carries, recurrent, rows, sizes
         return torch.from_numpy(carries[:])
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         for_carries = gradients[0].numpy().copy()
-        for_gates, for_recurrent, hidden = map(torch.from_numpy, _backward(*context.arrays, for_carries))
-        for_first = torch.from_numpy(for_carries[: len(for_carries) - len(hidden)])
-        return for_gates, hidden.T @ for_recurrent, for_recurrent.sum(0), for_first, None, None
+        floor = NEGLIGIBLE * max(for_carries.max(), -for_carries.min())
+        return *map(torch.from_numpy, _backward(*context.arrays, for_carries, floor)), None, None
+
+
+def _row_kernel(function: Any) -> Any:
+    """Compiles a function of single rows, which makes no array and so need count no references."""
+    return compiled(function, fastmath={"reassoc", "contract"}, _nrt=False)
 
 
 @numba.njit(inline="always")
@@ -56,31 +77,7 @@ def _sigmoid(value: Any) -> Any:
     return HALF + HALF * _tanh(HALF * value)
 
 
-@vectorised
-def _multiply(left: np.ndarray, right: np.ndarray, product: np.ndarray) -> None:
-    """`left @ right.T`, over as many columns as `right` has. Sums go in blocks that share their loads."""
-    last, whole = len(right) - 1, len(left) - len(left) % 4
-    for first in range(0, len(right), 2):
-        p, q = np.uint64(first), np.uint64(min(first + 1, last))
-        for row in range(0, whole, 4):
-            a, b, c, d = np.uint64(row), np.uint64(row + 1), np.uint64(row + 2), np.uint64(row + 3)
-            ap = aq = bp = bq = cp = cq = dp = dq = np.float32(0)
-            for unit in range(right.shape[1]):
-                one, other = right[p, unit], right[q, unit]
-                ap, aq = ap + left[a, unit] * one, aq + left[a, unit] * other
-                bp, bq = bp + left[b, unit] * one, bq + left[b, unit] * other
-                cp, cq = cp + left[c, unit] * one, cq + left[c, unit] * other
-                dp, dq = dp + left[d, unit] * one, dq + left[d, unit] * other
-            product[a, p], product[b, p], product[c, p], product[d, p] = ap, bp, cp, dp
-            product[a, q], product[b, q], product[c, q], product[d, q] = aq, bq, cq, dq
-        for row in range(whole, len(left)):
-            a, ap, aq = np.uint64(row), np.float32(0), np.float32(0)
-            for unit in range(right.shape[1]):
-                ap, aq = ap + left[a, unit] * right[p, unit], aq + left[a, unit] * right[q, unit]
-            product[a, p], product[a, q] = ap, aq
-
-
-@vectorised
+@_row_kernel
 def _activate(gates: np.ndarray, recurrent: np.ndarray, active: np.ndarray) -> None:
     """Fills `active` [gates, size] with one row's gates, in torch's order."""
     kind, size = active.shape
@@ -101,93 +98,126 @@ def _activate(gates: np.ndarray, recurrent: np.ndarray, active: np.ndarray) -> N
 @vectorised
 def _forward(
     gates: np.ndarray,
-    by_gate: np.ndarray,
+    weight: np.ndarray,
     bias: np.ndarray,
     carry: np.ndarray,
     rows: np.ndarray,
     sizes: np.ndarray,
+    for_learning: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The carries, and by row the hidden state's share of its gates."""
-    width, size = by_gate.shape
-    carries = np.empty((len(carry) + len(rows), carry.shape[1]), np.float32)
-    recurrent, active = np.empty((len(rows), width), np.float32), np.empty((width // size, size), np.float32)
-    carries[: len(carry)] = carry
+    """Returns the carries. For learning, it also returns each row's `hidden state @ weight + bias`."""
+    size, width = weight.shape
+    carries, active = empty_table(len(carry) + len(rows), carry.shape[1]), empty_table(width // size, size)
+    recurrent = empty_table(len(rows) if for_learning else len(carry), width)
+    for row in range(len(carry)):
+        _copy(carry[row], carries[row])
     before = done = 0
     for count in sizes:
-        _multiply(carries[before : before + count], by_gate, recurrent[done : done + count])
-        for row in range(done, done + count):
-            old, new, own = carries[before + row - done], carries[len(carry) + row], recurrent[row]
-            for unit in range(width):
-                own[unit] += bias[unit]
-            _activate(gates[rows[row]], own, active)
-            if len(active) == ELMAN:
-                for unit in range(size):
-                    new[unit] = active[0, unit]
-            elif len(active) == GRU:
-                for unit in range(size):
-                    new[unit] = active[2, unit] + active[1, unit] * (old[unit] - active[2, unit])
-            else:
-                old_cell, cell = old[size:], new[size:]
-                for unit in range(size):
-                    cell[unit] = active[1, unit] * old_cell[unit] + active[0, unit] * active[2, unit]
-                for unit in range(size):
-                    new[unit] = active[3, unit] * _tanh(cell[unit])
+        products = recurrent[done if for_learning else 0 :]
+        multiply(carries[before : before + count], weight, products)
+        for place in range(count):
+            _add(bias, products[place])
+            _activate(gates[rows[done + place]], products[place], active)
+            _update_carry(active, carries[before + place], carries[len(carry) + done + place])
         before, done = len(carry) + done, done + count
     return carries, recurrent
+
+
+@_row_kernel
+def _update_carry(active: np.ndarray, old: np.ndarray, new: np.ndarray) -> None:
+    kind, size = active.shape
+    if kind == ELMAN:
+        _copy(active[0], new)
+    elif kind == GRU:
+        for unit in range(size):
+            new[unit] = active[2, unit] + active[1, unit] * (old[unit] - active[2, unit])
+    else:
+        old_cell, cell = old[size:], new[size:]
+        for unit in range(size):
+            cell[unit] = active[1, unit] * old_cell[unit] + active[0, unit] * active[2, unit]
+        for unit in range(size):
+            new[unit] = active[3, unit] * _tanh(cell[unit])
 
 
 @vectorised
 def _backward(
     gates: np.ndarray,
-    weight: np.ndarray,
+    transposed: np.ndarray,
     carries: np.ndarray,
     recurrent: np.ndarray,
     rows: np.ndarray,
     sizes: np.ndarray,
     for_carries: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The gradients of `gates` and `recurrent`, and each row's hidden state. It adds to `for_carries`."""
-    (size, width), first = weight.shape, len(carries) - len(rows)
-    for_gates, for_recurrent = np.zeros_like(gates), np.empty_like(recurrent)
-    hidden, passed = np.empty((len(rows), size), np.float32), np.empty((first, size), np.float32)
-    active, slopes = np.empty((width // size, size), np.float32), np.empty((width // size, size), np.float32)
-    flat, done = slopes.reshape(width), len(rows)
+    floor: np.float32,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the gradients of the gates, the weight, the bias and the first carries.
+
+    `transposed` is the weight's transpose. It adds to `for_carries`, and skips a row whose gradient is
+    at most `floor` throughout.
+    """
+    (width, size), first = transposed.shape, len(carries) - len(rows)
+    for_gates, for_bias = np.zeros_like(gates), np.zeros(width, np.float32)
+    for_weight, weight_part = np.zeros((size, width), np.float32), empty_table(size, width)
+    # The rows that have been followed, and are not yet in `for_weight`.
+    for_recurrent, hidden = (
+        empty_table(BUFFERED_ROWS + first, width),
+        empty_table(BUFFERED_ROWS + first, size),
+    )
+    passed, earlier_rows = empty_table(first, size), np.empty(first, np.int64)
+    active, slopes = empty_table(width // size, size), empty_table(width // size, size)
+    flat_slopes, done, buffered = slopes.reshape(width), len(rows), 0
     for time in range(len(sizes) - 1, -1, -1):
         count, done = sizes[time], done - sizes[time]
-        before = first + done - sizes[time - 1] if time else 0
+        before, followed = first + done - sizes[time - 1] if time else 0, 0
         for row in range(done, done + count):
-            old, own, given = before + row - done, for_recurrent[row], for_gates[rows[row]]
+            old, new = before + row - done, first + row
+            if _is_within(for_carries[new], floor):
+                continue
             _activate(gates[rows[row]], recurrent[row], active)
             _gate_slopes(
-                active,
-                recurrent[row],
-                carries[old],
-                carries[first + row],
-                for_carries[first + row],
-                for_carries[old],
-                slopes,
+                active, recurrent[row], carries[old], carries[new], for_carries[new], for_carries[old], slopes
             )
-            for unit in range(width):
-                given[unit] += flat[unit]
-                own[unit] = flat[unit]
-            if len(active) == GRU:
-                reset_part = own[2 * size :]
+            _add(flat_slopes, for_gates[rows[row]])
+            if len(active) == GRU:  # The reset gate scales the recurrent part of the third.
                 for unit in range(size):
-                    reset_part[unit] *= active[0, unit]
-            _add(carries[old], hidden[row], False)
-        _multiply(for_recurrent[done : done + count], weight, passed)
-        for row in range(count):
-            _add(passed[row], for_carries[before + row, :size], True)
-    return for_gates, for_recurrent, hidden
+                    slopes[2, unit] *= active[0, unit]
+            _add(flat_slopes, for_bias)
+            _copy(flat_slopes, for_recurrent[buffered + followed])
+            _copy(carries[old, :size], hidden[buffered + followed])
+            earlier_rows[followed], followed = old, followed + 1
+        multiply(for_recurrent[buffered : buffered + followed], transposed, passed)
+        for place in range(followed):
+            _add(passed[place], for_carries[earlier_rows[place]])
+        buffered += followed
+        if buffered >= BUFFERED_ROWS or time == 0:
+            multiply(hidden.T, for_recurrent[:buffered], weight_part)
+            _add(weight_part.reshape(-1), for_weight.reshape(-1))
+            buffered = 0
+    return for_gates, for_weight, for_bias, for_carries[:first]
 
 
-@vectorised
-def _add(source: np.ndarray, target: np.ndarray, keeps: bool) -> None:
-    for unit in range(len(target)):
-        target[unit] = target[unit] + source[unit] if keeps else source[unit]
+@_row_kernel
+def _is_within(values: np.ndarray, limit: np.float32) -> bool:
+    """Returns False for NaN, so that divergence shows."""
+    inside = 0
+    for unit in range(len(values)):
+        inside += abs(values[unit]) <= limit
+    return inside == len(values)
 
 
-@vectorised
+@_row_kernel
+def _add(source: np.ndarray, target: np.ndarray) -> None:
+    for unit in range(len(source)):
+        target[unit] += source[unit]
+
+
+@_row_kernel
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for unit in range(len(source)):
+        target[unit] = source[unit]
+
+
+@_row_kernel
 def _gate_slopes(
     active: np.ndarray,
     recurrent: np.ndarray,

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rllib_parse.models.features import with_zero_row
 from rllib_parse.models.fused import array_of, is_compiled
 from rllib_parse.models.lanes import Lanes, empty_table, filled, lanes_for, load, store
 from rllib_parse.utils.compiled import SOURCE, TARGET, WEIGHT, borrowing, compiled
@@ -19,6 +20,13 @@ def sparse_product(entries: Tensor, table: Tensor, height: int) -> Tensor:
         return _SparseProduct.apply(table, entries.numpy(), height)
     rows = table.index_select(0, entries[:, SOURCE]) * entries[:, WEIGHT, None].view(torch.float32)
     return table.new_zeros(height, table.shape[1]).index_add(0, entries[:, TARGET], rows)
+
+
+def sum_rows(table: Tensor, index: Tensor) -> Tensor:
+    """Returns, for each row of `index` [height, any], the sum of the rows that it names. -1 names none."""
+    if is_compiled(table):
+        return sparse_product(torch.from_numpy(summing_entries(index.numpy())), table, len(index))
+    return with_zero_row(table)[index].sum(1)
 
 
 @compiled

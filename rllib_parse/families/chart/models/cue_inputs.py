@@ -10,8 +10,9 @@ from rllib_parse.families.chart.kernels.cues import CUES, candidate_cues, corner
 from rllib_parse.families.chart.kernels.edges import END, START
 from rllib_parse.families.chart.kernels.views import host_views
 from rllib_parse.families.chart.models.inputs import POSITIONS, Inputs, position
-from rllib_parse.models.features import summed, weights
+from rllib_parse.models.features import weights
 from rllib_parse.models.interface import Term
+from rllib_parse.models.sparse import sum_rows
 from rllib_parse.models.transfer import Arrays, Preparing, host_of
 
 
@@ -80,10 +81,12 @@ class CueInputs(Inputs):
         self.symbol_axes = dict.fromkeys(("edge_symbols", "symbols"), (1, grammar.categories))
         self.symbol_axes["next_word"] = 0, grammar.categories
 
-    def edge_vectors(self, rows: Tensor) -> Tensor:
-        start, end = self.edge_span
-        span = [Term(start, position(rows[:, START])), Term(end, position(rows[:, END]))]
-        return summed([self.form_term(self.forms(rows), self.edge_symbols), *span])
+    def edge_vectors(self, batch: Packed[Tensor], rows: Tensor | None = None) -> Tensor:
+        edges = batch.sequences["edges"].values
+        edges = edges if rows is None else edges.index_select(0, rows)
+        forms, spans = self.form_term(self.forms(edges), self.edge_symbols), self.edge_span.flatten(0, 1)
+        index = forms.index + len(spans), position(edges[:, START]), POSITIONS + position(edges[:, END])
+        return sum_rows(torch.cat([spans, forms.rows]), torch.stack(index, 1))
 
     def candidate_terms(self, batch: Packed[Tensor]) -> list[Term]:
         rows, state, words = batch.candidates.values, batch.candidates.group, batch.sequences["words"]

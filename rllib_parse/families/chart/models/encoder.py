@@ -56,7 +56,7 @@ class ChartEncoder(GrammarEncoder):
     def encode_states(self, batch: Batch, memory: Memory | None) -> Tensor:
         edges = batch.sequences["edges"]
         first = edges.offsets[batch.states.group]
-        return self.summarise(self.inputs.edge_vectors(edges.values), first, batch.states["edges"])
+        return self.summarise(self.inputs.edge_vectors(batch), first, batch.states["edges"])
 
     def summarise(self, edges: Tensor, first: Tensor, count: Tensor) -> Tensor:
         """[states, state_size]. State `s` sees `edges[first[s] : first[s] + count[s]]`, which may be none."""

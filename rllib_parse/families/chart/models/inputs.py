@@ -75,7 +75,8 @@ class Inputs(nn.Module):
         vectors = with_zero_row(torch.cat([one_hot, self.word_vectors]))[symbols]
         return Term(vectors.flatten(1) @ weight.flatten(0, 1), index)
 
-    def edge_vectors(self, rows: Tensor) -> Tensor:
+    def edge_vectors(self, batch: Packed[Tensor], rows: Tensor | None = None) -> Tensor:
+        """Returns a vector for each of the batch's edges, or for those in `rows`."""
         raise NotImplementedError
 
     def candidate_terms(self, batch: Packed[Tensor]) -> list[Term]:

@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from rllib_parse.core.packed import Packed
 from rllib_parse.families.chart.grammar.grammar import Grammar
-from rllib_parse.families.chart.kernels.edges import COMPLETE, DOT, END, PREDICT, START
+from rllib_parse.families.chart.kernels.paper_indices import action_parts, distinct_parts, edge_indices
 from rllib_parse.families.chart.models.inputs import POSITIONS, Inputs
-from rllib_parse.models.features import distinct_arrays, summed, weights, with_zero_row
+from rllib_parse.models.features import weights
 from rllib_parse.models.interface import Term
+from rllib_parse.models.sparse import sum_rows
 from rllib_parse.models.transfer import Arrays, Preparing
+
+ROLES = "first", "second"  # The two parts of an action.
 
 
 def stand_in_vectors(grammar: Grammar) -> Tensor:
@@ -29,10 +31,6 @@ class PaperInputs(Inputs, Preparing):
     numbers; or, for a scan, nothing. The word vectors start as seeded stand-ins.
     """
 
-    number_columns: Tensor
-    largest: Tensor
-    first_number: Tensor
-
     def __init__(self, grammar: Grammar, edge_size: int, candidate_size: int) -> None:
         longest = grammar.max_rhs
         items = [[lhs, *rhs, *[-1] * (longest - len(rhs))] for lhs, rhs in grammar.rules for _ in rhs]
@@ -46,42 +44,36 @@ class PaperInputs(Inputs, Preparing):
         self.numbers = nn.ParameterDict(
             {name: weights(numbers, size, scale=scale) for name, size in sizes.items()}
         )
-        for name, values in {
-            "number_columns": (START, END, DOT),
-            "largest": (POSITIONS - 1, POSITIONS - 1, longest),
-            "first_number": (0, POSITIONS, 2 * POSITIONS),
-        }.items():
-            self.register_buffer(name, torch.tensor(values), persistent=False)
+        self.longest_rule = longest
         self.symbol_axes = {f"symbols.{name}": (1, grammar.categories) for name in sizes}
         self.symbol_axes |= {f"numbers.{name}": (0, tuple(map(str, range(numbers)))) for name in sizes}
 
-    def edge_vectors(self, rows: Tensor, role: str = "edge") -> Tensor:
-        numbers = rows.index_select(1, self.number_columns).clamp_(max=self.largest) + self.first_number
-        ones = functional.embedding(numbers, self.numbers[role]).sum(1)
-        return summed([self.form_term(self.forms(rows), self.symbols[role])]) + ones
-
     def prepare(self, observations: Packed[np.ndarray]) -> Arrays:
-        """For each role, the edges that take it, and each candidate's place among those."""
-        edges, candidates = observations.sequences["edges"], observations.candidates
-        first_edge = edges.offsets[observations.states.group][candidates.group]
-        kind, child = candidates["kind"], candidates["child"]
-        sources = {
-            "first": np.where(kind == COMPLETE, candidates["extends"], child),
-            "second": np.where(kind == COMPLETE, child, -1),
-        }
-        found: dict[str, Any] = {}
-        for role, source in sources.items():
-            # One row past the edges stands for no edge. It is always counted, so that it is always the last.
-            rows = np.append(np.where(source >= 0, first_edge + source, len(edges)), len(edges))
-            used, index = distinct_arrays(rows, len(edges) + 1)
-            found[role] = {"edges": edges.values[used[:-1]].astype(np.int64), "index": index[:-1]}
-        found["rules"] = np.where(kind == PREDICT, self.host_first_item[candidates["rule"]], self.item_count)
-        return found
+        """Returns the indices of the edges, and for each role those of the distinct parts that take it."""
+        edges, candidates, first_item = (
+            observations.sequences["edges"],
+            observations.candidates,
+            self.host_first_item,
+        )
+        indices = edge_indices(edges.values, first_item, POSITIONS, self.longest_rule)
+        first_edges = edges.offsets[observations.states.group][candidates.group]
+        inputs: dict[str, Any] = {"edges": indices}
+        for role, parts in zip(
+            ROLES, action_parts(candidates.values, first_edges, len(edges), first_item), strict=True
+        ):
+            inputs[role], inputs[f"{role}_index"] = distinct_parts(parts, indices, first_item)
+        return inputs
+
+    def edge_vectors(self, batch: Packed[Tensor], rows: Tensor | None = None) -> Tensor:
+        indices = self.prepared(batch)["edges"]
+        return self._vectors(indices if rows is None else indices.index_select(0, rows), "edge")
 
     def candidate_terms(self, batch: Packed[Tensor]) -> list[Term]:
         inputs = self.prepared(batch)
-        terms = [
-            Term(with_zero_row(self.edge_vectors(inputs[role]["edges"], role)), inputs[role]["index"])
-            for role in ("first", "second")
-        ]
-        return [*terms, self.form_term(inputs["rules"], self.symbols["second"])]
+        return [Term(self._vectors(inputs[role], role), inputs[f"{role}_index"]) for role in ROLES]
+
+    def _vectors(self, indices: Tensor, role: str) -> Tensor:
+        """Returns the vector of each row of `indices`, which has a form and three numbers."""
+        forms, numbers = self.form_term(indices[:, 0], self.symbols[role]), self.numbers[role]
+        index = torch.cat([forms.index[:, None] + len(numbers), indices[:, 1:]], 1)
+        return sum_rows(torch.cat([numbers, forms.rows]), index)

@@ -38,16 +38,15 @@ class RecurrentEncoder(ChartEncoder):
         self.reverse = self.cell_class(self.size) if self.directions == 2 else None
 
     def encode_states(self, batch: Batch, memory: Memory | None) -> Tensor:
-        edges = batch.sequences["edges"].values
         if memory:
-            plans = upload(self._schedules(host_of(batch), memory), edges.device)
+            plans = upload(self._schedules(host_of(batch), memory), batch.states.offsets.device)
         else:
             plans = derived(batch, ("schedules", self.directions), self._schedules)
         onward = plans["onward"]
         if memory and not self.reverse:  # Only the new edges need vectors.
-            gates = self.inputs.edge_vectors(edges.index_select(0, onward["unread"]))
+            gates = self.inputs.edge_vectors(batch, onward["unread"])
             return self.onward.resume(gates, onward, memory, "carry")[1][:, : self.size]
-        gates, *reverse_gates = self.inputs.edge_vectors(edges).chunk(self.directions, 1)
+        gates, *reverse_gates = self.inputs.edge_vectors(batch).chunk(self.directions, 1)
         if memory:
             states = self.onward.resume(gates.index_select(0, onward["unread"]), onward, memory, "carry")[1]
         else:

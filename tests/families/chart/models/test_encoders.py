@@ -51,7 +51,7 @@ def model_for(env, **options):
     ],
 )
 def test_neighbours_later_steps_and_memory_change_no_score(env, encoder, inputs, monkeypatch):
-    monkeypatch.setattr("rllib_parse.families.chart.models.attention.BLOCK", 64)
+    monkeypatch.setattr("rllib_parse.families.chart.models.attention.BLOCK_PAIRS", 1000)
     if encoder == "window":
         env = rllib_parse.make_packed("rllib_parse/Dependency-v0")
         for slot in SLOTS:
@@ -170,7 +170,7 @@ def test_the_compiled_pass_equals_torchs(cell_class, monkeypatch):
 def test_attention_equals_torchs_with_its_outputs_averaged(env):
     model = model_for(env, encoder="attention")
     batch = model.tensors(env.observe(SLOTS[[2]]))
-    parts = model.encoder.inputs.edge_vectors(batch.sequences["edges"].values)[None].chunk(3, 2)
+    parts = model.encoder.inputs.edge_vectors(batch)[None].chunk(3, 2)
     assert_close(
         model.encoder(batch).states, torch.nn.functional.scaled_dot_product_attention(*parts).mean(1)
     )

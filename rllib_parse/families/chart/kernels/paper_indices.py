@@ -1,0 +1,74 @@
+"""The rows that the paper's inputs look up for each edge and each action.
+
+An edge has four: its form, and its start, end and dot in one table of numbers.
+"""
+
+import numpy as np
+
+from rllib_parse.families.chart.kernels.edges import (
+    CHILD,
+    COMPLETE,
+    DOT,
+    END,
+    EXTENDS,
+    KIND,
+    PREDICT,
+    RULE,
+    START,
+    SYMBOL,
+)
+from rllib_parse.utils.compiled import NONE, checked
+
+
+@checked
+def edge_indices(edges: np.ndarray, first_item: np.ndarray, positions: int, longest_rule: int) -> np.ndarray:
+    """Returns [edges, 4]. `first_item` has each rule's first form, and then the empty form."""
+    indices = np.empty((len(edges), 4), np.int64)
+    for edge in range(len(edges)):
+        rule, dot = edges[edge, RULE], edges[edge, DOT]
+        is_leaf = rule == NONE
+        indices[edge, 0] = first_item[-1] + 1 + edges[edge, SYMBOL] if is_leaf else first_item[rule] + dot - 1
+        indices[edge, 1] = min(edges[edge, START], positions - 1)
+        indices[edge, 2] = positions + min(edges[edge, END], positions - 1)
+        indices[edge, 3] = 2 * positions + min(dot, longest_rule)
+    return indices
+
+
+@checked
+def action_parts(
+    candidates: np.ndarray, first_edges: np.ndarray, edge_count: int, first_item: np.ndarray
+) -> np.ndarray:
+    """Returns [2, candidates]: the two parts of each action. `first_edges` has each one's chart's first row.
+
+    A part is a row of the edges, or past those a rule, or past those nothing.
+    """
+    nothing = edge_count + len(first_item) - 1
+    parts = np.full((2, len(candidates)), nothing)
+    for row in range(len(candidates)):
+        child = first_edges[row] + candidates[row, CHILD]
+        if candidates[row, KIND] == COMPLETE:
+            parts[0, row], parts[1, row] = first_edges[row] + candidates[row, EXTENDS], child
+        elif candidates[row, KIND] == PREDICT:
+            parts[0, row], parts[1, row] = child, edge_count + candidates[row, RULE]
+    return parts
+
+
+@checked
+def distinct_parts(
+    parts: np.ndarray, edges: np.ndarray, first_item: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the indices [distinct parts, 4], and each part's place among those. A rule has no numbers."""
+    places = np.full(len(edges) + len(first_item), NONE)
+    indices, index = np.full((min(len(parts), len(places)), 4), NONE), np.empty(len(parts), np.int64)
+    count = 0
+    for row, part in enumerate(parts):
+        if places[part] == NONE:
+            places[part] = count
+            if part < len(edges):
+                for column in range(4):
+                    indices[count, column] = edges[part, column]
+            else:
+                indices[count, 0] = first_item[part - len(edges)]
+            count += 1
+        index[row] = places[part]
+    return indices[:count], index

@@ -1,0 +1,50 @@
+"""Matrix products for compiled code on a CPU.
+
+A recurrence multiplies a few rows at a time. At such sizes BLAS spends much of each call on packing its
+operands, and reaches a third of this kernel's rate.
+"""
+
+import numpy as np
+from llvmlite import binding
+
+from rllib_parse.models.lanes import Lanes, filled, load, store
+from rllib_parse.utils.compiled import borrowing
+
+# Four rows of running sums must fit in the vector registers.
+WIDE = (None,) * (64 if binding.get_host_cpu_features().get("avx512f") else 24)
+NARROW, SINGLE = (None,) * 8, (None,)
+
+
+@borrowing
+def multiply(left: np.ndarray, right: np.ndarray, product: np.ndarray) -> None:
+    """Writes `left[:, : len(right)] @ right` into the first rows of `product`. Nothing is checked.
+
+    All are float32, and the last two are contiguous.
+    """
+    if right.shape[1] >= len(WIDE):
+        _multiply_in_blocks(left, right, product, WIDE)
+    elif right.shape[1] >= len(NARROW):
+        _multiply_in_blocks(left, right, product, NARROW)
+    else:
+        _multiply_in_blocks(left, right, product, SINGLE)
+
+
+@borrowing
+def _multiply_in_blocks(left: np.ndarray, right: np.ndarray, product: np.ndarray, lanes: Lanes) -> None:
+    """A block is four rows by `len(lanes)` columns. At the edges, blocks overlap and write some twice."""
+    last_row, width = len(left) - 1, right.shape[1]
+    for start in range(0, width, len(lanes)):
+        column = min(start, width - len(lanes))
+        for row0 in range(0, len(left), 4):
+            row1, row2, row3 = min(row0 + 1, last_row), min(row0 + 2, last_row), min(row0 + 3, last_row)
+            sum0 = sum1 = sum2 = sum3 = filled(0, lanes)
+            for inner in range(len(right)):
+                weights = load(right, inner, column, lanes)
+                sum0 = sum0 + filled(left[np.uint64(row0), inner], lanes) * weights
+                sum1 = sum1 + filled(left[np.uint64(row1), inner], lanes) * weights
+                sum2 = sum2 + filled(left[np.uint64(row2), inner], lanes) * weights
+                sum3 = sum3 + filled(left[np.uint64(row3), inner], lanes) * weights
+            store(product, row0, column, sum0)
+            store(product, row1, column, sum1)
+            store(product, row2, column, sum2)
+            store(product, row3, column, sum3)
