@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs only when it runs, so that --help is quick."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -99,7 +101,12 @@ def _warning_printer() -> Callable[..., None]:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:  # The process is ours.
+        arguments = sys.argv[1:]
+        # Importing torch and RLlib makes a million objects that stay. Scanning them again and again, and
+        # once more at exit, took a fifth of a short run.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Users' words may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # It takes an empty file for a fault.

@@ -70,7 +70,7 @@ class _Fused(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         tables, indices, weight = context.arrays
-        for_tables, for_weight = tuple(map(_zeros_like, tables)), np.zeros_like(weight)
+        for_tables, for_weight = tuple(map(zeros_like_table, tables)), np.zeros_like(weight)
         _backward(
             tables,
             indices,
@@ -84,7 +84,7 @@ class _Fused(torch.autograd.Function):
 
 
 @compiled
-def _zeros_like(table: np.ndarray) -> np.ndarray:
+def zeros_like_table(table: np.ndarray) -> np.ndarray:
     zeros = empty_table(len(table), table.shape[1])
     zeros[:] = 0
     return zeros

@@ -4,15 +4,67 @@ A recurrence multiplies a few rows at a time. At such sizes BLAS spends much of 
 operands, and reaches a third of this kernel's rate.
 """
 
-import numpy as np
-from llvmlite import binding
+from typing import Any
 
-from rllib_parse.models.lanes import Lanes, filled, load, store
-from rllib_parse.utils.compiled import borrowing
+import numpy as np
+import torch
+from llvmlite import binding
+from torch import Tensor, nn
+
+from rllib_parse.models.fused import array_of, is_compiled
+from rllib_parse.models.lanes import Lanes, empty_table, filled, load, store
+from rllib_parse.utils.compiled import borrowing, compiled
 
 # Four rows of running sums must fit in the vector registers.
 WIDE = (None,) * (64 if binding.get_host_cpu_features().get("avx512f") else 24)
 NARROW, SINGLE = (None,) * 8, (None,)
+FEWEST_ROWS = 128  # With fewer, transposing a layer's weight costs more than is gained.
+INNER_ROWS = 256  # A long product is summed in parts of this many rows, which stay in the cache.
+
+
+class Linear(nn.Linear):
+    """Torch's layer, with this file's product where it runs on one thread of a CPU."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        is_table = input.shape[1:] == (self.in_features,) and len(input) >= FEWEST_ROWS
+        if is_table and is_compiled(input) and torch.get_num_threads() == 1:
+            return _Product.apply(input, self.weight).add_(self.bias)
+        return super().forward(input)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor, weight: Tensor) -> Tensor:
+        context.arrays = array_of(rows), array_of(weight)
+        return torch.from_numpy(_product(context.arrays[0], array_of(weight.T)))
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
+        (rows, weight), gradient = context.arrays, array_of(gradients[0])
+        return torch.from_numpy(_product(gradient, weight)), torch.from_numpy(
+            _transposed_product(gradient, rows)
+        )
+
+
+@compiled
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    product = empty_table(len(left), right.shape[1])
+    for first in range(0, len(left), INNER_ROWS):
+        multiply(left[first : first + INNER_ROWS], right, product[first:])
+    return product
+
+
+@compiled
+def _transposed_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Returns `left.T @ right`."""
+    total, part = (
+        np.zeros((left.shape[1], right.shape[1]), np.float32),
+        empty_table(left.shape[1], right.shape[1]),
+    )
+    for first in range(0, len(left), INNER_ROWS):
+        multiply(left[first : first + INNER_ROWS].T, right[first : first + INNER_ROWS], part)
+        total += part
+    return total
 
 
 @borrowing

@@ -1,16 +1,22 @@
-"""Reads what Ray has no public interface for: its autoscaler's reports, its default cluster and its registry.
+"""What Ray has no public interface for: its autoscaler's reports, its registry, and how it starts.
 
 The tests run each of these against the real Ray, and so fail if Ray changes them.
 """
 
 import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
+from unittest import mock
 
+import ray
+from ray._private import auto_init_hook, ray_constants
 from ray._private.services import get_ray_address_from_environment
 from ray.autoscaler._private.commands import debug_status
 from ray.autoscaler.v2.utils import is_autoscaler_v2
 from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply
 from ray.experimental.internal_kv import internal_kv_get_gcs_client
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.tune.registry import RLLIB_MODEL, _global_registry
 
 # Where the first version of the autoscaler leaves its reports.
@@ -20,6 +26,24 @@ STATUS_KEY, ERROR_KEY = b"__autoscaling_status", b"__autoscaling_error"
 def default_cluster_address() -> str | None:
     """Returns the cluster that a bare `ray.init()` would join, or None if it would start a new Ray."""
     return get_ray_address_from_environment(None, None)
+
+
+@contextmanager
+def starting_lazily(start: Callable[[], object]) -> Iterator[None]:
+    """Has the first call that needs Ray run `start`, in place of a bare `ray.init()`."""
+    put = ray.put
+
+    def put_unless_config(value: object, **keywords: Any) -> object:
+        # RLlib stores its configuration for remote runners, even if there are none.
+        is_spared = isinstance(value, AlgorithmConfig) and not (value.num_env_runners or ray.is_initialized())
+        return value if is_spared else put(value, **keywords)
+
+    with (
+        mock.patch.object(auto_init_hook, "auto_init_ray", lambda: ray.is_initialized() or start()),
+        mock.patch.object(ray, "put", put_unless_config),
+        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # Or it looks for a route out.
+    ):
+        yield
 
 
 def registered_model(name: str) -> type | None:

@@ -87,6 +87,28 @@ def test_a_killed_run_resumes_with_its_counters_and_schedule(start, tmp_path, ov
     assert len(read_rows(run / "episodes.csv")) == int(rows[-1]["episodes"]) > saved["episodes"]
 
 
+WITHOUT_RAY = """
+import sys, psutil, ray, rllib_parse
+
+def call_ray(_):
+    assert not ray.is_initialized()
+    assert ray.get(ray.put(1)) == 1
+    [raylet] = [child for child in psutil.Process().children() if child.name() == "raylet"]
+    assert "rllib-parse-" in raylet.environ()["HOME"]
+
+def has_no_ray(_):
+    assert not ray.is_initialized()
+
+rllib_parse.train(algo="a2c", steps=128, out=sys.argv[1], watcher=has_no_ray)
+rllib_parse.train(steps=256, out=sys.argv[1], resume=True, watcher=call_ray)
+has_no_ray(None)
+"""
+
+
+def test_a_run_in_one_process_starts_a_confined_ray_only_if_something_calls_it(fresh_python, tmp_path):
+    fresh_python(WITHOUT_RAY, tmp_path)
+
+
 def test_a_run_whose_driver_is_killed_resumes_with_another_number_of_workers(start, tmp_path):
     run = tmp_path / "run"
     process = start("--hidden-size", 8, "--steps", 40960, "--checkpoint-seconds", 0, "--workers", 2)

@@ -10,8 +10,9 @@ from rllib_parse.core.packed import Rows, offsets_of
 from rllib_parse.families.chart.kernels import boundary_inputs
 from rllib_parse.families.chart.kernels.boundary_marks import boundary_marks
 from rllib_parse.families.chart.kernels.views import host_views
-from rllib_parse.models import groups, sparse
+from rllib_parse.models import cells, groups, products, sparse
 from rllib_parse.models.building import build_model
+from rllib_parse.models.transfer import upload
 from tests.options import chart_options
 
 every_width = pytest.mark.parametrize("width", [1, 7, 16, 48, 67])
@@ -31,6 +32,31 @@ def test_the_sparse_product(width):
     assert_same_with_gradients(sparse.sparse_product(entries, table, 5), matrix @ table, [table])
     with pytest.raises(IndexError, match="outside its matrix"):
         sparse.sparse_product(entries, table, 4)
+
+
+@every_width
+def test_the_linear_layer(width, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    torch.manual_seed(0)
+    layer, rows = products.Linear(width, 2 * width + 1), torch.randn(601, width, requires_grad=True)
+    ours = layer(rows)
+    assert ours.grad_fn.name() != "AddmmBackward0"
+    plain = torch.nn.functional.linear(rows, layer.weight, layer.bias)
+    assert_same_with_gradients(ours, plain, [rows, *layer.parameters()])
+
+
+@pytest.mark.parametrize("cell_class", [cells.ElmanCell, cells.GRUCell, cells.LSTMCell])
+def test_a_gradient_that_fades_along_a_long_sequence_is_still_right(cell_class):
+    torch.manual_seed(0)
+    cell, length = cell_class(24), np.array([400, 150, 3])
+    plan = upload(cells.schedule(length.cumsum() - length, length, 1), torch.device("cpu"))
+    gates, gradients = torch.randn(length.sum(), 24 * cell.gate_count), []
+    for dtype in (torch.float32, torch.float64):  # The second goes through torch.
+        inputs = [gates.to(dtype).requires_grad_(), *cell.to(dtype).parameters()]
+        last = cell.run(inputs[0], plan)[1]
+        gradients.append([part.float() for part in torch.autograd.grad(last.sin().sum(), inputs)])
+    assert not gradients[0][0][0].any()  # The first row's was not followed.
+    assert_close(*gradients, atol=1e-5, rtol=1e-4)
 
 
 def test_sums_softmaxes_and_maxima_within_groups():

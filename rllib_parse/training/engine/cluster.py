@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
@@ -23,11 +24,13 @@ from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import cache_folder
 from rllib_parse.utils.interrupts import handling, interrupt, noting_stops
 from rllib_parse.utils.progress import waiting
-from rllib_parse.utils.ray_internals import default_cluster_address
+from rllib_parse.utils.ray_internals import default_cluster_address, starting_lazily
 
 QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
 INTERFACE_VARIABLES = "GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"
 LONGEST_TMPDIR = 24  # A socket's path holds 103 bytes, and Ray needs the rest.
+
+_is_on_demand = ContextVar("is_on_demand", default=False)
 
 
 @cache
@@ -109,12 +112,28 @@ def local_ray(num_cpus: int | None = None, address: str | None = None) -> Iterat
         yield
 
 
+@contextmanager
+def ray_on_demand(num_cpus: int | None = None) -> Iterator[None]:
+    """Is `local_ray` for an algorithm that has no other process. Ray starts only if something calls it.
+
+    Starting and stopping Ray would take longer than a short run does.
+    """
+    if ray.is_initialized():
+        yield
+        return
+    with ExitStack() as stack:
+        stack.enter_context(handling(interrupt))
+        stack.enter_context(starting_lazily(lambda: stack.enter_context(local_ray(num_cpus))))
+        stack.callback(_is_on_demand.reset, _is_on_demand.set(True))
+        yield
+
+
 def ensure_ray() -> None:
     """Starts a confined Ray for the life of this process, where RLlib would start an unconfined one.
 
     A cluster that Ray would join by itself, such as that of `RAY_ADDRESS`, is left to it.
     """
-    if not ray.is_initialized() and default_cluster_address() in (None, "local"):
+    if not (ray.is_initialized() or _is_on_demand.get()) and default_cluster_address() in (None, "local"):
         stack = ExitStack()
         _start(None, stack)
         atexit.register(stack.close)

@@ -67,7 +67,7 @@ def require_room(bundles: Sequence[Bundle], purpose: str, minutes: float, copies
     once. Only the first copy is waited for.
     """
     bundles = [needed for bundle in bundles if (needed := dict(+Counter(bundle)))]
-    if has_room(bundles):
+    if not bundles or has_room(bundles):
         return
     if not ray_internals.has_autoscaler():
         raise _too_small(bundles, purpose)

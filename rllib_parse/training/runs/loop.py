@@ -68,7 +68,10 @@ def _started(
         stack.enter_context(cluster.quiet_logs())
         checkpoints = folder.checkpoints()
         config = algorithm_config(options, *materials)
-        stack.enter_context(cluster.local_ray(options.cpus, options.address))
+        if options.remote_learners or config.num_env_runners or options.address:
+            stack.enter_context(cluster.local_ray(options.cpus, options.address))
+        else:
+            stack.enter_context(cluster.ray_on_demand(options.cpus))
         claim_resources(config, options)
         say(_plan_of(options, materials, checkpoints))
         algorithm = config.build_algo()

@@ -38,7 +38,7 @@ def settled_gpus(options: TrainOptions) -> float:
     wanted, learners = options.wants_gpu, options.remote_learners
     if wanted is False or (wanted is None and options.encoder == TABLE):  # A table stays on the host.
         return 0.0
-    share, present = options.gpus_per_learner or 1.0, _gpus_in_reach()
+    share, present = options.gpus_per_learner or 1.0, _gpus_in_reach() if learners else 0
     if not learners and not torch.cuda.is_available():
         if wanted:
             raise InputError(

@@ -1,6 +1,7 @@
 """Trains one run from start to finish, or on from its last checkpoint."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -127,7 +128,7 @@ def _train_stages(
         algorithm_config(options, *materials)  # Any fault shows now, and not hours later.
         for own in (train_options(settings | {"init_from": None}) for settings in stages):
             algorithm_config(own, *read_run_data(own))
-        with local_ray(options.cpus, options.address):
+        with local_ray(address=options.address) if options.address else nullcontext():
             folder.record(options)
             for number, settings in enumerate(stages, 1):
                 stage = stage_folder(folder.path, number)

@@ -22,6 +22,7 @@ from rllib_parse.models.cells import GRUCell, schedule, unread_schedule
 from rllib_parse.models.features import weights
 from rllib_parse.models.interface import Batch, Model, Scores
 from rllib_parse.models.memory import Memory
+from rllib_parse.models.products import Linear
 from rllib_parse.models.sparse import sparse_product, summing_entries
 from rllib_parse.models.transfer import Arrays, derived, host_of, upload
 
@@ -89,8 +90,8 @@ class WordReader(nn.Module):
             "shapes": (0, forms),
             "tag_vectors": (0, grammar.categories),
         }
-        self.gates, self.cell = nn.Linear(word_size, 3 * context_size), GRUCell(context_size)
-        self.roles = nn.Linear(word_size + context_size, len(sites.WORD_ROLES) * options.hidden_size)
+        self.gates, self.cell = Linear(word_size, 3 * context_size), GRUCell(context_size)
+        self.roles = Linear(word_size + context_size, len(sites.WORD_ROLES) * options.hidden_size)
 
     def forward(self, words: Rows[Tensor], memory: Memory | None) -> tuple[Tensor, Tensor]:
         """A table with a row for each word, and where each episode's begin."""
@@ -170,7 +171,7 @@ class ReaderModel(Model):
         self.outputs = weights(len(outcomes) + 1, size, scale=0.01)  # The last row gives a state's value.
         self.cues = weights(sites.CANDIDATE_CUES, scale=0)
         self.symbol_axes = {"features": (0, names), "outputs": (0, (*outcomes, "(value)"))}
-        self.second = nn.Linear(size, size) if options.deep else None
+        self.second = Linear(size, size) if options.deep else None
 
     def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
         if memory or self._peeks:

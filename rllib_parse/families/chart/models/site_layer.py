@@ -6,15 +6,17 @@ time, and skips the pairs that have no gradient.
 
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rllib_parse.models.fused import is_compiled, vectorised
+from rllib_parse.models.fused import array_of, is_compiled, zeros_like_table
+from rllib_parse.models.lanes import Lanes, empty_table, filled, lanes_for, load, store, total, where_positive
+from rllib_parse.utils.compiled import borrowing, inlined
 
 Indices = np.ndarray | Tensor
+Tables = tuple[np.ndarray, ...]  # The words, the features and the outputs.
 FADED = -30.0  # The output of a pair that has no site.
 
 
@@ -39,104 +41,105 @@ def score_sites_in_torch(words: Tensor, features: Tensor, outputs: Tensor, *indi
 class _Sites(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, *arguments: Any) -> Tensor:
-        context.arrays = *(tensor.detach().contiguous().numpy() for tensor in arguments[:3]), *arguments[3:]
-        return torch.from_numpy(_forward(*context.arrays))
+        context.arrays = tables, indices = tuple(map(array_of, arguments[:3])), arguments[3:]
+        width, scores = tables[0].shape[1], np.full(len(indices[2]), FADED, np.float32)
+        _forward(tables, *indices, empty_table(1, width), scores, lanes_for(width))
+        return torch.from_numpy(scores)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        found = _backward(*context.arrays, gradients[0].contiguous().numpy())
-        return *map(torch.from_numpy, found), None, None, None
+        tables, indices = context.arrays
+        width, for_tables = tables[0].shape[1], tuple(map(zeros_like_table, tables))
+        _backward(
+            tables,
+            *indices,
+            array_of(gradients[0]),
+            empty_table(1, width),
+            np.empty(len(indices[2]), np.int64),
+            for_tables,
+            lanes_for(width),
+        )
+        return *map(torch.from_numpy, for_tables), None, None, None
 
 
-@numba.njit(inline="always")
-def _add_rows(table: np.ndarray, index: np.ndarray, site: int, total: np.ndarray) -> None:
-    for place in range(index.shape[1]):
-        if index[site, place] >= 0:
-            row = np.uint64(index[site, place])
-            for unit in range(len(total)):
-                total[unit] += table[row, unit]
-
-
-@numba.njit(inline="always")
-def _spread(gradient: np.ndarray, index: np.ndarray, site: int, table: np.ndarray) -> None:
-    for place in range(index.shape[1]):
-        if index[site, place] >= 0:
-            row = np.uint64(index[site, place])
-            for unit in range(len(gradient)):
-                table[row, unit] += gradient[unit]
-
-
-@numba.njit(inline="always")
+@inlined
 def _fill_hidden(
-    words: np.ndarray,
-    features: np.ndarray,
+    tables: Tables,
     word_index: np.ndarray,
     feature_index: np.ndarray,
     site: int,
-    hidden: np.ndarray,
+    scratch: np.ndarray,
+    lanes: Lanes,
 ) -> None:
-    hidden[:] = 0
-    _add_rows(words, word_index, site, hidden)
-    _add_rows(features, feature_index, site, hidden)
-    for unit in range(len(hidden)):
-        hidden[unit] = np.float32(0) if hidden[unit] < 0 else hidden[unit]
+    """Writes the site's hidden vector into `scratch` [1, width]."""
+    words, features, _ = tables
+    for unit in range(0, words.shape[1], len(lanes)):
+        summed = filled(0, lanes)
+        for place in range(word_index.shape[1]):
+            if word_index[site, place] >= 0:
+                summed = summed + load(words, word_index[site, place], unit, lanes)
+        for place in range(feature_index.shape[1]):
+            summed = summed + load(features, feature_index[site, place], unit, lanes)
+        store(scratch, 0, unit, where_positive(summed, summed))
 
 
-@vectorised
+@borrowing
 def _forward(
-    words: np.ndarray,
-    features: np.ndarray,
-    outputs: np.ndarray,
+    tables: Tables,
     word_index: np.ndarray,
     feature_index: np.ndarray,
     pairs: np.ndarray,
-) -> np.ndarray:
-    scores, hidden, site = np.full(len(pairs), FADED, np.float32), np.empty_like(outputs[0]), -1
+    scratch: np.ndarray,
+    scores: np.ndarray,
+    lanes: Lanes,
+) -> None:
+    outputs, site = tables[2], -1
     for pair in range(len(pairs)):
         if pairs[pair, 0] < 0:
             continue
         if pairs[pair, 0] != site:
             site = pairs[pair, 0]
-            _fill_hidden(words, features, word_index, feature_index, site, hidden)
-        score, row = np.float32(0), np.uint64(pairs[pair, 1])
-        for unit in range(len(hidden)):
-            score += hidden[unit] * outputs[row, unit]
-        scores[pair] = score
-    return scores
+            _fill_hidden(tables, word_index, feature_index, site, scratch, lanes)
+        score = filled(0, lanes)
+        for unit in range(0, outputs.shape[1], len(lanes)):
+            score = score + load(scratch, 0, unit, lanes) * load(outputs, pairs[pair, 1], unit, lanes)
+        scores[pair] = total(score)
 
 
-@vectorised
+@borrowing
 def _backward(
-    words: np.ndarray,
-    features: np.ndarray,
-    outputs: np.ndarray,
+    tables: Tables,
     word_index: np.ndarray,
     feature_index: np.ndarray,
     pairs: np.ndarray,
     gradient: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    for_words, for_features, for_outputs = (
-        np.zeros_like(words),
-        np.zeros_like(features),
-        np.zeros_like(outputs),
-    )
-    hidden, passed, site = np.empty_like(outputs[0]), np.zeros_like(outputs[0]), -1
-    for pair in range(len(pairs) + 1):  # The last turn only finishes the last site.
-        is_last = pair == len(pairs)
-        if not is_last and (gradient[pair] == 0 or pairs[pair, 0] < 0):
+    scratch: np.ndarray,
+    learnt: np.ndarray,
+    for_tables: Tables,
+    lanes: Lanes,
+) -> None:
+    outputs, (for_words, for_features, for_outputs), stop = tables[2], for_tables, 0
+    while stop < len(pairs):
+        site = pairs[stop, 0]
+        if site < 0:
+            stop += 1
             continue
-        if is_last or pairs[pair, 0] != site:
-            if site >= 0:
-                for unit in range(len(hidden)):
-                    passed[unit] = passed[unit] if hidden[unit] > 0 else np.float32(0)
-                _spread(passed, word_index, site, for_words)
-                _spread(passed, feature_index, site, for_features)
-            if is_last:
-                break
-            site, passed[:] = pairs[pair, 0], 0
-            _fill_hidden(words, features, word_index, feature_index, site, hidden)
-        outer, row = gradient[pair], np.uint64(pairs[pair, 1])
-        for unit in range(len(hidden)):
-            for_outputs[row, unit] += outer * hidden[unit]
-            passed[unit] += outer * outputs[row, unit]
-    return for_words, for_features, for_outputs
+        count = 0  # Of the site's pairs that have a gradient, which go into `learnt`.
+        while stop < len(pairs) and (pairs[stop, 0] == site or pairs[stop, 0] < 0):
+            learnt[count] = stop
+            count, stop = count + ((pairs[stop, 0] == site) & (gradient[stop] != 0)), stop + 1
+        if not count:
+            continue
+        _fill_hidden(tables, word_index, feature_index, site, scratch, lanes)
+        for unit in range(0, outputs.shape[1], len(lanes)):
+            hidden, passed = load(scratch, 0, unit, lanes), filled(0, lanes)
+            for pair in learnt[:count]:
+                outer, row = filled(gradient[pair], lanes), pairs[pair, 1]
+                store(for_outputs, row, unit, load(for_outputs, row, unit, lanes) + outer * hidden)
+                passed = passed + outer * load(outputs, row, unit, lanes)
+            passed = where_positive(hidden, passed)
+            for row in word_index[site]:
+                if row >= 0:
+                    store(for_words, row, unit, load(for_words, row, unit, lanes) + passed)
+            for row in feature_index[site]:
+                store(for_features, row, unit, load(for_features, row, unit, lanes) + passed)

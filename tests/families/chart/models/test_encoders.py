@@ -176,6 +176,21 @@ def test_attention_equals_torchs_with_its_outputs_averaged(env):
     )
 
 
+def test_attention_over_an_episodes_states_has_the_gradient_of_each_state_alone(env):
+    encoder = model_for(env, encoder="attention").encoder
+    edges = (3 * torch.randn(20, 36)).requires_grad_()
+    first, count = torch.tensor([0, 0, 9, 0, 9, 20]), torch.tensor([9, 0, 11, 4, 1, 0])
+    alone = [
+        torch.nn.functional.scaled_dot_product_attention(*edges[None, start : start + size].chunk(3, 2))
+        for start, size in zip(first, count, strict=True)
+    ]
+    theirs = torch.cat([outputs.sum(1) / max(1, outputs.shape[1]) for outputs in alone])
+    ours = encoder.summarise(edges, first, count)
+    assert_close(ours, theirs)
+    gradients = (torch.autograd.grad(states.sin().sum(), edges) for states in (ours, theirs))
+    assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
 def test_the_fused_layer_equals_plain_torch():
     torch.manual_seed(0)
     tables, weight = (
