@@ -1,0 +1,120 @@
+"""Whole training jobs, as users wait for them: through the command line and through Python."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import redirect_stderr
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numpy as np
+import torch
+
+import rllib_parse
+from benchmarks.common import Row, median_seconds, seconds
+from benchmarks.training import in_rllib, our_config
+from rllib_parse.models import recurrence
+from rllib_parse.models.products import multiply
+
+SMALL_STEPS = 512
+PAPER = {"track": "paper", "height": 5, "inputs": "paper", "hidden_size": 128}
+
+
+class Job(NamedTuple):
+    preset: str | None
+    steps: int
+    options: dict[str, Any]
+
+
+JOBS = {
+    "`demo`": Job("demo", 30_000, {}),
+    "`best` on `easy`": Job("best", 60_000, {"track": "grammars"}),
+    "`best` on `wide`": Job("best", 60_000, {"track": "grammars", "tier": "wide"}),
+    "`best-rewards` at height 5": Job("best-rewards", 30_000, {"track": "paper", "height": 5}),
+    "`best` at height 7": Job("best", 30_000, {"track": "paper", "height": 7}),
+    "Paper, PPO with `gru`": Job(None, 30_000, PAPER | {"algo": "ppo", "encoder": "gru"}),
+    "Paper, A2C with `gru`": Job(None, 30_000, PAPER | {"algo": "a2c", "encoder": "gru"}),
+    "The same PPO at height 7": Job(None, 30_000, PAPER | {"algo": "ppo", "encoder": "gru", "height": 7}),
+    "Paper, DQN with `attention`": Job(None, 20_000, PAPER | {"algo": "dqn", "encoder": "attention"}),
+    "Paper, DQN with `bigru`": Job(None, 20_000, PAPER | {"algo": "dqn", "encoder": "bigru"}),
+    "`paper-dqn`": Job("paper-dqn", 10_000, {"track": "paper", "height": 5}),
+    "`best-rewards` on `treebank`": Job("best-rewards", 30_000, {"track": "treebank"}),
+    "`best` on `treebank`": Job("best", 30_000, {"track": "treebank"}),
+    "Dependency parsing": Job("best", 30_000, {"env": "dependency", "corpus": "ewt"}),
+    "Latent trees": Job("best", 30_000, {"env": "latent", "corpus": "sst"}),
+    "Translation": Job("best", 30_000, {"env": "translation", "corpus": "multi30k"}),
+    "The searcher": Job(None, 10_000, {"env": "agenda", "algo": "a2c"}),
+}
+
+
+class Timing(NamedTuple):
+    whole: float  # Seconds, from start to end.
+    training: float  # Of those, the seconds of sampling and learning.
+    steps: int
+
+
+def _timed(job: Job, as_command: bool, cache: str | None = None) -> Timing:
+    with tempfile.TemporaryDirectory() as out, open(os.devnull, "w") as nowhere, redirect_stderr(nowhere):
+        options = job.options | {"steps": job.steps, "out": out}
+        if as_command:
+            flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+            command = [sys.executable, "-m", "rllib_parse", "train", *filter(None, [job.preset]), *flags]
+            variables = os.environ | ({"RLLIB_PARSE_CACHE": cache} if cache else {})
+            whole = seconds(partial(subprocess.run, command, check=True, capture_output=True, env=variables))
+        else:
+            whole = seconds(partial(rllib_parse.train, job.preset, **options))
+        training = json.loads(Path(out, "results.json").read_text())["training"]
+    return Timing(whole, training["seconds"], training["steps"])
+
+
+def whole_jobs(_: str) -> Iterator[Row]:
+    """Each job's whole command, against the training in it. A first run of each fills the caches."""
+    for name, job in JOBS.items():
+        _timed(job._replace(steps=SMALL_STEPS), as_command=False)
+        for steps in (SMALL_STEPS, job.steps):
+            command, python = (_timed(job._replace(steps=steps), as_command) for as_command in (True, False))
+            note = f"in Python {python.whole:.1f} s, at {python.steps / python.training:,.0f} steps/s"
+            yield Row(f"{name}, {steps:,} steps", command.whole, "training", command.training, "s", "", note)
+
+
+def first_command(_: str) -> Iterator[Row]:
+    job = JOBS["`demo`"]._replace(steps=SMALL_STEPS)
+    with tempfile.TemporaryDirectory() as cache:
+        first, second = (_timed(job, True, cache).whole for _ in range(2))
+    yield Row("The first `train demo --steps 512`, which compiles", first, "the second", second, "s", "")
+
+
+def share_of_the_core(corpus: str) -> Iterator[Row]:
+    """The GRU's matrix products in a second of training, against the core's rate on such products alone."""
+    torch.set_num_threads(1)
+    left, right, product = (torch.rand(shape).numpy() for shape in ((256, 128), (128, 384), (256, 384)))
+    times = median_seconds(
+        lambda: [multiply(left, right, product) for _ in range(200)],
+        lambda: [torch.from_numpy(left) @ torch.from_numpy(right) for _ in range(200)],
+    )
+    peak = 200 * 2 * left.size * right.shape[1] / min(times) / 1e9
+    for algo in ("a2c", "ppo"):
+        rate = _recurrent_gigaflops(our_config(corpus, algo, inputs="paper", hidden_size=128))
+        yield Row(f"The paper's GRU in {algo.upper()}", rate, "bare products", peak, "GFLOP/s", "")
+
+
+def _recurrent_gigaflops(config: Any) -> float:
+    """Counts one product for each row that is read, and two more for its gradients in learning."""
+    forward, operations = recurrence._forward, []
+
+    def counted(*arguments: Any) -> tuple[np.ndarray, np.ndarray]:
+        _, weight, _, _, rows, _, for_learning = arguments
+        operations.append(2 * weight.size * len(rows) * (3 if for_learning else 1))
+        return forward(*arguments)
+
+    training = in_rllib(config)
+    next(training), next(training)
+    with mock.patch.object(recurrence, "_forward", counted):
+        spent = seconds(lambda: [next(training) for _ in range(9)])
+    training.close()
+    return sum(operations) / spent / 1e9
