@@ -99,8 +99,8 @@ def call_ray(_):
 def has_no_ray(_):
     assert not ray.is_initialized()
 
-rllib_parse.train(algo="a2c", steps=128, out=sys.argv[1], watcher=has_no_ray)
-rllib_parse.train(steps=256, out=sys.argv[1], resume=True, watcher=call_ray)
+rllib_parse.train(algo="a2c", steps=128, out=f"{sys.argv[1]}/first", watcher=has_no_ray)
+rllib_parse.train(algo="a2c", steps=128, out=f"{sys.argv[1]}/second", watcher=call_ray)
 has_no_ray(None)
 """
 

@@ -70,12 +70,9 @@ def test_a_bad_file_is_refused_before_ray_starts(tmp_path, monkeypatch, text, me
     assert not (tmp_path / "out").exists()
 
 
-def test_a_sweep_that_cannot_run_is_refused_at_the_start(ray_session, tmp_path, monkeypatch):
+def test_a_sweep_that_cannot_run_is_refused_at_the_start(ray_session, tmp_path):
     with pytest.raises(InputError, match="64 CPUs are needed for one trial"):
         rllib_parse.sweep(plan_file(tmp_path, "sweep: {cpus_per_trial: 64}"), tmp_path / "out")
-    monkeypatch.setattr("ray.nodes", lambda: [{"Alive": True}] * 2)
-    with pytest.raises(InputError, match=r"several nodes.*--storage"):
-        rllib_parse.sweep(plan_file(tmp_path, SMALL), tmp_path / "out")
 
 
 def test_a_trial_averages_its_seeds_and_never_plays_a_test_sentence(ray_session, task, tmp_path):

@@ -6,14 +6,17 @@ A new algorithm subclasses `LearningOptions`, `ArrayLearner`, `ArrayConfig` and 
 import json
 import math
 import time
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import Any, ClassVar
+from unittest import mock
 
 import numpy as np
 import ray
 import torch
 from ray.rllib.core import COMPONENT_METRICS_LOGGER, DEFAULT_MODULE_ID
+from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, EVALUATION_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from ray.tune import PlacementGroupFactory
@@ -33,9 +36,9 @@ from rllib_parse.training.engine.collector import Rollout
 from rllib_parse.training.engine.experience import Fragment, split_evenly
 from rllib_parse.training.engine.iteration import Iteration, means_by_name
 from rllib_parse.training.engine.learner import Minibatches
-from rllib_parse.training.engine.module import check_model_settings, observation_boxes
+from rllib_parse.training.engine.module import check_model_settings, is_rllib_model, observation_boxes
 from rllib_parse.training.engine.overlap import RoundQueue
-from rllib_parse.training.engine.runner import Report
+from rllib_parse.training.engine.runner import Report, spaces_by_id
 from rllib_parse.training.engine.shipping import Shipment
 from rllib_parse.training.engine.snapshots import resume_from, take_snapshots
 from rllib_parse.training.engine.team import Team
@@ -77,14 +80,19 @@ class ArrayAlgorithm(ParsingAlgorithm):
     def setup(self, config: Any) -> None:
         # Only the driver reads a corpus. Workers get the task inside the configuration.
         self.config = config = config.resolved()
-        config.observation_boxes = config.observation_boxes or observation_boxes(config.env_config)
+        if is_rllib_model(config.model_settings):
+            config.observation_boxes = config.observation_boxes or observation_boxes(config.env_config)
         check_model_settings(config.model_settings)
         self.team, self.worker_group = Team(), Workers(self, config) if config.workers else None
         if config.workers:
             config.num_gpus_per_learner = 0  # The driver's learner only holds their state.
         config.freeze()
         torch.set_num_threads(config.torch_threads)
-        super().setup(config)
+        with mock.patch.object(
+            EnvRunnerGroup, "get_spaces", lambda _: spaces_by_id(config.observation_boxes)
+        ):
+            super().setup(config)
+        del self.spaces
         self.stream = np.random.default_rng(config.seed)
         self.learner_count = max(1, config.num_learners)
         self._weights_are_fetched, self._version = False, 0
@@ -92,6 +100,11 @@ class ArrayAlgorithm(ParsingAlgorithm):
         self.average: AveragedModel | None = None
         if not config.num_learners:
             self.env_runner.model = self._ask_learner(lambda learner: learner.model)
+
+    @cached_property
+    def spaces(self) -> Any:
+        """Gymnasium's spaces. They measure every sentence, so `setup` does without them if the model can."""
+        return self.env_runner.get_spaces()
 
     def _learning_device(self) -> str:
         if not self.worker_group:

@@ -66,7 +66,7 @@ class ArrayConfig(AlgorithmConfig):
         self.steps_per_iteration, self.torch_threads = 2048, 1
         self.workers, self.overlap, self.wait_minutes = 0, False, WAIT_MINUTES
         self.max_lag: int | None = None
-        self.observation_boxes: Boxes | None = None  # The algorithm works them out once, for all its runners.
+        self.observation_boxes: Boxes | None = None  # For a model of RLlib's. The algorithm works them out.
 
     def training(self, **settings: Any) -> Self:
         stock = inspect.signature(AlgorithmConfig.training).parameters

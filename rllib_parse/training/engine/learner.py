@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from statistics import fmean
 from typing import Any, Protocol
 
@@ -17,13 +17,13 @@ from torch import Tensor
 
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.registry import make_packed
-from rllib_parse.core.unpacking import Padded
+from rllib_parse.core.unpacking import Boxes, Padded
 from rllib_parse.models.interface import Batch, Model, Scores
 from rllib_parse.models.transfer import download
 from rllib_parse.models.weights import load_weights, numpy_weights
 from rllib_parse.training.engine.experience import Fragment, Steps
 from rllib_parse.training.engine.loss_columns import BatchColumns, OutputColumns
-from rllib_parse.training.engine.module import PACKED
+from rllib_parse.training.engine.module import PACKED, observation_boxes
 from rllib_parse.training.engine.team import Team
 from rllib_parse.utils.errors import DivergedError, InputError
 from rllib_parse.utils.public import public
@@ -137,11 +137,11 @@ class ArrayLearner(TorchLearner):
 
     def _unpack(self, observations: Packed[np.ndarray]) -> Padded:
         task = self.config.env_config["task"]
-        boxes, trims = (
-            getattr(self.model, "boxes", self.config.observation_boxes),
-            getattr(self.model, "trims", True),
-        )
-        return task.family.unpack(observations, boxes, trims, task.grammar)
+        return task.family.unpack(observations, self._boxes, getattr(self.model, "trims", True), task.grammar)
+
+    @cached_property
+    def _boxes(self) -> Boxes | None:
+        return getattr(self.model, "boxes", None) or observation_boxes(self.config.env_config)
 
     def score(self, steps: Batched, values: bool = False) -> Scores:
         """The forward pass to learn from. Going through the module shares gradients among learners."""

@@ -26,6 +26,7 @@ from rllib_parse.core.task import BaseTask
 from rllib_parse.core.unpacking import Boxes
 from rllib_parse.models.building import model_of, model_options, model_options_of
 from rllib_parse.models.interface import Model, RewardModel
+from rllib_parse.models.rllib_options import RLlibModelOptions
 from rllib_parse.models.weights import numpy_weights
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.public import public
@@ -54,6 +55,11 @@ def observation_boxes(env_config: dict[str, Any]) -> Boxes | None:
     return family.observation_boxes(
         **{name: value for name, value in env_config.items() if name not in practice}
     )
+
+
+def is_rllib_model(model_config: dict[str, Any]) -> bool:
+    """Returns whether the model is a ModelV2 or an RLModule, and so is built from Gymnasium's spaces."""
+    return isinstance(model_options_of(model_config), RLlibModelOptions)
 
 
 def model_settings_of(options: ModelOptions, env_config: dict[str, Any]) -> dict[str, Any]:

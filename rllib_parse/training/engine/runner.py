@@ -18,12 +18,13 @@ from ray.rllib.utils import force_list
 
 from rllib_parse.core.protocol import PackedEnv
 from rllib_parse.core.registry import make_packed
-from rllib_parse.core.unpacking import spaces_of
+from rllib_parse.core.unpacking import Boxes, spaces_of
 from rllib_parse.models.building import model_of
 from rllib_parse.models.weights import load_weights
 from rllib_parse.training.engine.callbacks import ReportingEnv, has_sampling_callbacks
 from rllib_parse.training.engine.collector import Collector, Rollout
 from rllib_parse.training.engine.experience import Fragment
+from rllib_parse.training.engine.module import observation_boxes
 from rllib_parse.training.engine.shipping import Shipment
 from rllib_parse.utils.public import public
 
@@ -32,6 +33,12 @@ class Report(NamedTuple):
     rollout: Rollout
     version: int  # Of the weights that it was played with: the rounds that they had learnt from.
     metrics: dict[str, Any] | None  # What callbacks have logged.
+
+
+def spaces_by_id(boxes: Boxes | None) -> dict[str, tuple[spaces.Space, spaces.Space]]:
+    """Returns the spaces under each of RLlib's ids. With no boxes, they are bare."""
+    single: Any = spaces_of(boxes) if boxes else (spaces.Space(), spaces.Space())
+    return dict.fromkeys([INPUT_ENV_SPACES, INPUT_ENV_SINGLE_SPACES, DEFAULT_MODULE_ID], single)
 
 
 @public
@@ -129,10 +136,12 @@ class ArrayEnvRunner(EnvRunner):
         return self.metrics.reduce()
 
     def get_spaces(self) -> dict[str, tuple[spaces.Space, spaces.Space]]:
-        """Returns Gymnasium's spaces, which the module takes. A family that has none gets bare ones."""
-        boxes = self.config.observation_boxes
-        single: Any = spaces_of(boxes) if boxes else (spaces.Space(), spaces.Space())
-        return dict.fromkeys([INPUT_ENV_SPACES, INPUT_ENV_SINGLE_SPACES, DEFAULT_MODULE_ID], single)
+        """Returns Gymnasium's spaces, which the module takes."""
+        return spaces_by_id(self._boxes)
+
+    @cached_property
+    def _boxes(self) -> Boxes | None:
+        return self.config.observation_boxes or observation_boxes(self.config.env_config)
 
     def assert_healthy(self) -> None:
         assert self.env.examples

@@ -181,5 +181,7 @@ def test_clip_rewards_clips_what_is_learnt_from_and_not_what_is_reported(task, l
 
 def test_the_runner_reports_gymnasiums_spaces(task):
     env = gym.make("rllib_parse/Height4-v0", task=task)
-    spaces = small(task).build_algo().env_runner.get_spaces()
-    assert spaces["default_policy"] == (env.observation_space, env.action_space)
+    algorithm = small(task).build_algo()
+    for spaces in (algorithm.spaces, algorithm.env_runner.get_spaces()):
+        assert spaces["default_policy"] == (env.observation_space, env.action_space)
+    assert algorithm.get_module().observation_space == env.observation_space
