@@ -118,7 +118,7 @@ def output_of(process, status=0):
 
 def train(folder):
     cluster = Cluster(folder)
-    job = cluster.begin(f"train {OWN_MODEL} --steps 14000 --workers 2 --address auto --out run")
+    job = cluster.begin("train demo --steps 14000 --workers 2 --address auto --out run")
     cluster.lose_nodes_once(job, "run/checkpoints/step-*")
     output = output_of(job)
     assert "Waiting up to 20 minutes for the autoscaler to add 1 CPU for a worker" in output

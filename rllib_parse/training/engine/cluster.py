@@ -145,7 +145,8 @@ def _join(address: str, stack: ExitStack) -> None:
         if port.isdigit():  # Ray would retry a dead address for minutes.
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         # The other nodes get a copy of the user's encoder, algorithm or family.
-        ray.init(address=address, runtime_env={"py_modules": outside_sources()}, **QUIET)
+        sources = outside_sources()
+        ray.init(address=address, runtime_env={"py_modules": sources} if sources else None, **QUIET)
     except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise InputError(f"cannot join the Ray cluster at {address}: {error}") from error
     stack.callback(ray.shutdown)

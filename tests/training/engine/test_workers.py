@@ -20,10 +20,12 @@ from rllib_parse.training.runs.options import train_options
 from rllib_parse.utils.errors import DivergedError
 
 thorough = pytest.mark.thorough
+OWN_MODEL = {"encoder": "chart_model:ChartModel"}
 
 
 def configured(task=None, **options):
-    options = train_options(**{"hidden_size": 16, "lr": 0.01, "validations": 1, "workers": 2} | options)
+    size = {} if OWN_MODEL.items() <= options.items() else {"hidden_size": 16}
+    options = train_options(**size | {"lr": 0.01, "validations": 1, "workers": 2} | options)
     return algorithm_config(options, task or options.family.build_task(options))
 
 
@@ -67,7 +69,8 @@ def note_every_update(algorithm):
     "algo", ["dqn", "a2c", "ppo", *(pytest.param(algo, marks=thorough) for algo in ("hindsight", "dagger"))]
 )
 def test_workers_hold_equal_weights_after_every_update_and_learn(ray_session, task, algo, tmp_path):
-    with running(task, algo=algo, steps=12000) as algorithm:
+    model = OWN_MODEL if algo == "ppo" else {}
+    with running(task, algo=algo, steps=12000, **model) as algorithm:
         hashes = note_every_update(algorithm)
         result = finish(algorithm)
         one, other = hashes()
@@ -79,7 +82,7 @@ def test_workers_hold_equal_weights_after_every_update_and_learn(ray_session, ta
         assert streams[0] != streams[1]
         algorithm.save_to_path(tmp_path)
 
-    with running(task, algo=algo, steps=14000, workers=0) as alone:
+    with running(task, algo=algo, steps=14000, workers=0, **model) as alone:
         alone.restore_from_path(tmp_path)
         np.testing.assert_equal(numpy_weights(alone.current_model()), weights)
         assert alone.learner_group._learner.get_optimizer().state and finish(alone)["steps"] >= 14000
