@@ -162,7 +162,9 @@ def benchmark(folder):
 
 def reproduce(folder):
     cluster = Cluster(folder)
-    job = cluster.begin("reproduce --agents a2c-rnn --heights 4 --seeds 0 --address auto --out runs")
+    job = cluster.begin(
+        "reproduce --agents ac-rnn --heights 4 --seeds 0 --steps 20000 --address auto --out runs"
+    )
     cluster.lose_nodes_once(job, "runs/**/checkpoints/step-*")
     output_of(job)
     assert list(folder.glob("runs/*/**/results.json"))
