@@ -1,4 +1,4 @@
-"""Whole training jobs, as users wait for them: through the command line and through Python."""
+"""The speed of the jobs that users run, and what a whole command adds to it."""
 
 import json
 import os
@@ -20,6 +20,11 @@ from benchmarks.common import Row, median_seconds, seconds
 from benchmarks.training import in_rllib, our_config
 from rllib_parse.models import recurrence
 from rllib_parse.models.products import multiply
+from rllib_parse.training.config.files import read_config
+from rllib_parse.training.config.options import overridden
+from rllib_parse.training.runs.build import algorithm_config
+from rllib_parse.training.runs.data import read_run_data
+from rllib_parse.training.runs.options import train_options
 
 SMALL_STEPS = 512
 PAPER = {"track": "paper", "height": 5, "inputs": "paper", "hidden_size": 128}
@@ -31,8 +36,8 @@ class Job(NamedTuple):
     options: dict[str, Any]
 
 
+DEMO = Job("demo", 30_000, {})
 JOBS = {
-    "`demo`": Job("demo", 30_000, {}),
     "`best` on `easy`": Job("best", 60_000, {"track": "grammars"}),
     "`best` on `wide`": Job("best", 60_000, {"track": "grammars", "tier": "wide"}),
     "`best-rewards` at height 5": Job("best-rewards", 30_000, {"track": "paper", "height": 5}),
@@ -47,15 +52,14 @@ JOBS = {
     "`best` on `treebank`": Job("best", 30_000, {"track": "treebank"}),
     "Dependency parsing": Job("best", 30_000, {"env": "dependency", "corpus": "ewt"}),
     "Latent trees": Job("best", 30_000, {"env": "latent", "corpus": "sst"}),
-    "Translation": Job("best", 30_000, {"env": "translation", "corpus": "multi30k"}),
-    "The searcher": Job(None, 10_000, {"env": "agenda", "algo": "a2c"}),
+    "Translation, on its sample": Job(None, 10_000, {"env": "translation", "algo": "a2c"}),
+    "The searcher, on its sample": Job(None, 10_000, {"env": "agenda", "algo": "a2c"}),
 }
 
 
 class Timing(NamedTuple):
     whole: float  # Seconds, from start to end.
     training: float  # Of those, the seconds of sampling and learning.
-    steps: int
 
 
 def _timed(job: Job, as_command: bool, cache: str | None = None) -> Timing:
@@ -69,21 +73,44 @@ def _timed(job: Job, as_command: bool, cache: str | None = None) -> Timing:
         else:
             whole = seconds(partial(rllib_parse.train, job.preset, **options))
         training = json.loads(Path(out, "results.json").read_text())["training"]
-    return Timing(whole, training["seconds"], training["steps"])
+    return Timing(whole, training["seconds"])
 
 
-def whole_jobs(_: str) -> Iterator[Row]:
-    """Each job's whole command, against the training in it. A first run of each fills the caches."""
-    for name, job in JOBS.items():
-        _timed(job._replace(steps=SMALL_STEPS), as_command=False)
-        for steps in (SMALL_STEPS, job.steps):
-            command, python = (_timed(job._replace(steps=steps), as_command) for as_command in (True, False))
-            note = f"in Python {python.whole:.1f} s, at {python.steps / python.training:,.0f} steps/s"
-            yield Row(f"{name}, {steps:,} steps", command.whole, "training", command.training, "s", "", note)
+def _steps_a_second(job: Job) -> float:
+    """Leaves out start-up and evaluation."""
+    flags = job.options | {"steps": job.steps, "validations": 0}
+    options = train_options(overridden(read_config(job.preset, flags) if job.preset else {}, flags))
+    algorithm = algorithm_config(options, *read_run_data(options)).build_algo()
+    while algorithm.progress < 1:
+        algorithm.train()
+    algorithm.stop()
+    return algorithm.counters.steps / algorithm.counters.seconds
+
+
+def training_rates(_: str) -> Iterator[Row]:
+    """Each job against the first. A short run of each loads its compiled code."""
+    baseline = None
+    with rllib_parse.local_ray():
+        for name, job in JOBS.items():
+            _steps_a_second(job._replace(steps=2048))
+            rate = _steps_a_second(job)
+            baseline = baseline or rate
+            yield Row(f"{name}, {job.steps:,} steps", rate, next(iter(JOBS)), baseline, "steps/s", "")
+
+
+def whole_commands(_: str) -> Iterator[Row]:
+    """`demo`, through the command line and through Python, against the training in it."""
+    _timed(DEMO._replace(steps=SMALL_STEPS), as_command=False)
+    for steps in (SMALL_STEPS, DEMO.steps):
+        for interface, as_command in (("the command", True), ("Python", False)):
+            whole, training = _timed(DEMO._replace(steps=steps), as_command)
+            yield Row(
+                f"`demo`, {steps:,} steps, through {interface}", whole, "its training", training, "s", ""
+            )
 
 
 def first_command(_: str) -> Iterator[Row]:
-    job = JOBS["`demo`"]._replace(steps=SMALL_STEPS)
+    job = DEMO._replace(steps=SMALL_STEPS)
     with tempfile.TemporaryDirectory() as cache:
         first, second = (_timed(job, True, cache).whole for _ in range(2))
     yield Row("The first `train demo --steps 512`, which compiles", first, "the second", second, "s", "")

@@ -12,7 +12,7 @@ from benchmarks.common import Row
 from rllib_parse.training.runs.build import algorithm_config
 from rllib_parse.training.runs.options import train_options
 
-STEPS, SEEDS = 16_384, (0, 1, 2)
+STEPS, SEEDS = 10_240, (0, 1, 2)
 EXAMPLE = "chart_model:ChartModel"
 
 
@@ -52,12 +52,14 @@ def against_the_older_stack(corpus: str) -> Iterator[Row]:
             _run(corpus, 512, algo="a2c", encoder=encoder)  # Loads the compiled code.
             for algo in ("dqn", "a2c", "ppo"):
                 ours, older = [], []
+                # Compressed replay saves the older stack memory, and costs it time.
+                stack = {"api_stack": "modelv2", "algo_options": {"compress_observations": False}}
                 for seed in SEEDS:
                     ours.append(_run(corpus, algo=algo, encoder=encoder, seed=seed))
-                    older.append(_run(corpus, algo=algo, encoder=encoder, seed=seed, api_stack="modelv2"))
+                    older.append(_run(corpus, algo=algo, encoder=encoder, seed=seed, **stack))
                 yield _row(f"{algo.upper()}, {encoder.partition(':')[2]}", ours, "older stack", older, "8x")
         trimmed, padded = (
-            [_run(corpus, 4096, algo="a2c", encoder=EXAMPLE, padding=padding, seed=seed) for seed in SEEDS]
+            [_run(corpus, 2048, algo="a2c", encoder=EXAMPLE, padding=padding, seed=seed) for seed in SEEDS]
             for padding in ("batch", "capacity")
         )
         yield _row("A2C, ChartModel, padded to the batch", trimmed, "padded to capacity", padded, "")
