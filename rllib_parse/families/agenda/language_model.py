@@ -1,10 +1,11 @@
-"""A frozen causal language model, run by the plain forward passes that every such model supports."""
+"""A frozen causal language model, and the forward passes that run texts through it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import takewhile
+from itertools import groupby, takewhile
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from safetensors import SafetensorError
@@ -17,11 +18,23 @@ from rllib_parse.utils.progress import tracked
 
 GPT2_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 FIRST_PASS, LONGEST_PASS = 16, 4096  # In pieces. Most sentences fit the first.
-ROWS, BATCHED = 8, 32  # So many texts share each pass of up to so many pieces.
+ROWS = 8  # So many texts share each of their first passes.
+BATCHED, BATCHED_WITH_CACHE = 32, 64  # The pieces that those passes cover.
+CHUNK = 128  # The pieces that each later pass adds to a cache.
 SEPARATORS = ("<|endoftext|>", "<|end_of_text|>")  # What stood between the documents of pretraining.
 CHAT_TOKENS = ("<|im_start|>", "<|im_end|>", "<|eot_id|>", "<start_of_turn>", "<end_of_turn>", "<|end|>")
-# From pieces [texts, length] and a count, to the outputs [texts, count, size] at the last so many pieces.
-Network = Callable[[Tensor, int], Tensor]
+# From pieces [texts, length], a count and the keywords of transformers' cache, to transformers' output. Its
+# first entry is [texts, at least that count, size], and ends at the last piece.
+Network = Callable[..., Any]
+
+
+class Pass(NamedTuple):
+    """A forward pass that gives the outputs of a text's pieces from `start` up to `stop`."""
+
+    start: int
+    stop: int
+    dropped: int  # The pieces after the text's opening that are no longer in the window.
+    rows: int
 
 
 def model_folder(name: str) -> str:
@@ -42,6 +55,22 @@ def model_folder(name: str) -> str:
 def _sees_ahead(model: nn.Module) -> bool:
     first, second = (model(torch.tensor([[5, 6, last]]), use_cache=False)[0][0, :2] for last in (7, 8))
     return not torch.allclose(first, second, rtol=1e-5, atol=1e-4)
+
+
+@torch.no_grad()
+def _resumes_from_cache(model: nn.Module) -> bool:
+    """Whether the model caches the keys and values of plain attention, and is exact when it uses them."""
+    from transformers.cache_utils import DynamicLayer
+
+    pieces = torch.tensor([[5, 6, 7, 8]])
+    try:
+        past = model(pieces[:, :2], use_cache=True).cache
+        if {type(layer) for layer in past.layers} != {DynamicLayer}:
+            return False
+        resumed = model(pieces[:, 2:], use_cache=True, cache=past)[0]
+    except Exception:  # Each architecture that has no such cache fails in its own way.
+        return False
+    return torch.allclose(resumed, model(pieces, use_cache=False)[0][:, 2:], rtol=1e-4, atol=1e-4)
 
 
 def _opening_of(tokenizer: Any, embeddings: int) -> list[int]:
@@ -73,6 +102,7 @@ class LanguageModel:
             raise InputError(
                 f"{name} sees later words, as masked language models do. Give a causal one, such as gpt2"
             )
+        self.has_cache = _resumes_from_cache(self.model)
         self.embeddings = len(self.model.get_input_embeddings().weight)
         self.opening = _opening_of(self.tokenizer, self.embeddings)
         if not self.opening:
@@ -94,30 +124,59 @@ class LanguageModel:
     ) -> Iterator[tuple[int, int, Tensor]]:
         """Yields a text's number, a place in it, and the outputs from there on, until all are covered.
 
-        A text's passes double in length, and each gives the outputs that the one before did not. So the shape
-        of the pass that gives a piece depends only on its place, and not even rounding depends on later words
-        or on other texts. Past the window, a pass has the text's first `opening` pieces and half a window of
-        context.
+        The shape of the pass that gives a piece depends only on its place, so not even rounding depends on
+        later words or on other texts. Past the window, a pass has the text's first `opening` pieces and at
+        least half a window of context.
         """
         for pieces in texts:
             self._check_embedded(pieces, "a token of the text")
         order = sorted(range(len(texts)), key=lambda number: len(texts[number]))
         for first in tracked(range(0, len(order), ROWS), "Running the language model"):
-            start = 0
-            while numbers := [number for number in order[first : first + ROWS] if len(texts[number]) > start]:
-                length = min(max(FIRST_PASS, 2 * start), self.window)
-                stop = length if start < self.window else start + self.window // 2
-                rows = ROWS if length <= BATCHED else 1
-                for batch in (numbers[place : place + rows] for place in range(0, len(numbers), rows)):
-                    padded = torch.full((rows, length), self.opening[0])
-                    for row, number in enumerate(batch):
-                        pieces = texts[number][:opening] + texts[number][stop - length + opening : stop]
-                        padded[row, : len(pieces)] = torch.tensor(pieces)
-                    with torch.no_grad():
-                        outputs = network(padded, stop - start)
-                    for row, number in enumerate(batch):
-                        yield number, start, outputs[row, : len(texts[number]) - start]
-                start = stop
+            numbers = order[first : first + ROWS]
+            passes = self._passes(len(texts[numbers[-1]]))
+            for (rows, _), linked in groupby(passes, attrgetter("rows", "dropped")):
+                linked_passes = list(linked)
+                for place in range(0, len(numbers), rows):
+                    batch = {number: texts[number] for number in numbers[place : place + rows]}
+                    yield from self._run_linked(network, batch, linked_passes, opening)
+
+    def _passes(self, length: int) -> Iterator[Pass]:
+        """Covers so many pieces. With no cache, a pass repeats those before it, so their lengths double."""
+        start, window_end = 0, self.window
+        batched = min(self.window, BATCHED_WITH_CACHE if self.has_cache else BATCHED)
+        while start < length:
+            if start == window_end:
+                window_end += self.window // 2
+            if not self.has_cache:
+                stop = max(FIRST_PASS, 2 * start)
+            elif start < batched:
+                stop = start + FIRST_PASS
+            else:
+                stop = start - start % CHUNK + CHUNK
+            stop = min(stop, window_end)
+            yield Pass(start, stop, window_end - self.window, ROWS if stop <= batched else 1)
+            start = stop
+
+    def _run_linked(
+        self, network: Network, texts: dict[int, list[int]], passes: list[Pass], opening: int
+    ) -> Iterator[tuple[int, int, Tensor]]:
+        """As `run`, for passes that have the same rows and window, so that each can use the last's cache."""
+        caching: dict[str, Any] = {"use_cache": self.has_cache}
+        cached = 0  # In pieces.
+        for start, stop, dropped, rows in passes:
+            if all(len(pieces) <= start for pieces in texts.values()):
+                return
+            padded = torch.full((rows, stop - dropped), self.opening[0])
+            for row, pieces in enumerate(texts.values()):
+                visible = pieces[:opening] + pieces[opening + dropped : stop]
+                padded[row, : len(visible)] = torch.tensor(visible)
+            with torch.no_grad():
+                output = network(padded[:, cached:], stop - start, **caching)
+            if self.has_cache:
+                caching["cache"], cached = output.cache, stop - dropped
+            for row, (number, pieces) in enumerate(texts.items()):
+                if len(pieces) > start:
+                    yield number, start, output[0][row, start - stop :][: len(pieces) - start]
 
 
 @cache

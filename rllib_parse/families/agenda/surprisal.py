@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate, takewhile
 from operator import eq
+from typing import Any
 
 import numpy as np
 import torch
@@ -28,8 +29,8 @@ def surprisals(model: LanguageModel, texts: Sequence[Sequence[str]]) -> list[lis
     next_logs, end_logs = ([np.zeros(len(pieces)) for pieces in sequences] for _ in range(2))
     opening = len(model.opening)
 
-    def logits_of(pieces: Tensor, count: int) -> Tensor:
-        return model.model(pieces, use_cache=False, logits_to_keep=count).logits[:, -count:]
+    def logits_of(pieces: Tensor, count: int, **caching: Any) -> Any:
+        return model.model(pieces, logits_to_keep=count, **caching)
 
     for number, start, logits in model.run(logits_of, sequences, opening):
         pieces = sequences[number]

@@ -41,8 +41,8 @@ def word_vectors(model: LanguageModel, sentences: Sequence[Sequence[str]]) -> li
     encodings, lower = [encoded(model, tokens) for tokens in sentences], _lower_layers(model)
     states: list[list[Tensor]] = [[] for _ in sentences]
 
-    def states_of(pieces: Tensor, count: int) -> Tensor:
-        return lower(pieces, use_cache=False)[0][:, -count:]
+    def states_of(pieces: Tensor, _count: int, **caching: Any) -> Any:
+        return lower(pieces, **caching)
 
     for number, _, outputs in model.run(states_of, [pieces for pieces, _ in encodings], opening=1):
         states[number].append(outputs.half())

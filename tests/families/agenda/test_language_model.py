@@ -49,6 +49,7 @@ def bits_of_one_pass(text, folder, start, ends=("<end>",)):
 def test_surprisal_is_that_of_one_pass_under_any_architecture(tmp_path, kind):
     folder = tiny_causal_model(tmp_path, kind)
     assert bits_of(LONG, folder) == bits_of_one_pass(LONG, folder, "<end>")
+    assert language_model(folder).has_cache == (kind in ("llama", "qwen2"))
     [vectors], [from_one_pass] = (
         run(language_model(folder), [WORDS * 6]) for run in (word_vectors, corpus_vectors)
     )
@@ -118,8 +119,10 @@ def test_gpt2_is_one_revision_whatever_the_hub_now_calls_main(tiny_model, tmp_pa
     assert LanguageModel(GPT2).model.config.model_type == "gpt2"
 
 
-def test_a_text_is_not_swayed_by_its_later_words_or_by_the_texts_beside_it(tiny_model):
-    model = language_model(tiny_model)
+@pytest.mark.parametrize("has_cache", [True, False])
+def test_a_text_is_not_swayed_by_its_later_words_or_by_the_texts_beside_it(tiny_model, has_cache):
+    model = LanguageModel(tiny_model)
+    model.has_cache = has_cache
     for measure, words in ((surprisals, re.findall(r" ?\S+", LONG)), (word_vectors, WORDS * 6)):
         starts = [words[:end] for end in (*range(1, 24, 2), *range(24, 0, -2))]
         [whole] = measure(model, [words])
@@ -142,6 +145,18 @@ def test_past_the_window_a_pass_has_the_start_token_and_half_a_window_before_it(
     longer = bits_of(" ".join([LONG] * 4), tiny_model)
     assert longer[:24] == bits_of(LONG, tiny_model) == bits_of_one_pass(LONG, tiny_model, "<end>")
     assert min(longer) > 0
+
+
+@pytest.mark.parametrize("window", [20, 64, 100, 128])
+def test_a_cache_gives_the_values_of_plain_passes(tiny_model, window):
+    cached, plain = LanguageModel(tiny_model), LanguageModel(tiny_model)
+    assert cached.has_cache
+    cached.window, plain.window, plain.has_cache = window, window, False
+    lengths = (1, 3, 5, 9, 12, 20, 33, 47, 60, 99)
+    for measure, words in ((surprisals, re.findall(r" ?\S+", f"{LONG} " * 5)), (word_vectors, WORDS * 30)):
+        texts = [words[:length] for length in lengths]
+        for values, expected in zip(measure(cached, texts), measure(plain, texts), strict=True):
+            np.testing.assert_allclose(values, expected, atol=0.01)
 
 
 def test_vectors_come_from_the_middle_wherever_the_blocks_lie(tmp_path):
