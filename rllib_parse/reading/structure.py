@@ -11,11 +11,17 @@ from rllib_parse.reading.rows import FLAGS, ItemReading, probability_of
 
 NODE_COUNTS = ("top_down", "bottom_up", "left_corner")
 FINAL_TAG = "final_tag"
-Understood = list[list[list[Analysis]]]  # By an item's sentence, and then by token.
+Understood = list[dict[int, list[Analysis]]]  # By an item's sentence, and then by word.
 
 
-def understood(reader: Reader, item: ItemReading) -> Understood:
-    return [reader.analyses(stimulus.tokens, reading) for stimulus, reading in item.sentences]
+def understood(reader: Reader, item: ItemReading, at_each_word: bool) -> Understood:
+    """Builds the likeliest trees after each sentence's last word, or after each of its words."""
+    by_sentence = []
+    for (tokens, owners), reading in item.sentences:
+        tokens_read = {owner: count for count, owner in enumerate(owners, 1)}
+        words = tokens_read if at_each_word else owners[-1:]
+        by_sentence.append({word: reader.analyses(tokens, reading, tokens_read[word]) for word in words})
+    return by_sentence
 
 
 def node_counts(tree: Tree) -> tuple[list[str], np.ndarray]:
@@ -39,22 +45,22 @@ def node_counts(tree: Tree) -> tuple[list[str], np.ndarray]:
 
 def add_node_counts(item: ItemReading, analyses: Understood) -> None:
     """From each sentence's finished tree. They stay empty in one that has none."""
-    found: list[dict[str, Any]] = [dict.fromkeys((FINAL_TAG, *NODE_COUNTS)) for _ in item.rows]
-    for ((_, owners), _), by_token in zip(item.sentences, analyses, strict=True):
-        for tree, _ in by_token[-1][:1]:
+    by_row: list[dict[str, Any]] = [dict.fromkeys((FINAL_TAG, *NODE_COUNTS)) for _ in item.rows]
+    for ((_, owners), _), by_word in zip(item.sentences, analyses, strict=True):
+        for tree, _ in by_word[owners[-1]][:1]:
             for owner, tag, counts in zip(owners, *node_counts(tree), strict=True):
-                own = found[owner]
-                own[FINAL_TAG] = "+".join(filter(None, [own[FINAL_TAG], tag]))
-                own |= {name: (own[name] or 0) + int(n) for name, n in zip(NODE_COUNTS, counts, strict=True)}
-    for row, own in zip(item.rows, found, strict=True):
-        row |= own | {last: row.pop(last) for last in (*FLAGS, "note")}
+                cells = by_row[owner]
+                cells[FINAL_TAG] = "+".join(filter(None, [cells[FINAL_TAG], tag]))
+                for name, count in zip(NODE_COUNTS, counts.tolist(), strict=True):
+                    cells[name] = (cells[name] or 0) + count
+    for row, cells in zip(item.rows, by_row, strict=True):
+        row |= cells | {last: row.pop(last) for last in (*FLAGS, "note")}
 
 
-def tree_rows(item: ItemReading, analyses: Understood, at_each_word: bool) -> Iterator[dict[str, Any]]:
-    for ((_, owners), _), by_token in zip(item.sentences, analyses, strict=True):
-        by_word = list(dict(zip(owners, by_token, strict=True)).items())  # Each has its last token's.
-        for owner, leading in by_word if at_each_word else by_word[-1:]:
-            place = {name: item.rows[owner][name] for name in ("sentence_number", "position", "word")}
+def tree_rows(item: ItemReading, analyses: Understood) -> Iterator[dict[str, Any]]:
+    for by_word in analyses:
+        for word, leading in by_word.items():
+            place = {name: item.rows[word][name] for name in ("sentence_number", "position", "word")}
             for rank, (tree, bits) in enumerate(leading, 1):
                 yield place | {
                     "rank": rank,

@@ -100,11 +100,12 @@ def read(
     readings = _measured(reader, texts, None if language_model == NO_MODEL else language_model, samples, seed)
     items, by_tree = [one.rows for one in readings], []
     if reader and (nodes or trees):
-        for one in tracked(readings, "Finding trees"):
-            analyses = understood(reader, one)
-            by_tree.append(list(tree_rows(one, analyses, trees_at == "word")))
+        for item in tracked(readings, "Finding trees"):
+            analyses = understood(reader, item, at_each_word=trees_at == "word")
+            if trees:
+                by_tree.append(list(tree_rows(item, analyses)))
             if nodes:
-                add_node_counts(one, analyses)
+                add_node_counts(item, analyses)
     if mark:
         for rows, (_, regions) in zip(items, shown, strict=True):
             numbers = [number for number, region in enumerate(regions, 1) for _ in words_of(region, known)]

@@ -59,7 +59,7 @@ def view(
     name = ": ".join(filter(None, [Path(run).absolute().name, reader.version]))
     page = reader.episode(tokens) | {"rows": rows, "owners": owners, "run": name}
     if reader.has_beam:
-        by_word = dict(zip(owners, *understood(reader, item), strict=True))  # Each has its last token's.
+        [by_word] = understood(reader, item, at_each_word=True)
         page["analyses"] = {
             word: [(str(tree), 2**bits) for tree, bits in leading if bits is not None]
             for word, leading in by_word.items()

@@ -1,9 +1,11 @@
 import csv
+from unittest.mock import Mock
 
 import pytest
 
 import rllib_parse
 from rllib_parse import InputError
+from rllib_parse.reading.search import beliefs
 from rllib_parse.reading.structure import node_counts
 from tests.families.chart.test_reading_variants import tree_of
 from tests.reading.test_reading import HORSE, RACED, column
@@ -43,6 +45,19 @@ def test_the_searcher_changes_its_mind_in_view(searcher_run, cli, tmp_path):
         assert chances == sorted(chances, reverse=True) and 0.5 < sum(chances) < 1.001
     first, _ = rllib_parse.read(stimuli, run=searcher_run, nodes=True, by="region")
     assert (first["final_tag"], first["sentence_number"], first["top_down"]) == ("DT NN", 1, 3)
+
+
+def test_one_beam_gives_the_measures_the_trees_and_the_viewers_lists(searcher_run, tmp_path, monkeypatch):
+    monkeypatch.setattr(beliefs, "ways_by_word", beam := Mock(wraps=beliefs.ways_by_word))
+    plain = rllib_parse.read([RACED], run=searcher_run)
+    for place in ("end", "word"):
+        trees = tmp_path / f"{place}.csv"
+        rows = rllib_parse.read([RACED], run=searcher_run, nodes=True, trees=trees, trees_at=place)
+        assert all(row.items() >= plain_row.items() for row, plain_row in zip(rows, plain, strict=True))
+    finished = rows_in(tmp_path / "end.csv")
+    assert finished == [row for row in rows_in(tmp_path / "word.csv") if row["word"] == "fell."]
+    assert finished[0]["tree"] in rllib_parse.view(searcher_run, RACED, tmp_path / "page.html").read_text()
+    assert beam.call_count == 4
 
 
 @pytest.mark.parametrize(

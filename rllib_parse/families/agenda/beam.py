@@ -7,9 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from rllib_parse.families.agenda import transitions
-from rllib_parse.families.agenda.agenda import HOPELESS, Network, Words, quickest_action, refuse, step_scores
-from rllib_parse.families.agenda.transitions import END, READ, WIDTH
-from rllib_parse.utils.compiled import NONE, compiled, grown, threaded
+from rllib_parse.families.agenda.scoring import (
+    HOPELESS,
+    Buffers,
+    Network,
+    Words,
+    action_scores,
+    buffers_for,
+    quickest_action,
+)
+from rllib_parse.families.agenda.transitions import END, WIDTH
+from rllib_parse.utils.compiled import NONE, compiled, grown, look_up, new_table, put, threaded
 
 
 class Width(NamedTuple):
@@ -40,12 +48,22 @@ def ways_by_word(network: Network, words: Words, width: Width) -> Iterator[Ways]
     """For each token, and then for the end."""
     table, count = np.zeros((1, WIDTH), np.int64), 1
     sources, before = np.zeros(1, np.int64), np.zeros(1)
+    buffers = buffers_for(network)
     for _ in range(len(words.roles)):
         # Past its budget, a search may still need two steps for each open phrase.
         room = count + width.expansions + width.ways + 2 * table[sources, transitions.DEPTH].max() + 64
         table = grown(table, room) if room > len(table) else table
         found, count = _search(
-            network, words, table[:room], count, sources, before, width.searched, width.kept, width.expansions
+            network,
+            words,
+            buffers,
+            table[:room],
+            count,
+            sources,
+            before,
+            width.searched,
+            width.kept,
+            width.expansions,
         )
         found = found[np.argsort(-found[:, 0], kind="stable")[: width.ways]]
         found = found[found[:, 0] >= found[0, 0] - width.kept]
@@ -62,6 +80,7 @@ def ways_by_word(network: Network, words: Words, width: Width) -> Iterator[Ways]
 def _search(
     network: Network,
     words: Words,
+    buffers: Buffers,
     table: np.ndarray,
     count: int,
     sources: np.ndarray,
@@ -71,7 +90,10 @@ def _search(
     most: int,
 ) -> tuple[np.ndarray, int]:
     """Each way's score, origin, last state and reading action; and the number of states in `table`."""
-    symbols, read, total, expanded = network.symbols, table[sources[0], READ], -np.inf, 0
+    symbols, total, expanded = network.symbols, -np.inf, 0
+    # About half of the states look to the network like an earlier one, and share its row of scores.
+    most_rows, row_count = len(sources) + len(table) - count, 0
+    score_rows, row_by_key = np.empty((most_rows, len(network.output_bias)), np.float32), new_table(most_rows)
     # An entry: its cost, its origin, and a state with the action from it, if any.
     waiting = [(-before[origin], origin, sources[origin], NONE + 0) for origin in range(len(sources))]
     heapq.heapify(waiting)
@@ -83,10 +105,14 @@ def _search(
                 raise IndexError("the beam has outgrown its room")
             transitions.follow(symbols, table, number, action, table[count])
             number, count = count, count + 1
-        scores, expanded = step_scores(network, words, table, number), expanded + 1
-        refuse(network.refusals, symbols, table[number], words.fragment_cost, scores)
+        key = transitions.features_key(table, number)
+        row = look_up(row_by_key, key)
+        if row == NONE:
+            row, row_count = row_count, row_count + 1
+            put(row_by_key, key, row)
+            action_scores(network, words, table, number, buffers, score_rows[row])
+        scores, expanded = score_rows[row], expanded + 1
         for action in range(END, symbols.first_phrase):
-            scores[action] += words.after[read, action] - words.before[read, action]
             if scores[action] - cost > total - kept:
                 found.append((scores[action] - cost, float(origin), float(number), float(action)))
                 total = np.logaddexp(total, scores[action] - cost)

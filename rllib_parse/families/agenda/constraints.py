@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import logsumexp
 
-from rllib_parse.families.agenda.agenda import Refusals
 from rllib_parse.families.agenda.inventory import Inventory
+from rllib_parse.families.agenda.scoring import Refusals
 from rllib_parse.families.agenda.transitions import CLOSE, END, FIRST_TAG
 from rllib_parse.families.agenda.trees import FORMS, MARK, plain
 
@@ -40,7 +40,7 @@ def refusals_of(inventory: Inventory) -> Refusals:
     is_odd_child = (pairs < RARE_CHILD * pairs.sum(0)) & (pairs < RARE_CHILD * counts.sum((1, 2))[:, None])
     is_odd_sister = triples + 1 < RARE_SISTER * np.minimum(chances, 10 * pairs[:, None])
     misfits = is_odd_child[:, None] | is_odd_sister
-    bare = np.array(list(map(plain, inventory.labels)))
+    bare = np.array(inventory.plain_labels)
     misfits[np.ix_(bare == "S", bare == "SBAR", (bare == ".") | (np.arange(size) == CLOSE))] = True
     misfits[:first_phrase] = False
     misfits[END] = [label in UNLIKELY_CLAUSES or plain(label) in UNLIKELY_ROOTS for label in inventory.labels]

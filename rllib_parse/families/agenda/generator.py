@@ -11,8 +11,9 @@ import safetensors.numpy
 from scipy.special import log_softmax
 
 from rllib_parse.corpora.tree import Tree
-from rllib_parse.families.agenda import agenda, constraints
+from rllib_parse.families.agenda import constraints
 from rllib_parse.families.agenda.inventory import Inventory
+from rllib_parse.families.agenda.scoring import Network, Words, aligned
 from rllib_parse.families.agenda.transitions import END, FIRST_TAG, WORD_FEATURES
 
 LEVELS = 24  # A word's vector is stored in bytes, with this many to a unit.
@@ -55,14 +56,14 @@ class Generative:
         }
 
     @cached_property
-    def network(self) -> agenda.Network:
+    def network(self) -> Network:
         arrays = self._arrays
-        return agenda.Network(
+        return Network(
             self.inventory.symbols,
-            3 * arrays["features"],
-            arrays["second.weight"],
+            aligned(3 * arrays["features"]),
+            aligned(arrays["second.weight"]),
             arrays["second.bias"],
-            arrays["output.weight"],
+            aligned(arrays["output.weight"]),
             arrays["output.bias"],
             constraints.refusals_of(self.inventory),
         )
@@ -99,16 +100,12 @@ class Generative:
         )
         return (LEVELS * found).round().clamp(-127, 127).numpy().astype(np.int8).tobytes()
 
-    def words(self, tokens: Sequence[str], vectors: bytes, doubts_past_forms: bool = True) -> agenda.Words:
+    def words(self, tokens: Sequence[str], vectors: bytes, doubts_past_forms: bool = True) -> Words:
         arrays, symbols = self._arrays, self.inventory.symbols
         # In whole numbers the products are exact, however the library splits them up.
         own = np.frombuffer(vectors, np.int8).reshape(-1, len(arrays["roles.weight"])).astype(float)
         own = np.pad(own, ((1, 0), (0, 0)))
-        roles = (
-            (_product(own, self._roles) / (2 * LEVELS))
-            .astype(np.float32)
-            .reshape(len(own), WORD_FEATURES, -1)
-        )
+        roles = aligned((_product(own, self._roles) / (2 * LEVELS)).reshape(len(own), WORD_FEATURES, -1))
         logits = {
             name: _product(own, arrays[f"{name}.weight"]) / LEVELS + arrays[f"{name}.bias"]
             for name in ("before", "after")
@@ -121,7 +118,7 @@ class Generative:
         )
         if doubts_past_forms:
             constraints.doubt_past_forms(self.inventory, tokens, after[:-1])
-        return agenda.Words(roles, before, after, constraints.fragment_cost(tokens))
+        return Words(roles, before, after, constraints.fragment_cost(tokens))
 
     @cached_property
     def _roles(self) -> np.ndarray:

@@ -61,8 +61,13 @@ class Inventory:
         return [*RESERVED, *self.tags, *self.phrases]
 
     @cached_property
+    def plain_labels(self) -> list[str]:
+        """By symbol, the treebank's label that it refines."""
+        return list(map(plain, self.labels))
+
+    @cached_property
     def symbols(self) -> Symbols:
-        bare = list(map(plain, self.labels))
+        bare = self.plain_labels
         takes_head = [[child.startswith(HEADS.get(label, " ")) for child in bare] for label in bare]
         return Symbols(len(RESERVED) + len(self.tags), np.array(takes_head))
 
@@ -104,5 +109,5 @@ class Inventory:
                 built.append(Tree(label, (*children, item)))
             elif action > END:
                 child = next(unread) if action < self.symbols.first_phrase else built.pop()
-                built.append(Tree(plain(self.labels[action]), (child,)))
+                built.append(Tree(self.plain_labels[action], (child,)))
         return built

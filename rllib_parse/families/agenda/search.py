@@ -4,11 +4,14 @@ import numpy as np
 
 from rllib_parse.families.agenda import agenda, transitions
 from rllib_parse.families.agenda.agenda import ENTRIES, NEWEST, SPENT, STATES
+from rllib_parse.families.agenda.scoring import Network, Words, buffers_for
 from rllib_parse.utils.compiled import NONE, grown, grown_table, new_table
 
 # A choice holds for one more expansion for each so many that the word has taken. A word may take thousands,
 # and a reward at the end could not tell so many choices apart.
 PATIENCE = 8
+KEYS_A_STATE = 2  # In `twins`: its own, and that of the one way to attach, close or end from it.
+BY_STATE, BY_ENTRY = ("states", "state_scores", "twin_rows"), ("entries", "scores")  # An agenda's arrays.
 
 
 def path_to(states: np.ndarray, number: int) -> list[int]:
@@ -27,18 +30,22 @@ def first_readings(states: np.ndarray) -> list[int]:
 
 
 class Search:
-    def __init__(self, network: agenda.Network, words: agenda.Words, budget: int) -> None:
+    def __init__(self, network: Network, words: Words, budget: int) -> None:
         self.network, self.words, self.budget = network, words, budget
         self.length = len(words.roles) - 1
         self.agenda = agenda.Agenda(
             np.zeros((1, transitions.WIDTH), np.int64),
             np.zeros(1),
-            np.empty((1, 4), np.int64),
+            np.empty((1, 4), np.int32),
             np.empty(1),
             new_table(1),
+            np.empty((1, len(network.output_bias)), np.int32),
             np.full(self.length + 2, NONE),
             np.zeros(self.length + 2),
             np.array([1, 0, 0, 0]),
+            buffers_for(network),
+            np.empty(transitions.WIDTH, np.int64),
+            np.empty(len(network.output_bias), np.float32),
         )
         self._make_room(1)
         agenda.grow(self.agenda, network, words, 0, False)
@@ -78,15 +85,12 @@ class Search:
         agenda.expand(self.agenda, self.network, self.words, read, self.budget)
 
     def _make_room(self, expansions: int) -> None:
-        own = self.agenda
-        states, entries = (
-            own.counts[STATES] + expansions,
-            own.counts[ENTRIES] + expansions * len(self.network.output_bias),
-        )
-        if states > len(own.states):
-            own = own._replace(states=grown(own.states, states), state_scores=grown(own.state_scores, states))
-        if entries > len(own.entries):
-            own = own._replace(entries=grown(own.entries, entries), scores=grown(own.scores, entries))
-        while 2 * entries > len(own.twins):
-            own = own._replace(twins=grown_table(own.twins))
-        self.agenda = own
+        roomy, counts = self.agenda, self.agenda.counts
+        states = counts[STATES] + expansions
+        entries = counts[ENTRIES] + expansions * len(self.network.output_bias)
+        for rows, names in ((states, BY_STATE), (entries, BY_ENTRY)):
+            if rows > len(getattr(roomy, names[0])):
+                roomy = roomy._replace(**{name: grown(getattr(roomy, name), rows) for name in names})
+        while 2 * KEYS_A_STATE * states > len(roomy.twins):
+            roomy = roomy._replace(twins=grown_table(roomy.twins))
+        self.agenda = roomy

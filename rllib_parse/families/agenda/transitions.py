@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rllib_parse.utils.compiled import compiled, inlined
+from rllib_parse.utils.compiled import compiled, inlined, mixed
 
 NOTHING, ATTACH, CLOSE, END, FIRST_TAG = range(5)
 # A state's row. It holds its innermost phrase, and `BELOW` is a state whose innermost phrase is the next one.
@@ -111,6 +111,16 @@ def features_of(states: np.ndarray, number: int) -> tuple[tuple[int, ...], tuple
         read, max(0, read - 1), top[ITEM_HEAD], top[ITEM_START],
         top[HEAD], top[LAST_HEAD], top[START], second[HEAD],
     )  # fmt: skip
+
+
+@inlined
+def features_key(states: np.ndarray, number: int) -> int:
+    """A hash of `features_of`, which is never negative."""
+    symbols, places = features_of(states, number)
+    key = 0
+    for feature in symbols + places:
+        key = mixed(key, feature)
+    return key & 0x3FFFFFFFFFFFFFFF
 
 
 @compiled

@@ -55,8 +55,8 @@ class Reader(Protocol):
     def tags(self, tokens: Sequence[str], reading: Any) -> list[str]:
         """By token, its likeliest as it is read. With no beam, there are none."""
 
-    def analyses(self, tokens: Sequence[str], reading: Any) -> list[list[Analysis]]:
-        """By token, the likeliest first. With no beam, only the last token has any: the finished tree."""
+    def analyses(self, tokens: Sequence[str], reading: Any, read: int) -> list[Analysis]:
+        """The likeliest trees over the first `read` tokens, in order. With no beam, `read` must be all."""
 
     def episode(self, tokens: list[str]) -> dict[str, Any]:
         """For the viewer, in the form of viewer_states.py."""

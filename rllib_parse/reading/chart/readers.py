@@ -59,8 +59,8 @@ class ChartReader(ABC):
     def tags(self, tokens: Sequence[str], reading: Reading) -> list[str]:
         return []
 
-    def analyses(self, tokens: Sequence[str], reading: Reading) -> list[list[Analysis]]:
-        return [*([] for _ in tokens[1:]), [Analysis(reading.tree, None)] if reading.tree else []]
+    def analyses(self, tokens: Sequence[str], reading: Reading, read: int) -> list[Analysis]:
+        return [Analysis(reading.tree, None)] if reading.tree else []
 
     def episode(self, tokens: list[str]) -> dict[str, Any]:
         return chart_episode(self.env, self.new_chooser(), tokens, self.has_goals)

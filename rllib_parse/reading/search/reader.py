@@ -11,7 +11,8 @@ from rllib_parse.corpora.stimuli import Stimulus, Vocabulary
 from rllib_parse.families.agenda.packed import PackedAgendaEnv
 from rllib_parse.families.agenda.version import version_of
 from rllib_parse.reading.base.protocol import MEASURES, Analysis, Parse
-from rllib_parse.reading.search.beliefs import beliefs_of, leading_analyses
+from rllib_parse.reading.search.beliefs import beliefs_of
+from rllib_parse.reading.search.derivations import leading_analyses
 from rllib_parse.reading.search.episodes import search_episode
 from rllib_parse.reading.search.orders import both_orders
 from rllib_parse.reading.search.readings import SEARCH_MEASURES, Searched, search_all, search_measures
@@ -20,7 +21,7 @@ from rllib_parse.utils.progress import waiting
 if TYPE_CHECKING:
     from rllib_parse.models.policy import Policy
 
-THREADS = 4  # About a fifth of a beam's time is in Python, so more would gain little.
+THREADS = 4  # About a third of a beam's time is in Python, so more would gain little.
 
 
 class SearchReader:
@@ -45,7 +46,7 @@ class SearchReader:
         self, sentences: Sequence[Sequence[str]], seed: Sequence[int] | None = None
     ) -> list[Searched]:
         readings = search_all(self.env, self.policy, sentences, seed)
-        # The beams take longest, so they run side by side, and `measures` finds them in the cache.
+        # The beams run side by side. The measures, the tags and the trees then find them in the cache.
         with ThreadPoolExecutor(THREADS) as pool, waiting("Weighing analyses", len(readings)) as update:
             for _ in pool.map(self._beliefs, map(tuple, sentences), [one.vectors for one in readings]):
                 update(advance=1)
@@ -64,8 +65,9 @@ class SearchReader:
     def tags(self, tokens: Sequence[str], reading: Searched) -> list[str]:
         return self._beliefs(tuple(tokens), reading.vectors).tags[:-1]
 
-    def analyses(self, tokens: Sequence[str], reading: Searched) -> list[list[Analysis]]:
-        return leading_analyses(self.env.model, tokens, reading.vectors)
+    def analyses(self, tokens: Sequence[str], reading: Searched, read: int) -> list[Analysis]:
+        derivations = self._beliefs(tuple(tokens), reading.vectors).derivations
+        return leading_analyses(self.env.model.inventory, tokens, derivations, read)
 
     def episode(self, tokens: list[str]) -> dict[str, Any]:
         return search_episode(self.env, tokens, *search_all(self.env, self.policy, [tokens], None))

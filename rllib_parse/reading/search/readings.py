@@ -63,14 +63,17 @@ def search_all(
 ) -> list[Searched]:
     """In the run's order, or with a seed, by draws from the learned one that all sentences share."""
     env = env.variant(order="learned") if seed else env
-    found = []
-    for first in tracked(range(0, len(sentences), BATCH), "Reading sentences"):
-        batch = sentences[first : first + BATCH]
-        for slot, context in enumerate(env.model.contexts(batch)):
-            env.reset_to_sentence(slot, batch[slot], context)
+    # All at once, so that the language model's batches hold sentences of like length.
+    contexts, readings = env.model.contexts(sentences), []
+    # Only a learned order gains from a batch. A lone search takes over the memory of the one before.
+    size = BATCH if env.options.order == "learned" else 1
+    for first in tracked(range(0, len(sentences), size), "Reading sentences"):
+        batch = sentences[first : first + size]
+        for slot, tokens in enumerate(batch):
+            env.reset_to_sentence(slot, tokens, contexts[first + slot])
         finish(env, policy, np.arange(len(batch)), seed)
-        found += [searched_in(env, slot) for slot in range(len(batch))]
-    return found
+        readings += [searched_in(env, slot) for slot in range(len(batch))]
+    return readings
 
 
 def finish(

@@ -47,10 +47,10 @@ class WeightedReader(GrammarReader):
     ) -> list[Reading]:
         return super().read_all(sentences, seed) if self.counts_steps else [Reading() for _ in sentences]
 
-    def analyses(self, tokens: Sequence[str], reading: Reading) -> list[list[Analysis]]:
+    def analyses(self, tokens: Sequence[str], reading: Reading, read: int) -> list[Analysis]:
         """The likeliest tree, which need not be the one of least effort."""
         best = self.viterbi.best_parse(tokens)
-        return [*([] for _ in tokens[1:]), [best] if best else []]
+        return [best] if best else []
 
     def measures(self, word_count: int, sentences: list[tuple[Stimulus, Reading]]) -> dict[str, np.ndarray]:
         found = (

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import rllib_parse
-from rllib_parse.families.agenda import agenda, transitions
+from rllib_parse.families.agenda import scoring, transitions
 from rllib_parse.families.agenda.beam import Width
 from rllib_parse.families.agenda.transitions import END
 from rllib_parse.families.agenda.trees import plain
-from rllib_parse.reading.search.beliefs import ORDER, beliefs_of, leading_analyses
+from rllib_parse.reading.search.beliefs import ORDER, beliefs_of
+from rllib_parse.reading.search.derivations import leading_analyses
 
 TOKENS, LEAST = ["the", "dog", "saw", "a", "horse"], -17
 
@@ -24,13 +25,13 @@ def enumerated(model, vectors):
     """By token and for the end: each derivation's actions, with the log of its weight."""
     network, words = model.network, model.words(TOKENS, vectors, doubts_past_forms=False)
     states, found = np.zeros((200, transitions.WIDTH), np.int64), defaultdict(dict)
+    buffers, scores = scoring.buffers_for(network), np.empty(len(network.output_bias), np.float32)
 
     def go_on(actions, weight, read):
-        scores = agenda.step_scores(network, words, states, len(actions))
-        agenda.refuse(network.refusals, network.symbols, states[len(actions)], words.fragment_cost, scores)
+        scoring.action_scores(network, words, states, len(actions), buffers, scores)
         for action, score in enumerate(scores.tolist()):
             reads = END <= action < network.symbols.first_phrase
-            score += weight + (words.after[read, action] - words.before[read, action] if reads else 0)
+            score += weight
             if score > LEAST:
                 if reads:
                     found[read][*actions, action] = score
@@ -66,11 +67,30 @@ def test_the_measures_and_the_trees_are_those_of_every_derivation(model):
     trees = defaultdict(float)
     for own, chance in chances.items():
         trees[model.inventory.built_by(own, TOKENS)[0]] += chance
-    by_word = leading_analyses(model, TOKENS, vectors)
+    by_word = [
+        leading_analyses(model.inventory, TOKENS, beliefs.derivations, n + 1) for n in range(len(TOKENS))
+    ]
     assert [own[0].tree.words() for own in by_word] == [tuple(TOKENS[: n + 1]) for n in range(len(TOKENS))]
     assert [one.tree for one in by_word[-1][:2]] == sorted(trees, key=trees.get, reverse=True)[:2]
     for tree, bits in by_word[-1][:2]:
         assert 2**bits == pytest.approx(trees[tree], rel=0.05)
+
+
+def test_the_derivations_that_are_kept_at_each_word_are_the_likeliest(model):
+    vectors = model.vectors(TOKENS)
+    by_token, _ = enumerated(model, vectors)
+    by_word = beliefs_of(model, TOKENS, vectors).derivations
+    for read, weights in enumerate(by_token):
+        total = np.exp(list(weights.values())).sum()
+        for expected, (number, chance) in zip(
+            sorted(weights, key=weights.get, reverse=True)[:4], by_word[read].chances.items(), strict=False
+        ):
+            actions = []
+            for derivations in by_word[read::-1]:
+                number, latest = derivations.links[number]
+                actions = latest + actions
+            assert tuple(actions) == expected
+            assert chance == pytest.approx(np.exp(weights[expected]) / total, rel=0.05)
 
 
 @pytest.mark.parametrize("width", [Width(), Width(expansions=1, ways=1), Width(0.1, 0.1, 3, 3)], ids=str)
@@ -79,5 +99,6 @@ def test_any_width_reads_any_words_to_a_tree(model, width):
     for length in (1, 2, 9, 30):
         tokens = stream.choice([*TOKENS, "fell", ".", "zzz"], length).tolist()
         vectors = model.vectors(tokens)
-        assert np.isfinite(beliefs_of(model, tokens, vectors, width)[:3]).all()
-        assert leading_analyses(model, tokens, vectors, width)[-1][0].tree.words() == tuple(tokens)
+        beliefs = beliefs_of(model, tokens, vectors, width)
+        likeliest, *_ = leading_analyses(model.inventory, tokens, beliefs.derivations, length)
+        assert np.isfinite(beliefs[:3]).all() and likeliest.tree.words() == tuple(tokens)

@@ -5,7 +5,7 @@ import torch
 import rllib_parse
 from rllib_parse.corpora.tree import Tree
 from rllib_parse.corpora.treebank.normalise import strip_function_tags
-from rllib_parse.families.agenda import agenda, transitions
+from rllib_parse.families.agenda import agenda, scoring, transitions
 from rllib_parse.families.agenda.inventory import Inventory
 from rllib_parse.families.agenda.options import SearcherTaskOptions
 from rllib_parse.families.agenda.search import path_to
@@ -53,8 +53,10 @@ def test_the_compiled_steps_equal_the_trained_networks(task):
         np.zeros((len(actions) + 1, transitions.WIDTH), int),
         0,
     )
+    buffers, scores = scoring.buffers_for(model.network), np.empty(len(model.inventory.labels), np.float32)
     for step, action in enumerate(actions):
-        total -= agenda.step_scores(model.network, words, states, step)[action]
+        scoring.step_scores(model.network, words, states, step, buffers, scores)
+        total -= scores[action]
         transitions.follow(model.inventory.symbols, states, step, action, states[step + 1])
     inputs = torch.tensor(np.frombuffer(vectors, np.int8) / 24).view(1, len(example.words), -1)
     lessons = [
@@ -91,6 +93,29 @@ def test_best_first_always_expands_the_likeliest_state(task):
     assert env.metrics(1)["steps"] < env.metrics(1)["expansions"]
     assert (env.search(1).states[: len(search.states)] == search.states).all()
     assert len(search.states) > 2 * len(path_to(search.states, len(search.states) - 1))
+
+
+def test_a_successor_waits_only_if_it_beats_every_earlier_way_to_its_state(task):
+    env = rllib_parse.make_packed(ID, task=task, word_budget=100_000)
+    env.reset_to_sentence(0, JUMBLED)
+    search, network = env.search(0), task.grammar.network
+    while len(search.states) < 2000 and not search.has_ended:
+        search.expand(0)
+    scores, successor = np.empty(len(network.output_bias), np.float32), np.empty(transitions.WIDTH, int)
+    expected, best_by_state, dropped = [], {}, 0
+    for number, state in enumerate(search.states[: len(search.states) - search.has_ended]):
+        scoring.action_scores(network, search.words, search.states, number, search.agenda.buffers, scores)
+        quickest = scoring.quickest_action(search.words, state, scores)
+        for action in sorted({quickest, *np.flatnonzero(scores >= scoring.HOPELESS)}):
+            transitions.follow(network.symbols, search.states, number, action, successor)
+            key, score = successor[transitions.BELOW_KEY :].tobytes(), search.agenda.state_scores[number]
+            if key in best_by_state and best_by_state[key] >= score + scores[action]:
+                dropped += 1
+            else:
+                best_by_state[key] = score + scores[action]
+                expected.append([number, action])
+    entries = search.agenda.entries[: search.agenda.counts[agenda.ENTRIES], [agenda.FROM, agenda.STEP]]
+    assert dropped > 100 and entries.tolist() == expected
 
 
 @pytest.mark.parametrize("budget", [1, 5, 40])
