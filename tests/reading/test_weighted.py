@@ -3,6 +3,7 @@ import math
 import pickle
 import random
 import re
+import tracemalloc
 from collections import defaultdict
 from decimal import Decimal
 from itertools import product
@@ -11,9 +12,11 @@ import nltk
 import numpy as np
 import openpyxl
 import pytest
+from scipy import sparse
 
 import rllib_parse
 from rllib_parse import Grammar, InputError
+from rllib_parse.reading.weighted.paths import apply_sweep, path_sums, sweep_of
 from rllib_parse.reading.weighted.prefixes import PrefixParser
 from tests.paths import ROOT
 
@@ -58,6 +61,41 @@ def test_prefix_probability_and_entropy_are_those_of_brute_force(name):
             assert (log, entropy) == pytest.approx(expected, abs=1e-4, nan_ok=True)
             possible += p > 0
     assert 12 < possible <= 32
+
+
+@pytest.mark.parametrize("density", [0, 0.02, 0.05, 0.5])
+def test_path_sums_are_the_dense_inverses_and_exactly_zero_with_no_path(density):
+    rng, size = np.random.default_rng(0), 40
+    edges = rng.random((size, size)) * (rng.random((size, size)) < density) * (1 + 0.01j)
+    edges *= 0.9 / abs(edges).sum(1, keepdims=True).clip(min=0.1)
+    has_path = np.linalg.matrix_power((edges != 0) | np.eye(size, dtype=bool), size)
+    for weights, paths in ((edges, has_path), (edges.T, has_path.T)):
+        matrix, swept = sparse.csr_array(weights), np.eye(size, dtype=complex)
+        for column in swept:
+            apply_sweep(sweep_of(matrix), column)
+        for sums in (path_sums(matrix).solve(np.eye(size, dtype=complex)), swept.T):
+            np.testing.assert_allclose(sums, np.linalg.inv(np.eye(size) - weights), atol=1e-12)
+            assert ((sums != 0) == paths).all()
+
+
+@pytest.mark.parametrize("rules", GRAMMARS.values(), ids=list(GRAMMARS))
+def test_copies_of_categories_change_no_value_and_need_no_dense_matrix(rules):
+    """Each copy's rules lead to the next copy, and the last one's to the first."""
+    copies = 4000 // len(lines := [line.split(" -> ") for line in rules.splitlines()])
+    text = "\n".join(
+        f"{lhs}{copy} -> " + re.sub("[A-Z]", rf"\g<0>{(copy + 1) % copies}", alternatives)
+        for copy in range(copies)
+        for lhs, alternatives in lines
+    )
+    expected, large = PrefixParser(Grammar.from_text(rules)).measure("abb"), Grammar.from_text(text)
+    tracemalloc.start()
+    try:
+        measured = PrefixParser(large).measure("abb")
+        _, peak_bytes = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_allclose(measured, expected, atol=1e-9)
+    assert peak_bytes < 4 * len(large.categories) ** 2
 
 
 def test_a_long_sentence_does_not_underflow():

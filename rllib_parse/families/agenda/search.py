@@ -11,7 +11,6 @@ from rllib_parse.utils.compiled import NONE, grown, grown_table, new_table
 # and a reward at the end could not tell so many choices apart.
 PATIENCE = 8
 KEYS_A_STATE = 2  # In `twins`: its own, and that of the one way to attach, close or end from it.
-BY_STATE, BY_ENTRY = ("states", "state_scores", "twin_rows"), ("entries", "scores")  # An agenda's arrays.
 
 
 def path_to(states: np.ndarray, number: int) -> list[int]:
@@ -88,9 +87,14 @@ class Search:
         roomy, counts = self.agenda, self.agenda.counts
         states = counts[STATES] + expansions
         entries = counts[ENTRIES] + expansions * len(self.network.output_bias)
-        for rows, names in ((states, BY_STATE), (entries, BY_ENTRY)):
-            if rows > len(getattr(roomy, names[0])):
-                roomy = roomy._replace(**{name: grown(getattr(roomy, name), rows) for name in names})
+        if states > len(roomy.states):
+            roomy = roomy._replace(
+                states=grown(roomy.states, states),
+                state_scores=grown(roomy.state_scores, states),
+                twin_rows=grown(roomy.twin_rows, states),
+            )
+        if entries > len(roomy.entries):
+            roomy = roomy._replace(entries=grown(roomy.entries, entries), scores=grown(roomy.scores, entries))
         while 2 * KEYS_A_STATE * states > len(roomy.twins):
             roomy = roomy._replace(twins=grown_table(roomy.twins))
         self.agenda = roomy

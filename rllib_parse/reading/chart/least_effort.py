@@ -26,8 +26,11 @@ class LeastEffort:
     def __init__(self, env: PackedChartEnv) -> None:
         self.env = env
         self._by_corner: dict[int, list[int]] = defaultdict(list)
-        for rule, (_, rhs) in enumerate(env.grammar.rules):
+        self._first_children: dict[int, set[int]] = defaultdict(set)  # By category. They are categories too.
+        for rule, (lhs, rhs) in enumerate(env.grammar.rules):
             self._by_corner[rhs[0]].append(rule)
+            if rhs[0] < len(env.grammar.categories):
+                self._first_children[lhs].add(rhs[0])
         self._searches: dict[int, _Search] = {}  # By slot.
 
     def __call__(self, slots: np.ndarray) -> np.ndarray:
@@ -36,7 +39,7 @@ class LeastEffort:
     def _choose(self, slot: int) -> int:
         words, edges, candidates, end_seen = stepping.view(self.env.pool, slot)
         if slot not in self._searches:
-            self._searches[slot] = _Search(self.env.grammar, self._by_corner)
+            self._searches[slot] = _Search(self.env.grammar, self._by_corner, self._first_children)
         search = self._searches[slot]
         if search.words_read != len(words):
             origins = [0, *(word + 1 for word in self.env.words_given_up(slot))]
@@ -65,14 +68,17 @@ def _improve(plans: dict, key: object, *parts: Plan) -> bool:
 class _Search:
     """One sentence's cheapest plans. An edge in the chart is free, and changes none that ends before it."""
 
-    def __init__(self, grammar: Grammar, by_corner: dict[int, list[int]]) -> None:
-        self.grammar, self.by_corner = grammar, by_corner
+    def __init__(
+        self, grammar: Grammar, by_corner: dict[int, list[int]], first_children: dict[int, set[int]]
+    ) -> None:
+        self.grammar, self.by_corner, self.first_children = grammar, by_corner, first_children
         self.chart: set[tuple[int, ...]] = set()
         self.to_do: list[Item] = []
         # By end, the cheapest way to each of these:
         self.whole: list[dict[tuple[int, int], Plan]] = [{}]  # A (start, symbol).
         self.partial: list[dict[int, dict[Item, Plan]]] = [{}]  # An incomplete edge, by its next symbol.
         self.wanted: list[dict[int, Plan]] = [{grammar.start: ()}]  # A symbol that an anchored edge wants.
+        self.predicted = [self._left_corners_of(self.wanted[0])]  # A left corner of such a symbol.
 
     @property
     def words_read(self) -> int:
@@ -82,7 +88,7 @@ class _Search:
         """`origins` are where the start symbol is wanted."""
         self.chart.update(map(tuple, new_edges[:, ITEM].tolist()))
         stale = max(1, min(int(new_edges[:, END].min()), self.words_read))
-        del self.whole[stale:], self.partial[stale:], self.wanted[stale:]
+        del self.whole[stale:], self.partial[stale:], self.wanted[stale:], self.predicted[stale:]
         for end in range(stale, len(words) + 1):
             self._add_inside(end, words[end - 1])
             self._add_wanted(end, end in origins)
@@ -118,11 +124,21 @@ class _Search:
         self.partial.append(partial)
 
     def _add_wanted(self, end: int, is_origin: bool) -> None:
-        corners = self.grammar.corners
         wanted: dict[int, Plan] = {self.grammar.start: ()} if is_origin else {}
         for symbol, edges in self.partial[end].items():
-            for (rule, _, start, _), own in edges.items():
-                for goal, before in self.wanted[start].items():
-                    if goal < len(corners) and corners[goal, self.grammar.rules[rule].lhs]:
-                        _improve(wanted, symbol, before, own)
+            for (rule, _, start, _), plan in edges.items():
+                if (before := self.predicted[start].get(self.grammar.rules[rule].lhs)) is not None:
+                    _improve(wanted, symbol, before, plan)
         self.wanted.append(wanted)
+        self.predicted.append(self._left_corners_of(wanted))
+
+    def _left_corners_of(self, wanted: dict[int, Plan]) -> dict[int, Plan]:
+        """Gives each symbol the cheapest plan of any wanted one that is it, or can begin with it."""
+        plans: dict[int, Plan] = {}
+        for goal in sorted(wanted, key=lambda symbol: _rank(wanted[symbol])):
+            pending = [goal]
+            while pending:
+                if (symbol := pending.pop()) not in plans:
+                    plans[symbol] = wanted[goal]
+                    pending += self.first_children.get(symbol, ())
+        return plans

@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse.linalg import SuperLU
 
 from rllib_parse.families.chart.grammar.grammar import Grammar
+from rllib_parse.reading.weighted.paths import Sweep, apply_sweep
 from rllib_parse.reading.weighted.trie import Trie, inserted
 from rllib_parse.utils.compiled import NONE, compiled
 
@@ -18,22 +20,22 @@ class Rules(NamedTuple):
     lhs: np.ndarray  # By use.
     weights: np.ndarray  # By use.
     completes: np.ndarray  # By use: whether the rule ends there. A rule of one category is left to `unary`.
-    unary: np.ndarray  # [child, ancestor]: the total weight of the chains of unary rules between them.
+    unary: Sweep  # Passes inside probabilities up every chain of unary rules.
 
     @property
     def inner_nodes(self) -> int:
         return int(np.count_nonzero(np.diff(self.first_child)))
 
 
-def rules_of(grammar: Grammar, weights: np.ndarray, unary: np.ndarray) -> Rules:
-    """`weights` are by rule, and `unary` is [ancestor, child]."""
+def rules_of(grammar: Grammar, weights: np.ndarray, unary: Sweep) -> Rules:
+    """Lays a grammar out for the chart. `weights` are by rule."""
     trie: Trie = {}
     # A level at a time and in order, so that each node's children are numbered together.
     prefixes = {rhs[:length] for _, rhs in grammar.rules for length in range(1, len(rhs) + 1)}
     for prefix in sorted(prefixes, key=lambda symbols: (len(symbols), symbols)):
         inserted(trie, prefix)
     uses = sorted(
-        (node, lhs, rule, dot == len(rhs) and (dot > 1 or rhs[0] >= len(unary)))
+        (node, lhs, rule, dot == len(rhs) and (dot > 1 or rhs[0] >= len(grammar.categories)))
         for rule, (lhs, rhs) in enumerate(grammar.rules)
         for dot, node in enumerate(inserted(trie, rhs), 1)
     )
@@ -46,7 +48,7 @@ def rules_of(grammar: Grammar, weights: np.ndarray, unary: np.ndarray) -> Rules:
         lhs,
         weights[rules],
         completes > 0,
-        unary.T.copy(),
+        unary,
     )
 
 
@@ -59,15 +61,15 @@ class Items(NamedTuple):
 
 
 class Chart:
-    """One sentence's chart. `corners` is [category, left corner], as the total weight of the ways down."""
+    """One sentence's chart. `corners` sums the ways down from categories to their left corners."""
 
-    def __init__(self, grammar: Grammar, rules: Rules, corners: np.ndarray, length: int) -> None:
+    def __init__(self, grammar: Grammar, rules: Rules, corners: SuperLU, length: int) -> None:
         self.rules, self.corners, self.end = rules, corners, 0
         room = length * (length + 1) // 2 * rules.inner_nodes  # Memory that is never written costs nothing.
         self.items = Items(
             np.zeros((length, length + 1, 2), np.int64), np.empty(room, np.int32), np.empty(room, complex)
         )
-        self.predicted = np.zeros((length + 1, len(corners)), complex)  # By position.
+        self.predicted = np.zeros((length + 1, len(grammar.categories)), complex)  # By position.
         self.wanted = np.zeros(grammar.symbol_count, complex)  # The forward probability of each next symbol.
         self.wanted[grammar.start] = 1
         self._predict()
@@ -80,7 +82,7 @@ class Chart:
         self._predict()
 
     def _predict(self) -> None:
-        self.predicted[self.end] = self.wanted[: len(self.corners)] @ self.corners
+        self.predicted[self.end] = self.corners.solve(self.wanted[: self.predicted.shape[1]])
         _want(self.rules, NONE, 1 + 0j, self.predicted[self.end], self.wanted)
 
 
@@ -97,11 +99,11 @@ def _read(
     rules: Rules, items: Items, predicted: np.ndarray, wanted: np.ndarray, end: int, word: int, scale: float
 ) -> None:
     """Fills in every span that ends at `end`, the shortest first."""
-    size, count = len(rules.unary), items.spans[0, end - 1, 1]
+    size, count = predicted.shape[1], items.spans[0, end - 1, 1]
     # By start, the inside probabilities of the categories, of this word, and of any other word.
     whole, columns = np.zeros((end, size + 2), np.complex128), np.empty(len(rules.symbols), np.int32)
     whole[end - 1, size] = scale
-    insides, built = np.zeros(len(columns), np.complex128), np.zeros(size, np.complex128)
+    insides = np.zeros(len(columns), np.complex128)
     for node, symbol in enumerate(rules.symbols):
         columns[node] = symbol if symbol < size else size + (symbol != word)
         if symbol == word and node < rules.first_child[0]:
@@ -116,11 +118,8 @@ def _read(
         for node in range(len(insides)):
             for use in range(rules.first_use[node], rules.first_use[node + 1] if insides[node] else 0):
                 if rules.completes[use]:
-                    built[rules.lhs[use]] += rules.weights[use] * insides[node]
-        for category in range(size):
-            for ancestor in range(size if built[category] else 0):
-                whole[start, ancestor] += rules.unary[category, ancestor] * built[category]
-            built[category] = 0
+                    whole[start, rules.lhs[use]] += rules.weights[use] * insides[node]
+        apply_sweep(rules.unary, whole[start])
         items.spans[start, end, 0] = count
         for node in range(len(insides)):
             is_first_category = node < rules.first_child[0] and columns[node] < size

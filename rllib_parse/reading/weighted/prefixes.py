@@ -9,20 +9,17 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import breadth_first_order, connected_components
 
-from rllib_parse.families.chart.grammar.grammar import MAX_CATEGORIES, Grammar, closure
+from rllib_parse.families.chart.grammar.grammar import MAX_CATEGORIES, Grammar
 from rllib_parse.reading.weighted.chart import Chart, rules_of
+from rllib_parse.reading.weighted.paths import path_sums, sweep_of
 from rllib_parse.utils.errors import InputError
 
 STEP = 1e-30
 MOST_NODES = 1e9  # A category that expects more has, within rounding, no finite mean.
 MOST_CELLS = 150_000_000  # Of one sentence's chart. Each that is not zero takes 20 bytes.
-
-
-def _star(matrix: np.ndarray) -> np.ndarray:
-    """The sum of all its powers. It is exactly zero where there is no path."""
-    identity = np.eye(len(matrix))
-    return np.linalg.inv(identity - matrix) * closure((matrix != 0) + identity)
 
 
 class PrefixParser:
@@ -31,43 +28,53 @@ class PrefixParser:
         if self.size > MAX_CATEGORIES:
             raise InputError(f"a grammar of {self.size:,} categories is past the limit of {MAX_CATEGORIES:,}")
         weights, self.start_entropy = self._tilted_weights()
-        corners, unary = np.zeros((2, self.size, self.size), complex)
-        for (lhs, rhs), weight in zip(grammar.rules, weights, strict=True):
-            if rhs[0] < self.size:
-                corners[lhs, rhs[0]] += weight
-                unary[lhs, rhs[0]] += weight * (len(rhs) == 1)
-        self.corners, self.rules = _star(corners), rules_of(grammar, weights, _star(unary))
+        lhs, first, length = np.array([(lhs, rhs[0], len(rhs)) for lhs, rhs in grammar.rules]).T
+        has_corner = first < self.size
+        is_unary = has_corner & (length == 1)
+        self.corners = path_sums(self._edges(weights[has_corner], first[has_corner], lhs[has_corner]))
+        unary = sweep_of(self._edges(weights[is_unary], lhs[is_unary], first[is_unary]))
+        self.rules = rules_of(grammar, weights, unary)
         self.longest = math.isqrt(2 * MOST_CELLS // max(1, self.rules.inner_nodes))  # In tokens.
+
+    def _edges(self, weights: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> sparse.csr_array:
+        """Makes a [categories, categories] matrix, in which repeats are summed and no zero is stored."""
+        matrix = sparse.csr_array((weights, (rows, columns)), shape=(self.size, self.size))
+        matrix.eliminate_zeros()
+        return matrix
 
     def _tilted_weights(self) -> tuple[np.ndarray, float]:
         """The weights to the power t, scaled so that a category's sum to 1 again, and the start's entropy."""
         grammar, weights = self.grammar, np.array(self.grammar.weights)
-        owners, children = (
-            np.array([rule.lhs for rule in grammar.rules]),
-            grammar.rows[grammar.rows[:, 2] < self.size],
-        )
-        expected = np.zeros((self.size, self.size))
-        np.add.at(expected, (children[:, 1], children[:, 2]), weights[children[:, 0]])
-        is_used = closure((expected > 0) + np.eye(self.size))[grammar.start] > 0
-        expected, weights = expected * is_used[:, None], weights * is_used[owners]
-        self._check_that_it_ends(expected, is_used & (np.bincount(owners, weights, self.size) == 0))
+        owners = np.array([rule.lhs for rule in grammar.rules])
+        rules, parents, children = grammar.rows[grammar.rows[:, 2] < self.size].T
+        used = breadth_first_order(self._edges(weights[rules], parents, children), grammar.start)[0]
+        is_used = np.isin(np.arange(self.size), used)
+        weights = weights * is_used[owners]
+        if (has_no_rule := is_used & (np.bincount(owners, weights, self.size) == 0)).any():
+            name = grammar.categories[has_no_rule.argmax()]
+            raise InputError(f"the grammar does not end: {name} has no rule")
+        expected = self._edges(weights[rules], parents, children)
+        # The small discount keeps a grammar that is on the brink from being singular.
+        descendants = path_sums(expected * (1 - 1e-13))
+        self._check_that_it_ends(expected, descendants.solve(np.ones(self.size)))
         logs = np.log(np.where(weights > 0, weights, 1))
-        entropies = np.linalg.solve(
-            np.eye(self.size) - expected, np.bincount(owners, -weights * logs, self.size)
-        )
-        below = np.bincount(children[:, 0], entropies[children[:, 2]], len(weights))
+        rule_entropies = np.bincount(owners, -weights * logs, self.size)
+        entropies = descendants.solve(rule_entropies)
+        entropies += descendants.solve(
+            rule_entropies + expected @ entropies - entropies
+        )  # Undoes the discount.
+        below = np.bincount(rules, entropies[children], len(weights))
         return weights * (1 + 1j * STEP * (logs - below + entropies[owners])), entropies[grammar.start]
 
-    def _check_that_it_ends(self, expected: np.ndarray, has_no_rule: np.ndarray) -> None:
-        """`expected` is how many of each category a category's rule has, on average."""
-        names = self.grammar.categories
-        if has_no_rule.any():
-            raise InputError(f"the grammar does not end: {names[has_no_rule.argmax()]} has no rule")
-        # The small discount keeps a grammar that is on the brink from being singular.
-        nodes = np.linalg.solve(np.eye(self.size) - expected * (1 - 1e-13), np.ones(self.size))
+    def _check_that_it_ends(self, expected: sparse.csr_array, nodes: np.ndarray) -> None:
+        """Raises an `InputError` unless each category's mean number of `nodes` is finite.
+
+        `expected` is how many of each category a category's rule has, on average.
+        """
         if (is_endless := (nodes <= 0) | (nodes > MOST_NODES)).any():
-            recurs = (expected * closure((expected > 0) + np.eye(self.size)).T).any(1)
-            name = names[(is_endless * (1 + recurs)).argmax()]
+            _, components = connected_components(expected, connection="strong")
+            recurs = (np.bincount(components)[components] > 1) | (expected.diagonal() > 0)
+            name = self.grammar.categories[(is_endless * (1 + recurs)).argmax()]
             raise InputError(
                 f"the grammar does not end: the trees of {name} have no finite mean size. "
                 "Give its recursive rules less weight"

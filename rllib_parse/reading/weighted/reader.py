@@ -1,6 +1,7 @@
 """The reader of a probabilistic grammar."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,10 +31,14 @@ class WeightedReader(GrammarReader):
     ) -> None:
         self.parser, self.counts_steps = PrefixParser(grammar), counts_steps
         super().__init__(grammar, **options)
-        self.vocabulary, self.viterbi = vocabulary or grammar, ViterbiParser(grammar)
+        self.vocabulary = vocabulary or grammar
         self.columns = tuple(dict.fromkeys([*MEASURES * counts_steps, *WEIGHTED_MEASURES]))
         if not counts_steps:
             self.give_up_note = "the grammar gives no sentence that begins so"
+
+    @cached_property
+    def viterbi(self) -> ViterbiParser:
+        return ViterbiParser(self.parser.grammar)
 
     def check_limits(self, tokens: Sequence[str]) -> None:
         self.parser.check_length(len(tokens))
