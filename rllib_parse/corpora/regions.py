@@ -24,6 +24,9 @@ _SPACED_FRACTION = re.compile(rf"\d+(?: */ *\d+)+|\b(?:{_PHRASES.replace('/', ' 
 _LOOSE_SLASH = re.compile(r"(?<!\S)/|/(?!\S)")
 _LINE_BREAK = re.compile(r"\\r\\n|\\[nt]|<(?i:br) ?/?>")
 _HTML = re.compile(r"(?i)</?(?:b|i|u|p|em|strong|span|div|font)(?:\s[^<>]*)?>|&(?:[a-z]{2,6}|#\d+);")
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[\d;]*[A-Za-z])?")
+# Bold words. Single stars are text, since people write them for emphasis and for ungrammatical sentences.
+_MARKDOWN = re.compile(r"(?<!\S)(\*\*\*?|___?)[^\W_](?:[^*_]*[^\s*_])?\1(?=[.,;:!?]*(?!\S))")
 _OTHER_MARK = re.compile(r"(?:[^\W\d_]{2}|\b[aAI])[.,;:!?]?(?P<gap> ?)(?P<sign>[*^~#\\_])(?P=gap)[^\W\d_]")
 # What follows a word with no space however the mark is padded, and what does so if it is not padded.
 _CLINGS = re.compile(r"[,.)\]](?![\w.])|(?:['\u2019](?:s|re|ve|ll|d|m)|n['\u2019]t)\b")
@@ -46,7 +49,10 @@ def shown_texts(
     """
     if region_mark == NO_MARK:
         return [Shown(text, [text]) for text in texts], None
-    texts, known = [_without_breaks(text) for text in texts], closed_words(grammar)
+    known = closed_words(grammar)
+    for text in texts:
+        _refuse_formatting(text, "_" if region_mark == SPACE else region_mark, known)
+    texts = [_without_breaks(text) for text in texts]
     if region_mark and not re.fullmatch(rf"[^\w\s]|_|{SPACE}", region_mark):
         raise InputError(
             f"--region-mark is one sign, such as '|' or '*', space or none, and not {region_mark!r}"
@@ -76,13 +82,19 @@ def _masked(text: str, words: re.Pattern[str] = _PART_OF_A_WORD) -> str:
     return words.sub(lambda match: re.sub(r"[/\\_~#]", "x", match[0]), text)
 
 
+def _refuse_formatting(text: str, sign_in_use: str | None, known: Container[str]) -> None:
+    """Raises an `InputError` for markup that styles a text, since it would be read as part of the words."""
+    for pattern, kind in ((_HTML, "HTML"), (_TERMINAL_CODE, "a terminal's code"), (_MARKDOWN, "Markdown")):
+        for markup in (match[0] for match in pattern.finditer(text)):
+            if markup[0] != sign_in_use and markup not in known:
+                raise InputError(
+                    f"in {text[:60]!r}, {markup[:40]!r} seems to be {kind}. Take it out, or if participants "
+                    "saw it, give --region-mark none"
+                )
+
+
 def _without_breaks(text: str) -> str:
-    """PsychoPy and PCIbex show `\\n` and `<br>` as line breaks. Other HTML is refused."""
-    if tag := _HTML.search(text):
-        raise InputError(
-            f"in {text[:60]!r}, {tag[0][:40]!r} seems to be HTML. Take it out, or if participants saw it, "
-            "give --region-mark none"
-        )
+    """Puts a space for each `\\n` and `<br>`, which PsychoPy and PCIbex show as line breaks."""
     for line_break in reversed(list(_LINE_BREAK.finditer(_masked(text)))):
         text = f"{text[: line_break.start()]} {text[line_break.end() :]}"
     return text

@@ -108,6 +108,10 @@ def test_surprisal_is_that_of_the_text_as_it_was_shown(tiny_model, typed, mark, 
         ("The_horse fell.", "underscores.*--region-mark space"),
         ("The <b>horse</b> fell.", "'<b>' seems to be HTML"),
         ("The&nbsp;horse fell.", "seems to be HTML"),
+        ("**The horse fell.**", "seems to be Markdown"),
+        ("The **horse** fell.", r"'\*\*horse\*\*' seems to be Markdown"),
+        ("The horse __fell__.", "seems to be Markdown"),
+        ("The \x1b[32mhorse\x1b[0m fell.", "seems to be a terminal's code"),
     ],
 )
 def test_markup_is_named_and_can_be_read_as_text(text, cause):
@@ -115,6 +119,13 @@ def test_markup_is_named_and_can_be_read_as_text(text, cause):
         with pytest.raises(InputError, match=cause):
             command([text], grammar=HORSE)
     assert column(rllib_parse.read([text], grammar=HORSE, region_mark="none"), "word") == text.split()
+
+
+def test_stars_and_underscores_that_style_nothing_stay():
+    for text in ("*The horse fell the barn.", "The ___ fell, and ___ ran.", "It is 2 * 3 * 4.", "Oh, f**k."):
+        assert unmarked([text]) == [text]
+    assert unmarked(["The **horse** fell."], "*") == ["The horse fell."]
+    assert unmarked(["__T__ fell"], grammar=Grammar.from_text("S -> '__T__' 'fell'")) == ["__T__ fell"]
 
 
 def test_other_marks_give_the_table_that_bars_give():
