@@ -1,20 +1,28 @@
-"""The standard reader's time, against that of GPT-2's surprisal alone."""
+"""Times `read`: the standard reader against GPT-2's surprisal, and a large grammar against a small one."""
 
 import csv
 import os
+import re
+import resource
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from statistics import median
+from typing import Any
 
 import rllib_parse
-from benchmarks.common import Row, median_seconds
+from benchmarks.common import Row, median_seconds, medians
+from rllib_parse.corpora.downloads import fetch_corpus
+from rllib_parse.corpora.sheets import read_sheet
 from rllib_parse.families.agenda.language_model import model_folder
 from rllib_parse.families.agenda.options import GPT2
 
-PAIRS = Path(__file__).parents[1] / "examples/garden-paths.csv"
+EXAMPLES = Path(__file__).parents[1] / "examples"
+COMMAND = Path(sys.executable).with_name("rllib-parse")
 # As minicons does it: in one batch, with no correction.
 SURPRISAL_ALONE = """
 import sys, torch, transformers
@@ -30,12 +38,20 @@ print(-logits.log_softmax(2).gather(2, batch.input_ids[:, 1:, None]))
 
 
 def standard(_: str) -> Iterator[Row]:
-    with PAIRS.open() as file:
+    """All the rows of the group `reader`."""
+    yield from _sentences()
+    with tempfile.TemporaryDirectory() as folder:
+        yield from _running_text(Path(folder))
+        yield from _large_grammars(Path(folder))
+
+
+def _sentences() -> Iterator[Row]:
+    with (EXAMPLES / "garden-paths.csv").open() as file:
         sentences = [row[name] for row in csv.DictReader(file) for name in ("ambiguous", "unambiguous")][:100]
     run = partial(subprocess.run, check=True, capture_output=True)
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "sentences.txt")).write_text("\n".join(sentences))
-        command = [Path(sys.executable).with_name("rllib-parse"), "read", path]
+        command = [COMMAND, "read", path]
         alone, first, later = median_seconds(
             partial(run, [sys.executable, "-c", SURPRISAL_ALONE, path, model_folder(GPT2)]),
             lambda: run(command, env=os.environ | {"RLLIB_PARSE_CACHE": tempfile.mkdtemp(dir=folder)}),
@@ -49,3 +65,77 @@ def standard(_: str) -> Iterator[Row]:
         *(partial(rllib_parse.read, [" ".join(part)]) for part in (sentences[::10], sentences)), repeats=3
     )
     yield Row("A text of 100 sentences", long, "one of 10", short, "s", "about 10x")
+
+
+def _running_text(folder: Path) -> Iterator[Row]:
+    """Reads Natural Stories with its trees, with each story as one item."""
+    stories: dict[int, list[str]] = {}
+    for row in read_sheet(fetch_corpus("natural-stories") / "all_stories.tok", ["word", "item"]).rows:
+        stories.setdefault(int(row["item"]), []).append(row["word"])
+    path, with_trees = folder / "stories.txt", {"nodes": True, "trees": folder / "trees.csv"}
+    path.write_text("The dog barked.")
+    _in_python(path, with_trees)  # Loads GPT-2, and fills the cache of compiled code.
+    # The ten stories take minutes, so they are timed once.
+    for chosen, repeats in (([stories[1]], 3), (list(stories.values()), 1)):
+        path.write_text("\n".join(map(" ".join, chosen)), encoding="utf-8")
+        words = sum(map(len, chosen))
+        for interface, read in INTERFACES.items():
+            times = [
+                [
+                    _cpu_seconds(partial(read, path, options))
+                    for options in (with_trees, {"only": "surprisal"})
+                ]
+                for _ in range(repeats)
+            ]
+            ours, alone = map(median, zip(*times, strict=True))
+            what, note = (
+                f"`--nodes --trees` {interface}: {words:,} words",
+                f"{words / ours:.0f} words a CPU s",
+            )
+            yield Row(what, ours, "`--only surprisal`", alone, "CPU s", "at most 1.5x", note)
+
+
+def _large_grammars(folder: Path) -> Iterator[Row]:
+    """Reads three words under copies of examples/horse.pcfg, each of whose rules lead to the next copy."""
+    small, path = EXAMPLES / "horse.pcfg", folder / "words.txt"
+    path.write_text("The horse fell.")
+    rules = [line.split(" -> ") for line in small.read_text().splitlines() if " -> " in line]
+    for copies in (40, 400):
+        (large := folder / "copies.pcfg").write_text(
+            "\n".join(
+                f"{lhs}{copy} -> " + re.sub("[A-Z]+", rf"\g<0>{(copy + 1) % copies}", alternatives)
+                for copy in range(copies)
+                for lhs, alternatives in rules
+            )
+        )
+        for interface, read in INTERFACES.items():
+            ours, baseline = medians(
+                *(partial(_cpu_seconds, partial(read, path, {"grammar": pcfg})) for pcfg in (large, small))
+            )
+            what = f"A PCFG of {copies * len(rules):,} categories {interface}: 3 words"
+            reach = "at most 2 s" if read is _as_command else "at most linear"
+            yield Row(what, ours, f"one of {len(rules)}", baseline, "CPU s", reach)
+
+
+def _as_command(path: Path, options: dict[str, Any]) -> None:
+    flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
+    subprocess.run([COMMAND, "read", path, *flags], check=True, capture_output=True)
+
+
+def _in_python(path: Path, options: dict[str, Any]) -> None:
+    rllib_parse.read(path, **options)
+
+
+INTERFACES = {"as a command": _as_command, "in Python": _in_python}
+
+
+def _cpu_seconds(work: Callable[[], object]) -> float:
+    """Measures the processor time of this process's threads, and of the commands that it waits for."""
+
+    def spent() -> float:
+        commands = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return time.process_time() + commands.ru_utime + commands.ru_stime
+
+    started = spent()
+    work()
+    return spent() - started
