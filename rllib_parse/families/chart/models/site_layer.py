@@ -41,23 +41,20 @@ def score_sites_in_torch(words: Tensor, features: Tensor, outputs: Tensor, *indi
 class _Sites(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, *arguments: Any) -> Tensor:
-        context.arrays = tables, indices = tuple(map(array_of, arguments[:3])), arguments[3:]
-        width, scores = tables[0].shape[1], np.full(len(indices[2]), FADED, np.float32)
-        _forward(tables, *indices, empty_table(1, width), scores, lanes_for(width))
+        tables, (word_index, feature_index, pairs) = tuple(map(array_of, arguments[:3])), arguments[3:]
+        context.arrays = tables, word_index, feature_index, pairs
+        width, scores = tables[0].shape[1], np.full(len(pairs), FADED, np.float32)
+        _forward(tables, word_index, feature_index, pairs, empty_table(1, width), scores, lanes_for(width))
         return torch.from_numpy(scores)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        tables, indices = context.arrays
-        width, for_tables = tables[0].shape[1], tuple(map(zeros_like_table, tables))
+        tables, word_index, feature_index, pairs = context.arrays
+        gradient, width = array_of(gradients[0]), tables[0].shape[1]
+        scratch, learnt = empty_table(1, width), np.empty(len(pairs), np.int64)
+        for_tables = tuple(map(zeros_like_table, tables))
         _backward(
-            tables,
-            *indices,
-            array_of(gradients[0]),
-            empty_table(1, width),
-            np.empty(len(indices[2]), np.int64),
-            for_tables,
-            lanes_for(width),
+            tables, word_index, feature_index, pairs, gradient, scratch, learnt, for_tables, lanes_for(width)
         )
         return *map(torch.from_numpy, for_tables), None, None, None
 
