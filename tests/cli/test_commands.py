@@ -118,7 +118,9 @@ def test_parse_with_the_oracle_goes_on_past_a_sentence_with_no_parse(cli, gramma
 
 
 def test_words_stay_text(cli, grammar):
-    out = cli("parse", "--grammar", grammar, "I saw [red] (x)", "\x1b[2J").out
+    command = "parse", "--grammar", grammar, "I saw [red] (x)", "\x1b[2J"
+    refusal, out = cli(*command).err, cli(*command, "--region-mark", "none").out
+    assert "a terminal's code" in refusal and "\x1b" not in refusal
     assert r"(NP [red] \(x\))" in out and "\x1b" not in out
 
 
