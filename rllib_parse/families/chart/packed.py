@@ -50,6 +50,7 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
     """
 
     task_class = Task
+    _candidate_room = 0  # The rows that `replay` reserves, so that it need not grow and copy its table.
 
     def __init__(
         self, task: Task | None = None, sentences: Sequence[Sentence] | None = None, **keywords: Any
@@ -130,7 +131,9 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
         words, steps, hidden = sizes.sum(0).tolist()
         states = steps - hidden + len(played)
         # A word that is given up on is followed by a scan that is no choice.
-        packer = packing.new_packer(len(played), states, steps + words, 32 * states)
+        packer = packing.new_packer(
+            len(played), states, steps + words, max(32 * states, self._candidate_room)
+        )
         for part in (
             (slice(one, one + 1) for one in range(len(played))) if self.is_generated else [slice(None)]
         ):
@@ -139,6 +142,7 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
             choices = np.concatenate([one.choices for one in own], dtype=np.int32)
             packing.replay(packer, self.pool, sentences[0].grammar.tables, symbols, choices, sizes[part])
         packed = packing.as_packed(packing.arrays_of(packer))
+        self._candidate_room = 2 * len(packed.candidates)
         return (
             GrammarTable([own.grammar for own, _ in played]).added_to(packed) if self.is_generated else packed
         )

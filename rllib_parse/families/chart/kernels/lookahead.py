@@ -24,9 +24,11 @@ def word_roles(grammar: Grammar) -> np.ndarray:
     """[symbols, categories]: a union of the roles above."""
     size = len(grammar.categories)
     mirror = replace(grammar, rules=tuple(Rule(lhs, rhs[::-1]) for lhs, rhs in grammar.rules))
-    roles, holds = np.zeros((size, grammar.symbol_count), np.uint8), np.eye(size, grammar.symbol_count)
+    roles = np.zeros((size, grammar.symbol_count), np.uint8)
+    holds = np.eye(size, grammar.symbol_count, dtype=np.float32)
     for lhs, rhs in grammar.rules:
-        holds[lhs, list(rhs)] = 1
+        for symbol in rhs:
+            holds[lhs, symbol] = 1
         if len(rhs) == 1 and rhs[0] >= size:
             roles[lhs, rhs[0]] = IS_TAG
     holds = closure(holds)
@@ -37,9 +39,11 @@ def word_roles(grammar: Grammar) -> np.ndarray:
         begins, follows = corner_tables(way)
         later = np.zeros_like(holds)
         for lhs, rhs in way.rules:
-            later[lhs, list(rhs[1:])] = 1
+            for symbol in rhs[1:]:
+                later[lhs, symbol] = 1
         within = begins[:, :size] @ (later + later[:, :size] @ holds) > 0
-        roles |= (at_edge * begins + inside * within + beside * follows).astype(np.uint8)
+        for role, has_role in ((at_edge, begins), (inside, within), (beside, follows)):
+            roles |= np.uint8(role) * has_role
     return np.ascontiguousarray(roles.T)
 
 

@@ -2,18 +2,20 @@
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rllib_parse.core.packed import Packed
 from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.kernels.cues import CUES, candidate_cues, corner_tables
-from rllib_parse.families.chart.kernels.edges import END, START
+from rllib_parse.families.chart.kernels.input_indices import edge_indices, next_word_indices
 from rllib_parse.families.chart.kernels.views import host_views
-from rllib_parse.families.chart.models.inputs import POSITIONS, Inputs, position
+from rllib_parse.families.chart.models.inputs import POSITIONS, Inputs
 from rllib_parse.models.features import weights
 from rllib_parse.models.interface import Term
 from rllib_parse.models.sparse import sum_rows
-from rllib_parse.models.transfer import Arrays, Preparing, host_of
+from rllib_parse.models.transfer import Arrays, Preparing
+
+FIRST_CUE_ROWS = np.cumsum([0, *CUES.values()])[:-1]
 
 
 def lexicon_vectors(grammar: Grammar) -> Tensor:
@@ -34,39 +36,22 @@ def dotted_symbols(grammar: Grammar, ahead: int = 3) -> list[list[int]]:
     ]
 
 
-class CueLayer(Preparing):
-    """A small network over each distinct combination of cues."""
+class CueLayer(nn.Module):
+    """A small network over the cues of a candidate."""
 
     WIDTH = 64
-    first_value: Tensor
 
-    def __init__(self, grammar: Grammar, size: int) -> None:
+    def __init__(self, size: int) -> None:
         super().__init__()
-        self.grammar, self.corners = grammar, corner_tables(grammar)
-        self.register_buffer(
-            "first_value", torch.tensor([0, *CUES.values()]).cumsum(0)[:-1], persistent=False
-        )
-        self.value_count = sum(CUES.values())
-        self.hidden, self.output = (
-            weights(self.value_count, self.WIDTH, scale=0.3),
-            weights(self.WIDTH, size, scale=0.1),
-        )
+        self.hidden = weights(sum(CUES.values()), self.WIDTH, scale=0.3)
+        self.output = weights(self.WIDTH, size, scale=0.1)
 
-    def prepare(self, observations: Packed[np.ndarray]) -> Arrays:
-        cues, index = candidate_cues(self.grammar.tables, self.corners, *host_views(observations))
-        return {"cues": cues, "index": index}
-
-    def forward(self, batch: Packed[Tensor]) -> Term:
-        cues, index = self.prepared(batch).values()
-        one_hot = self.hidden.new_zeros(len(cues), self.value_count).scatter_(1, cues + self.first_value, 1.0)
-        return Term((one_hot @ self.hidden).relu() @ self.output, index)
-
-    def cues(self, batch: Packed[Tensor]) -> tuple[np.ndarray, np.ndarray]:
-        cues, index = self.prepare(host_of(batch)).values()
-        return cues, index
+    def forward(self, cues: Tensor) -> Tensor:
+        """`cues` [any, cues] has the row of `hidden` for each cue's value."""
+        return sum_rows(self.hidden, cues).relu() @ self.output
 
 
-class CueInputs(Inputs):
+class CueInputs(Inputs, Preparing):
     """Symbols by their place around the dot, and candidates with their cues and the next word."""
 
     AHEAD = 3
@@ -75,30 +60,35 @@ class CueInputs(Inputs):
         super().__init__(grammar, dotted_symbols(grammar, self.AHEAD), lexicon_vectors(grammar))
         self.edge_symbols, self.edge_span = self.symbol_weights(edge_size), weights(2, POSITIONS, edge_size)
         self.symbols = self.symbol_weights(candidate_size)
-        self.cues = CueLayer(grammar, candidate_size)
+        self.cues, self.grammar, self.corners = CueLayer(candidate_size), grammar, corner_tables(grammar)
         self.next_word = weights(self.category_count, candidate_size)
         self.no_next_word = weights(2, candidate_size)  # By `end_seen`.
         self.symbol_axes = dict.fromkeys(("edge_symbols", "symbols"), (1, grammar.categories))
         self.symbol_axes["next_word"] = 0, grammar.categories
 
+    def prepare(self, observations: Packed[np.ndarray]) -> Arrays:
+        """Returns the rows that the edges and the candidates look up."""
+        words, edges, views, candidates = host_views(observations)
+        cues, cue_index = candidate_cues(self.grammar.tables, self.corners, words, edges, views, candidates)
+        return {
+            "edges": edge_indices(edges, self.first_item, POSITIONS, 0)[:, :3],
+            "forms": edge_indices(candidates, self.first_item, POSITIONS, 0)[:, 0],
+            "cues": cues + FIRST_CUE_ROWS,
+            "cue_index": cue_index,
+            "words": words.astype(np.int64) - self.category_count,
+            "next_words": next_word_indices(views, candidates),
+        }
+
     def edge_vectors(self, batch: Packed[Tensor], rows: Tensor | None = None) -> Tensor:
-        edges = batch.sequences["edges"].values
-        edges = edges if rows is None else edges.index_select(0, rows)
-        forms, spans = self.form_term(self.forms(edges), self.edge_symbols), self.edge_span.flatten(0, 1)
-        index = forms.index + len(spans), position(edges[:, START]), POSITIONS + position(edges[:, END])
-        return sum_rows(torch.cat([spans, forms.rows]), torch.stack(index, 1))
+        indices = self.prepared(batch)["edges"]
+        indices = indices if rows is None else indices.index_select(0, rows)
+        return self.sum_vectors(indices, self.edge_symbols, self.edge_span.flatten(0, 1))
 
     def candidate_terms(self, batch: Packed[Tensor]) -> list[Term]:
-        rows, state, words = batch.candidates.values, batch.candidates.group, batch.sequences["words"]
-        end = rows[:, END]
-        lag = batch.states["words"].index_select(0, state) - end
-        first_word = words.offsets[batch.states.group].index_select(0, state)
-        next_word = torch.where(
-            lag > 0, 2 + first_word + end, batch.states["end_seen"].index_select(0, state)
-        )
-        word_rows = self.word_vectors.index_select(0, words["symbol"] - self.category_count) @ self.next_word
+        inputs = self.prepared(batch)
+        word_rows = self.word_vectors.index_select(0, inputs["words"]) @ self.next_word
         return [
-            self.form_term(self.forms(rows), self.symbols),
-            self.cues(batch),
-            Term(torch.cat([self.no_next_word, word_rows]), next_word),
+            self.form_term(inputs["forms"], self.symbols),
+            Term(self.cues(inputs["cues"]), inputs["cue_index"]),
+            Term(torch.cat([self.no_next_word, word_rows]), inputs["next_words"]),
         ]

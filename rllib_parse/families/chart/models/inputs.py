@@ -11,11 +11,10 @@ from torch import Tensor, nn
 from rllib_parse.core.packed import Packed
 from rllib_parse.families.chart.grammar.grammar import Grammar
 from rllib_parse.families.chart.kernels.boundary_inputs import form_entries
-from rllib_parse.families.chart.kernels.edges import DOT, RULE, SYMBOL
 from rllib_parse.models.features import WEIGHT_SCALE, distinct, weights, with_zero_row
 from rllib_parse.models.fused import is_compiled
 from rllib_parse.models.interface import Term
-from rllib_parse.models.sparse import sparse_product
+from rllib_parse.models.sparse import sparse_product, sum_rows
 
 POSITIONS = 32  # Later ones share the last row, so that no weight depends on a sentence's length.
 
@@ -29,20 +28,14 @@ class Inputs(nn.Module):
 
     word_vectors: Tensor
     form_symbols: Tensor
-    first_item: Tensor
 
     def __init__(self, grammar: Grammar, items: list[list[int]], word_vectors: Tensor) -> None:
         super().__init__()
-        self.category_count, self.item_count, self.place_count = (
-            len(grammar.categories),
-            len(items),
-            len(items[0]),
-        )
+        self.category_count, self.place_count = len(grammar.categories), len(items[0])
         # After the items come a scan's form, which is empty, and then one form for each symbol.
         leaves = [[symbol] + [-1] * (self.place_count - 1) for symbol in range(-1, grammar.symbol_count)]
         self.register_buffer("form_symbols", torch.tensor(items + leaves), persistent=False)
-        self.host_first_item = np.cumsum([0] + [len(rule.rhs) for rule in grammar.rules])
-        self.register_buffer("first_item", torch.from_numpy(self.host_first_item), persistent=False)
+        self.first_item = np.cumsum([0] + [len(rule.rhs) for rule in grammar.rules])
         self.register_buffer("word_vectors", word_vectors)  # The last row is for unknown words.
 
     @property
@@ -53,10 +46,11 @@ class Inputs(nn.Module):
     def symbol_weights(self, width: int, scale: float = WEIGHT_SCALE) -> nn.Parameter:
         return weights(self.place_count, self.category_count, width, scale=scale)
 
-    def forms(self, rows: Tensor) -> Tensor:
-        rule = rows[:, RULE]
-        item = self.first_item.index_select(0, rule.clamp(min=0)) + rows[:, DOT] - 1
-        return torch.where(rule >= 0, item, self.item_count + 1 + rows[:, SYMBOL])
+    def sum_vectors(self, indices: Tensor, symbols: Tensor, numbers: Tensor) -> Tensor:
+        """Returns a vector for each row of `indices`, which has a form and then rows of `numbers`."""
+        forms = self.form_term(indices[:, 0], symbols)
+        index = torch.cat([forms.index[:, None] + len(numbers), indices[:, 1:]], 1)
+        return sum_rows(torch.cat([numbers, forms.rows]), index)
 
     def form_term(self, forms: Tensor, weight: Tensor) -> Term:
         """Each distinct form's symbols through `weight` [places, categories, width]."""
@@ -81,7 +75,3 @@ class Inputs(nn.Module):
 
     def candidate_terms(self, batch: Packed[Tensor]) -> list[Term]:
         raise NotImplementedError
-
-
-def position(numbers: Tensor) -> Tensor:
-    return numbers.clamp(max=POSITIONS - 1)

@@ -139,7 +139,7 @@ class MessageEncoder(BoundaryEncoder):
         return inputs
 
     def _items(self, rows: np.ndarray) -> np.ndarray:
-        items = self.forms.host_first_item[rows[:, RULE]] + rows[:, DOT] - 1
+        items = self.forms.first_item[rows[:, RULE]] + rows[:, DOT] - 1
         return np.where(rows[:, RULE] == NONE, NONE, items)
 
     def _questions(

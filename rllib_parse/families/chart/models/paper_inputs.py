@@ -8,11 +8,10 @@ from torch import Tensor, nn
 
 from rllib_parse.core.packed import Packed
 from rllib_parse.families.chart.grammar.grammar import Grammar
-from rllib_parse.families.chart.kernels.paper_indices import action_parts, distinct_parts, edge_indices
+from rllib_parse.families.chart.kernels.input_indices import action_parts, distinct_parts, edge_indices
 from rllib_parse.families.chart.models.inputs import POSITIONS, Inputs
 from rllib_parse.models.features import weights
 from rllib_parse.models.interface import Term
-from rllib_parse.models.sparse import sum_rows
 from rllib_parse.models.transfer import Arrays, Preparing
 
 ROLES = "first", "second"  # The two parts of an action.
@@ -53,7 +52,7 @@ class PaperInputs(Inputs, Preparing):
         edges, candidates, first_item = (
             observations.sequences["edges"],
             observations.candidates,
-            self.host_first_item,
+            self.first_item,
         )
         indices = edge_indices(edges.values, first_item, POSITIONS, self.longest_rule)
         first_edges = edges.offsets[observations.states.group][candidates.group]
@@ -73,7 +72,4 @@ class PaperInputs(Inputs, Preparing):
         return [Term(self._vectors(inputs[role], role), inputs[f"{role}_index"]) for role in ROLES]
 
     def _vectors(self, indices: Tensor, role: str) -> Tensor:
-        """Returns the vector of each row of `indices`, which has a form and three numbers."""
-        forms, numbers = self.form_term(indices[:, 0], self.symbols[role]), self.numbers[role]
-        index = torch.cat([forms.index[:, None] + len(numbers), indices[:, 1:]], 1)
-        return sum_rows(torch.cat([numbers, forms.rows]), index)
+        return self.sum_vectors(indices, self.symbols[role], self.numbers[role])

@@ -148,7 +148,7 @@ class ReaderModel(Model):
         unary = [
             (lhs, *rhs) for lhs, rhs in grammar.rules if len(rhs) == 1 and rhs[0] < len(grammar.categories)
         ]
-        self.unary = np.array(unary, np.int64).reshape(-1, 2)
+        self.unary = np.array(sorted(unary), np.int64).reshape(-1, 2)
         symbols = ("(none)", *grammar.categories, "(word)")
         numbers, outcomes = _numbered(
             [

@@ -1,7 +1,7 @@
 import numpy as np
 
 from rllib_parse.families.chart.kernels import anchoring, cues
-from rllib_parse.families.chart.models.cue_inputs import CueLayer
+from rllib_parse.families.chart.kernels.views import host_views
 from tests.families.chart.grammars import started, take
 
 GRAMMAR = """
@@ -18,10 +18,8 @@ P -> 'in'
 
 
 def cues_by_action(env):
-    import torch
-
-    batch = env.packed.observe(np.arange(1)).map(lambda array: torch.from_numpy(array).long())
-    rows, index = CueLayer(env.task.grammar, 4).cues(batch)
+    grammar, views = env.task.grammar, host_views(env.packed.observe(np.arange(1)))
+    rows, index = cues.candidate_cues(grammar.tables, cues.corner_tables(grammar), *views)
     names = [str(action.edge or "scan") for action in env.licensed_actions().values()]
     return {
         name: dict(zip(cues.CUES, rows[row].tolist(), strict=True))

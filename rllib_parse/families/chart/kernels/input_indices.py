@@ -1,4 +1,4 @@
-"""The rows that the paper's inputs look up for each edge and each action.
+"""The rows that an encoder's inputs look up for each edge and each action.
 
 An edge has four: its form, and its start, end and dot in one table of numbers.
 """
@@ -17,12 +17,22 @@ from rllib_parse.families.chart.kernels.edges import (
     START,
     SYMBOL,
 )
+from rllib_parse.families.chart.kernels.views import (
+    CANDIDATES_FROM,
+    CANDIDATES_TO,
+    END_SEEN,
+    WORDS_FROM,
+    WORDS_TO,
+)
 from rllib_parse.utils.compiled import NONE, checked
 
 
 @checked
 def edge_indices(edges: np.ndarray, first_item: np.ndarray, positions: int, longest_rule: int) -> np.ndarray:
-    """Returns [edges, 4]. `first_item` has each rule's first form, and then the empty form."""
+    """Returns [edges, 4]. `first_item` has each rule's first form, and then the empty form.
+
+    A candidate may stand for the edge that it adds.
+    """
     indices = np.empty((len(edges), 4), np.int64)
     for edge in range(len(edges)):
         rule, dot = edges[edge, RULE], edges[edge, DOT]
@@ -72,3 +82,14 @@ def distinct_parts(
             count += 1
         index[row] = places[part]
     return indices[:count], index
+
+
+@checked
+def next_word_indices(views: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """Returns, by candidate, 2 + the row of the word after its edge, or `end_seen` if that is unread."""
+    index = np.empty(len(candidates), np.int64)
+    for view in views:
+        for row in range(view[CANDIDATES_FROM], view[CANDIDATES_TO]):
+            word = view[WORDS_FROM] + candidates[row, END]
+            index[row] = 2 + word if word < view[WORDS_TO] else view[END_SEEN]
+    return index
