@@ -20,11 +20,6 @@ from benchmarks.common import Row, median_seconds, seconds
 from benchmarks.training import in_rllib, our_config
 from rllib_parse.models import recurrence
 from rllib_parse.models.products import multiply
-from rllib_parse.training.config.files import read_config
-from rllib_parse.training.config.options import overridden
-from rllib_parse.training.runs.build import algorithm_config
-from rllib_parse.training.runs.data import read_run_data
-from rllib_parse.training.runs.options import train_options
 
 SMALL_STEPS = 512
 PAPER = {"track": "paper", "height": 5, "inputs": "paper", "hidden_size": 128}
@@ -37,9 +32,12 @@ class Job(NamedTuple):
 
 
 DEMO = Job("demo", 30_000, {})
+WIDE = Job("best", 60_000, {"track": "grammars", "tier": "wide"})
+INTERFACES = {"the command": True, "Python": False}
 JOBS = {
+    "`demo`": DEMO,
     "`best` on `easy`": Job("best", 60_000, {"track": "grammars"}),
-    "`best` on `wide`": Job("best", 60_000, {"track": "grammars", "tier": "wide"}),
+    "`best` on `wide`": WIDE,
     "`best-rewards` at height 5": Job("best-rewards", 30_000, {"track": "paper", "height": 5}),
     "`best` at height 7": Job("best", 30_000, {"track": "paper", "height": 7}),
     "Paper, PPO with `gru`": Job(None, 30_000, PAPER | {"algo": "ppo", "encoder": "gru"}),
@@ -76,44 +74,31 @@ def _timed(job: Job, as_command: bool, cache: str | None = None) -> Timing:
     return Timing(whole, training["seconds"])
 
 
-def _steps_a_second(job: Job) -> float:
-    """Leaves out start-up and evaluation."""
-    flags = job.options | {"steps": job.steps, "validations": 0}
-    options = train_options(overridden(read_config(job.preset, flags) if job.preset else {}, flags))
-    algorithm = algorithm_config(options, *read_run_data(options)).build_algo()
-    while algorithm.progress < 1:
-        algorithm.train()
-    algorithm.stop()
-    return algorithm.counters.steps / algorithm.counters.seconds
+def whole_jobs(_: str) -> Iterator[Row]:
+    """Times each job, short and long and through each interface, against the training in it."""
+    for name, job in JOBS.items():
+        _timed(job._replace(steps=2048), as_command=False)  # Fills the caches of code, tasks and baselines.
+        for steps in (SMALL_STEPS, job.steps):
+            for interface, as_command in INTERFACES.items():
+                whole, training = _timed(job._replace(steps=steps), as_command)
+                what, note = (
+                    f"{name}, {steps:,} steps, through {interface}",
+                    f"{steps / training:,.0f} steps/s",
+                )
+                yield Row(what, whole, "its training", training, "s", "", note)
 
 
-def training_rates(_: str) -> Iterator[Row]:
-    """Each job against the first. A short run of each loads its compiled code."""
-    baseline = None
-    with rllib_parse.local_ray():
-        for name, job in JOBS.items():
-            _steps_a_second(job._replace(steps=2048))
-            rate = _steps_a_second(job)
-            baseline = baseline or rate
-            yield Row(f"{name}, {job.steps:,} steps", rate, next(iter(JOBS)), baseline, "steps/s", "")
-
-
-def whole_commands(_: str) -> Iterator[Row]:
-    """`demo`, through the command line and through Python, against the training in it."""
-    _timed(DEMO._replace(steps=SMALL_STEPS), as_command=False)
-    for steps in (SMALL_STEPS, DEMO.steps):
-        for interface, as_command in (("the command", True), ("Python", False)):
-            whole, training = _timed(DEMO._replace(steps=steps), as_command)
-            yield Row(
-                f"`demo`, {steps:,} steps, through {interface}", whole, "its training", training, "s", ""
-            )
-
-
-def first_command(_: str) -> Iterator[Row]:
-    job = DEMO._replace(steps=SMALL_STEPS)
+def first_commands(_: str) -> Iterator[Row]:
+    """Times commands that find no compiled code in the cache, or no baselines' results."""
+    demo = DEMO._replace(steps=SMALL_STEPS)
     with tempfile.TemporaryDirectory() as cache:
-        first, second = (_timed(job, True, cache).whole for _ in range(2))
-    yield Row("The first `train demo --steps 512`, which compiles", first, "the second", second, "s", "")
+        first, second = (_timed(demo, True, cache).whole for _ in range(2))
+        yield Row("The first `train demo --steps 512`, which compiles", first, "the second", second, "s", "")
+        _timed(WIDE._replace(steps=2048, options={"track": "grammars"}), True, cache)
+        whole, training = _timed(WIDE, True, cache)
+    yield Row(
+        "The first `best` on `wide`, which plays the baselines", whole, "its training", training, "s", "1.5x"
+    )
 
 
 def share_of_the_core(corpus: str) -> Iterator[Row]:

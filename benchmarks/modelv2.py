@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -12,8 +13,9 @@ from benchmarks.common import Row
 from rllib_parse.training.runs.build import algorithm_config
 from rllib_parse.training.runs.options import train_options
 
-STEPS, SEEDS = 10_240, (0, 1, 2)
+SEEDS = (0, 1, 2)
 EXAMPLE = "chart_model:ChartModel"
+MODELS = {"rllib_parse:GRUModelV2": {"steps": 40_960, "hidden_size": 128}, EXAMPLE: {"steps": 10_240}}
 
 
 class Run(NamedTuple):
@@ -21,8 +23,8 @@ class Run(NamedTuple):
     regret: float  # On the validation split, at the end.
 
 
-def _run(corpus: str, steps: int = STEPS, **settings: Any) -> Run:
-    options = train_options(steps=steps, validations=0, **settings)
+def _run(corpus: str, **settings: Any) -> Run:
+    options = train_options(validations=0, **settings)
     algorithm = algorithm_config(options, rllib_parse.load_task(corpus, height=5)).build_algo()
     started = time.perf_counter()
     while algorithm.progress < 1:
@@ -48,18 +50,22 @@ def against_the_older_stack(corpus: str) -> Iterator[Row]:
     """Each stack has its default settings, and the two take turns, seed by seed."""
     sys.path.append(str(Path(__file__).parents[1] / "examples"))
     with rllib_parse.local_ray():
-        for encoder in ("rllib_parse:GRUModelV2", EXAMPLE):
-            _run(corpus, 512, algo="a2c", encoder=encoder)  # Loads the compiled code.
+        for encoder, settings in MODELS.items():
+            run = partial(_run, corpus, encoder=encoder, **settings)
+            run(algo="a2c", steps=512)  # Loads the compiled code.
             for algo in ("dqn", "a2c", "ppo"):
                 ours, older = [], []
                 # Compressed replay saves the older stack memory, and costs it time.
                 stack = {"api_stack": "modelv2", "algo_options": {"compress_observations": False}}
                 for seed in SEEDS:
-                    ours.append(_run(corpus, algo=algo, encoder=encoder, seed=seed))
-                    older.append(_run(corpus, algo=algo, encoder=encoder, seed=seed, **stack))
+                    ours.append(run(algo=algo, seed=seed))
+                    older.append(run(algo=algo, seed=seed, **stack))
                 yield _row(f"{algo.upper()}, {encoder.partition(':')[2]}", ours, "older stack", older, "8x")
         trimmed, padded = (
-            [_run(corpus, 2048, algo="a2c", encoder=EXAMPLE, padding=padding, seed=seed) for seed in SEEDS]
+            [
+                _run(corpus, steps=2048, algo="a2c", encoder=EXAMPLE, padding=padding, seed=seed)
+                for seed in SEEDS
+            ]
             for padding in ("batch", "capacity")
         )
         yield _row("A2C, ChartModel, padded to the batch", trimmed, "padded to capacity", padded, "")
