@@ -57,8 +57,11 @@ def sweep(
     )
     columns = ["trial", *measures, "steps", "status"]
     print_table("Trials", columns, [[row.get(column) for column in columns] for row in results["trials"]])
+    if importance := results["importance"]:
+        print_table("What mattered", ["setting", "importance"], list(map(list, importance.items())))
     if final := list(results["final"].items()):
         seeds = {f"seed {seed}": one for seed, one in final}
         title = f"The winner on the {final[0][1]['split']} split"
         print_policies(title, seeds | final[0][1]["baselines"], results["best"].get("env"))
+    print_text(f"The report is {out / 'report.md'}")
     print_text(f"Train it again with: rllib-parse train {out / 'best.yaml'}")

@@ -26,7 +26,8 @@ def sweep(
 ) -> dict[str, Any]:
     """Returns the ranked `trials`, the `best` settings, and the `final` runs' test results.
 
-    The mean of those stands under the name of the family's objective, such as `regret`.
+    The mean of those stands under the name of the family's objective, such as `regret`. The tables of the
+    report are `importance`, `effects` and `best_by_compute`.
 
     `storage` is a shared folder or a bucket's address for the trials; the results are copied there too.
     `device`, `encoding`, `track` and `wait_minutes` override the file's, for the trials and the winner.

@@ -11,7 +11,7 @@ from pyarrow import ArrowException, fs
 
 from rllib_parse import migrations
 from rllib_parse.core.run_files import BEST, ORIGIN, PLAN, RESULTS
-from rllib_parse.experiments.sweep_ranking import ranked, write_ranking
+from rllib_parse.experiments.sweep_report import ranked, small_validation_warning, write_report
 from rllib_parse.training.config.options import RunOptions
 from rllib_parse.training.engine.array_config import ArrayConfig
 from rllib_parse.training.engine.cluster import local_ray, quiet_logs
@@ -68,6 +68,8 @@ def conduct(
                     "trials on several nodes need a folder that all share, or a bucket: give --storage"
                 )
             await_room(plan, record)
+            if warning := small_validation_warning(_validation_examples(materials)):
+                warn(warning)
             text = read_text(config, encoding)
             write_text(
                 folder / PLAN, yaml_text(parse_yaml(text, str(config)) | {"track": track}) if track else text
@@ -127,12 +129,16 @@ def _record_in(place: Storage, plan: SweepPlan, folder: Path, resume: bool) -> S
     return record
 
 
+def _validation_examples(materials: dict[str, RunData]) -> int:
+    return min(data.task.split_sizes()["validation"] for data in materials.values())
+
+
 def _test_winner(
     plan: SweepPlan, materials: dict[str, RunData], record: SearchRecord, folder: Path, trust_pickle: bool
 ) -> dict[str, Any]:
     outcomes = ranked(record.trials, plan.metrics)
     (folder / RESULTS).unlink(missing_ok=True)
-    rows = write_ranking(folder, plan, outcomes)
+    findings = write_report(folder, plan, record.trials, _validation_examples(materials))
     if not outcomes or outcomes[0].has_failed or not outcomes[0].history:
         raise InputError(f"no trial gave a result; see {folder / 'trials.md'}")
     options = train_options(plan.settings(outcomes[0].settings))
@@ -162,7 +168,7 @@ def _test_winner(
             final[seed] = json.loads(data)
     objective = plan.metrics.objective
     mean = fmean(one[objective] for one in final.values()) if final else None
-    results = {"best": best, objective: mean, "final": final, "trials": rows}
+    results = {"best": best, objective: mean, "final": final, **findings}
     write_text(folder / RESULTS, json_text(results))
     return results
 

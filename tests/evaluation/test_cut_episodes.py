@@ -30,7 +30,7 @@ def test_a_cut_episode_never_scores_better_than_the_whole_one(rules, pick):
 def test_validation_plays_a_few_cut_episodes_to_their_ends(trained_run):
     policy = rllib_parse.load_policy(trained_run.path)
     steps = [episode["steps"] for episode in play(policy.make_env(split="validation"), policy.player)]
-    assert validation_results(policy, max(steps) - 1, 0) == validation_results(policy, None, 0)
+    assert validation_results(policy, max(steps) - 1, 1) == validation_results(policy, None, 1)
 
 
 def test_where_most_episodes_are_cut_training_gives_a_bound_and_validation_an_estimate(ray_session):
@@ -42,7 +42,7 @@ def test_where_most_episodes_are_cut_training_gives_a_bound_and_validation_an_es
     random = rllib_parse.stats(height=6)["baselines"]["random"]["regret"]
     assert result["train_unfinished"] > 50 and result["train_regret"] >= random
 
-    whole, estimate = (validation_results(policy, limit, 0) for limit in (None, 16))
+    whole, estimate = (validation_results(policy, limit, 1) for limit in (None, 16))
     assert estimate["validation_unfinished"] > 100
     assert estimate["validation_regret"] == pytest.approx(whole["validation_regret"], rel=0.25)
 

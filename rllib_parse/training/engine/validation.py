@@ -17,6 +17,8 @@ from rllib_parse.training.engine.module import Weights
 
 # Of the cut episodes, this many are played to their ends, or this share of the split if that is more.
 SAMPLE_SIZE, SAMPLE_SHARE = 16, 0.1
+# An untrained agent's episodes are the longest of all, and its score needs the least precision.
+UNTRAINED_SAMPLE_SIZE, UNTRAINED_STEP_LIMIT = 8, 128
 
 
 def validation_results(policy: Policy, step_limit: int | None, steps: int) -> dict[str, Any]:
@@ -31,11 +33,14 @@ def validation_results(policy: Policy, step_limit: int | None, steps: int) -> di
         policy.task.family.metrics,
         step_limit if policy.task.family.bounds_cut_episodes else None,
     )
+    sample_size = max(SAMPLE_SIZE, int(SAMPLE_SHARE * policy.task.split_sizes()["validation"]))
+    if limit and not steps:
+        limit, sample_size = min(limit, UNTRAINED_STEP_LIMIT), UNTRAINED_SAMPLE_SIZE
     env = policy.make_env(split="validation", step_limit=limit)
     episodes = dict(zip(env.examples, play_policy(policy, env), strict=True))
     cut = [example for example, one in episodes.items() if one["unfinished"] and one["steps"] == limit]
     cut.sort(key=lambda example: episodes[example]["return"])  # At its worst, which follows the chart's size.
-    count = min(len(cut), max(SAMPLE_SIZE, int(SAMPLE_SHARE * len(episodes))))
+    count = min(len(cut), sample_size)
     strata = [stratum.tolist() for stratum in np.array_split(cut, count)] if cut else []
     sample = [stratum[len(stratum) // 2] for stratum in strata]
     finished = play_policy(policy, env.variant(step_limit=None), sample)

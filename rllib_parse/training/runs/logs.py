@@ -35,7 +35,7 @@ class CsvLog:
         # Rows past the checkpoint belong to training that was lost.
         with naming(path):
             self.pending: list[dict[str, Any]] = [
-                row for row in read_rows(path) if int(row["steps"]) <= resumed_at
+                row for row in read_rows(path) if resumed_at and int(row["steps"]) <= resumed_at
             ]
         self._keeps_file = False
 
@@ -73,7 +73,9 @@ class _Board:
         with writing(folder):
             folder.mkdir(exist_ok=True)
             self._writer = EventsWriter(str(folder / "events"))
-        self._write(resumed_at + 1, session_log=SessionLog(status=SessionLog.START))  # It hides lost steps.
+        self._write(
+            resumed_at + 1 if resumed_at else 0, session_log=SessionLog(status=SessionLog.START)
+        )  # It hides lost steps.
 
     def add(self, values: dict[str, float], step: int) -> None:
         from tensorboardX.summary import scalar

@@ -115,6 +115,10 @@ def _learn(
     with noting_stops() as stop:
         # A first signal lets the round end and be saved.
         algorithm.should_stop = stop.is_set
+        if options.validations and algorithm.progress == 0:
+            logs.add(result := algorithm.validate_untrained(), [])
+            if watcher:
+                watcher(result)
         while algorithm.progress < 1 and not stop.is_set():
             result = algorithm.train()
             logs.add(result, algorithm.ended_episodes)

@@ -49,6 +49,7 @@ class SweepOptions(Options):
 class Space(NamedTuple):
     kind: str
     values: list[Any]  # A list's members, or a range's two ends, both included.
+    when: Mapping[str, list[Any]] = {}  # It is drawn only if each of these settings has one of its values.
 
 
 @dataclass
@@ -81,31 +82,58 @@ class SweepPlan:
         scores = [name for family in self.families for name in family.metrics.score_names]
         return [f"validation_{name}" for name in dict.fromkeys([self.metrics.objective, *scores])]
 
-    def probes(self) -> Iterator[dict[str, Any]]:
-        """Settings that between them hold every listed value and both ends of every range."""
-        first = {name: space.values[0] for name, space in self.spaces.items()}
-        yield self.settings(first)
+    @property
+    def first_values(self) -> dict[str, Any]:
+        return {name: space.values[0] for name, space in self.spaces.items()}
+
+    def active(self, drawn: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns those of the drawn values whose spaces' conditions hold."""
+        kept: dict[str, Any] = {}
         for name, space in self.spaces.items():
-            yield from (self.settings(first | {name: value}) for value in space.values[1:])
+            if all(parent in kept and kept[parent] in values for parent, values in space.when.items()):
+                kept[name] = drawn[name]
+        return kept
+
+    def draws_with(self, name: str) -> Iterator[dict[str, Any]]:
+        """Yields a draw for each way to meet that space's conditions. The rest have their first values."""
+        parents = set(self.spaces[name].when)
+        for other in reversed(self.spaces):
+            parents |= self.spaces[other].when.keys() if other in parents else set()
+        names = [other for other in self.spaces if other in parents]
+        for values in itertools.product(*(self.spaces[parent].values for parent in names)):
+            if name in self.active(drawn := self.first_values | dict(zip(names, values, strict=True))):
+                yield drawn
+
+    def probes(self) -> Iterator[dict[str, Any]]:
+        """Yields settings that between them hold every listed value and both ends of every range."""
+        draws = [self.first_values]
+        for name, space in self.spaces.items():
+            draws += [drawn | {name: value} for drawn in self.draws_with(name) for value in space.values]
+        return map(self.settings, {repr(drawn): drawn for drawn in map(self.active, draws)}.values())
 
     def holds(self, drawn: Mapping[str, Any]) -> bool:
-        """Whether these are one value from each space."""
-        return drawn.keys() == self.spaces.keys() and all(
-            drawn[name] in space.values if space.kind in LISTS else isinstance(drawn[name], int | float)
-            for name, space in self.spaces.items()
+        """Whether these are one value from each space whose conditions they meet."""
+        return drawn.keys() == self.active(self.first_values | dict(drawn)).keys() and all(
+            value in space.values
+            if (space := self.spaces[name]).kind in LISTS
+            else isinstance(value, int | float)
+            for name, value in drawn.items()
         )
 
     def readings(self) -> Iterator[dict[str, Any]]:
         """Settings that between them need every task and every set of word vectors."""
         names = [name for name in self.spaces if any(name in read_options(one) for one in self.families)]
         for values in itertools.product(*(self.spaces[name].values for name in names)):
-            yield next(self.probes()) | dict(zip(names, values, strict=True))
+            yield self.settings(self.active(self.first_values | dict(zip(names, values, strict=True))))
 
     def mutable(self) -> dict[str, Space]:
         """What population-based training may change in a model that is already learning."""
         learning = learning_group(train_options(next(self.probes()))).model_fields
+        parents = {parent for space in self.spaces.values() for parent in space.when}
         return {
-            name: space for name, space in self.spaces.items() if name in learning and space.kind != "grid"
+            name: space
+            for name, space in self.spaces.items()
+            if name in learning and space.kind != "grid" and not space.when and name not in parents
         }
 
 
@@ -146,6 +174,11 @@ def _take_inner_spaces(path: str, settings: Any) -> dict[str, Space]:
 
 
 def _space(name: str, value: dict[str, Any]) -> Space:
+    value = dict(value)
+    if not isinstance(when := value.pop("when", {}), dict):
+        raise InputError(
+            f"the condition for {name!r} needs settings and their values, such as when: {{algo: dqn}}"
+        )
     if len(value) != 1:
         raise InputError(f"the space for {name!r} needs exactly one of {', '.join(LISTS + RANGES)}")
     [(kind, values)] = value.items()
@@ -163,7 +196,29 @@ def _space(name: str, value: dict[str, Any]) -> Space:
             )
         if kind == "log_uniform" and values[0] <= 0:
             raise InputError(f"the log-uniform range for {name!r} must be above zero")
-    return Space(kind, values)
+    allowed = {parent: listed if isinstance(listed, list) else [listed] for parent, listed in when.items()}
+    return Space(kind, values, allowed)
+
+
+def _check_conditions(plan: SweepPlan) -> None:
+    earlier: dict[str, Space] = {}
+    for name, space in plan.spaces.items():
+        for parent, values in space.when.items():
+            if parent not in earlier or earlier[parent].kind not in LISTS:
+                raise InputError(
+                    f"the condition for {name!r} needs {parent!r} to be a grid or a choice above it"
+                )
+            if unlisted := [value for value in values if value not in earlier[parent].values]:
+                raise InputError(
+                    f"the condition for {name!r} has {unlisted[0]!r}, which is no value of {parent}"
+                )
+        if space.when and any(name in read_options(family) for family in plan.families):
+            raise InputError(
+                f"the space for {name!r} takes no condition, since each value is read beforehand"
+            )
+        if next(plan.draws_with(name), None) is None:
+            raise InputError(f"the condition for {name!r} can never hold")
+        earlier[name] = space
 
 
 def _check_range(name: str, kind: str, family: Family, field: FieldInfo | None) -> None:
@@ -176,9 +231,11 @@ def _check_range(name: str, kind: str, family: Family, field: FieldInfo | None) 
 
 
 def _check(plan: SweepPlan) -> None:
+    _check_conditions(plan)
     ranges = {name: space for name, space in plan.spaces.items() if space.kind in RANGES}
     for family, (name, space) in itertools.product(plan.families, ranges.items()):
-        rest = {key: value for key, value in next(plan.probes()).items() if key not in ranges}
+        settings = plan.settings(plan.active(next(plan.draws_with(name))))
+        rest = {key: value for key, value in settings.items() if key not in ranges}
         _check_range(name, space.kind, family, type(train_options(rest, env=family)).model_fields.get(name))
     if len({(one.metrics.objective, one.metrics.higher_is_better) for one in plan.families}) > 1:
         raise InputError("the values for 'env' rank their agents by different measures: sweep each apart")

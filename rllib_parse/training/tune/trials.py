@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ from rllib_parse.training.runs.resources import gpu_fault, use_gpus
 from rllib_parse.training.tune.search_space import SweepPlan
 from rllib_parse.utils.errors import InputError
 
+TRAINING_MEASURES = "train_return", "train_regret", "loss"  # Each stage reports their means.
 LOST_NODE_RETRIES = 3  # On a cluster, how often a trial is restored by default.
 MOST_WAITING_TRIALS = 16  # A cluster grows only for the trials that wait.
 
@@ -63,19 +64,21 @@ class Trial(tune.Trainable):
     def step(self) -> dict[str, Any]:
         stages, first = self.plan.options.stages, self.algorithms[0]
         stage = min(stages, int(first.progress * stages) + 1)
+        untrained = {} if first.counters.steps else {"untrained": self._validate(to_the_end=False)}
         limit = 60 * (self.plan.options.trial_minutes or float("inf")) / len(self.algorithms)
+        iterations = []
         for algorithm in self.algorithms:
             while algorithm.progress < stage / stages and algorithm.counters.seconds < limit:
-                algorithm.train()
+                result = algorithm.train()
+                iterations.append(result | result.get("learning", {}))
         is_late = any(algorithm.counters.seconds >= limit for algorithm in self.algorithms)
         done = is_late or all(algorithm.progress == 1 for algorithm in self.algorithms)
-        found = [algorithm.validate(to_the_end=done) for algorithm in self.algorithms]
-        measured = [name for name in self.plan.measures if found[0].get(name) is not None]
-        if (objective := self.plan.measures[0]) not in measured:
-            raise InputError(f"{objective} cannot be measured, so trials cannot be ranked")
         return {
-            **{name: fmean(one[name] for one in found) for name in measured},
+            **self._validate(to_the_end=done),
+            **{name: _mean_of(name, iterations) for name in TRAINING_MEASURES},
+            **untrained,
             "stage": stage,
+            "progress": min(algorithm.progress for algorithm in self.algorithms),
             "steps": first.counters.steps,
             "seconds": sum(algorithm.counters.seconds for algorithm in self.algorithms),
             "remote_runners": first.env_runner_group.num_healthy_remote_workers(),
@@ -83,6 +86,14 @@ class Trial(tune.Trainable):
             "complete": done,
             "done": done,
         }
+
+    def _validate(self, to_the_end: bool) -> dict[str, float]:
+        """Returns the plan's measures, as means over the seeds."""
+        by_seed = [algorithm.validate(to_the_end) for algorithm in self.algorithms]
+        means = {name: mean for name in self.plan.measures if (mean := _mean_of(name, by_seed)) is not None}
+        if (objective := self.plan.measures[0]) not in means:
+            raise InputError(f"{objective} cannot be measured, so trials cannot be ranked")
+        return means
 
     def _folders(self, checkpoint_dir: str) -> list[Path]:
         """The first seed's is the checkpoint itself, so that `evaluate` takes it as it is."""
@@ -107,6 +118,11 @@ class Trial(tune.Trainable):
     def cleanup(self) -> None:
         for algorithm in self.algorithms:
             algorithm.stop()
+
+
+def _mean_of(name: str, results: Sequence[Mapping[str, Any]]) -> float | None:
+    values = [result[name] for result in results if result.get(name) is not None]
+    return fmean(values) if values else None
 
 
 def _learner_gpus(options: TrainOptions) -> float:

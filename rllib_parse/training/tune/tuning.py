@@ -23,6 +23,7 @@ from rllib_parse.training.tune.stopping import fit
 from rllib_parse.training.tune.trials import (
     LOST_NODE_RETRIES,
     MOST_WAITING_TRIALS,
+    TRAINING_MEASURES,
     NodeWatch,
     Progress,
     Start,
@@ -66,7 +67,8 @@ class _Trials(SearchAlgorithm):
 
 class _Recorder(tune.Callback):
     def __init__(self, record: SearchRecord, storage: Storage, measures: list[str]) -> None:
-        self.record, self.storage, self.kept = record, storage, ["stage", "steps", "seconds", *measures]
+        self.record, self.storage = record, storage
+        self.kept = ["stage", "progress", "steps", "seconds", *measures, *TRAINING_MEASURES]
         self.began = time.monotonic() - record.seconds
 
     def _of(self, trial: Any) -> TrialRecord:
@@ -81,6 +83,8 @@ class _Recorder(tune.Callback):
         own.settings = {
             name: one.item() if hasattr(one, "item") else one for name, one in trial.config.items()
         }
+        if "untrained" in result:
+            own.history = [{"stage": 0, "progress": 0.0, "steps": 0, "seconds": 0.0, **result["untrained"]}]
         row = {name: result[name] for name in self.kept if name in result}
         own.history = [*(one for one in own.history if one["steps"] < row["steps"]), row]
 

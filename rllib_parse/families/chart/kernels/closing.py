@@ -1,5 +1,6 @@
 """The way out of a sentence whose end has been seen: closing what is open, with nothing taken back."""
 
+import numba
 import numpy as np
 
 from rllib_parse.families.chart.grammar.tables import item_of
@@ -64,13 +65,13 @@ def _steps_to_finish(
             if 0 <= next_symbol[item] < categories and next_symbol[item + 1] == NONE:
                 next_edge[edge], first_edge[chart[edge, END]] = first_edge[chart[edge, END]], edge
     steps, queue = np.full((size + 1, categories), FAR, np.int32), np.empty(categories, np.int64)
-    _lower(steps[0], unary, first_unary, queue, np.int64(tables.start), np.int64(0))
+    _lower(steps[0], unary, first_unary, queue, tables.start, numba.int64(0))
     for position in range(1, size):
         edge = first_edge[position]
         while edge != NONE:
             last = next_symbol[item_of(first_item, chart[edge, RULE], chart[edge, DOT])]
             above = steps[chart[edge, START], chart[edge, SYMBOL]]
-            _lower(steps[position], unary, first_unary, queue, np.int64(last), above + 1)
+            _lower(steps[position], unary, first_unary, queue, numba.int64(last), above + 1)
             edge = next_edge[edge]
     return steps
 
