@@ -46,8 +46,19 @@ def _row(what: str, ours: list[Run], baseline_name: str, baseline: list[Run], re
     return Row(what, our_rate, baseline_name, their_rate, "steps/s", reach, note)
 
 
+def _alike(algo: str, steps: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Returns settings for our engine and for the older stack, with which they make the same updates."""
+    ours: dict[str, Any] = {"final_lr_fraction": 1}
+    older: dict[str, Any] = {"compress_observations": False}  # That would save it memory, and cost it time.
+    if algo == "dqn":
+        ours |= {"batch_size": 64, "learning_starts": 500, "exploration_fraction": 5000 / steps}
+    if algo == "ppo":
+        older |= {"minibatch_size": 256}
+    return ours, {"api_stack": "modelv2", "algo_options": older}
+
+
 def against_the_older_stack(corpus: str) -> Iterator[Row]:
-    """Each stack has its default settings, and the two take turns, seed by seed."""
+    """The two stacks take turns, seed by seed."""
     sys.path.append(str(Path(__file__).parents[1] / "examples"))
     with rllib_parse.local_ray():
         for encoder, settings in MODELS.items():
@@ -55,11 +66,10 @@ def against_the_older_stack(corpus: str) -> Iterator[Row]:
             run(algo="a2c", steps=512)  # Loads the compiled code.
             for algo in ("dqn", "a2c", "ppo"):
                 ours, older = [], []
-                # Compressed replay saves the older stack memory, and costs it time.
-                stack = {"api_stack": "modelv2", "algo_options": {"compress_observations": False}}
+                our_settings, older_settings = _alike(algo, settings["steps"])
                 for seed in SEEDS:
-                    ours.append(run(algo=algo, seed=seed))
-                    older.append(run(algo=algo, seed=seed, **stack))
+                    ours.append(run(algo=algo, seed=seed, **our_settings))
+                    older.append(run(algo=algo, seed=seed, **older_settings))
                 yield _row(f"{algo.upper()}, {encoder.partition(':')[2]}", ours, "older stack", older, "8x")
         trimmed, padded = (
             [

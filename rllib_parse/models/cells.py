@@ -38,14 +38,18 @@ def schedule(first: np.ndarray, length: np.ndarray, stride: int) -> dict[str, An
     }
 
 
+def unread_rows(sequences: Rows[np.ndarray], done: np.ndarray) -> np.ndarray:
+    """Returns the rows of each sequence that follow its first `done`."""
+    counts = sequences.sizes - done
+    return np.repeat(sequences.offsets[1:] - counts.cumsum(), counts) + np.arange(counts.sum())
+
+
 def unread_schedule(sequences: Rows[np.ndarray], name: str, memory: Memory) -> dict[str, Any]:
     """A schedule over the `unread` rows: those that are new since the last step."""
     done = memory.advance(name, sequences.sizes)
     counts = sequences.sizes - done
-    first = counts.cumsum() - counts
-    unread = np.repeat(sequences.offsets[:-1] + done - first, counts) + np.arange(counts.sum())
-    return schedule(first, counts, 1) | {
-        "unread": unread,
+    return schedule(counts.cumsum() - counts, counts, 1) | {
+        "unread": unread_rows(sequences, done),
         "slots": memory.slots.numpy(),
         "has_begun": done > 0,
     }

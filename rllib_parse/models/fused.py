@@ -95,6 +95,11 @@ def vectorised(function: Any) -> Any:
     return compiled(function, fastmath={"reassoc", "contract"})
 
 
+def row_kernel(function: Any) -> Any:
+    """Compiles a function of single rows, which makes no array and so need count no references."""
+    return compiled(function, fastmath={"reassoc", "contract"}, _nrt=False)
+
+
 @compiled
 def _fit(tables: Arrays, indices: Arrays, width: int) -> bool:
     for term in range(len(tables)):

@@ -33,6 +33,15 @@ class Memory:
             self._rows[name] = torch.cat([old, like.new_zeros(self.size, count + 16, len(like))], 1)
         return self._rows[name]
 
+    def slot_rows(self, name: str, slot: int, count: int, width: int) -> np.ndarray:
+        """As `rows`, for one slot and on the host, so that a long episode takes no room for the others."""
+        key = f"{name} of slot {slot}"
+        if key not in self._rows:
+            self._rows[key] = torch.zeros(0, width)
+        if self._rows[key].shape[0] < count:
+            self._rows[key] = torch.cat([self._rows[key], torch.zeros(count + 16, width)])
+        return self._rows[key].numpy()
+
     def table(self, name: str, like: Tensor) -> Tensor:
         """[all slots, len(like)], on the same terms as `rows`."""
         if name not in self._rows:

@@ -11,10 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rllib_parse.models.fused import array_of, vectorised
+from rllib_parse.models.fused import array_of, row_kernel, vectorised
 from rllib_parse.models.lanes import empty_table
 from rllib_parse.models.products import multiply
-from rllib_parse.utils.compiled import compiled
 
 ELMAN, GRU, LSTM = 1, 3, 4  # A cell is known by its number of gates.
 ONE, HALF = np.float32(1), np.float32(0.5)
@@ -55,11 +54,6 @@ class _Recurrence(torch.autograd.Function):
         return *map(torch.from_numpy, _backward(*context.arrays, for_carries, floor)), None, None
 
 
-def _row_kernel(function: Any) -> Any:
-    """Compiles a function of single rows, which makes no array and so need count no references."""
-    return compiled(function, fastmath={"reassoc", "contract"}, _nrt=False)
-
-
 @numba.njit(inline="always")
 def _tanh(value: Any) -> Any:
     """Lambert's fraction at a quarter of the value, doubled twice: exact to float32, and it vectorises."""
@@ -77,7 +71,7 @@ def _sigmoid(value: Any) -> Any:
     return HALF + HALF * _tanh(HALF * value)
 
 
-@_row_kernel
+@row_kernel
 def _activate(gates: np.ndarray, recurrent: np.ndarray, active: np.ndarray) -> None:
     """Fills `active` [gates, size] with one row's gates, in torch's order."""
     kind, size = active.shape
@@ -123,7 +117,7 @@ def _forward(
     return carries, recurrent
 
 
-@_row_kernel
+@row_kernel
 def _update_carry(active: np.ndarray, old: np.ndarray, new: np.ndarray) -> None:
     kind, size = active.shape
     if kind == ELMAN:
@@ -196,7 +190,7 @@ def _backward(
     return for_gates, for_weight, for_bias, for_carries[:first]
 
 
-@_row_kernel
+@row_kernel
 def _is_within(values: np.ndarray, limit: np.float32) -> bool:
     """Returns False for NaN, so that divergence shows."""
     inside = 0
@@ -205,19 +199,19 @@ def _is_within(values: np.ndarray, limit: np.float32) -> bool:
     return inside == len(values)
 
 
-@_row_kernel
+@row_kernel
 def _add(source: np.ndarray, target: np.ndarray) -> None:
     for unit in range(len(source)):
         target[unit] += source[unit]
 
 
-@_row_kernel
+@row_kernel
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     for unit in range(len(source)):
         target[unit] = source[unit]
 
 
-@_row_kernel
+@row_kernel
 def _gate_slopes(
     active: np.ndarray,
     recurrent: np.ndarray,

@@ -7,9 +7,12 @@ import torch
 from torch import Tensor
 
 from rllib_parse.families.chart.models.encoder import ChartEncoder
+from rllib_parse.models.cells import unread_rows
+from rllib_parse.models.fused import array_of, is_compiled
 from rllib_parse.models.interface import Batch
 from rllib_parse.models.memory import Memory
-from rllib_parse.models.transfer import Arrays, derived, upload
+from rllib_parse.models.running_attention import extend_attention, table_width
+from rllib_parse.models.transfer import Arrays, derived, host_of, upload
 
 BLOCK_PAIRS = 2**16  # Padded pairs of edges at a time. Charts of like size go together, so few are padding.
 LARGEST_EXPONENT = 300  # The squares of sums of such powers stay finite in float64.
@@ -19,6 +22,7 @@ class AttentionEncoder(ChartEncoder):
     """One head of scaled dot-product attention among the chart's edges, with its outputs averaged.
 
     A chart only grows, so all the states of an episode share one matrix of logits. Each reads a corner of it.
+    When acting on a CPU, each new edge updates the outputs of those before it.
     """
 
     edge_size_factor = 3
@@ -26,12 +30,28 @@ class AttentionEncoder(ChartEncoder):
     def encode_states(self, batch: Batch, memory: Memory | None) -> Tensor:
         if type(self).summarise is not AttentionEncoder.summarise:  # A subclass has its own.
             return super().encode_states(batch, memory)
+        if memory and is_compiled(self.inputs.word_vectors):
+            return self._resume(batch, memory)
         plan = derived(
             batch,
             "attention",
             lambda host: _plan(host.sequences["edges"].offsets[host.states.group], host.states["edges"]),
         )
         return self._pool(self.inputs.edge_vectors(batch), plan)
+
+    def _resume(self, batch: Batch, memory: Memory) -> Tensor:
+        """Returns the states of running episodes, from their new edges and the tables in `memory`."""
+        edges, width = host_of(batch).sequences["edges"], table_width(self.state_size)
+        done = memory.advance("edges_read", edges.sizes)
+        new = array_of(self.inputs.edge_vectors(batch, torch.from_numpy(unread_rows(edges, done))))
+        states, first = np.zeros((len(done), self.state_size), np.float32), 0
+        for state, slot, read, count in zip(
+            states, memory.slots.tolist(), done.tolist(), edges.sizes.tolist(), strict=True
+        ):
+            table, stop = memory.slot_rows("attention", slot, count, width), first + count - read
+            extend_attention(table, read, new[first:stop], state)
+            first = stop
+        return torch.from_numpy(states)
 
     def summarise(self, edges: Tensor, first: Tensor, count: Tensor) -> Tensor:
         return self._pool(edges, upload(_plan(first.cpu().numpy(), count.cpu().numpy()), edges.device))

@@ -18,6 +18,7 @@ from rllib_parse.models.features import summed
 from rllib_parse.models.fused import score_terms
 from rllib_parse.models.interface import Term
 from rllib_parse.models.policy import Actor
+from rllib_parse.models.running_attention import extend_attention, table_width
 from rllib_parse.models.transfer import upload
 from tests.options import chart_options
 
@@ -189,6 +190,16 @@ def test_attention_over_an_episodes_states_has_the_gradient_of_each_state_alone(
     assert_close(ours, theirs)
     gradients = (torch.autograd.grad(states.sin().sum(), edges) for states in (ours, theirs))
     assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("scale", [1, 20])
+def test_running_attention_equals_torchs_however_the_rows_arrive(scale):
+    rows = torch.randn(40, 36, generator=torch.Generator().manual_seed(0)) * scale
+    table = np.full((40, table_width(12)), np.nan, np.float32)
+    for done, count in ((0, 1), (1, 1), (1, 30), (30, 31), (31, 40), (0, 5)):
+        extend_attention(table, done, rows[done:count].numpy(), mean := np.zeros(12, np.float32))
+        theirs = torch.nn.functional.scaled_dot_product_attention(*rows[None, :count].chunk(3, 2))
+        assert_close(torch.from_numpy(mean), theirs[0].mean(0), atol=1e-4 * scale, rtol=1e-4)
 
 
 def test_the_fused_layer_equals_plain_torch():
