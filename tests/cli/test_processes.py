@@ -80,9 +80,9 @@ def test_a_killed_run_resumes_with_its_counters_and_schedule(start, tmp_path, ov
     rows = read_rows(run / "metrics.csv")
     assert all(old.items() <= new.items() for old, new in zip(before, rows, strict=False))
     assert ("lag" in rows[-1]) == bool(overlap)
-    assert [int(row["steps"]) for row in rows] == list(range(2048, 24577, 2048))
-    assert [float(row["epsilon"]) for row in rows] == pytest.approx(
-        [1 - 0.99 * (int(row["steps"]) - 512) / 24576 for row in rows]
+    assert [int(row["steps"]) for row in rows] == list(range(0, 24577, 2048))
+    assert [float(row["epsilon"]) for row in rows[1:]] == pytest.approx(
+        [1 - 0.99 * (int(row["steps"]) - 512) / 24576 for row in rows[1:]]
     )
     assert len(read_rows(run / "episodes.csv")) == int(rows[-1]["episodes"]) > saved["episodes"]
 
@@ -126,7 +126,7 @@ def test_a_run_whose_driver_is_killed_resumes_with_another_number_of_workers(sta
     out, _ = start("--resume", "--json", "--workers", 1).communicate(timeout=240)
     results, rows = json.loads(out), read_rows(run / "metrics.csv")
     assert results["regret"] < results["baselines"]["random"]["regret"] / 2
-    assert (rows[0]["workers"], rows[-1]["workers"]) == ("2", "1") and int(rows[-1]["steps"]) >= 40960
+    assert (rows[1]["workers"], rows[-1]["workers"]) == ("2", "1") and int(rows[-1]["steps"]) >= 40960
     assert len(read_rows(run / "episodes.csv")) == int(rows[-1]["episodes"])
 
 

@@ -72,7 +72,7 @@ def test_a_sweep_ranks_by_the_familys_own_measure_and_direction(cli, ray_session
 def test_a_learned_reward_trains_the_policy_and_its_own_model(ray_session, tmp_path, options):
     results = rllib_parse.train(env=KEYWORDS, lr=0.05, steps=8192, validations=1, out=tmp_path, **options)
     assert results["accuracy"] > 95 and -0.5 < results["return"] < 0 and results["regret"] is None
-    losses = [float(row["reward_loss"]) for row in read_rows(tmp_path / "metrics.csv")]
+    losses = [float(row["reward_loss"]) for row in read_rows(tmp_path / "metrics.csv")[1:]]
     assert losses[-1] < 0.7 * losses[0]
 
 

@@ -149,15 +149,8 @@ class ParsingAlgorithm(Algorithm):
         self.clock()
         validated = self._validate_if_due()
         self.ended_episodes = list(map(_at_its_worst, self.ended_episodes))
-        return result | self._status(validated)
-
-    def validate_untrained(self) -> dict[str, Any]:
-        """Validates before the first step, and returns a result like an iteration's."""
-        self.validate(to_the_end=False)
-        return self._status(validated=True)
-
-    def _status(self, validated: bool) -> dict[str, Any]:
         return {
+            **result,
             **{name: getattr(self.counters, name) for name in ("steps", "episodes", "seconds")},
             "progress": self.progress,
             "device": self.device_name,

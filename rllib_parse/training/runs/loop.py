@@ -116,9 +116,7 @@ def _learn(
         # A first signal lets the round end and be saved.
         algorithm.should_stop = stop.is_set
         if options.validations and algorithm.progress == 0:
-            logs.add(result := algorithm.validate_untrained(), [])
-            if watcher:
-                watcher(result)
+            _validate_untrained(algorithm, logs)
         while algorithm.progress < 1 and not stop.is_set():
             result = algorithm.train()
             logs.add(result, algorithm.ended_episodes)
@@ -130,6 +128,16 @@ def _learn(
         raise Interrupted(
             f"Saved at step {algorithm.counters.steps:,}. Continue with --out {folder.path} --resume"
         )
+
+
+def _validate_untrained(algorithm: ParsingAlgorithm, logs: RunLogs) -> None:
+    """Begins the logs with a row for step 0, so that the learning curve shows all that was learned."""
+    if not (validation := algorithm.validate(to_the_end=False)):
+        return
+    logs.add({"steps": 0, "episodes": 0, "seconds": 0.0, "validated": True, **validation}, [])
+    if (score := validation.get(f"validation_{logs.objective}")) is not None:
+        hedge = "about " if validation["validation_unfinished"] else ""
+        say(f"Before training, validation {logs.objective.replace('_', ' ')} is {hedge}{score:.2f}")
 
 
 def _test_and_record(

@@ -89,7 +89,7 @@ def test_restarts_begin_again_and_resume_and_settling_fixes_the_parser(tmp_path)
     with (tmp_path / "whole/metrics.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert len({float(rows[-1][f"search_{number}_loss"]) for number in (1, 2, 3)}) == 3
-    assert rows[0]["entropy"] and not rows[-1]["entropy"]
+    assert rows[1]["entropy"] and not rows[-1]["entropy"]
     with pytest.raises(KeyboardInterrupt):
         rllib_parse.train(out=tmp_path / "cut", watcher=stop_in_the_second_search, **options)
     rllib_parse.train(out=tmp_path / "cut", resume=True)

@@ -120,7 +120,7 @@ def test_a_learners_own_metrics_reach_the_file_and_survive_a_resume(tmp_path):
     options = {"algo": "my_lab:MyA2C", "hidden_size": 8, "algo_options": {"my_setting": 3}}
     rllib_parse.train(steps=4096, checkpoint_seconds=0, out=tmp_path, **options)
     rllib_parse.train(steps=4224, out=tmp_path, resume=True)
-    rows = read_rows(tmp_path / "metrics.csv")
+    _, *rows = read_rows(tmp_path / "metrics.csv")
     assert [(row["my_setting"], row["my_late_metric"]) for row in rows] == [
         ("3.0", ""),
         *[("3.0", "7.0")] * 2,
@@ -139,7 +139,7 @@ def test_a_sweep_searches_inside_algo_options(tmp_path):
     assert {trial["algo_options.entropy_coeff"] for trial in results["trials"]} == {0, 5}
     winner = {name: results["trials"][0][f"algo_options.{name}"] for name in ("my_setting", "entropy_coeff")}
     assert results["best"]["algo_options"] == winner | {"vf_loss_coeff": 0.1}
-    [row] = read_rows(tmp_path / "out/final/seed1/metrics.csv")
+    _, row = read_rows(tmp_path / "out/final/seed1/metrics.csv")
     assert 2 < float(row["my_setting"]) == pytest.approx(winner["my_setting"])
     with pytest.raises(InputError, match="'my_setting' takes one value"):
         rllib_parse.train(

@@ -36,7 +36,7 @@ def checkpoint_names(run):
 def validation_regrets(run):
     return {
         f"step-{int(row['steps']):012d}": float(row["validation_regret"])
-        for row in read_rows(run / "metrics.csv")
+        for row in read_rows(run / "metrics.csv")[1:]
     }
 
 

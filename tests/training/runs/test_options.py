@@ -21,7 +21,7 @@ def test_an_option_that_one_file_declares_is_a_flag_with_help_that_a_run_keeps(r
     flags = "--bonus", 3, "--scale", 0.5, "--hidden-size", 4, "--steps", 128
     assert cli("train", *OURS, *flags, "--out", tmp_path).status == 0
     assert cli("train", "--out", tmp_path, "--resume", "--steps", 256).status == 0
-    assert [row["bonus"] for row in read_rows(tmp_path / "metrics.csv")] == ["3.0", "3.0"]
+    assert [row["bonus"] for row in read_rows(tmp_path / "metrics.csv")] == ["", "3.0", "3.0"]
     assert rllib_parse.load_policy(tmp_path).model.encoder.scale == 0.5
 
 

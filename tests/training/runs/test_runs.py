@@ -30,9 +30,8 @@ def contents(folder):
 
 def test_a_run_leaves_its_metrics(trained_run):
     rows = read_rows(trained_run.path / "metrics.csv")
-    assert int(rows[-1]["steps"]) == 12000 and float(rows[-1]["validation_regret"]) < float(
-        rows[0]["train_regret"]
-    )
+    assert (rows[0]["steps"], rows[-1]["steps"]) == ("0", "12000")
+    assert float(rows[-1]["validation_regret"]) < float(rows[0]["validation_regret"]) / 2
     assert len(read_rows(trained_run.path / "episodes.csv")) == int(rows[-1]["episodes"])
     assert (trained_run.path / "learning_curve.png").read_bytes().startswith(b"\x89PNG")
     assert b"validation_regret" in next((trained_run.path / "tensorboard").iterdir()).read_bytes()
