@@ -13,7 +13,7 @@ from rllib_parse.training.tune.drawing import optuna_study
 from rllib_parse.training.tune.record import TrialRecord
 from rllib_parse.training.tune.search_space import LISTS, Space, SweepPlan
 
-FEWEST_TRIALS = 8  # For importances. With fewer, the best quarter is a single trial.
+FEWEST_TRIALS = 8  # For importances, so that the best quarter holds two whole trials.
 BEST_SHARE = 0.25
 RANGE_PARTS = 3
 

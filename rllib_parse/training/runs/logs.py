@@ -73,9 +73,8 @@ class _Board:
         with writing(folder):
             folder.mkdir(exist_ok=True)
             self._writer = EventsWriter(str(folder / "events"))
-        self._write(
-            resumed_at + 1 if resumed_at else 0, session_log=SessionLog(status=SessionLog.START)
-        )  # It hides lost steps.
+        first_lost_step = resumed_at + 1 if resumed_at else 0  # TensorBoard hides older events from there on.
+        self._write(first_lost_step, session_log=SessionLog(status=SessionLog.START))
 
     def add(self, values: dict[str, float], step: int) -> None:
         from tensorboardX.summary import scalar

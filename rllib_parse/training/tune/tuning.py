@@ -79,14 +79,16 @@ class _Recorder(tune.Callback):
         self.storage.write_record(self.record)
 
     def on_trial_result(self, iteration: int, trials: list, trial: Any, result: dict, **_: Any) -> None:
-        own = self._of(trial)
-        own.settings = {
-            name: one.item() if hasattr(one, "item") else one for name, one in trial.config.items()
+        record = self._of(trial)
+        record.settings = {
+            name: value.item() if hasattr(value, "item") else value for name, value in trial.config.items()
         }
         if "untrained" in result:
-            own.history = [{"stage": 0, "progress": 0.0, "steps": 0, "seconds": 0.0, **result["untrained"]}]
+            record.history = [
+                {"stage": 0, "progress": 0.0, "steps": 0, "seconds": 0.0, **result["untrained"]}
+            ]
         row = {name: result[name] for name in self.kept if name in result}
-        own.history = [*(one for one in own.history if one["steps"] < row["steps"]), row]
+        record.history = [*(earlier for earlier in record.history if earlier["steps"] < row["steps"]), row]
 
     def on_checkpoint(self, iteration: int, trials: list, trial: Any, checkpoint: Any, **_: Any) -> None:
         own = self._of(trial)
