@@ -3,6 +3,7 @@
 It needs no oracle and no shaped reward.
 """
 
+import math
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -36,7 +37,16 @@ class HindsightOptions(CostOptions):
     replay_ratio: float = option(
         2 / 3, "States replayed for each step taken.", sets="training_intensity", gt=0
     )
+    sequence_length: int = option(
+        1, "Replay this many consecutive states together, so that an encoder reads their chart once.", ge=1
+    )
     temperature: float = option(1.0, "Divides the scores that it samples from, at first.", gt=0)
+
+
+def _joined(states: list[LabelledState]) -> LabelledState:
+    """Returns consecutive states of one episode as one trajectory, with their costs end to end."""
+    trajectory = states[-1].trajectory._replace(first=states[0].trajectory.first)
+    return LabelledState(trajectory, np.concatenate([state.costs for state in states]))
 
 
 @public
@@ -64,6 +74,10 @@ class HindsightConfig(ArrayConfig):
         """Heat falls to 1 over the budget. Without it, the agent keeps to the first parses that it finds."""
         heat = self.temperature + (1 - self.temperature) * progress
         return lambda scores, candidates, stream: sampled_choices(scores / heat, candidates, stream)
+
+    @property
+    def learns_from_replay(self) -> bool:
+        return True
 
     @property
     def sampling_env_config(self) -> dict[str, Any]:
@@ -94,19 +108,26 @@ class Hindsight(ArrayAlgorithm):
             return []
         updates = max(1, round(new_steps * config.training_intensity / config.minibatch_size))
         share = int(config.minibatch_size * self.team.share / self.learner_count)
-        shape = updates * self.learner_count, max(1, share)
+        shape = updates * self.learner_count, max(1, share // config.sequence_length)
         drawn = self.stream.integers(len(self.replay), size=shape).tolist()
         return cast(Minibatches, [[self.replay[index] for index in row] for row in drawn])
 
     def _look_back(self, ended: list[Trajectory]) -> None:
         env: LooksBack = self.env_runner.env
+        length = self.config.sequence_length
         for trajectory in ended:
-            steps = self.stream.permutation(len(trajectory.choices))[:STATES_AN_EPISODE]
-            self.replay += env.labelled_states(trajectory, np.sort(steps))
-        del self.replay[: -self.config.replay_capacity]
+            step_count = len(trajectory.choices)
+            sequences = self.stream.permutation(math.ceil(step_count / length))
+            kept = np.sort(sequences[: math.ceil(STATES_AN_EPISODE / length)])
+            steps = (length * kept[:, None] + np.arange(length)).flatten()
+            states = env.labelled_states(trajectory, steps[steps < step_count])
+            self.replay += [
+                _joined(states[first : first + length]) for first in range(0, len(states), length)
+            ]
+        del self.replay[: -math.ceil(self.config.replay_capacity / length)]
 
     def extra_metrics(self) -> dict[str, float]:
-        return {"replay_steps": len(self.replay)}
+        return {"replay_steps": len(self.replay) * self.config.sequence_length}
 
     def get_state(self, components: Any = None, **keywords: Any) -> dict[str, Any]:
         state = super().get_state(components, **keywords)

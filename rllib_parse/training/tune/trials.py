@@ -64,7 +64,7 @@ class Trial(tune.Trainable):
     def step(self) -> dict[str, Any]:
         stages, first = self.plan.options.stages, self.algorithms[0]
         stage = min(stages, int(first.progress * stages) + 1)
-        untrained = {} if first.counters.steps else {"untrained": self._validate(to_the_end=False)}
+        untrained = {} if first.counters.steps else {"untrained": self._validate()}
         limit = 60 * (self.plan.options.trial_minutes or float("inf")) / len(self.algorithms)
         iterations = []
         for algorithm in self.algorithms:
@@ -74,7 +74,7 @@ class Trial(tune.Trainable):
         is_late = any(algorithm.counters.seconds >= limit for algorithm in self.algorithms)
         done = is_late or all(algorithm.progress == 1 for algorithm in self.algorithms)
         return {
-            **self._validate(to_the_end=done),
+            **self._validate(),
             **{name: _mean_of(name, iterations) for name in TRAINING_MEASURES},
             **untrained,
             "stage": stage,
@@ -87,9 +87,12 @@ class Trial(tune.Trainable):
             "done": done,
         }
 
-    def _validate(self, to_the_end: bool) -> dict[str, float]:
-        """Returns the plan's measures, as means over the seeds."""
-        by_seed = [algorithm.validate(to_the_end) for algorithm in self.algorithms]
+    def _validate(self) -> dict[str, float]:
+        """Returns the plan's measures, as means over the seeds.
+
+        A poor trial's are estimates, since playing all its episodes out would cost more than its training.
+        """
+        by_seed = [algorithm.validate(to_the_end=False) for algorithm in self.algorithms]
         means = {name: mean for name in self.plan.measures if (mean := _mean_of(name, by_seed)) is not None}
         if (objective := self.plan.measures[0]) not in means:
             raise InputError(f"{objective} cannot be measured, so trials cannot be ranked")
