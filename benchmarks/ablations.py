@@ -9,7 +9,7 @@ from typing import Any
 
 import rllib_parse
 from rllib_parse.evaluation.result_files import pooled_figures, result_of, stored_run
-from rllib_parse.training.runs.folder import RunFolder
+from rllib_parse.runs.folder import RunFolder
 from rllib_parse.utils import tables
 
 SEEDS = (1, 2, 3)  # The sweeps searched with seed 0.

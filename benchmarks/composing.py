@@ -12,7 +12,7 @@ from benchmarks.common import Row, median_seconds
 from rllib_parse.core.play import play
 from rllib_parse.core.protocol import PackedEnv, Trajectory
 from rllib_parse.core.references import random_player
-from rllib_parse.families.latent.composer import TreeLSTM, plan_of
+from rllib_parse.envs.latent.classifier import TreeLSTM, plan_of
 
 TEXTS, UNITS = 64, 100
 

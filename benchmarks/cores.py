@@ -13,10 +13,10 @@ import torch
 
 import rllib_parse
 from benchmarks.common import Row, seconds
-from rllib_parse.training.config.files import read_config
-from rllib_parse.training.engine.cluster import quiet_logs
-from rllib_parse.training.runs.build import algorithm_config
-from rllib_parse.training.runs.options import train_options
+from rllib_parse.rllib.cluster import quiet_logs
+from rllib_parse.runs.build import algorithm_config
+from rllib_parse.runs.presets import read_config
+from rllib_parse.runs.resolving import train_options
 
 EPISODES, LENGTH, BATCH = 256, 16, 1024  # A round's shape, and the steps in each of its updates.
 PARTS = 3  # Of a run, which are timed apart.

@@ -11,7 +11,7 @@ import numpy as np
 import rllib_parse
 from benchmarks.common import Row, median_seconds, medians
 from rllib_parse.core.packed import Packed
-from rllib_parse.families.chart.kernels.forest import Forest
+from rllib_parse.envs.chart.kernels.forest import Forest
 
 STEPS, COPIES, VECTOR_STEPS = 30_000, 256, 600
 

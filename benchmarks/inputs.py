@@ -11,10 +11,10 @@ import openpyxl
 
 import rllib_parse
 from benchmarks.common import Row, median_seconds
-from rllib_parse.corpora.brackets import read_treebank
-from rllib_parse.corpora.sheets import read_sheet
-from rllib_parse.corpora.vectors import read_vectors
-from rllib_parse.families.dependency.conllu import read_conllu
+from rllib_parse.data.brackets import read_treebank
+from rllib_parse.data.sheets import read_sheet
+from rllib_parse.data.vectors import read_vectors
+from rllib_parse.envs.dependency.conllu import read_conllu
 from rllib_parse.utils.files import read_text
 
 HORSE = Path(__file__).parents[1] / "examples/horse.cfg"

@@ -18,8 +18,8 @@ import torch
 import rllib_parse
 from benchmarks.common import Row, median_seconds, seconds
 from benchmarks.training import in_rllib, our_config
-from rllib_parse.models import recurrence
-from rllib_parse.models.products import multiply
+from rllib_parse.nn import recurrence
+from rllib_parse.nn.products import multiply
 
 SMALL_STEPS = 512
 PAPER = {"track": "paper", "height": 5, "inputs": "paper", "hidden_size": 128}

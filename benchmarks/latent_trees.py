@@ -12,8 +12,8 @@ from typing import Any, get_args
 
 import rllib_parse
 from rllib_parse.core.run_files import METRICS, RESULTS
-from rllib_parse.families.latent.options import TAUGHT_TREES, Trees
-from rllib_parse.training.runs.curriculum import stage_folder
+from rllib_parse.envs.latent.options import TAUGHT_TREES, Trees
+from rllib_parse.runs.curriculum import stage_folder
 from rllib_parse.utils import tables
 
 BASELINE = "left-to-right"

@@ -8,9 +8,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from rllib_parse.envs.chart.tracks import TRACKS
 from rllib_parse.evaluation.result_files import Result, pooled_figures
-from rllib_parse.experiments.curves import draw_curves
-from rllib_parse.families.chart.tracks import TRACKS
+from rllib_parse.runs.curves import draw_curves
 from rllib_parse.utils import tables
 
 ROOT = Path(__file__).parents[1]

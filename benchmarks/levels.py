@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 import rllib_parse
+from rllib_parse.envs.chart.encoders.merit import MeritModel
 from rllib_parse.evaluation.agents import play_policy
 from rllib_parse.evaluation.intervals import mean_over_runs
-from rllib_parse.families.chart.models.merit import MeritModel
-from rllib_parse.training.runs.folder import RunFolder
+from rllib_parse.runs.folder import RunFolder
 
 LEVELS, STEPS, ROWS = (10, 100, 1000, None), 100_000, 4099
 AGENTS = {"merit": "merit", "merit, with weights for symbols": "benchmarks.levels:WithSymbols"}

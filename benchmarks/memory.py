@@ -22,10 +22,10 @@ def replay(corpus: str) -> Iterator[Row]:
 
 def _replay_bytes(corpus: str, height: int) -> float:
     """The shortest episodes are the worst case, since most of an episode's size is its overhead."""
-    from rllib_parse.families.chart.models.boundary import BoundaryOptions
-    from rllib_parse.models.building import build_model
-    from rllib_parse.training.algorithms.replay import Replay
-    from rllib_parse.training.engine.collector import Collector
+    from rllib_parse.envs.chart.encoders.boundary import BoundaryOptions
+    from rllib_parse.nn.building import build_model
+    from rllib_parse.rllib.algorithms.dqn import Replay
+    from rllib_parse.rllib.collector import Collector
 
     env = rllib_parse.make_packed("rllib_parse/Chart-v0", corpus=corpus, height=height)
     collector = Collector(

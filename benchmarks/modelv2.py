@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import rllib_parse
 from benchmarks.common import Row
-from rllib_parse.training.runs.build import algorithm_config
-from rllib_parse.training.runs.options import train_options
+from rllib_parse.runs.build import algorithm_config
+from rllib_parse.runs.resolving import train_options
 
 SEEDS = (0, 1, 2)
 EXAMPLE = "chart_model:ChartModel"

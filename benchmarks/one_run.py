@@ -10,10 +10,10 @@ from typing import Any
 import rllib_parse
 from benchmarks.common import seconds
 from rllib_parse.core.play import play
-from rllib_parse.training.config.files import given_options
-from rllib_parse.training.engine.cluster import quiet_logs
-from rllib_parse.training.runs.build import algorithm_config
-from rllib_parse.training.runs.options import train_options
+from rllib_parse.rllib.cluster import quiet_logs
+from rllib_parse.runs.build import algorithm_config
+from rllib_parse.runs.presets import given_options
+from rllib_parse.runs.resolving import train_options
 
 
 def configured(config: str | None = None, **flags: Any) -> Any:

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from rllib_parse import Task, make_packed
-from rllib_parse.families.chart.kernels import stepping
-from rllib_parse.families.chart.kernels.edges import COMPLETE, PREDICT
-from rllib_parse.families.chart.models.paper_inputs import stand_in_vectors
-from rllib_parse.families.chart.packed import PackedChartEnv
+from rllib_parse.envs.chart.encoders.inputs import stand_in_vectors
+from rllib_parse.envs.chart.kernels import stepping
+from rllib_parse.envs.chart.kernels.edges import COMPLETE, PREDICT
+from rllib_parse.envs.chart.packed import PackedChartEnv
 
 UNITS = 256
 

@@ -16,10 +16,10 @@ from typing import Any
 
 import rllib_parse
 from benchmarks.common import Row, median_seconds, medians
-from rllib_parse.corpora.downloads import fetch_corpus
-from rllib_parse.corpora.sheets import read_sheet
-from rllib_parse.families.agenda.language_model import model_folder
-from rllib_parse.families.agenda.options import GPT2
+from rllib_parse.data.downloads import fetch_corpus
+from rllib_parse.data.sheets import read_sheet
+from rllib_parse.envs.agenda.language_model import model_folder
+from rllib_parse.envs.agenda.options import GPT2
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 COMMAND = Path(sys.executable).with_name("rllib-parse")

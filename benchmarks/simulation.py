@@ -14,11 +14,11 @@ import rllib_parse
 from benchmarks.common import Row, seconds
 from benchmarks.one_run import configured
 from rllib_parse.core.protocol import Trajectory
-from rllib_parse.training.algorithms.lols import DAggerConfig, SearchLearner
-from rllib_parse.training.engine.cluster import quiet_logs
-from rllib_parse.training.engine.collector import Collector
-from rllib_parse.training.engine.experience import Fragment, step_count
-from rllib_parse.training.engine.learner import Minibatches
+from rllib_parse.rllib.algorithms.lols import DAggerConfig, SearchLearner
+from rllib_parse.rllib.cluster import quiet_logs
+from rllib_parse.rllib.collector import Collector
+from rllib_parse.rllib.experience import Fragment, step_count
+from rllib_parse.rllib.learner import Minibatches
 
 JOB = {"config": "best", "track": "grammars", "tier": "long"}
 WORKERS, RECORDED_STEPS, PARTS, ITERATIONS = 8, 60_000, 3, 8

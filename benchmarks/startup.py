@@ -12,7 +12,7 @@ from unittest import mock
 
 import rllib_parse
 from benchmarks.common import Row, median_seconds, seconds
-from rllib_parse.corpora.treebank.documents import find_documents
+from rllib_parse.data.treebanks import find_documents
 
 
 def commands(corpus: str) -> Iterator[Row]:

@@ -14,7 +14,7 @@ import rllib_parse
 from benchmarks.common import Row
 from rllib_parse.core.play import PlayerMaker, play
 from rllib_parse.core.summary import summarise
-from rllib_parse.training.runs.options import train_options
+from rllib_parse.runs.resolving import train_options
 
 STEPS, CHECK_EVERY, STEP_LIMIT = 20_480, 2048, 128
 PAPER_STEPS = 2048  # The paper's way would need a quarter of an hour for the full number.
@@ -58,7 +58,7 @@ def _regret_is_low(env: Any, player: PlayerMaker) -> bool:
 
 
 def our_config(corpus: str, algo: str, **options: Any) -> Any:
-    from rllib_parse.training.runs.build import algorithm_config
+    from rllib_parse.runs.build import algorithm_config
 
     settings = train_options(
         algo=algo, encoder="gru", steps=STEPS, validations=0, train_step_limit=STEP_LIMIT, **options
@@ -79,12 +79,12 @@ def in_rllib(config: Any) -> Training:
 
 def in_plain_torch(config: Any) -> Training:
     """The same collector, model and loss, in a bare loop with none of RLlib's machinery."""
-    from rllib_parse.families.chart.options import EpisodeOptions
-    from rllib_parse.models.building import model_of, model_options_of
-    from rllib_parse.models.policy import Policy
-    from rllib_parse.training.algorithms.replay import Replay
-    from rllib_parse.training.engine.collector import Collector
-    from rllib_parse.training.engine.experience import split_evenly
+    from rllib_parse.envs.chart.options import EpisodeOptions
+    from rllib_parse.nn.building import model_of, model_options_of
+    from rllib_parse.nn.policy import Policy
+    from rllib_parse.rllib.algorithms.dqn import Replay
+    from rllib_parse.rllib.collector import Collector
+    from rllib_parse.rllib.experience import split_evenly
 
     torch.manual_seed(0)
     model, stream = model_of(config.model_settings), np.random.default_rng(0)
@@ -132,7 +132,7 @@ def stock_config(ours: Any, algo: str) -> Any:
     """The same module and batch sizes. RLlib has no A2C: PPO with one whole-batch pass costs the same."""
     from ray.rllib.algorithms import dqn, ppo
 
-    from rllib_parse.training.engine.stock import on_stock_runner
+    from rllib_parse.rllib.stock import on_stock_runner
 
     round_steps = ours.num_envs_per_env_runner * ours.rollout_fragment_length
     if algo == "dqn":

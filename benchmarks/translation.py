@@ -16,10 +16,10 @@ from matplotlib.figure import Figure
 import rllib_parse
 from rllib_parse.core.run_files import RESULTS, SENTENCES
 from rllib_parse.core.summary import summarise
+from rllib_parse.envs.translation.alignment import verbs_to_come
+from rllib_parse.envs.translation.baselines import SCHEDULES, figures_of, scheduled
+from rllib_parse.envs.translation.scores import METRICS
 from rllib_parse.evaluation.intervals import Played, Resampler
-from rllib_parse.families.translation.baselines import SCHEDULES, figures_of, scheduled
-from rllib_parse.families.translation.parts.verbs import verbs_to_come
-from rllib_parse.families.translation.scores import METRICS
 from rllib_parse.utils import tables
 
 SEEDS, WEIGHTS, FORCED_SAMPLE = (1, 2, 3), (0.25, 1, 4), 300

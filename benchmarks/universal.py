@@ -13,10 +13,10 @@ import numpy as np
 
 import rllib_parse
 from rllib_parse.core.play import play
-from rllib_parse.evaluation.elsewhere import under_grammar_of
+from rllib_parse.envs.chart import baselines
+from rllib_parse.envs.chart.levels.tiers import TIERS
+from rllib_parse.evaluation.agents import under_grammar_of
 from rllib_parse.evaluation.intervals import mean_over_runs
-from rllib_parse.families.chart import baselines
-from rllib_parse.families.chart.levels.tiers import TIERS
 from rllib_parse.utils import tables
 
 SENTENCES = 100  # The first of each test split.

@@ -6,7 +6,7 @@ use, so that the environments need neither torch nor Ray.
 
 import lazy_loader
 
-from rllib_parse.families import register_built_in
+from rllib_parse.envs import register_built_in
 from rllib_parse.utils.version import VERSION
 
 __version__ = VERSION

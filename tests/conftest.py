@@ -45,7 +45,7 @@ def open_corpus():
 def gpt2():
     from huggingface_hub import try_to_load_from_cache
 
-    from rllib_parse.families.agenda.options import GPT2, GPT2_REVISION
+    from rllib_parse.envs.agenda.options import GPT2, GPT2_REVISION
 
     if not isinstance(try_to_load_from_cache(GPT2, "model.safetensors", revision=GPT2_REVISION), str):
         pytest.skip("GPT-2 has not been downloaded")

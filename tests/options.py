@@ -1,5 +1,5 @@
-from rllib_parse.families.chart.family import CHART
-from rllib_parse.models.building import model_options
+from rllib_parse.envs.chart.family import CHART
+from rllib_parse.nn.building import model_options
 
 
 def chart_options(**options):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import rllib_parse
-from rllib_parse.utils.digests import imported_files
+from rllib_parse.utils.cache import imported_files
 
 PACKAGE = Path(rllib_parse.__file__).parent
 FILES = {

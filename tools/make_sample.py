@@ -1,13 +1,13 @@
 """Draws the `sample` corpus from a small seeded grammar.
 
-    python tools/make_sample.py > rllib_parse/corpora/data/sample.mrg
+    python tools/make_sample.py > rllib_parse/data/files/sample.mrg
 
 Changing its output changes every result on `sample`.
 """
 
 import random
 
-from rllib_parse.corpora.tree import Tree
+from rllib_parse.data.tree import Tree
 
 HEIGHTS = range(4, 9)
 TREES_PER_HEIGHT = 300

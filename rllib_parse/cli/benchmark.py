@@ -28,8 +28,8 @@ def benchmark(
 
     Example: rllib-parse benchmark best --track paper --height 5 --out runs/best
     """
-    from rllib_parse.experiments.benchmark import benchmark as run
-    from rllib_parse.training.runs.folder import new_run_path
+    from rllib_parse.runs.benchmark import benchmark as run
+    from rllib_parse.runs.folder import new_run_path
 
     if resume and not out:
         raise typer.BadParameter("--resume needs the runs' folder as --out")

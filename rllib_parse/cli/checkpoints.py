@@ -21,7 +21,7 @@ def checkpoints(
 
     Example: rllib-parse checkpoints runs/first --out scores
     """
-    from rllib_parse.experiments.checkpoints import checkpoints as score_all
+    from rllib_parse.runs.checkpoints import checkpoints as score_all
 
     with stdout_to_stderr():
         results = score_all(run, split, out=out, trust_pickle=trust_pickle, encoder=encoder)

@@ -27,7 +27,7 @@ def compare(
 
     Example: rllib-parse compare runs/mine paper-best planner
     """
-    from rllib_parse.experiments.compare import compare as measured
+    from rllib_parse.runs.compare import compare as measured
 
     with stdout_to_stderr():
         results = measured(

@@ -40,7 +40,7 @@ def evaluate(
     Example: rllib-parse evaluate runs/first --split validation
     Example: rllib-parse evaluate runs/first --corpus craft --height 6 --split all
     """
-    from rllib_parse.training.runs import loading
+    from rllib_parse.runs import loading
 
     with stdout_to_stderr():
         results = loading.evaluate(

@@ -16,7 +16,7 @@ def export(
 
     Example: rllib-parse export runs/first --out first-policy
     """
-    from rllib_parse.models.export import export as write
+    from rllib_parse.nn.export import export as write
 
     folder = write(run, out or f"{run.resolve()}-export")
     if as_json:

@@ -56,9 +56,8 @@ def parse(
 
     Example: rllib-parse parse --run runs/first "the horse fell"
     """
-    from rllib_parse.corpora.sheets import TABLES
-    from rllib_parse.evaluation.input_files import input_files
-    from rllib_parse.evaluation.sentences import as_table
+    from rllib_parse.data.sheets import TABLES
+    from rllib_parse.evaluation.sentences import as_table, input_files
     from rllib_parse.evaluation.sentences import parse as parse_all
 
     if out:

@@ -4,7 +4,7 @@ import typer
 
 from rllib_parse.cli.flags import Json, Track
 from rllib_parse.cli.output import print_document, print_json, print_text
-from rllib_parse.training.config import listing
+from rllib_parse.runs import presets as listing
 
 
 def presets(

@@ -16,7 +16,7 @@ def report(
 
     Example: rllib-parse report runs/paper --out report
     """
-    from rllib_parse.experiments.report import report as write
+    from rllib_parse.runs.report import report as write
 
     with stdout_to_stderr():
         rows = write(runs, out)

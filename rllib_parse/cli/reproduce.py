@@ -6,7 +6,7 @@ import typer
 from rllib_parse.cli.flags import Json, TrustPickle
 from rllib_parse.cli.output import print_json, print_table, stdout_to_stderr
 from rllib_parse.cli.stopping import resumable
-from rllib_parse.experiments import paper
+from rllib_parse.runs import reproduce as paper
 from rllib_parse.utils.errors import InputError
 
 LEFT_OUT = paper.SET_FOR_EACH_RUN

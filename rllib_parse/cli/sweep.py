@@ -6,7 +6,7 @@ import typer
 from rllib_parse.cli.flags import Device, Encoding, Json, Track, TrustPickle
 from rllib_parse.cli.output import print_json, print_policies, print_table, print_text, stdout_to_stderr
 from rllib_parse.cli.stopping import resumable
-from rllib_parse.training.config.options import RunOptions
+from rllib_parse.runs.options import RunOptions
 
 
 def sweep(
@@ -33,7 +33,7 @@ def sweep(
 
     Example: rllib-parse sweep tune_configs/smoke.yaml --out runs/smoke
     """
-    from rllib_parse.experiments.sweep import sweep as run
+    from rllib_parse.runs.sweeps.sweep import sweep as run
 
     with resumable(out), stdout_to_stderr():
         results = run(

@@ -32,8 +32,8 @@ def train(
 
     Example: rllib-parse train best --corpus open --height 5 --out runs/first
     """
-    from rllib_parse.experiments import entry
-    from rllib_parse.training.runs.folder import new_run_path
+    from rllib_parse.runs import entry
+    from rllib_parse.runs.folder import new_run_path
 
     out = out if out or resume else new_run_path()
     with resumable(out, 0 if folds else SAVING_SECONDS), stdout_to_stderr(), _progress_bar() as watcher:

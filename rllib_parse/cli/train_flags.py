@@ -28,8 +28,8 @@ from rllib_parse.core.family import Family
 from rllib_parse.core.family_options import FamilyOptions
 from rllib_parse.core.options import Repeated, built_in_name, flag_of
 from rllib_parse.core.registry import built_in_families
-from rllib_parse.training.config.files import presets_of
-from rllib_parse.training.config.options import AgentOptions, RunOptions
+from rllib_parse.runs.options import AgentOptions, RunOptions
+from rllib_parse.runs.presets import presets_of
 
 MAIN = {  # What --help shows, by title.
     "The task": ("env", "track", "corpus", "height"),
@@ -66,14 +66,14 @@ def _help(arguments: list[str], family: Family) -> tuple[Groups, Mapping[str, An
     groups, defaults = dict[str, Any](), dict[str, Any](hidden_size=None)  # Its default is the encoder's.
     algo, encoder = (built_in_name(value_of(flag, arguments)) for flag in ("--algo", "--encoder"))
     if algo:
-        from rllib_parse.training.runs.options import algorithm_named, learning_options
+        from rllib_parse.runs.resolving import algorithm_named, learning_options
 
         stack = value_of("--api-stack", arguments) or "rlmodule"
         group, own_defaults = learning_options(algorithm_named(str(algo), stack))
         defaults |= own_defaults
         groups[f"The options of --algo {algo}"] = fields_of(group)
     if encoder:
-        from rllib_parse.models.building import model_options_class
+        from rllib_parse.nn.building import model_options_class
 
         own = model_options_class(family, str(encoder))
         groups[f"The options of --encoder {encoder}"] = fields_of(own, without=["encoder"])

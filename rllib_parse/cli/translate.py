@@ -28,7 +28,7 @@ def translate(
 
     Example: rllib-parse translate --run runs/german "ein mann, der einen hut trägt, singt."
     """
-    from rllib_parse.evaluation.input_files import input_files
+    from rllib_parse.evaluation.sentences import input_files
 
     if out:
         output_file(out, input_files(file, run=run))

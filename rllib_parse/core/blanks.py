@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 from numpy.typing import DTypeLike
 
-from rllib_parse.utils.compiled import borrowing, inlined
+from rllib_parse.utils.compiled import jit_no_alloc
 
 KEPT = 3  # The array being filled, the one that the caller acts on, and the one before it.
 STRETCH = 16  # In words of 8 bytes. No live rows hold so many zeros together.
@@ -37,7 +37,7 @@ class Blanks:
         return Blanks, (self.shape, self.dtype)
 
 
-@borrowing
+@jit_no_alloc
 def _wipe(stretches: np.ndarray) -> None:
     """Zeroes each copy as far as its first blank stretch, or whole if a caller has written at its end."""
     for copy in range(len(stretches)):
@@ -47,7 +47,7 @@ def _wipe(stretches: np.ndarray) -> None:
                 break
 
 
-@inlined
+@jit_no_alloc(forceinline=True)
 def _clear(stretch: np.ndarray) -> bool:
     """Returns whether it held anything."""
     bits = 0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rllib_parse.core.packed import Rows
-from rllib_parse.utils.compiled import checked
+from rllib_parse.utils.compiled import jit
 from rllib_parse.utils.errors import DivergedError
 
 
@@ -15,7 +15,7 @@ def best_choices(scores: np.ndarray, candidates: Rows[np.ndarray]) -> np.ndarray
     return choices
 
 
-@checked
+@jit(boundscheck=True)
 def _best(scores: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, bool]:
     choices, is_finite = np.zeros(len(offsets) - 1, np.int64), True
     for state in range(len(choices)):

@@ -1,4 +1,6 @@
-"""All that algorithms and models know of an environment.
+"""What an environment offers, if an agent can learn from its own ended episodes.
+
+All that algorithms and models know of an environment.
 
 Environments are deterministic, so an example's number and the choices made are the whole of an
 episode. Experience is stored and sent in that form, and `replay` rebuilds its observations.
@@ -6,7 +8,7 @@ episode. Experience is stored and sent in that form, and `replay` rebuilds its o
 
 from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -123,3 +125,22 @@ class PackedEnv(Protocol):
 
 # A player is made for one batch of episodes. It maps the slots that are still running to their choices.
 Player = Callable[[np.ndarray], np.ndarray]
+
+
+class LabelledState(NamedTuple):
+    """A visited state, which is the last of `trajectory`, and what its actions turned out to cost."""
+
+    trajectory: Trajectory
+    costs: np.ndarray  # [candidates] float32. Those on a shortest way are 0.
+
+
+@runtime_checkable
+class LooksBack(Protocol):
+    """A `PackedEnv` that `--algo hindsight` can train on."""
+
+    def labelled_states(self, trajectory: Trajectory, steps: np.ndarray) -> list[LabelledState]:
+        """One for the state before each of `steps`, which ascend. An episode that failed has none.
+
+        The costs are those of the shortest way to the episode's own result, by what the episode itself
+        built. They owe nothing to an oracle, or to rewards that an oracle shapes.
+        """

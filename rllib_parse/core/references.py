@@ -10,7 +10,7 @@ from rllib_parse.core.play import play
 from rllib_parse.core.protocol import PackedEnv, Player
 from rllib_parse.core.registry import family_of
 from rllib_parse.core.summary import summarise
-from rllib_parse.utils.compiled import checked
+from rllib_parse.utils.compiled import jit
 
 # How often each reference takes an action at random, in place of one of the best.
 REFERENCE_NOISE = {"optimal": 0.0, "suboptimal": 0.25, "bad": 1.0}
@@ -30,7 +30,7 @@ def reference_choices(
     return np.where(errs, stream.integers(sizes), _cheapest(costs, offsets, preference))
 
 
-@checked
+@jit(boundscheck=True)
 def _cheapest(costs: np.ndarray, offsets: np.ndarray, preference: np.ndarray) -> np.ndarray:
     choices = np.empty(len(offsets) - 1, np.int64)
     for state in range(len(choices)):

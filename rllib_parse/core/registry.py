@@ -31,7 +31,7 @@ def register(name: str, ids: Mapping[str, Mapping[str, object]], single: str | N
 
     Its family.py has it under its name in capitals, and its environment.py has Gymnasium's two faces.
     """
-    package = f"rllib_parse.families.{name}"
+    package = f"rllib_parse.envs.{name}"
     faces = f"{package}.environment:{name.title()}"
     for env_id, keywords in ids.items():
         gym.register(

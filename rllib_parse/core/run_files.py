@@ -1,7 +1,14 @@
-"""The names of a run's files, and the version of their format. Older ones open through migrations.py."""
+"""Reads a trusted pickle, of this release or an older one.
 
+Finds checkpoints: a run's, a Tune trial's, and the one that a path stands for.
+
+The names of a run's files, and the version of their format. Older ones open through migrations.py.
+"""
+
+import io
 import json
 import os
+import pickle
 from pathlib import Path
 from typing import Any
 
@@ -57,3 +64,50 @@ def stored_options(run: Path) -> dict[str, Any]:
         if len(options) < length or not (options.keys() >= migrations.ALWAYS_LISTED and data.endswith(b"\n")):
             raise InputError("missing or damaged: it is cut short")
     return migrations.options(options)
+
+
+def checkpoints_in(folder: Path) -> list[Path]:
+    """Returns the checkpoints of a run or a Tune trial, the oldest first."""
+    of_trial = (path for path in folder.glob("checkpoint_[0-9]*") if path.is_dir())
+    return sorted((folder / CHECKPOINTS).glob("step-*")) or sorted(of_trial)
+
+
+def checkpoint_at(path: Path) -> Path:
+    """Returns the checkpoint that `checkpoints/best` names, a Tune trial's last, or else the path."""
+    if path.name == BEST_CHECKPOINT and path.parent.name == CHECKPOINTS and not path.is_dir():
+        if not path.exists():
+            raise InputError(f"{path}: the run has no best checkpoint, since none has been validated")
+        with reading(path) as data:
+            return path.with_name(Path(json.loads(data)["checkpoint"]).name)
+    if not (path / MARKER).exists() and (checkpoints := checkpoints_in(path)):
+        return checkpoints[-1]
+    return path
+
+
+def run_around(checkpoint: Path) -> Path | None:
+    """Returns the run that a checkpoint belongs to, if it lies in one."""
+    folder = checkpoint.absolute().parent
+    return folder.parent if folder.name == CHECKPOINTS and (folder.parent / MARKER).exists() else None
+
+
+def counters_of(checkpoint: Path) -> dict[str, float | None]:
+    """Returns the `steps` and `seconds` of training behind a checkpoint. RLlib's own record neither."""
+    if not (checkpoint / COUNTERS).exists():
+        return {"steps": None, "seconds": None}
+    with reading(checkpoint / COUNTERS) as data:
+        counters = json.loads(data)
+        return {"steps": counters["steps"], "seconds": counters["seconds"]}
+
+
+class _MigratingUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        return super().find_class(*migrations.pickled_name(module, name))
+
+
+def unpickled(path: Path) -> Any:
+    """Reads a pickle whose maker is trusted."""
+    with reading(path) as data:
+        try:
+            return _MigratingUnpickler(io.BytesIO(data)).load()
+        except ModuleNotFoundError as error:
+            raise InputError(f"{error}. Install its package, or put it on PYTHONPATH") from error

@@ -69,7 +69,7 @@ def stored_run(folder: Path) -> Run:
             records = json.loads(data)
     else:
         from rllib_parse.evaluation.agents import evaluate_policy
-        from rllib_parse.models.policy import load_policy
+        from rllib_parse.nn.policy import load_policy
 
         records = evaluate_policy(load_policy(folder), figures["split"]).records
     column = "validation_" + family_named(options.get("env")).metrics_on(options.get("track")).objective
@@ -110,7 +110,7 @@ def _uses_cues(family: Family, options: Mapping[str, Any]) -> bool | None:
     """For a run whose results do not say."""
     if ":" in options["encoder"]:  # It need not be importable here.
         return migrations.outside_encoder_had_cues(options)
-    from rllib_parse.models.building import model_options_class
+    from rllib_parse.nn.building import model_options_class
 
     group = model_options_class(family, options["encoder"])
     return group.checked(

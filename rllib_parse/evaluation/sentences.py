@@ -1,20 +1,62 @@
-"""Parses a user's own sentences, with a trained agent or with the oracle."""
+"""Parses a user's own sentences, with a trained agent or with the oracle.
 
-from collections.abc import Iterable, Sequence
+The files that a command's arguments stand for, so that no output is written over one.
+"""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
+from rllib_parse.core import run_files
 from rllib_parse.core.abilities import ParsesSentences, TakesGrammar
 from rllib_parse.core.parses import Item, ParseRequest, Parses
 from rllib_parse.core.protocol import Sentence
-from rllib_parse.core.registry import family_named
+from rllib_parse.core.registry import built_in_families, family_named
 from rllib_parse.core.task import Symbols
-from rllib_parse.corpora.regions import unmarked
-from rllib_parse.corpora.sheets import kept_apart, stimulus_sheet
-from rllib_parse.corpora.stimuli import Vocabulary, tokens_by_sentence
-from rllib_parse.corpora.texts import listed
+from rllib_parse.data import downloads
+from rllib_parse.data.downloads import SAMPLE, files_under, suffix_of
+from rllib_parse.data.regions import unmarked
+from rllib_parse.data.sheets import kept_apart, stimulus_sheet
+from rllib_parse.data.stimuli import Vocabulary, tokens_by_sentence
+from rllib_parse.data.texts import listed
+from rllib_parse.data.treebanks import TREEBANK_SUFFIXES
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import StrPath
+
+# What a run or an export keeps at its top. A user's own files may lie beside these.
+STORED = (
+    *(run_files.MARKER, run_files.CONFIG, run_files.RESULTS, run_files.EPISODES, run_files.METRICS),
+    *(run_files.SENTENCES, run_files.POLICY_FOLDER, run_files.STAGES, "checkpoints", "trees.json"),
+    *(run_files.SETTINGS, run_files.TASK, run_files.WEIGHTS, run_files.TASK_WEIGHTS),
+)
+
+
+def input_files(
+    *files: object, run: StrPath | None = None, grammar: object = None, language_model: str | None = None
+) -> Iterator[object]:
+    """The `files` themselves, and those of a run, of a grammar or treebank, and of a model's folder.
+
+    The package's own agents and the named corpora are always among them.
+    """
+    yield from (*files, run, grammar, SAMPLE)
+    for name in STORED if run else ():
+        yield from _files_at(Path(str(run), name))
+    if isinstance(grammar, str | os.PathLike):
+        yield from (path for path in _files_at(Path(grammar)) if suffix_of(path) in TREEBANK_SUFFIXES)
+    if language_model:
+        yield from _files_at(Path(language_model))
+    for family in built_in_families():
+        yield from _files_at(family.agents) if family.agents else ()
+    for root in downloads.corpus_roots():
+        for name, source in downloads.catalogue().items():
+            yield from (Path(root, name, file) for file in source.files)
+
+
+def _files_at(path: Path) -> Iterator[Path]:
+    path = path.expanduser()
+    return files_under(path) if path.is_dir() else iter([path])
+
 
 MOST_DRAWN_WORDS = 100
 NESTED = ("fields", "actions")
@@ -53,8 +95,8 @@ def parse(
     if run is None:
         parses = cast(TakesGrammar, family_named()).parse_with_grammar(grammar, request)
     else:
-        from rllib_parse.evaluation.elsewhere import for_own_sentences
-        from rllib_parse.models.policy import load_policy
+        from rllib_parse.evaluation.agents import for_own_sentences
+        from rllib_parse.nn.policy import load_policy
 
         policy = for_own_sentences(load_policy(str(run), trust_pickle, encoder), grammar, level, encoding)
         if not (items or file):

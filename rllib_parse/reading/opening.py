@@ -4,13 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rllib_parse.families.agenda.family import AgendaFamily
-from rllib_parse.families.chart.grammar.grammar import Grammar
-from rllib_parse.reading.base.protocol import Reader
+from rllib_parse.envs.agenda.family import AgendaFamily
+from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.reading.chart.readers import AgentReader, GrammarReader
+from rllib_parse.reading.protocol import Reader
 from rllib_parse.reading.search.reader import SearchReader
-from rllib_parse.reading.weighted.estimating import estimated, is_treebank
-from rllib_parse.reading.weighted.reader import WeightedReader
+from rllib_parse.reading.weighted.reader import WeightedReader, estimated, is_treebank
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath
 
@@ -38,8 +37,8 @@ def open_reader(
             raise InputError("--level needs a run")
         return _grammar_reader(grammar, encoding, counts_steps, options)
 
-    from rllib_parse.evaluation.elsewhere import for_own_sentences
-    from rllib_parse.models.policy import load_policy
+    from rllib_parse.evaluation.agents import for_own_sentences
+    from rllib_parse.nn.policy import load_policy
 
     policy = load_policy(folder_of(run))
     if (family := policy.task.family.name) not in READERS:

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rllib_parse.corpora.regions import as_shown
-from rllib_parse.corpora.stimuli import Stimulus, sentences_of
-from rllib_parse.corpora.tokens import words_of
-from rllib_parse.reading.base.protocol import Reader
+from rllib_parse.data.regions import as_shown
+from rllib_parse.data.stimuli import Stimulus, sentences_of
+from rllib_parse.data.tokens import words_of
+from rllib_parse.reading.protocol import Reader
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.progress import tracked
 
 if TYPE_CHECKING:
-    from rllib_parse.families.agenda.language_model import LanguageModel
+    from rllib_parse.envs.agenda.language_model import LanguageModel
 
 FLAGS = ("unknown", "gave_up")
 LM_SURPRISAL, PREFIX_PROBABILITY = "lm_surprisal", "prefix_probability"
@@ -79,14 +79,14 @@ def _add_tags(reader: Reader, item: ItemReading) -> None:
 
 
 def load_language_model(name: str) -> "LanguageModel":
-    from rllib_parse.families.agenda.language_model import language_model  # It imports torch, which is slow.
+    from rllib_parse.envs.agenda.language_model import language_model
 
     return language_model(name)
 
 
 def add_surprisal(items: list[list[dict[str, Any]]], texts: Sequence[str], name: str) -> None:
     """Gives each item's rows a causal language model's surprisal, from the item's text."""
-    from rllib_parse.families.agenda.surprisal import surprisals
+    from rllib_parse.envs.agenda.surprisal import surprisals
 
     shown = [as_shown(text, [row["word"] for row in rows]) for text, rows in zip(texts, items, strict=True)]
     for rows, item_bits in zip(items, surprisals(load_language_model(name), shown), strict=True):

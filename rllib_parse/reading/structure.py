@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rllib_parse.corpora.tree import Tree
-from rllib_parse.reading.base.protocol import Analysis, Reader
+from rllib_parse.data.tree import Tree
+from rllib_parse.reading.protocol import Analysis, Reader
 from rllib_parse.reading.rows import FLAGS, ItemReading, probability_of
 
 NODE_COUNTS = ("top_down", "bottom_up", "left_corner")

@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
-from rllib_parse.corpora.regions import shown_texts
-from rllib_parse.corpora.sheets import Sheet, kept_apart, stimulus_sheet
-from rllib_parse.corpora.stimuli import closed_words
-from rllib_parse.corpora.texts import check_not_word_by_word
-from rllib_parse.corpora.tokens import words_of
-from rllib_parse.evaluation.input_files import input_files
-from rllib_parse.families.agenda.options import GPT2, NO_MODEL
-from rllib_parse.families.chart.grammar.grammar import Grammar
-from rllib_parse.reading.base.protocol import Reader, signature
+from rllib_parse.data.regions import shown_texts
+from rllib_parse.data.sheets import Sheet, kept_apart, stimulus_sheet
+from rllib_parse.data.stimuli import closed_words
+from rllib_parse.data.texts import check_not_word_by_word
+from rllib_parse.data.tokens import words_of
+from rllib_parse.envs.agenda.options import GPT2, NO_MODEL
+from rllib_parse.envs.chart.grammar.grammar import Grammar
+from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.reading.opening import open_reader
+from rllib_parse.reading.protocol import Reader, signature
 from rllib_parse.reading.regions import by_region
 from rllib_parse.reading.rows import LM_SURPRISAL, ItemReading, add_surprisal, columns_of, read_items
 from rllib_parse.reading.structure import add_node_counts, tree_rows, understood

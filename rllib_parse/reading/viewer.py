@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from rllib_parse.corpora.regions import unmarked
-from rllib_parse.corpora.stimuli import sentences_of
-from rllib_parse.corpora.tokens import words_of
-from rllib_parse.evaluation.input_files import input_files
+from rllib_parse.data.regions import unmarked
+from rllib_parse.data.stimuli import sentences_of
+from rllib_parse.data.tokens import words_of
+from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.reading.opening import open_reader
 from rllib_parse.reading.rows import obstacle, read_items
 from rllib_parse.reading.structure import understood

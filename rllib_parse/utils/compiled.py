@@ -1,17 +1,76 @@
-"""What all compiled code shares: the disk cache, records, growing arrays and a hash table."""
+"""What all compiled code shares: the disk cache, records, growing arrays and a hash table.
+
+The disk cache of compiled code, and the bar that shows while it is filled.
+"""
 
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import numba
 import numpy as np
 from numba import types
-from numba.core import cgutils, imputils
+from numba.core import caching, cgutils, event, imputils
 from numba.core.runtime.context import NRTContext
 from numba.experimental import structref
 from numba.extending import intrinsic, lower_getattr, lower_setattr
 
-from rllib_parse.utils.compile_cache import cached
+from rllib_parse.utils.cache import code_digest
+from rllib_parse.utils.files import cache_folder
+from rllib_parse.utils.progress import waiting
+
+
+class _ForgivingCache(caching.FunctionCache):
+    """A damaged file, or a full disk, costs only another compile."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(*arguments)
+
+
+def cached(dispatcher: Any) -> Any:
+    """Numba does not notice when a function that is called from another file changes, so the cache's
+    folder is named after the function's file and all that it imports."""
+    if numba.config.DISABLE_JIT:
+        return dispatcher
+    usual, digest = numba.config.CACHE_DIR, code_digest(dispatcher.py_func.__code__.co_filename)
+    numba.config.CACHE_DIR = str(cache_folder() / "compiled" / digest)
+    try:
+        with suppress(RuntimeError):  # No folder can be written.
+            dispatcher._cache = _ForgivingCache(dispatcher.py_func)
+    finally:
+        numba.config.CACHE_DIR = usual
+    return dispatcher
+
+
+class _Announcer(event.Listener):
+    """One bar for a function of ours and all that it calls."""
+
+    def __init__(self) -> None:
+        self._depth, self._bar = 0, ExitStack()
+
+    def on_start(self, compiling: Any) -> None:
+        self._depth += 1
+        if self._depth == 1 and isinstance(compiling.data["dispatcher"]._cache, _ForgivingCache):
+            self._bar.enter_context(waiting("Compiling. Later commands find this in the cache"))
+
+    def on_end(self, _: Any) -> None:
+        self._depth -= 1
+        if not self._depth:
+            self._bar.close()
+
+
+event.register("numba:compile", _Announcer())
+
 
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
@@ -22,43 +81,33 @@ HASH_TABLE = types.int64[:, ::1]
 KEY, VALUE = range(2)  # The columns of a hash table.
 NONE = -1
 MIXER = 0x2545F4914F6CDD1D
+REORDER_SUMS = {"reassoc", "contract"}  # The `fastmath` flags that let sums use vector instructions.
 MAX_POSITION = 4095  # What `span_key` has room for.
 
 
-def compiled(function: FunctionT, **flags: Any) -> FunctionT:
-    """Compiles `function`, and caches it on disk."""
+def jit(function: Any = None, **flags: Any) -> Any:
+    """Compiles a function with Numba, and caches it on disk. Use it as `@jit` or `@jit(**flags)`.
+
+    `flags` are those of `numba.njit`. Give `boundscheck=True` to code that indexes by values from a caller,
+    so that a bad index raises an error and harms no memory.
+    """
+    if function is None:
+        return partial(jit, **flags)
     return cached(numba.njit(error_model="numpy", **{"_nrt": True} | flags)(function))
 
 
-def threaded(function: FunctionT) -> FunctionT:
-    """For long work that several threads may do at once."""
-    return compiled(function, nogil=True)
+def jit_no_alloc(function: Any = None, **flags: Any) -> Any:
+    """Compiles, as `jit` does, a hot loop that creates and returns no array.
+
+    Numba then skips reference counting, which can cost more than the work itself. An array that is read from
+    a record is therefore freed when that field is replaced, and must be read again afterwards.
+    """
+    return jit(function, _nrt=False, **flags)
 
 
-def borrowing(function: FunctionT) -> FunctionT:
-    """For hot loops that make and return no array. Numba then counts no references, which can outweigh the
-    work. So an array that is taken from a record dies when that field is replaced: take it again."""
-    return compiled(function, _nrt=False)
-
-
-def inlined(function: FunctionT) -> FunctionT:
-    """For small, hot helpers, on the terms of `borrowing`."""
-    return compiled(function, _nrt=False, forceinline=True)
-
-
-def pasted(function: FunctionT) -> FunctionT:
-    """Its body is compiled as part of each caller, on the caller's terms: `checked` or `borrowing`."""
+def jit_inline(function: FunctionT) -> FunctionT:
+    """Compiles a function's body as part of each caller, with that caller's flags."""
     return numba.njit(inline="always")(function)
-
-
-def checked(function: FunctionT) -> FunctionT:
-    """For code that indexes by what callers supply: a bad index raises an error, and harms no memory."""
-    return compiled(function, boundscheck=True)
-
-
-def guarded(function: FunctionT) -> FunctionT:
-    """Both `borrowing` and `checked`: for hot loops over an observation, which a caller may have made."""
-    return compiled(function, _nrt=False, boundscheck=True)
 
 
 class Record(Protocol):
@@ -83,7 +132,7 @@ def record(type_class: type, **fields: Any) -> Any:
 
 
 def _lend_field(type_class: type, name: str, field_type: Any) -> None:
-    """Lets `borrowing` code read the field, and set it if it is a number. Numba's own access refuses to."""
+    """Lets `jit_no_alloc` code read the field, and set it if it is a number, which Numba refuses."""
 
     def opened(context: Any, builder: Any, record_type: Any, value: Any) -> Any:
         handle = cgutils.create_struct_proxy(record_type)(context, builder, value=value)
@@ -105,7 +154,7 @@ def _lend_field(type_class: type, name: str, field_type: Any) -> None:
             setattr(opened(context, builder, signature.args[0], arguments[0]), name, number)
 
 
-@compiled
+@jit
 def grown(array: np.ndarray, rows: int) -> np.ndarray:
     """A copy of `array` with room for at least `rows` rows."""
     larger = np.empty((max(rows, 2 * len(array)), *array.shape[1:]), array.dtype)
@@ -133,19 +182,19 @@ def copy_rows(_: Any, source: Any, first: Any, count: Any, target: Any, at: Any)
     return types.void(source, INT, INT, target, INT), generate
 
 
-@inlined
+@jit_no_alloc(forceinline=True)
 def span_key(label: int, start: int, end: int) -> int:
     return (label * (MAX_POSITION + 1) + start) * (MAX_POSITION + 1) + end
 
 
-@inlined
+@jit_no_alloc(forceinline=True)
 def mixed(digest: int, value: int) -> int:
     """A 64-bit hash of a sequence, one value further on."""
     digest = (digest + value + 1) * MIXER
     return digest ^ ((digest >> 32) & 0xFFFFFFFF)
 
 
-@compiled
+@jit
 def new_table(entries: int) -> np.ndarray:
     """An open-addressed table of (key, value) rows, at most half full with `entries` keys."""
     size = 16
@@ -154,7 +203,7 @@ def new_table(entries: int) -> np.ndarray:
     return np.full((size, 2), NONE, np.int64)
 
 
-@inlined
+@jit_no_alloc(forceinline=True)
 def place_of(table: np.ndarray, key: int) -> int:
     """The row that holds `key`, or the empty row where it belongs."""
     last = len(table) - 1
@@ -164,18 +213,18 @@ def place_of(table: np.ndarray, key: int) -> int:
     return place
 
 
-@inlined
+@jit_no_alloc(forceinline=True)
 def look_up(table: np.ndarray, key: int) -> int:
     return table[place_of(table, key), VALUE]
 
 
-@inlined
+@jit_no_alloc(forceinline=True)
 def put(table: np.ndarray, key: int, value: int) -> None:
     place = place_of(table, key)
     table[place, KEY], table[place, VALUE] = key, value
 
 
-@compiled
+@jit
 def grown_table(table: np.ndarray) -> np.ndarray:
     larger = new_table(len(table))
     for place in range(len(table)):

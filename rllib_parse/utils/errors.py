@@ -1,7 +1,12 @@
-"""The errors and warnings that are meant for users."""
+"""Libraries that only some users need.
+
+The errors and warnings that are meant for users.
+"""
 
 import re
 import warnings
+from importlib import import_module
+from typing import Any
 
 
 class InputError(ValueError):
@@ -31,3 +36,10 @@ _SHOWN: dict = {}
 def warn(message: str) -> None:
     """The fault is in the user's input, so the warning points at no line of Python."""
     warnings.warn_explicit(escaped(message), InputWarning, "rllib-parse", 0, "rllib_parse", _SHOWN)
+
+
+def extra(module: str, name: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(f"this needs {module}. Install it with: pip install 'rllib-parse[{name}]'") from None

@@ -6,7 +6,7 @@ import pytest
 import rllib_parse
 from rllib_parse.cli import COMMANDS
 from rllib_parse.core.options import flag_of
-from rllib_parse.training.runs.options import train_options
+from rllib_parse.runs.resolving import train_options
 
 GRAMMAR = """
 S -> NP VP
@@ -69,7 +69,7 @@ def test_an_algorithms_and_an_encoders_flags_are_read_as_typed(cli, monkeypatch,
         options = dict(train_options(flags))
         raise rllib_parse.InputError(str(given == config and wanted.items() <= options.items()))
 
-    monkeypatch.setattr("rllib_parse.training.runs.run.train", train)
+    monkeypatch.setattr("rllib_parse.runs.run.train", train)
     assert cli("train", *arguments.split()).err == "error: True\n"
 
 

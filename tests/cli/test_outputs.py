@@ -122,7 +122,7 @@ def test_a_bad_output_or_language_model_is_refused_before_the_reading(cli, monke
         raise AssertionError("the reading began")
 
     monkeypatch.setattr("rllib_parse.reading.chart.readers.read_batch", fail)
-    monkeypatch.setattr("rllib_parse.families.chart.parse._parse_one", fail)
+    monkeypatch.setattr("rllib_parse.envs.chart.parse._parse_one", fail)
     read, parse, view = (WRITERS[name] for name in ("out.csv", "out.txt", "out.html"))
     Path("empty").mkdir()
     for arguments, cause in (

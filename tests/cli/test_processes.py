@@ -12,7 +12,7 @@ import time
 import psutil
 import pytest
 
-from rllib_parse.training.runs.logs import read_rows
+from rllib_parse.runs.logs import read_rows
 from rllib_parse.utils.files import cache_folder
 
 

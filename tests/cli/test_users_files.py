@@ -15,9 +15,9 @@ import pytest
 
 import rllib_parse
 from rllib_parse.core.registry import built_in_families
-from rllib_parse.training.config.files import presets_of, read_config
-from rllib_parse.training.runs.build import algorithm_config
-from rllib_parse.training.runs.options import train_options, warn_of_idle_options
+from rllib_parse.runs.build import algorithm_config
+from rllib_parse.runs.presets import presets_of, read_config
+from rllib_parse.runs.resolving import train_options, warn_of_idle_options
 from rllib_parse.utils.yaml_files import parse_yaml, yaml_text
 from tests.paths import ROOT
 
@@ -197,7 +197,7 @@ def test_report_names_a_file_that_is_cut_short(cli, trained_run, name, at_a_line
 def test_code_inside_a_run_is_never_imported_and_other_code_is_announced(cli, trained_run, monkeypatch):
     run = Path(shutil.copytree(trained_run.path, "runs/theirs"))
     code = "open('ran', 'w').close()\n"
-    code += "from rllib_parse.families.chart.models.boundary import BoundaryEncoder as Enc"
+    code += "from rllib_parse.envs.chart.encoders.boundary import BoundaryEncoder as Enc"
     for name in (run / "enc.py", run / "deep/__init__.py", "mine/my_own_encoder.py"):
         saved(name, code)
 

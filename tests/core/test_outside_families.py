@@ -13,8 +13,8 @@ from rllib_parse import InputError, check_family
 from rllib_parse.core.metrics import Metrics
 from rllib_parse.core.plain_env import View
 from rllib_parse.core.registry import built_in_names
-from rllib_parse.models.interface import Scores
-from rllib_parse.training.runs.logs import read_rows
+from rllib_parse.nn.interface import Scores
+from rllib_parse.runs.logs import read_rows
 from tests.paths import ROOT
 
 TAGGING, KEYWORDS = "tagging:TAGGING", "keywords:KEYWORDS"

@@ -5,10 +5,10 @@ import pytest
 
 import rllib_parse
 from rllib_parse.core.play import play
-from rllib_parse.families.chart.baselines import planner
-from rllib_parse.training.engine.validation import validation_results
-from rllib_parse.training.runs.build import algorithm_config
-from rllib_parse.training.runs.options import train_options
+from rllib_parse.envs.chart.baselines import planner
+from rllib_parse.rllib.validation import validation_results
+from rllib_parse.runs.build import algorithm_config
+from rllib_parse.runs.resolving import train_options
 from rllib_parse.utils import progress
 
 

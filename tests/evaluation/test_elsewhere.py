@@ -6,8 +6,8 @@ import pytest
 
 import rllib_parse
 from rllib_parse import InputWarning
-from rllib_parse.corpora.sources import SAMPLE
-from rllib_parse.families.dependency.sample import sample_trees
+from rllib_parse.data.downloads import SAMPLE
+from rllib_parse.envs.dependency.corpus import sample_trees
 
 
 def test_an_agent_with_no_weights_for_words_plays_another_grammar_as_well(cli, trained_run, tmp_path):

@@ -15,9 +15,9 @@ import rllib_parse
 from rllib_parse.core.play import play
 from rllib_parse.core.references import random_player, reference_player
 from rllib_parse.core.summary import summarise
-from rllib_parse.corpora.tree import Tree
-from rllib_parse.corpora.treebank.evalb import evalb_tallies
-from rllib_parse.families.dependency.conllu import DependencyTree
+from rllib_parse.data.tree import Tree
+from rllib_parse.data.treebank_scores import evalb_tallies
+from rllib_parse.envs.dependency.conllu import DependencyTree
 
 EVALB = Path(sys.prefix, "bin/evalb")
 

@@ -5,7 +5,7 @@ import pytest
 
 from rllib_parse.core.metrics import Metrics
 from rllib_parse.evaluation.intervals import Played, Resampler
-from rllib_parse.experiments.compare import paired
+from rllib_parse.runs.compare import paired
 
 SENTENCES, TRIALS = [f"s{number:03}" for number in range(100)], 200
 

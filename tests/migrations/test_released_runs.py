@@ -13,9 +13,9 @@ from ray.rllib.algorithms.algorithm import Algorithm
 import rllib_parse
 from rllib_parse import migrations
 from rllib_parse.core.run_files import stored_options
-from rllib_parse.training.config.files import read_config
-from rllib_parse.training.runs.logs import read_rows
-from rllib_parse.training.runs.options import train_options
+from rllib_parse.runs.logs import read_rows
+from rllib_parse.runs.presets import read_config
+from rllib_parse.runs.resolving import train_options
 
 FIRST = ("dqn", "a2c", "ppo", "tabular", "lols", "dagger", "dependency", "reader", "modelv2")
 SECOND = (

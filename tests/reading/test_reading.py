@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 import rllib_parse
 from rllib_parse import Grammar, InputError
-from rllib_parse.families.chart.models.site_layer import score_sites, score_sites_in_torch
+from rllib_parse.envs.chart.encoders.site_layer import score_sites, score_sites_in_torch
 from tests.paths import ROOT
 
 EXAMPLES = ROOT / "examples"

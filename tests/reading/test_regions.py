@@ -4,7 +4,7 @@ import pytest
 
 import rllib_parse
 from rllib_parse import Grammar, InputError, InputWarning
-from rllib_parse.corpora.regions import unmarked
+from rllib_parse.data.regions import unmarked
 from tests.paths import ROOT
 
 HORSE, RACED = ROOT / "examples/horse.pcfg", "The horse raced past the barn fell."

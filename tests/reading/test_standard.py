@@ -6,10 +6,10 @@ import shutil
 import pytest
 
 import rllib_parse
-from rllib_parse.corpora.stimuli import sentences_of
-from rllib_parse.families.agenda.inventory import PERSONAL
-from rllib_parse.families.agenda.version import version_of
-from rllib_parse.models.policy import load_policy
+from rllib_parse.data.stimuli import sentences_of
+from rllib_parse.envs.agenda.inventory import PERSONAL
+from rllib_parse.envs.agenda.version import version_of
+from rllib_parse.nn.policy import load_policy
 from rllib_parse.reading.opening import folder_of, open_reader
 from tests.reading.test_reading import EXAMPLES, column
 

@@ -16,7 +16,7 @@ from scipy import sparse
 
 import rllib_parse
 from rllib_parse import Grammar, InputError
-from rllib_parse.reading.weighted.paths import apply_sweep, path_sums, sweep_of
+from rllib_parse.reading.weighted.chart import apply_sweep, path_sums, sweep_of
 from rllib_parse.reading.weighted.prefixes import PrefixParser
 from tests.paths import ROOT
 

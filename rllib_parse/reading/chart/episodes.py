@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from rllib_parse.core.protocol import Status
-from rllib_parse.corpora.tree import Tree
-from rllib_parse.corpora.treebank.factoring import REST
-from rllib_parse.families.chart.kernels import stepping
-from rllib_parse.families.chart.kernels.edges import DOT, END, RULE, START, Action, Edge
-from rllib_parse.families.chart.kernels.goals import goal_stack
-from rllib_parse.families.chart.kernels.readout import read_edge, tree_rows
-from rllib_parse.families.chart.packed import PackedChartEnv
-from rllib_parse.reading.base.viewer_states import State, dead_end, mark_repair
+from rllib_parse.data.tree import Tree
+from rllib_parse.data.treebank_transforms import REST
+from rllib_parse.envs.chart.features.goals import goal_stack
+from rllib_parse.envs.chart.kernels import stepping
+from rllib_parse.envs.chart.kernels.edges import DOT, END, RULE, START, Action, Edge
+from rllib_parse.envs.chart.kernels.readout import read_edge, tree_rows
+from rllib_parse.envs.chart.packed import PackedChartEnv
 from rllib_parse.reading.chart.readings import Chooser, current_analysis
+from rllib_parse.reading.protocol import State, dead_end, mark_repair
 
 CANDIDATES_SHOWN = 6
 

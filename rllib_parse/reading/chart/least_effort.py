@@ -9,11 +9,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from rllib_parse.families.chart.baselines import SCAN_OR_OLDEST
-from rllib_parse.families.chart.grammar.grammar import Grammar
-from rllib_parse.families.chart.kernels import stepping
-from rllib_parse.families.chart.kernels.edges import DOT, END, RULE, START
-from rllib_parse.families.chart.packed import PackedChartEnv
+from rllib_parse.envs.chart.baselines import SCAN_OR_OLDEST
+from rllib_parse.envs.chart.grammar.grammar import Grammar
+from rllib_parse.envs.chart.kernels import stepping
+from rllib_parse.envs.chart.kernels.edges import DOT, END, RULE, START
+from rllib_parse.envs.chart.packed import PackedChartEnv
 
 ITEM = [RULE, DOT, START, END]
 Item = tuple[int, int, int, int]  # An edge's rule, dot, start and end.

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from rllib_parse.envs.chart.kernels.edges import DOT, END
+from rllib_parse.envs.chart.sentence import ChartSentence
 from rllib_parse.evaluation.intervals import ratio_resamples
-from rllib_parse.families.chart.kernels.edges import DOT, END
-from rllib_parse.families.chart.sentence import ChartSentence
-from rllib_parse.reading.base.accuracy import bounds
 from rllib_parse.reading.chart.readings import Reading, current_analysis
+from rllib_parse.reading.protocol import bounds
 
 
 def effort_after_mistakes(sentences: list[tuple[ChartSentence, Reading]]) -> list[dict[str, Any]]:

@@ -6,21 +6,20 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from rllib_parse.corpora.stimuli import Stimulus, Vocabulary
-from rllib_parse.families.chart.grammar.grammar import Grammar
-from rllib_parse.families.chart.kernels.forest import Forest
-from rllib_parse.families.chart.packed import PackedChartEnv
-from rllib_parse.families.chart.task import Task
-from rllib_parse.reading.base.accuracy import SHORT
-from rllib_parse.reading.base.protocol import MEASURES, Analysis, Parse
+from rllib_parse.data.stimuli import Stimulus, Vocabulary
+from rllib_parse.envs.chart.grammar.grammar import Grammar
+from rllib_parse.envs.chart.kernels.forest import Forest
+from rllib_parse.envs.chart.packed import PackedChartEnv
+from rllib_parse.envs.chart.task import Task
 from rllib_parse.reading.chart.episodes import chart_episode
 from rllib_parse.reading.chart.least_effort import LeastEffort
 from rllib_parse.reading.chart.mistakes import effort_after_mistakes
 from rllib_parse.reading.chart.readings import BATCH, Choices, Chooser, Reading, chart_measures, read_batch
+from rllib_parse.reading.protocol import MEASURES, SHORT, Analysis, Parse
 from rllib_parse.utils.progress import tracked
 
 if TYPE_CHECKING:
-    from rllib_parse.models.policy import Policy
+    from rllib_parse.nn.policy import Policy
 
 
 class ChartReader(ABC):
@@ -82,7 +81,7 @@ class AgentReader(ChartReader):
     is_stochastic = True
 
     def __init__(self, policy: "Policy", **options: Any) -> None:
-        from rllib_parse.models.interface import GoalModel
+        from rllib_parse.nn.interface import GoalModel
 
         # A user's sentences have no trees, and a gold target is the one that needs no forest.
         super().__init__(
@@ -92,8 +91,8 @@ class AgentReader(ChartReader):
         self.has_goals = isinstance(policy.model, GoalModel)
 
     def new_chooser(self) -> Chooser:
-        from rllib_parse.models.groups import softmax
-        from rllib_parse.models.policy import Actor
+        from rllib_parse.nn.groups import softmax
+        from rllib_parse.nn.policy import Actor
 
         actor = Actor(self.model, self.env, BATCH)
 

@@ -8,15 +8,15 @@ import numpy as np
 
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.protocol import Status
-from rllib_parse.corpora.stimuli import Stimulus
-from rllib_parse.corpora.tree import Tree
-from rllib_parse.corpora.treebank.factoring import REST
-from rllib_parse.families.chart.grammar.grammar import ADDED_ROOT, Grammar
-from rllib_parse.families.chart.kernels import stepping
-from rllib_parse.families.chart.kernels.anchoring import wanted_categories
-from rllib_parse.families.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
-from rllib_parse.families.chart.packed import PackedChartEnv
-from rllib_parse.reading.base.protocol import MEASURES
+from rllib_parse.data.stimuli import Stimulus
+from rllib_parse.data.tree import Tree
+from rllib_parse.data.treebank_transforms import REST
+from rllib_parse.envs.chart.grammar.grammar import ADDED_ROOT, Grammar
+from rllib_parse.envs.chart.kernels import stepping
+from rllib_parse.envs.chart.kernels.anchoring import wanted_categories
+from rllib_parse.envs.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
+from rllib_parse.envs.chart.packed import PackedChartEnv
+from rllib_parse.reading.protocol import MEASURES
 
 BATCH = 128
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from scipy.special import softmax
 
-from rllib_parse.families.agenda.inventory import Inventory
-from rllib_parse.families.agenda.packed import PackedAgendaEnv
-from rllib_parse.families.agenda.transitions import ACTION, ATTACH, CLOSE, END, PARENT, READ
-from rllib_parse.families.agenda.trees import MARK, plain
-from rllib_parse.reading.base.viewer_states import State, dead_end, mark_repair
+from rllib_parse.envs.agenda.inventory import Inventory
+from rllib_parse.envs.agenda.packed import PackedAgendaEnv
+from rllib_parse.envs.agenda.transitions import ACTION, ATTACH, CLOSE, END, PARENT, READ
+from rllib_parse.envs.agenda.trees import MARK, plain
+from rllib_parse.reading.protocol import State, dead_end, mark_repair
 from rllib_parse.reading.search.readings import Searched
 
 OPEN = "…"  # Stands for what an open phrase may yet gain.

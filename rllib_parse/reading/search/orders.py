@@ -4,21 +4,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rllib_parse.envs.agenda.packed import PackedAgendaEnv
 from rllib_parse.evaluation.intervals import ratio_resamples
-from rllib_parse.families.agenda.packed import PackedAgendaEnv
-from rllib_parse.reading.base.accuracy import bounds, f1_resamples
+from rllib_parse.reading.protocol import bounds, f1_resamples
 from rllib_parse.reading.search.readings import BATCH, Searched, finish, searched_in
 from rllib_parse.utils.progress import tracked
 
 if TYPE_CHECKING:
-    from rllib_parse.models.policy import Policy
+    from rllib_parse.nn.policy import Policy
 
 
 def both_orders(
     own: PackedAgendaEnv, policy: "Policy", split: str
 ) -> tuple[list[Any], list[Searched], list[dict[str, Any]]]:
     """The examples, their searches in the run's order, and a row for each order and their difference."""
-    from rllib_parse.families.agenda.model import Distance
+    from rllib_parse.envs.agenda.model import Distance
 
     is_untrained = isinstance(policy.model, Distance) and not policy.model.distance.weight.any()
     default = "learned" if own.options.order == "learned" and not is_untrained else "best-first"

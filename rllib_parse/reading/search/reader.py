@@ -7,19 +7,18 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from rllib_parse.corpora.stimuli import Stimulus, Vocabulary
-from rllib_parse.families.agenda.packed import PackedAgendaEnv
-from rllib_parse.families.agenda.version import version_of
-from rllib_parse.reading.base.protocol import MEASURES, Analysis, Parse
-from rllib_parse.reading.search.beliefs import beliefs_of
-from rllib_parse.reading.search.derivations import leading_analyses
+from rllib_parse.data.stimuli import Stimulus, Vocabulary
+from rllib_parse.envs.agenda.packed import PackedAgendaEnv
+from rllib_parse.envs.agenda.version import version_of
+from rllib_parse.reading.protocol import MEASURES, Analysis, Parse
+from rllib_parse.reading.search.beliefs import beliefs_of, leading_analyses
 from rllib_parse.reading.search.episodes import search_episode
 from rllib_parse.reading.search.orders import both_orders
 from rllib_parse.reading.search.readings import SEARCH_MEASURES, Searched, search_all, search_measures
 from rllib_parse.utils.progress import waiting
 
 if TYPE_CHECKING:
-    from rllib_parse.models.policy import Policy
+    from rllib_parse.nn.policy import Policy
 
 THREADS = 4  # About a third of a beam's time is in Python, so more would gain little.
 

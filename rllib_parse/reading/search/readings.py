@@ -8,16 +8,16 @@ import numpy as np
 
 from rllib_parse.core.choices import best_choices
 from rllib_parse.core.protocol import Status
-from rllib_parse.corpora.stimuli import Stimulus
-from rllib_parse.corpora.tree import Tree
-from rllib_parse.families.agenda.agenda import OFFERED
-from rllib_parse.families.agenda.packed import PackedAgendaEnv
-from rllib_parse.families.agenda.search import first_readings, path_to
-from rllib_parse.families.agenda.transitions import ACTION, DEPTH, END, READ
+from rllib_parse.data.stimuli import Stimulus
+from rllib_parse.data.tree import Tree
+from rllib_parse.envs.agenda.agenda import OFFERED
+from rllib_parse.envs.agenda.packed import PackedAgendaEnv
+from rllib_parse.envs.agenda.search import first_readings, path_to
+from rllib_parse.envs.agenda.transitions import ACTION, DEPTH, END, READ
 from rllib_parse.utils.progress import tracked
 
 if TYPE_CHECKING:
-    from rllib_parse.models.policy import Policy
+    from rllib_parse.nn.policy import Policy
 
 SEARCH_MEASURES = ("off_path", "reach", "belief_update", "syntactic_surprisal", "lm_surprisal")
 BATCH = 32  # A long search holds tens of megabytes.

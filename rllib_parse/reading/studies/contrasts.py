@@ -3,12 +3,12 @@
 from collections import defaultdict
 from typing import Any
 
-from rllib_parse.corpora.regions import Shown, shown_texts
-from rllib_parse.corpora.sheets import read_sheet
-from rllib_parse.corpora.tokens import words_of
-from rllib_parse.evaluation.input_files import input_files
-from rllib_parse.reading.base.protocol import Reader, signature
+from rllib_parse.data.regions import Shown, shown_texts
+from rllib_parse.data.sheets import read_sheet
+from rllib_parse.data.tokens import words_of
+from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.reading.opening import open_reader
+from rllib_parse.reading.protocol import Reader, signature
 from rllib_parse.reading.rows import read_items
 from rllib_parse.utils import tables
 from rllib_parse.utils.errors import InputError

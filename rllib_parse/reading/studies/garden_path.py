@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rllib_parse.corpora.downloads import fetch_corpus
-from rllib_parse.corpora.regions import unmarked
-from rllib_parse.corpora.sheets import numbers_in, read_sheet
-from rllib_parse.corpora.tree import Tree
-from rllib_parse.corpora.treebank.normalise import bare_category
-from rllib_parse.evaluation.input_files import input_files
+from rllib_parse.data.downloads import fetch_corpus
+from rllib_parse.data.regions import unmarked
+from rllib_parse.data.sheets import numbers_in, read_sheet
+from rllib_parse.data.tree import Tree
+from rllib_parse.data.treebank_transforms import bare_category
 from rllib_parse.evaluation.intervals import mean_interval
-from rllib_parse.reading.base.protocol import Reader, signature
+from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.reading.opening import open_reader
+from rllib_parse.reading.protocol import Reader, signature
 from rllib_parse.reading.rows import ItemReading, read_items
 from rllib_parse.utils import tables
 from rllib_parse.utils.errors import InputError

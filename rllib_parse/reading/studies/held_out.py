@@ -4,13 +4,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from rllib_parse.evaluation.input_files import input_files
-from rllib_parse.models.export import with_corpus
-from rllib_parse.reading.base.accuracy import SHORT, bounds, f1_resamples
-from rllib_parse.reading.base.protocol import Parse, signature
+from rllib_parse.evaluation.sentences import input_files
+from rllib_parse.nn.export import with_corpus
 from rllib_parse.reading.opening import STANDARD, STANDARD_CORPUS, folder_of, open_reader
+from rllib_parse.reading.protocol import SHORT, Parse, bounds, f1_resamples, signature
 from rllib_parse.reading.search.reader import SearchReader
-from rllib_parse.reading.studies.pcfg import treebank_pcfg
+from rllib_parse.reading.studies.baselines import treebank_pcfg
 from rllib_parse.reading.weighted.viterbi import ViterbiParser
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath, json_text

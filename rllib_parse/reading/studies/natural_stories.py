@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from rllib_parse.corpora.downloads import fetch_corpus
-from rllib_parse.corpora.sheets import numbers_in, read_sheet
-from rllib_parse.evaluation.input_files import input_files
+from rllib_parse.data.downloads import fetch_corpus
+from rllib_parse.data.sheets import numbers_in, read_sheet
 from rllib_parse.evaluation.intervals import mean_interval
-from rllib_parse.reading.base.protocol import Reader
+from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.reading.opening import open_reader
+from rllib_parse.reading.protocol import Reader
 from rllib_parse.reading.studies.garden_path import CONSTRUCTIONS, REGIONS, read_pairs
 from rllib_parse.reading.studies.reading_times import fitted, measured_words, study_files, write_study
 from rllib_parse.reading.studies.regression import LAGS

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from rllib_parse.corpora.downloads import fetch_corpus
-from rllib_parse.corpora.regions import unmarked
-from rllib_parse.corpora.sheets import numbers_in, read_sheet, stimulus_sheet
-from rllib_parse.evaluation.input_files import input_files
-from rllib_parse.families.agenda.options import GPT2, NO_MODEL, SearcherTaskOptions
-from rllib_parse.families.agenda.trees import read_trees
-from rllib_parse.reading.base.protocol import Reader, signature
+from rllib_parse.data.downloads import fetch_corpus
+from rllib_parse.data.regions import unmarked
+from rllib_parse.data.sheets import numbers_in, read_sheet, stimulus_sheet
+from rllib_parse.envs.agenda.options import GPT2, NO_MODEL, SearcherTaskOptions
+from rllib_parse.envs.agenda.trees import read_trees
+from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.reading.opening import STANDARD_CORPUS, open_reader
+from rllib_parse.reading.protocol import Reader, signature
 from rllib_parse.reading.rows import load_language_model, read_items
+from rllib_parse.reading.studies.baselines import Trigrams
 from rllib_parse.reading.studies.regression import SPILLING, Words, regress
-from rllib_parse.reading.studies.surprisal import Trigrams
 from rllib_parse.utils import tables
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import StrPath, json_text

@@ -1,14 +1,68 @@
-"""The chart of inside and forward probabilities, over a trie of the rules. Zeros are not stored."""
+"""The chart of inside and forward probabilities, over a trie of the rules. Zeros are not stored.
 
+Sums the weights of all paths in a sparse graph of categories, without forming the dense matrix of sums.
+
+Rules' right sides that share their beginnings. That binarises the rules, and changes no probability.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.linalg import SuperLU
+from scipy import sparse
+from scipy.sparse.linalg import SuperLU, splu
 
-from rllib_parse.families.chart.grammar.grammar import Grammar
-from rllib_parse.reading.weighted.paths import Sweep, apply_sweep
-from rllib_parse.reading.weighted.trie import Trie, inserted
-from rllib_parse.utils.compiled import NONE, compiled
+from rllib_parse.envs.chart.grammar.grammar import Grammar
+from rllib_parse.utils.compiled import NONE, jit
+
+Trie = dict[tuple[int, int], int]  # Nodes, by the node before, or `NONE`, and the last symbol.
+
+
+def inserted(trie: Trie, symbols: Sequence[int]) -> list[int]:
+    """Adds a right side, and returns the node after each of its symbols."""
+    path = [NONE]
+    for symbol in symbols:
+        path.append(trie.setdefault((path[-1], symbol), len(trie)))
+    return path[1:]
+
+
+def path_sums(edges: sparse.sparray) -> SuperLU:
+    """Factors `I - edges`, so that `solve(x)` is the sum over all k of `edges ** k @ x`.
+
+    With the diagonal as pivots, the terms of a solution all have one sign. So it is exactly zero where there
+    is no path, and a tiny weight keeps its precision.
+    """
+    matrix = sparse.csc_array(sparse.eye_array(edges.shape[0]) - edges)
+    return splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+
+
+class Sweep(NamedTuple):
+    """`path_sums(edges).solve` as a list of updates in place, which compiled code can apply."""
+
+    targets: np.ndarray
+    sources: np.ndarray
+    weights: np.ndarray
+
+
+def sweep_of(edges: sparse.sparray) -> Sweep:
+    """Lists the steps of forward and back substitution. A step with one category on both sides scales it."""
+    factors = path_sums(edges)
+    pivots, categories = factors.U.diagonal(), np.argsort(factors.perm_c)
+    lower, upper = (sparse.coo_array(factor.sorted_indices()) for factor in (factors.L, factors.U))
+    is_diagonal = upper.row == upper.col
+    forward, backward = lower.row != lower.col, ~is_diagonal | (pivots[upper.row] != 1)
+    upper_weights = np.where(is_diagonal, 1 / pivots[upper.row] - 1, -upper.data)
+    rows, columns, weights = (
+        np.concatenate([first[forward], second[backward][::-1]])
+        for first, second in ((lower.row, upper.row), (lower.col, upper.col), (-lower.data, upper_weights))
+    )
+    return Sweep(categories[rows], categories[columns], weights)
+
+
+@jit
+def apply_sweep(sweep: Sweep, values: np.ndarray) -> None:
+    for step in range(len(sweep.weights)):
+        values[sweep.targets[step]] += sweep.weights[step] * values[sweep.sources[step]]
 
 
 class Rules(NamedTuple):
@@ -86,7 +140,7 @@ class Chart:
         _want(self.rules, NONE, 1 + 0j, self.predicted[self.end], self.wanted)
 
 
-@compiled
+@jit
 def _want(rules: Rules, node: int, inside: complex, predicted: np.ndarray, wanted: np.ndarray) -> None:
     """Adds to `wanted` what may follow `node`, or with `NONE`, what may begin a rule."""
     for child in range(0 if node == NONE else rules.first_child[node], rules.first_child[node + 1]):
@@ -94,7 +148,7 @@ def _want(rules: Rules, node: int, inside: complex, predicted: np.ndarray, wante
             wanted[rules.symbols[child]] += inside * predicted[rules.lhs[use]] * rules.weights[use]
 
 
-@compiled
+@jit
 def _read(
     rules: Rules, items: Items, predicted: np.ndarray, wanted: np.ndarray, end: int, word: int, scale: float
 ) -> None:

@@ -12,9 +12,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
-from rllib_parse.families.chart.grammar.grammar import MAX_CATEGORIES, Grammar
-from rllib_parse.reading.weighted.chart import Chart, rules_of
-from rllib_parse.reading.weighted.paths import path_sums, sweep_of
+from rllib_parse.envs.chart.grammar.grammar import MAX_CATEGORIES, Grammar
+from rllib_parse.reading.weighted.chart import Chart, path_sums, rules_of, sweep_of
 from rllib_parse.utils.errors import InputError
 
 STEP = 1e-30

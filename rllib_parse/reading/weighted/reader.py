@@ -1,18 +1,78 @@
-"""The reader of a probabilistic grammar."""
+"""The reader of a probabilistic grammar.
 
-from collections.abc import Sequence
+A probabilistic grammar from a treebank, by relative frequency.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rllib_parse.corpora.stimuli import Stimulus, Vocabulary
-from rllib_parse.families.chart.grammar.grammar import Grammar
-from rllib_parse.reading.base.protocol import MEASURES, Analysis
+from rllib_parse.core.splits import CorpusOptions
+from rllib_parse.data.downloads import corpus_names
+from rllib_parse.data.stimuli import Stimulus, Vocabulary
+from rllib_parse.data.tokens import stray_parts
+from rllib_parse.data.tree import Tree
+from rllib_parse.data.treebank_transforms import normalise, strip_function_tags
+from rllib_parse.data.treebanks import RungOptions, read_trees
+from rllib_parse.envs.chart.grammar.grammar import ADDED_ROOT, Grammar, production_of
 from rllib_parse.reading.chart.readers import GrammarReader
 from rllib_parse.reading.chart.readings import Reading
+from rllib_parse.reading.protocol import MEASURES, Analysis
 from rllib_parse.reading.weighted.prefixes import PrefixParser
 from rllib_parse.reading.weighted.viterbi import ViterbiParser
+from rllib_parse.utils.errors import InputError, warn
+from rllib_parse.utils.files import StrPath, read_text
+
+MOST_DEPTH = RungOptions.model_fields["max_depth"].default
+STRAY_SHARE = 0.2  # A token such as `it's` is a slip if it is no commoner than this beside each of its parts.
+
+
+class Lexicon(NamedTuple):
+    """The words that a text is split into: a treebank's, less those that it left unsplit by mistake."""
+
+    word_numbers: Mapping[str, int]
+    is_open: bool = False
+
+
+def is_treebank(path: StrPath, encoding: str | None) -> bool:
+    """No line of a grammar begins with a bracket."""
+    if str(path) in corpus_names() or Path(path).expanduser().is_dir():
+        return True
+    return bool(re.search(r"(?m)^[ \t]*\(", read_text(path, encoding)))
+
+
+def estimated(path: StrPath, encoding: str | None) -> tuple[Grammar, Lexicon]:
+    """Empty elements, indices and function tags are dropped. Punctuation stays."""
+    written = [
+        tree for tree, _ in read_trees(CorpusOptions.checked({"corpus": str(path), "encoding": encoding}))
+    ]
+    if any(tree.height() > MOST_DEPTH for tree in written):
+        raise InputError(f"{path}: a tree is deeper than the limit of {MOST_DEPTH}")
+    trees = [
+        strip_function_tags(kept) for tree in written if (kept := normalise(tree, keep_punctuation=True))
+    ]
+    if not trees:
+        raise InputError(f"{path}: found no tree with one root and a word")
+    if len(trees) < len(written):
+        warn(f"{path}: trees with no word or with several roots are left out: {len(written) - len(trees):,}")
+    if len({tree.label for tree in trees}) > 1:
+        trees = [Tree(ADDED_ROOT, (tree,)) for tree in trees]
+    counts = Counter(production_of(node) for tree in trees for node in tree.subtrees())
+    grammar = Grammar.from_weights(dict(sorted(counts.items())), trees[0].label)
+    uses = Counter(word for tree in trees for word in tree.words())
+
+    def is_slip(word: str) -> bool:
+        return uses[word] <= STRAY_SHARE * min(map(uses.__getitem__, stray_parts(word, uses)), default=0)
+
+    return grammar, Lexicon(
+        {word: number for word, number in grammar.word_numbers.items() if not is_slip(word)}
+    )
+
 
 WEIGHTED_MEASURES = (
     "prefix_probability",

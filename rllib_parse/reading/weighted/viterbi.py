@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from rllib_parse.corpora.tree import Tree
-from rllib_parse.families.chart.grammar.grammar import Grammar
-from rllib_parse.reading.base.protocol import Analysis
-from rllib_parse.reading.weighted.trie import Trie, inserted
-from rllib_parse.utils.compiled import NONE, compiled
+from rllib_parse.data.tree import Tree
+from rllib_parse.envs.chart.grammar.grammar import Grammar
+from rllib_parse.reading.protocol import Analysis
+from rllib_parse.reading.weighted.chart import Trie, inserted
+from rllib_parse.utils.compiled import NONE, jit
 
 
 class ViterbiParser:
@@ -72,7 +72,7 @@ class ViterbiParser:
         return Analysis(trees[root], float(score / np.log(2)))
 
 
-@compiled
+@jit
 def _viterbi(
     before: np.ndarray,
     last: np.ndarray,

@@ -1,1 +1,0 @@
-"""Constituency treebanks: selecting, normalising and scoring trees."""

@@ -1,0 +1,1 @@
+"""Compiled code that turns observations into the inputs of the chart's encoders."""

@@ -1,0 +1,94 @@
+"""A sentence made ready to play."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from rllib_parse.data.tree import Tree
+from rllib_parse.envs.chart.grammar.grammar import Grammar
+from rllib_parse.envs.chart.kernels import stepping
+from rllib_parse.envs.chart.kernels.forest import Forest
+from rllib_parse.envs.chart.kernels.gold import Gold
+from rllib_parse.envs.chart.options import EpisodeOptions
+from rllib_parse.utils.compiled import Record
+from rllib_parse.utils.errors import InputError
+
+_EMPTY: list[tuple[Record, Record]] = []
+
+
+def _empty_targets(grammar: Grammar) -> tuple[Record, Record]:
+    """They hold nothing of the grammar, so one pair serves all."""
+    if not _EMPTY:
+        nothing = np.empty(0, np.int32)
+        _EMPTY.append((Forest(grammar, nothing).compiled, Gold(grammar, nothing, None).compiled))
+    return _EMPTY[0]
+
+
+class ChartSentence:
+    """A sentence under a grammar. Its forest and its gold edges are built on first need, and kept."""
+
+    def __init__(
+        self, grammar: Grammar, options: EpisodeOptions, words: Sequence[str], tree: Tree | None = None
+    ) -> None:
+        if not words:
+            raise InputError("a sentence needs at least one word")
+        options.check_length(len(words))
+        self.grammar, self.options, self.words, self.tree = grammar, options, tuple(words), tree
+        self.symbols = grammar.encode(words)
+
+    def require_oracle(self) -> None:
+        if not self.options.oracle:
+            raise InputError("this environment has no oracle, forest or gold tree (--no-oracle)")
+
+    @cached_property
+    def forest(self) -> Forest:
+        self.require_oracle()
+        return Forest(self.grammar, self.symbols, self.options.max_forest)
+
+    @cached_property
+    def gold(self) -> Gold:
+        self.require_oracle()
+        return Gold(self.grammar, self.symbols, self.tree)
+
+    @cached_property
+    def targets(self) -> tuple[Record, Record]:
+        """The compiled forest and gold tree, of which the one that is not the target is empty."""
+        no_forest, no_gold = _empty_targets(self.grammar)
+        if not self.options.oracle:
+            return no_forest, no_gold
+        if self.options.target == "gold":
+            return no_forest, self.gold.compiled
+        return self.forest.compiled, no_gold
+
+    @cached_property
+    def optimal_steps(self) -> int | None:
+        """None with no oracle, no parse, or a gold tree that the grammar cannot derive."""
+        if not self.options.oracle:
+            return None
+        if self.options.target == "gold":
+            return len(self.words) + len(self.gold.edges) if self.gold.is_derivable else None
+        steps = stepping.least_steps(self.grammar.tables, self.symbols, self.forest.compiled)
+        return steps if steps >= 0 else None
+
+    @cached_property
+    def most_steps(self) -> int:
+        """No episode takes more licensed actions: each adds an edge, but for one failed scan."""
+        if self.options.reading == "self-paced" and self.options.target == "gold":
+            return len(self.words) * (1 + self.options.word_budget) + 1
+        if self.options.oracle and self.options.target == "forest":
+            return self.forest.edge_count + 1
+        try:
+            return Forest(self.grammar, self.symbols, self.options.max_forest).edge_count + 1
+        except InputError:
+            return self.options.max_forest
+
+    def why_no_parse(self) -> str:
+        symbols = dict(zip(self.words, self.symbols, strict=True))
+        unknown = [word for word, symbol in symbols.items() if symbol == self.grammar.unknown_word]
+        if unknown:
+            return f"the grammar lacks the word{'s' * (len(unknown) > 1)} {', '.join(map(repr, unknown))}"
+        return f"the grammar derives no {self.grammar.categories[self.grammar.start]} over these words"
+
+    def __reduce__(self) -> tuple:
+        return ChartSentence, (self.grammar, self.options, self.words, self.tree)

@@ -1,1 +1,0 @@
-"""Numba code: the arc-hybrid system, its oracle and stepping."""

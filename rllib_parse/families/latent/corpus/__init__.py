@@ -1,1 +1,0 @@
-"""Reads and generates labelled texts."""

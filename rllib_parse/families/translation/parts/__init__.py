@@ -1,1 +1,0 @@
-"""What the agent decides over: a translator, and guessers of the next word and of the verb."""

@@ -1,0 +1,22 @@
+"""The algorithms, by the names that `--algo` takes."""
+
+from typing import Any
+
+from rllib_parse.rllib.algorithms.a2c import A2C
+from rllib_parse.rllib.algorithms.dqn import DQN
+from rllib_parse.rllib.algorithms.hindsight import Hindsight
+from rllib_parse.rllib.algorithms.lols import LOLS, DAgger
+from rllib_parse.rllib.algorithms.ppo import PPO
+from rllib_parse.rllib.algorithms.restarts import Restarts
+from rllib_parse.rllib.algorithms.tabular import Tabular
+
+ALGORITHMS: dict[str, Any] = {
+    "dqn": DQN,
+    "ppo": PPO,
+    "a2c": A2C,
+    "tabular": Tabular,
+    "lols": LOLS,
+    "dagger": DAgger,
+    "hindsight": Hindsight,
+    "restarts": Restarts,
+}

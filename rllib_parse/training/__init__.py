@@ -1,1 +1,0 @@
-"""Training on RLlib. This is the only part of the package that imports Ray."""

@@ -1,1 +1,0 @@
-"""The options of `train`, and its configuration files. Nothing here imports Ray."""
