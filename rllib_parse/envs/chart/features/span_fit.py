@@ -18,7 +18,6 @@ from rllib_parse.utils.compiled import (
     MATRIX,
     NONE,
     Record,
-    compiled,
     jit,
     jit_no_alloc,
     look_up,

@@ -15,7 +15,6 @@ from rllib_parse.utils.compiled import (
     NONE,
     VECTOR,
     Record,
-    compiled,
     jit,
     record,
 )

@@ -24,7 +24,6 @@ from rllib_parse.utils.compiled import (
     jit_no_alloc,
     look_up,
     new_table,
-    pasted,
     put,
     record,
 )
