@@ -12,7 +12,7 @@ from rllib_parse.evaluation.result_files import pooled_figures, result_of, store
 from rllib_parse.runs.folder import RunFolder
 from rllib_parse.utils import tables
 
-SEEDS = (1, 2, 3)  # The sweeps searched with seed 0.
+SEEDS = (1, 2, 3)
 GROUPS = ["wanted", "lookahead", "known"]
 DAGGER = {"algo": "dagger", "dropout": 0.2, "cost_loss": "logistic", "average_fraction": 0.3, "steps": 40_000}
 ROWS: dict[str, dict[str, Any]] = {
@@ -21,7 +21,6 @@ ROWS: dict[str, dict[str, Any]] = {
     "DAgger with boundary": DAGGER,
     "The same without lookahead": DAGGER | {"without_cues": ["lookahead"]},
     "The same without any cues": DAGGER | {"without_cues": GROUPS},
-    **{f"tuned-{algo}": {"config": f"tuned-{algo}"} for algo in ("dqn", "ppo", "a2c")},
 }
 
 

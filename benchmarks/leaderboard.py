@@ -1,4 +1,4 @@
-"""Writes the tables and the plot of docs/benchmark.md from the result files in results/. It trains nothing.
+"""Writes the tables of docs/benchmark.md from the result files in results/. It trains nothing.
 
 python -m benchmarks.leaderboard
 """
@@ -10,7 +10,6 @@ from typing import Any
 
 from rllib_parse.envs.chart.tracks import TRACKS
 from rllib_parse.evaluation.result_files import Result, pooled_figures
-from rllib_parse.runs.curves import draw_curves
 from rllib_parse.utils import tables
 
 ROOT = Path(__file__).parents[1]
@@ -57,7 +56,6 @@ def _reading(result: Result) -> str | None:
 
 
 def _agent_row(result: Result, figures: dict[str, Any]) -> dict[str, str]:
-    """The file is read as it is stored, so its options may name one that has been removed."""
     options = [task["options"] or {} for task in result["tasks"].values()]
     helps = {
         "oracle": result["taught"],
@@ -66,7 +64,7 @@ def _agent_row(result: Result, figures: dict[str, Any]) -> dict[str, str]:
     }
     budgets = sorted({round(task["training"]["steps"], -3) for task in figures["by_task"].values()})
     return {
-        "Agent": result["label"] + " †" * any(one.get("rule_noise") for one in options),
+        "Agent": result["label"],
         "Trained with": ", ".join(name for name, has in helps.items() if has),
         "Steps": " or ".join(f"{steps:,.0f}" for steps in budgets),
     }
@@ -110,9 +108,3 @@ def page() -> str:
 
 if __name__ == "__main__":
     PAGE.write_text(page(), encoding="utf-8")
-    with_curves = {
-        one["label"]: one
-        for one in listed_results("paper")
-        if any(run.get("curve") for task in one["tasks"].values() for run in task["runs"])
-    }
-    draw_curves(with_curves, "regret", ROOT / "docs/images/paper-curves.png")
