@@ -1,1 +1,1 @@
-"""Grammars, and their tables for compiled code."""
+"""Context-free grammars: the `Grammar` class, a reader for NLTK's notation, and tables for compiled code."""
