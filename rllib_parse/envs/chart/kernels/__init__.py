@@ -1,1 +1,1 @@
-"""Numba code: the chart, the forest, the oracle, stepping and the cues."""
+"""The chart environment's Numba code: the chart, the parse forest, the oracles, stepping and observations."""

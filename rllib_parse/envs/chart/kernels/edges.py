@@ -1,4 +1,4 @@
-"""The columns of edge and candidate rows, and their readable forms."""
+"""The layout of the integer rows that hold edges and candidates, and `Edge` and `Action` to display them."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -7,12 +7,14 @@ import numpy as np
 
 from rllib_parse.envs.chart.grammar.grammar import Grammar
 
-# `symbol` is a rule's left side, or a leaf's word. A leaf's `rule` is -1 and its `dot` 0.
+# An edge is a dotted rule over a span, and a leaf is a scanned word. `symbol` is the rule's left side, or the
+# leaf's word. A leaf's `rule` is -1 and its `dot` 0.
 EDGE_COLUMNS = ("start", "end", "symbol", "rule", "dot")
 START, END, SYMBOL, RULE, DOT = range(5)
 
-# A candidate is the edge that it would add, its kind, and the chart rows of its sources: the incomplete
-# edge that it extends and the complete edge or leaf that it takes as a child. -1 stands for none.
+# A candidate is a licensed action. Its row has the edge that it would add, its kind, and the chart rows of
+# its sources: the incomplete edge that it extends, and the complete edge or leaf that becomes a child.
+# -1 stands for no source.
 CANDIDATE_COLUMNS = (*EDGE_COLUMNS, "kind", "extends", "child")
 KIND, EXTENDS, CHILD = range(5, 8)
 
@@ -22,7 +24,7 @@ SCAN, PREDICT, COMPLETE = range(3)
 
 
 class Edge(NamedTuple):
-    """A leaf has its word as `lhs`, and no `rhs`."""
+    """A dotted rule over a span, with named symbols. A leaf has its word as `lhs`, and an empty `rhs`."""
 
     start: int
     end: int
@@ -32,6 +34,7 @@ class Edge(NamedTuple):
 
     @classmethod
     def from_row(cls, row: Sequence[int], grammar: Grammar, words: Sequence[str]) -> "Edge":
+        """Decodes the row of an edge, or the edge that a candidate's row would add."""
         if row[RULE] < 0:
             return cls(row[START], row[END], words[row[START]], (), 0)
         rhs = tuple(grammar.names[symbol] for symbol in grammar.rules[row[RULE]].rhs)
@@ -43,9 +46,11 @@ class Edge(NamedTuple):
 
 
 class Action(NamedTuple):
+    """A scan, predict or complete action, with named symbols."""
+
     kind: Kind
-    edge: Edge | None = None  # What it adds. A scan's word is not known beforehand.
-    sources: tuple[Edge, ...] = ()
+    edge: Edge | None = None  # The edge that it adds. None for a scan, whose word is not known beforehand.
+    sources: tuple[Edge, ...] = ()  # The chart's edges that license it.
 
     @classmethod
     def from_row(
@@ -55,6 +60,7 @@ class Action(NamedTuple):
         grammar: Grammar,
         words: Sequence[str],
     ) -> "Action":
+        """Decodes a candidate's row. `edges` are the rows of the chart."""
         if row[KIND] == SCAN:
             return cls("scan")
         sources = [
@@ -65,5 +71,7 @@ class Action(NamedTuple):
     def __str__(self) -> str:
         if self.edge is None:
             return self.kind
-        rule = [" ".join([self.edge.lhs, "->", *self.edge.rhs])] if self.kind == "predict" else []
-        return f"{self.kind}: " + " | ".join([*map(str, self.sources), *rule])
+        parts = [str(source) for source in self.sources]
+        if self.kind == "predict":
+            parts.append(" ".join([self.edge.lhs, "->", *self.edge.rhs]))
+        return f"{self.kind}: {' | '.join(parts)}"

@@ -1,7 +1,13 @@
-"""A sentence's packed forest: the closure of the chart's rules, pruned to what some parse uses.
+"""A sentence's packed parse forest: the exhaustive chart, pruned to the edges that some parse uses.
 
-A node is an edge, labelled by its item, or a constituent, labelled by the number of items plus its
-symbol. A word's constituent is its leaf. A link (parent, extends, child) is one way to make a node.
+The forest is a hypergraph. A *node* is a labelled span, of one of two kinds:
+
+- an edge, whose label is its item;
+- a constituent, whose label is the number of items plus its symbol. A word's constituent is its leaf.
+
+A *link* (parent, extends, child) is a hyperedge: one way to derive the parent node. A complete action extends
+an edge over a constituent. A prediction from a constituent, and the link from a complete edge up to its
+constituent, have NONE as `extends`.
 """
 
 import graphlib
@@ -32,137 +38,161 @@ from rllib_parse.utils.compiled import (
 )
 from rllib_parse.utils.errors import InputError
 
-MAX_FOREST = 5_000_000
+MAX_LINKS = 5_000_000
+INITIAL_LINKS = 1024
 PARENT, EXTENDS, CHILD = range(3)  # The columns of `links`.
 LABEL, START, END = range(3)  # The columns of `nodes`.
 
 
 class ForestType(types.StructRef):
-    pass
+    """The Numba type of `FOREST`."""
 
 
 FOREST = record(
     ForestType,
-    steps=VECTOR,  # By node: 1 for an edge or a leaf, 0 for a category's constituent.
+    steps=VECTOR,  # By node, the actions that it takes: 1 for an edge or a leaf, 0 for other constituents.
     widths=VECTOR,  # By node: its number of words.
-    links=MATRIX,  # In order of their parents' widths.
-    node_of=HASH_TABLE,  # By `span_key`.
+    links=MATRIX,  # Sorted by the widths of their parents.
+    node_of=HASH_TABLE,  # From a node's `span_key` to its number.
     root=INT,  # NONE if the sentence has no parse.
     word_count=INT,
 )
 
 
 class Forest:
-    """`edge_count` is the size of the closure, and `useful_count` the part that is kept. Leaves count."""
+    """All the parses of a sentence. Raises InputError if the exhaustive chart has more than `max_links`.
 
-    def __init__(self, grammar: Grammar, sentence: np.ndarray, max_links: int = MAX_FOREST) -> None:
-        self.compiled, self.edge_count, self.useful_count = _build(grammar.tables, sentence, max_links)
+    Attributes:
+        compiled: The `FOREST` record.
+        edge_count: The number of edges and leaves in the exhaustive chart.
+        useful_count: How many of those some parse uses.
+    """
+
+    def __init__(self, grammar: Grammar, sentence: np.ndarray, max_links: int = MAX_LINKS) -> None:
+        self.compiled, self.edge_count, self.useful_count = _build_forest(grammar.tables, sentence, max_links)
         if self.edge_count == NONE:
             raise InputError(
                 f"the forest of a sentence of {len(sentence)} words is past the limit of {max_links:,} "
                 "links (--max-forest)"
             )
 
-    def finishing_edges(self) -> int:
-        links, root = _contents(self.compiled)
+    def count_root_edges(self) -> int:
+        """Returns the number of complete edges for the start symbol over the whole sentence."""
+        links, root = _links_and_root(self.compiled)
         return int((links[:, PARENT] == root).sum())
 
     def count_parses(self) -> int | float:
-        """Exact however large, and infinite if a unary cycle lies on some parse."""
-        links, root = _contents(self.compiled)
-        ways: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        needs: dict[int, set[int]] = defaultdict(set)
+        """Returns the exact number of parses, or infinity if some parse has a unary cycle."""
+        links, root = _links_and_root(self.compiled)
+        derivations: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        predecessors: dict[int, set[int]] = defaultdict(set)
         for parent, extends, child in links.tolist():
-            ways[parent].append((extends, child))
-            needs[parent].update((extends, child))
+            derivations[parent].append((extends, child))
+            predecessors[parent].update((extends, child))
         counts: dict[int, int] = {}
         try:
-            for node in graphlib.TopologicalSorter(needs).static_order():
-                counts[node] = sum(counts[a] * counts[b] for a, b in ways[node]) if node in ways else 1
+            for node in graphlib.TopologicalSorter(predecessors).static_order():
+                if node in derivations:
+                    counts[node] = sum(
+                        counts[extends] * counts[child] for extends, child in derivations[node]
+                    )
+                else:  # A leaf, or NONE.
+                    counts[node] = 1
         except graphlib.CycleError:
             return math.inf
         return 0 if root == NONE else counts[root]
 
 
 @jit
-def _contents(forest: Record) -> tuple[np.ndarray, int]:
+def _links_and_root(forest: Record) -> tuple[np.ndarray, int]:
     return forest.links, forest.root
 
 
 @jit
-def _build(tables: Record, sentence: np.ndarray, max_links: int) -> tuple[Record, int, int]:
-    # Starting again with more room keeps the inner loops free of growth, at a third more work at most.
-    room = min(1024, max_links)
+def _build_forest(tables: Record, sentence: np.ndarray, max_links: int) -> tuple[Record, int, int]:
+    """Returns the forest, and its numbers of edges before pruning (NONE past `max_links`) and after."""
+    # Starting again with larger arrays keeps growth out of the inner loops, for a third more work at most.
+    capacity = min(INITIAL_LINKS, max_links)
     while True:
-        nodes, links, root, fits = _close(tables, sentence, room)
-        if fits or room == max_links:
+        nodes, links, root, fits = _parse_exhaustively(tables, sentence, capacity)
+        if fits or capacity == max_links:
             break
-        room = min(4 * room, max_links)
+        capacity = min(4 * capacity, max_links)
     first_category = len(tables.lhs)
+    first_word = first_category + tables.category_count
     steps = np.empty(len(nodes), np.int32)
     for node in range(len(nodes)):
-        steps[node] = not first_category <= nodes[node, LABEL] < first_category + tables.category_count
-    forest = _prune(nodes, steps, links, root)
-    forest.word_count = len(sentence)
-    return forest, steps.sum() if fits else NONE, forest.steps.sum()
+        steps[node] = not first_category <= nodes[node, LABEL] < first_word
+    forest = prune_forest(nodes, steps, links, root, len(sentence))
+    edge_count = steps.sum() if fits else NONE
+    return forest, edge_count, forest.steps.sum()
 
 
 @jit
-def _close(tables: Record, sentence: np.ndarray, room: int) -> tuple[np.ndarray, np.ndarray, int, bool]:
-    """The (label, start, end) of every node, the links, the root, and whether `room` links sufficed."""
+def _parse_exhaustively(  # noqa: C901
+    tables: Record, sentence: np.ndarray, capacity: int
+) -> tuple[np.ndarray, np.ndarray, int, bool]:
+    """Applies the chart's rules, word by word, until nothing new can be derived.
+
+    Returns the nodes, the links, the root or NONE, and whether the links fitted in `capacity` rows.
+    """
     lhs, next_symbol, first_item = tables.lhs, tables.next_symbol, tables.first_item
     corner_offsets, corner_rules = tables.corner_offsets, tables.corner_rules
-    item_count, waiting_label = len(lhs), len(lhs) + tables.symbol_count
-    nodes = np.empty((room + len(sentence), 3), np.int32)
-    links = np.empty((room, 3), np.int32)
-    # The edges that want one symbol at one position form a chain, whose head is in the table.
-    next_waiting = np.empty(len(nodes), np.int32)
-    table = new_table(room)
+    item_count = len(lhs)
+    nodes = np.empty((capacity + len(sentence), 3), np.int32)
+    links = np.empty((capacity, 3), np.int32)
     node_count = link_count = 0
+    table = new_table(capacity)
+    # The edges that wait for one symbol at one position form a linked list. Its head is in `table` too,
+    # under the label `waiting_label + symbol`, which no node has.
+    waiting_label = item_count + tables.symbol_count
+    next_waiting = np.empty(len(nodes), np.int32)
 
     def add_node(label: int, start: int, end: int) -> int:
         nonlocal node_count
-        nodes[node_count, LABEL], nodes[node_count, START], nodes[node_count, END] = label, start, end
+        nodes[node_count, LABEL] = label
+        nodes[node_count, START] = start
+        nodes[node_count, END] = end
         node_count += 1
         return node_count - 1
 
-    def find_node(label: int, start: int, end: int) -> int:
+    def find_or_add_node(label: int, start: int, end: int) -> int:
         key = span_key(label, start, end)
-        place = place_of(table, key)
-        if table[place, KEY] == NONE:
-            table[place, KEY], table[place, VALUE] = key, add_node(label, start, end)
-        return table[place, VALUE]
+        bucket = place_of(table, key)
+        if table[bucket, KEY] == NONE:
+            table[bucket, KEY] = key
+            table[bucket, VALUE] = add_node(label, start, end)
+        return table[bucket, VALUE]
 
     def add_link(parent: int, extends: int, child: int) -> None:
         nonlocal link_count
-        links[link_count, PARENT], links[link_count, EXTENDS], links[link_count, CHILD] = (
-            parent,
-            extends,
-            child,
-        )
+        links[link_count, PARENT] = parent
+        links[link_count, EXTENDS] = extends
+        links[link_count, CHILD] = child
         link_count += 1
 
     for end in range(1, len(sentence) + 1):
         node = add_node(item_count + sentence[end - 1], end - 1, end)
-        while node < node_count:
+        while node < node_count:  # The nodes from `node` on are the agenda. They all end at `end`.
             label, start = nodes[node, LABEL], nodes[node, START]
-            if label >= item_count:
+            if label >= item_count:  # A constituent predicts rules, and advances the edges that wait for it.
                 symbol = label - item_count
-                for corner in range(corner_offsets[symbol], corner_offsets[symbol + 1]):
-                    if link_count == room:
+                for index in range(corner_offsets[symbol], corner_offsets[symbol + 1]):
+                    if link_count == capacity:
                         return nodes[:0], links[:0], NONE, False
-                    add_link(add_node(first_item[corner_rules[corner]], start, end), NONE, node)
+                    add_link(add_node(first_item[corner_rules[index]], start, end), NONE, node)
                 waiting = look_up(table, span_key(waiting_label + symbol, start, start))
                 while waiting != NONE:
-                    if link_count == room:
+                    if link_count == capacity:
                         return nodes[:0], links[:0], NONE, False
-                    add_link(find_node(nodes[waiting, LABEL] + 1, nodes[waiting, START], end), waiting, node)
+                    advanced = find_or_add_node(nodes[waiting, LABEL] + 1, nodes[waiting, START], end)
+                    add_link(advanced, waiting, node)
                     waiting = next_waiting[waiting]
-            elif next_symbol[label] == NONE:
-                if link_count == room:
+            elif next_symbol[label] == NONE:  # A complete edge derives its constituent.
+                if link_count == capacity:
                     return nodes[:0], links[:0], NONE, False
-                add_link(find_node(item_count + lhs[label], start, end), NONE, node)
-            else:
+                add_link(find_or_add_node(item_count + lhs[label], start, end), NONE, node)
+            else:  # An incomplete edge waits for its next symbol.
                 key = span_key(waiting_label + next_symbol[label], end, end)
                 next_waiting[node] = look_up(table, key)
                 put(table, key, node)
@@ -172,8 +202,43 @@ def _close(tables: Record, sentence: np.ndarray, room: int) -> tuple[np.ndarray,
 
 
 @jit
-def _mark_below(links: np.ndarray, marked: np.ndarray) -> None:
-    """Marks all that `links` lead to from marked nodes. Parents mostly come late, so few passes do."""
+def prune_forest(
+    nodes: np.ndarray, steps: np.ndarray, links: np.ndarray, root: int, word_count: int
+) -> Record:
+    """Returns a `FOREST` of the nodes and links that `root` is derived from. It is empty if that is NONE."""
+    is_useful = np.zeros(len(nodes), np.bool_)
+    if root != NONE:
+        is_useful[root] = True
+    _mark_descendants(links, is_useful)
+
+    useful_count = is_useful.sum()
+    node_of = new_table(useful_count)
+    useful_steps = np.empty(useful_count, np.int32)
+    renumbered = np.full(len(nodes) + 1, NONE, np.int32)  # The extra last entry maps NONE to itself.
+    number = 0
+    for node in range(len(nodes)):
+        if is_useful[node]:
+            renumbered[node] = number
+            useful_steps[number] = steps[node]
+            put(node_of, span_key(nodes[node, LABEL], nodes[node, START], nodes[node, END]), number)
+            number += 1
+
+    forest = structref.new(FOREST)
+    forest.steps = useful_steps
+    forest.widths = (nodes[:, END] - nodes[:, START])[is_useful]
+    forest.links = _sort_links(links, renumbered, forest.widths)
+    forest.node_of = node_of
+    forest.root = renumbered[root]
+    forest.word_count = word_count
+    return forest
+
+
+@jit
+def _mark_descendants(links: np.ndarray, marked: np.ndarray) -> None:
+    """Marks every node that a marked node is derived from.
+
+    Parents mostly come after their children, so a few backward passes reach the fixed point.
+    """
     changed = True
     while changed:
         changed = False
@@ -181,47 +246,25 @@ def _mark_below(links: np.ndarray, marked: np.ndarray) -> None:
             if marked[links[link, PARENT]]:
                 for source in (links[link, EXTENDS], links[link, CHILD]):
                     if source != NONE and not marked[source]:
-                        marked[source] = changed = True
+                        marked[source] = True
+                        changed = True
 
 
 @jit
-def _prune(nodes: np.ndarray, steps: np.ndarray, links: np.ndarray, root: int) -> Record:
-    useful = np.zeros(len(nodes), np.bool_)
-    if root != NONE:
-        useful[root] = True
-    _mark_below(links, useful)
-
-    forest = structref.new(FOREST)
-    node_of, kept_steps = new_table(useful.sum()), np.empty(useful.sum(), np.int32)
-    renumbered = np.full(len(nodes) + 1, NONE, np.int32)  # The spare last place maps NONE to itself.
-    kept = 0
-    for node in range(len(nodes)):
-        if useful[node]:
-            renumbered[node], kept_steps[kept] = kept, steps[node]
-            put(node_of, span_key(nodes[node, LABEL], nodes[node, START], nodes[node, END]), kept)
-            kept += 1
-    forest.steps, forest.widths, forest.node_of = (
-        kept_steps,
-        (nodes[:, END] - nodes[:, START])[useful],
-        node_of,
-    )
-    forest.links, forest.root = _ordered(links, renumbered, forest.widths), renumbered[root]
-    return forest
-
-
-@jit
-def _ordered(links: np.ndarray, renumbered: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    """The links of the nodes that are kept, under their new numbers, by a counting sort."""
-    places = np.zeros(widths.max() + 2 if len(widths) else 1, np.int64)
+def _sort_links(links: np.ndarray, renumbered: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """Returns the links whose parents are kept, renumbered, in a counting sort by the parent's width."""
+    counts = np.zeros(widths.max() + 2 if len(widths) else 1, np.int64)
     for link in range(len(links)):
-        if renumbered[links[link, PARENT]] != NONE:
-            places[widths[renumbered[links[link, PARENT]]] + 1] += 1
-    places = places.cumsum()
-    ordered = np.empty((places[-1], 3), np.int32)
+        parent = renumbered[links[link, PARENT]]
+        if parent != NONE:
+            counts[widths[parent] + 1] += 1
+    next_free = counts.cumsum()
+    sorted_links = np.empty((next_free[-1], 3), np.int32)
     for link in range(len(links)):
-        if renumbered[links[link, PARENT]] != NONE:
-            width = widths[renumbered[links[link, PARENT]]]
+        parent = renumbered[links[link, PARENT]]
+        if parent != NONE:
+            width = widths[parent]
             for column in range(3):
-                ordered[places[width], column] = renumbered[links[link, column]]
-            places[width] += 1
-    return ordered
+                sorted_links[next_free[width], column] = renumbered[links[link, column]]
+            next_free[width] += 1
+    return sorted_links

@@ -1,87 +1,101 @@
-"""Writes each episode's grammar into its observation, for the tasks whose episodes have their own."""
+"""Adds each episode's grammar to its observations, for tasks in which every episode has its own."""
 
 import numpy as np
 
 from rllib_parse.core.packed import Packed, Rows, offsets_of
 from rllib_parse.envs.chart.grammar.grammar import RULE_COLUMNS, Grammar
-from rllib_parse.envs.chart.kernels.padding import narrow
+from rllib_parse.envs.chart.kernels.padding import cast_rows
 from rllib_parse.utils.compiled import Record, jit
 
-GRAMMAR_COLUMNS = ("rules", "categories", "start_symbol")  # Of the states. The first counts rows.
-ROW_BYTES, FEW_CHANGES = 2 * len(RULE_COLUMNS), 8
+# A grammar's *header*, which is added to the columns of each state. "rules" is the length of `Grammar.rows`.
+GRAMMAR_COLUMNS = ("rules", "categories", "start_symbol")
+ROW_COUNT, CATEGORY_COUNT, START_SYMBOL = range(3)
+ROW_BYTES = np.dtype(np.int16).itemsize * len(RULE_COLUMNS)
+MAX_SPLICES = 8  # If more grammars than this have changed, a table is rebuilt instead of being edited.
 
 
 class GrammarTable:
-    """The grammars of some episodes, end to end. They are most of an observation's bytes, hence int16."""
+    """The concatenated rows of several episodes' grammars.
+
+    They are stored as int16, because they make up most of an observation's bytes.
+    """
 
     def __init__(self, grammars: list[Grammar]) -> None:
-        self._bytes = bytearray().join(map(_bytes_of, grammars))  # Unlike an array, it splices in place.
-        self._about = np.array([_columns(one) for one in grammars], np.int32).reshape(
-            -1, len(GRAMMAR_COLUMNS)
-        )
+        # Unlike an array, a bytearray can be spliced in place.
+        self._bytes = bytearray().join(map(_row_bytes, grammars))
+        headers = [_header(grammar) for grammar in grammars]
+        self._headers = np.array(headers, np.int32).reshape(-1, len(GRAMMAR_COLUMNS))
 
-    def replace(self, place: int, grammar: Grammar) -> None:
-        first = self._about[:place, 0].sum()
-        self._bytes[ROW_BYTES * first : ROW_BYTES * (first + self._about[place, 0])] = _bytes_of(grammar)
-        self._about[place] = _columns(grammar)
+    def replace(self, index: int, grammar: Grammar) -> None:
+        """Replaces the grammar of the episode at `index`."""
+        first_row = self._headers[:index, ROW_COUNT].sum()
+        stop_row = first_row + self._headers[index, ROW_COUNT]
+        self._bytes[ROW_BYTES * first_row : ROW_BYTES * stop_row] = _row_bytes(grammar)
+        self._headers[index] = _header(grammar)
 
     def added_to(self, packed: Packed[np.ndarray]) -> Packed[np.ndarray]:
+        """Returns the episodes' observations, with a sequence "rules" and the states' `GRAMMAR_COLUMNS`."""
         rows = np.frombuffer(self._bytes.copy(), np.int16).reshape(-1, len(RULE_COLUMNS))
-        states, rules = packed.states, Rows(rows, offsets_of(self._about[:, 0]), RULE_COLUMNS)
-        by_state = self._about if len(self._about) == len(states) else self._about[states.group]
+        rules = Rows(rows, offsets_of(self._headers[:, ROW_COUNT]), RULE_COLUMNS)
+        states = packed.states
+        has_one_state_each = len(self._headers) == len(states)
+        headers = self._headers if has_one_state_each else self._headers[states.group]
+        state_values = np.concatenate([states.values, headers], 1)
         return Packed(
             packed.sequences | {"rules": rules},
-            Rows(
-                np.concatenate([states.values, by_state], 1), states.offsets, states.columns + GRAMMAR_COLUMNS
-            ),
+            Rows(state_values, states.offsets, states.columns + GRAMMAR_COLUMNS),
             packed.candidates,
         )
 
 
-def _bytes_of(grammar: Grammar) -> bytes:
+def _row_bytes(grammar: Grammar) -> bytes:
     return grammar.rows.astype(np.int16).tobytes()
 
 
-def _columns(grammar: Grammar) -> tuple[int, int, int]:
+def _header(grammar: Grammar) -> tuple[int, int, int]:
     return len(grammar.rows), len(grammar.categories), grammar.start
 
 
 class LiveGrammars:
-    """Each slot's grammar. Few change between steps, and one long copy is much quicker than many short."""
+    """Tracks the grammar in each slot, and keeps a `GrammarTable` of them up to date.
+
+    Few grammars change between steps, and copying one long table is much faster than joining many short ones.
+    """
 
     def __init__(self) -> None:
-        self._by_slot: dict[int, Grammar] = {}
-        self._changed: set[int] = set()
-        self._slots: list[int] = []  # Those in the table.
-        self._places: dict[int, list[int]] = {}  # In the table, by slot.
+        self._grammars: dict[int, Grammar] = {}  # By slot.
+        self._changed_slots: set[int] = set()
         self._table = GrammarTable([])
+        self._table_slots: list[int] = []
+        self._table_indices: dict[int, list[int]] = {}  # By slot, which may be in the table more than once.
 
     def place(self, slot: int, grammar: Grammar) -> None:
-        self._by_slot[slot] = grammar
-        self._changed.add(slot)
+        """Records that a slot has started an episode under `grammar`."""
+        self._grammars[slot] = grammar
+        self._changed_slots.add(slot)
 
     def table(self, slots: list[int]) -> GrammarTable:
-        if slots != self._slots or len(self._changed) > FEW_CHANGES:
-            self._slots, self._table = slots, GrammarTable([self._by_slot[slot] for slot in slots])
-            self._places = {}
-            for place, slot in enumerate(slots):
-                self._places.setdefault(slot, []).append(place)
+        """Returns the table of these slots' grammars. The next call may change it."""
+        if slots != self._table_slots or len(self._changed_slots) > MAX_SPLICES:
+            self._table = GrammarTable([self._grammars[slot] for slot in slots])
+            self._table_slots = slots
+            self._table_indices = {}
+            for index, slot in enumerate(slots):
+                self._table_indices.setdefault(slot, []).append(index)
         else:
-            for slot in self._changed:
-                for place in self._places.get(slot, ()):
-                    self._table.replace(place, self._by_slot[slot])
-        self._changed.clear()
+            for slot in self._changed_slots:
+                for index in self._table_indices.get(slot, ()):
+                    self._table.replace(index, self._grammars[slot])
+        self._changed_slots.clear()
         return self._table
 
 
 @jit
-def pad_grammars(pool: Record, first_slot: int, about: np.ndarray, rules: np.ndarray) -> None:
-    """Into zeroed arrays that begin with an axis of slots."""
-    for index in range(len(about)):
+def pad_grammars(pool: Record, first_slot: int, headers: np.ndarray, rules: np.ndarray) -> None:
+    """Writes consecutive slots' grammars into zeroed `headers` [slots, 3] and `rules` [slots, rows, 3]."""
+    for index in range(len(headers)):
         tables = pool.episodes[first_slot + index].chart.tables
-        about[index, 0], about[index, 1], about[index, 2] = (
-            len(tables.rows),
-            tables.category_count,
-            tables.start,
-        )
-        narrow(tables.rows, len(tables.rows), rules[index])
+        headers[index, ROW_COUNT] = len(tables.rows)
+        headers[index, CATEGORY_COUNT] = tables.category_count
+        headers[index, START_SYMBOL] = tables.start
+        cast_rows(tables.rows, len(tables.rows), rules[index])

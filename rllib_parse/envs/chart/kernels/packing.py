@@ -1,6 +1,5 @@
-"""Writes charts out as packed observations, from live episodes or from their recorded choices."""
+"""Writes charts out as packed observations, from live episodes or by replaying recorded choices."""
 
-import numba
 import numpy as np
 from numba import types
 from numba.experimental import structref
@@ -9,8 +8,8 @@ from rllib_parse.core.packed import Packed, Rows
 from rllib_parse.envs.chart.kernels.chart import (
     CANDIDATE_WIDTH,
     EDGE_WIDTH,
-    apply_choice,
     new_chart,
+    replay_choice,
     write_scan,
 )
 from rllib_parse.envs.chart.kernels.edges import CANDIDATE_COLUMNS, EDGE_COLUMNS
@@ -27,28 +26,55 @@ from rllib_parse.utils.compiled import (
     record,
 )
 
-STATE_COLUMNS = ("words", "edges", "end_seen")
-WORDS, EDGES, STATES = range(3)
+STATE_COLUMNS = ("words", "edges", "end_seen")  # The first two are counts.
+WORDS, EDGES, STATES = range(3)  # The rows of a packer's `offsets`.
 
 
 class PackerType(types.StructRef):
-    pass
+    """The Numba type of `PACKER`."""
 
 
+# A packed batch while it is being written. A chart only grows, so an episode's words and edges are written
+# once, and each of its states records how many of them it has.
 PACKER = record(
     PackerType,
     words=VECTOR,
     edges=MATRIX,
     states=MATRIX,
     candidates=MATRIX,
-    offsets=types.int64[:, ::1],  # For the words, the edges and the states, by episode.
-    candidate_offsets=types.int64[::1],
+    offsets=types.int64[:, ::1],  # [3, episodes + 1]: where each episode's words, edges and states start.
+    candidate_offsets=types.int64[::1],  # [states + 1].
     episode_count=INT,
     state_count=INT,
 )
 
 
+@jit
+def new_packer(episode_count: int, state_count: int, max_edges: int, candidate_capacity: int) -> Record:
+    """Returns an empty packer. Only the candidates' array can grow. `max_edges` bounds the words too."""
+    packer = structref.new(PACKER)
+    packer.words = np.empty(max_edges, np.int32)
+    packer.edges = np.empty((max_edges, EDGE_WIDTH), np.int32)
+    packer.states = np.empty((state_count, len(STATE_COLUMNS)), np.int32)
+    packer.candidates = np.empty((candidate_capacity, CANDIDATE_WIDTH), np.int32)
+    packer.offsets = np.zeros((3, episode_count + 1), np.int64)
+    packer.candidate_offsets = np.zeros(state_count + 1, np.int64)
+    packer.episode_count = packer.state_count = 0
+    return packer
+
+
+@jit
+def arrays_of(packer: Record) -> tuple[np.ndarray, ...]:
+    """Returns a full packer's arrays, trimmed to the rows in use, for `as_packed`."""
+    offsets, candidate_offsets = packer.offsets, packer.candidate_offsets
+    words = packer.words[: offsets[WORDS, -1]]
+    edges = packer.edges[: offsets[EDGES, -1]]
+    candidates = packer.candidates[: candidate_offsets[-1]]
+    return words, edges, packer.states, candidates, offsets, candidate_offsets
+
+
 def as_packed(arrays: tuple[np.ndarray, ...]) -> Packed[np.ndarray]:
+    """Wraps a packer's arrays as a `Packed` batch, without copying them."""
     words, edges, states, candidates, offsets, candidate_offsets = arrays
     return Packed(
         {
@@ -62,19 +88,51 @@ def as_packed(arrays: tuple[np.ndarray, ...]) -> Packed[np.ndarray]:
 
 @jit
 def observe(pool: Record, slots: np.ndarray) -> tuple[np.ndarray, ...]:
-    edge_count, candidate_count = _totals(pool.sizes, slots)
-    packer, episodes = new_packer(len(slots), len(slots), edge_count, candidate_count), pool.episodes
+    """Returns the current state of each slot, as arrays for `as_packed`."""
+    edge_count, candidate_count = _count_rows(pool.sizes, slots)
+    packer = new_packer(len(slots), len(slots), edge_count, candidate_count)
+    episodes = pool.episodes
     for slot in slots:
         _pack_episode(packer, episodes[slot])
     return arrays_of(packer)
 
 
 @jit(boundscheck=True)
-def _totals(sizes: np.ndarray, slots: np.ndarray) -> tuple[int, int]:
-    edges = candidates = 0
+def _count_rows(sizes: np.ndarray, slots: np.ndarray) -> tuple[int, int]:
+    """Returns the slots' total numbers of edges and of packed candidates. A bad slot raises IndexError."""
+    edge_count = candidate_count = 0
     for slot in slots:
-        edges, candidates = edges + sizes[slot, EDGE_COUNT], candidates + max(sizes[slot, CANDIDATE_COUNT], 1)
-    return edges, candidates
+        edge_count += sizes[slot, EDGE_COUNT]
+        candidate_count += max(sizes[slot, CANDIDATE_COUNT], 1)
+    return edge_count, candidate_count
+
+
+@jit
+def replay(
+    packer: Record, pool: Record, tables: Record, words: np.ndarray, choices: np.ndarray, sizes: np.ndarray
+) -> None:
+    """Replays trajectories under one grammar, and packs their states, the final ones included.
+
+    `words` and `choices` are concatenated over the trajectories. `sizes` [trajectories, 3] has each one's
+    number of words, its number of choices, and the first step whose state is packed.
+    """
+    word_offset = choice_offset = 0
+    for trajectory in range(len(sizes)):
+        word_count, choice_count, first_step = (
+            sizes[trajectory, 0],
+            sizes[trajectory, 1],
+            sizes[trajectory, 2],
+        )
+        sentence = words[word_offset : word_offset + word_count]
+        chart = new_chart(tables, sentence, pool.end_is_marked, pool.word_budget)
+        for step in range(choice_count):
+            if step >= first_step:
+                _pack_state(packer, chart)
+            replay_choice(chart, choices[choice_offset + step])
+        _pack_state(packer, chart)
+        _pack_sequences(packer, chart)
+        word_offset += word_count
+        choice_offset += choice_count
 
 
 @jit_no_alloc(forceinline=True)
@@ -83,53 +141,19 @@ def _pack_episode(packer: Record, episode: Record) -> None:
     _pack_sequences(packer, episode.chart)
 
 
-@jit
-def replay(
-    packer: Record, pool: Record, tables: Record, words: np.ndarray, choices: np.ndarray, sizes: np.ndarray
-) -> None:
-    """`sizes` has each trajectory's number of words, its number of choices, and its first observed step."""
-    word_at = choice_at = 0
-    for trajectory in range(len(sizes)):
-        word_count, choice_count, first = sizes[trajectory, 0], sizes[trajectory, 1], sizes[trajectory, 2]
-        chart = new_chart(tables, words[word_at : word_at + word_count], pool.end_is_marked, pool.word_budget)
-        for step in range(choice_count):
-            if step >= first:
-                _pack_state(packer, chart)
-            choice = numba.int64(choices[choice_at + step])
-            if choice >= chart.candidate_count:
-                raise ValueError("a recorded choice is not licensed: the trajectory is from another task")
-            if choice >= 0:
-                apply_choice(chart, choice)
-        _pack_state(packer, chart)
-        _pack_sequences(packer, chart)
-        word_at, choice_at = word_at + word_count, choice_at + choice_count
-
-
-@jit
-def new_packer(episodes: int, states: int, most_edges: int, candidates: int) -> Record:
-    packer = structref.new(PACKER)
-    packer.words = np.empty(most_edges, np.int32)
-    packer.edges = np.empty((most_edges, EDGE_WIDTH), np.int32)
-    packer.states = np.empty((states, len(STATE_COLUMNS)), np.int32)
-    packer.candidates = np.empty((candidates, CANDIDATE_WIDTH), np.int32)
-    packer.offsets = np.zeros((3, episodes + 1), np.int64)
-    packer.candidate_offsets = np.zeros(states + 1, np.int64)
-    packer.episode_count = packer.state_count = 0
-    return packer
-
-
 @jit_no_alloc(forceinline=True)
 def _pack_state(packer: Record, chart: Record) -> None:
+    """Appends the chart's current state and its candidates."""
     state, states = packer.state_count, packer.states
     states[state, 0], states[state, 1], states[state, 2] = chart.words_read, chart.edge_count, chart.end_seen
-    at = packer.candidate_offsets[state]
-    stop = at + max(chart.candidate_count, 1)
-    if stop > len(packer.candidates):
-        _grow_candidates(packer, stop)
-    copy_rows(chart.candidates, 0, chart.candidate_count, packer.candidates, at)
-    if chart.candidate_count == 0:  # A last state may license nothing, but no model should meet that.
-        write_scan(packer.candidates[at], chart.words_read)
-    packer.candidate_offsets[state + 1] = stop
+    first_row = packer.candidate_offsets[state]
+    stop_row = first_row + max(chart.candidate_count, 1)
+    if stop_row > len(packer.candidates):
+        _grow_candidates(packer, stop_row)
+    copy_rows(chart.candidates, 0, chart.candidate_count, packer.candidates, first_row)
+    if chart.candidate_count == 0:  # A final state may license nothing, but models need a candidate.
+        write_scan(packer.candidates[first_row], chart.words_read)
+    packer.candidate_offsets[state + 1] = stop_row
     packer.state_count += 1
 
 
@@ -140,6 +164,7 @@ def _grow_candidates(packer: Record, rows: int) -> None:
 
 @jit_no_alloc(forceinline=True)
 def _pack_sequences(packer: Record, chart: Record) -> None:
+    """Appends the chart's words and edges, which ends the episode whose states were just packed."""
     episode, offsets = packer.episode_count, packer.offsets
     copy_rows(chart.sentence, 0, chart.words_read, packer.words, offsets[WORDS, episode])
     copy_rows(chart.edges, 0, chart.edge_count, packer.edges, offsets[EDGES, episode])
@@ -147,10 +172,3 @@ def _pack_sequences(packer: Record, chart: Record) -> None:
     offsets[EDGES, episode + 1] = offsets[EDGES, episode] + chart.edge_count
     offsets[STATES, episode + 1] = packer.state_count
     packer.episode_count += 1
-
-
-@jit
-def arrays_of(packer: Record) -> tuple[np.ndarray, ...]:
-    offsets, candidate_offsets = packer.offsets, packer.candidate_offsets
-    words, edges = packer.words[: offsets[WORDS, -1]], packer.edges[: offsets[EDGES, -1]]
-    return words, edges, packer.states, packer.candidates[: candidate_offsets[-1]], offsets, candidate_offsets
