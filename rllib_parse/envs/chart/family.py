@@ -1,53 +1,86 @@
-"""The chart family, as shared code knows it."""
+"""The `Family` through which shared code uses the chart environment.
+
+Modules that need Numba or torch are imported inside the methods, so that importing this one is fast.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from rllib_parse.core.family import Family, Results
+from rllib_parse.core.abilities import Agent
+from rllib_parse.core.family import Family
+from rllib_parse.core.metrics import Score
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.parses import ParseRequest, Parses
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.core.unpacking import Boxes, Padded
+from rllib_parse.data import treebank_scores
 from rllib_parse.data.vectors import load_vectors
 from rllib_parse.envs.chart.encoders.options import ChartModelOptions, VectorOptions
 from rllib_parse.envs.chart.grammar.grammar import Grammar
-from rllib_parse.envs.chart.level_task import LevelTask, task_for, task_under
-from rllib_parse.envs.chart.measures import METRICS
+from rllib_parse.envs.chart.level_task import LevelTask, task_for
 from rllib_parse.envs.chart.options import EpisodeOptions, PracticeOptions, TaskOptions
 from rllib_parse.envs.chart.task import Task
 from rllib_parse.envs.chart.tracks import TRACKS
 from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.types import Json, Results
 
 if TYPE_CHECKING:
     from rllib_parse.envs.chart.packed import PackedChartEnv
 
+# What an evaluation measures, besides regret.
+METRICS = treebank_scores.METRICS._replace(
+    scores=(
+        Score("efficiency", ("efficiency",), None),
+        Score("lag", ("lag",), None, higher_is_better=None),
+        Score("after_last_word", ("after_last_word",), None, higher_is_better=None),
+        *treebank_scores.METRICS.scores,
+    )
+)
+
 
 class ChartFamily(Family[Task, "PackedChartEnv"]):
-    name, env_id, task_class = "chart", "rllib_parse/Chart-v0", Task
+    """Left-corner chart parsing. See `Family` for what each member is for."""
+
+    name = "chart"
+    env_id = "rllib_parse/Chart-v0"
+    task_class = Task
     bounds_cut_episodes = True
-    task_options, episode_options, practice_options = TaskOptions, EpisodeOptions, PracticeOptions
-    model_options, vector_options = ChartModelOptions, VectorOptions
-    presets, metrics = Path(__file__).parent / "presets", METRICS
+    task_options = TaskOptions
+    episode_options = EpisodeOptions
+    practice_options = PracticeOptions
+    model_options = ChartModelOptions
+    vector_options = VectorOptions
+    metrics = METRICS
+    tracks = TRACKS
+    presets = Path(__file__).parent / "presets"
+    preset_keys = ("track", "height", "reading")
     agents = Path(__file__).parent / "agents"
-    tracks, preset_keys = TRACKS, ("track", "height", "reading")
 
     def build_task(self, options: CorpusOptions) -> Task:
         return task_for(options.part(TaskOptions))
 
-    def build_task_for(self, own: Task, options: CorpusOptions) -> Task:
-        """On generated grammars, what chose a run's own corpus falls away."""
-        chosen = options.part(TaskOptions)
-        kept = own.options and TaskOptions.checked(own.chosen_by)
-        stale = {
-            name for name in chosen.about_corpora() if kept and getattr(chosen, name) == getattr(kept, name)
-        }
-        return task_for(TaskOptions(**chosen.model_dump(exclude=stale)) if chosen.tier else chosen)
+    def build_task_for(self, run_task: Task, options: CorpusOptions) -> Task:
+        """Builds another task for a run that was trained on `run_task`.
 
-    def read_task(self, data: dict[str, Any]) -> Task:
-        return (LevelTask if data["options"].get("tier") else Task).from_json(data)
+        If the new task is a tier of generated grammars, the corpus options that it inherited are dropped.
+        """
+        task_options = options.part(TaskOptions)
+        if task_options.tier and run_task.options:
+            run_options = TaskOptions.checked(run_task.chosen_by)
+            inherited = {
+                name
+                for name in task_options.changed_corpus_options()
+                if getattr(task_options, name) == getattr(run_options, name)
+            }
+            task_options = TaskOptions(**task_options.model_dump(exclude=inherited))
+        return task_for(task_options)
+
+    def read_task(self, data: Json) -> Task:
+        task_class = LevelTask if data["options"].get("tier") else Task
+        return task_class.from_json(data)
 
     def make_packed(self, **keywords: Any) -> "PackedChartEnv":
         from rllib_parse.envs.chart.packed import PackedChartEnv
@@ -59,10 +92,10 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
 
         return pack(padded)
 
-    def unpack(self, packed: Packed[np.ndarray], boxes: Boxes, trim: bool, grammar: Any) -> Padded:
+    def unpack(self, packed: Packed[np.ndarray], boxes: Boxes, trim: bool, grammar: object) -> Padded:
         from rllib_parse.envs.chart.padding import unpack_chart
 
-        return unpack_chart(packed, boxes, trim, grammar)
+        return unpack_chart(packed, boxes, trim, cast(Grammar, grammar))
 
     def shows_grammar(self, boxes: Boxes) -> bool:
         return "rules" in boxes
@@ -78,30 +111,42 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
         return baseline_results(env)
 
     def stats(self, env: "PackedChartEnv") -> Results:
-        from rllib_parse.envs.chart.stats import rung_stats, tier_stats
+        from rllib_parse.envs.chart.stats import corpus_stats, tier_stats
 
-        return tier_stats(env) if env.is_generated else rung_stats(env)
+        return tier_stats(env) if env.is_generated else corpus_stats(env)
 
-    def parse(self, policy: Any, request: ParseRequest) -> Parses:
-        from rllib_parse.envs.chart.parse import chart_parses
+    def parse(self, policy: Agent["PackedChartEnv"], request: ParseRequest) -> Parses:
+        from rllib_parse.envs.chart.parse import parse_with_policy
 
-        return chart_parses(policy, request)
+        return parse_with_policy(policy, request)
 
     def parse_with_grammar(self, grammar: object, request: ParseRequest) -> Parses:
-        from rllib_parse.envs.chart.parse import oracle_parses
+        from rllib_parse.envs.chart.parse import parse_with_oracle
 
-        return oracle_parses(Grammar.of(grammar, request.encoding), request)
+        return parse_with_oracle(Grammar.of(grammar, request.encoding), request)
 
-    def task_under(self, own: Task, grammar: object, level: int | None, encoding: str | None) -> Task:
-        return task_under(own, grammar, level, encoding)
+    def task_under(self, run_task: Task, grammar: object, level: int | None, encoding: str | None) -> Task:
+        """Returns the task for a user's sentences: with `grammar`, a level's grammar, or the run's."""
+        if grammar is not None and level is not None:
+            raise InputError("give --grammar or --level, but not both")
+        if grammar is not None:
+            return Task(Grammar.of(grammar, encoding))
+        if isinstance(run_task, LevelTask):
+            if level is None:
+                raise InputError("this agent has no grammar of its own: give --grammar or --level")
+            return run_task.level(level)
+        if level is not None:
+            raise InputError("--level is for an agent that was trained on generated grammars")
+        return run_task
 
-    def read_word_vectors(self, task: Task, options: Any) -> np.ndarray | None:
+    def read_word_vectors(self, task: Task, options: VectorOptions) -> np.ndarray | None:
+        """Loads the vectors of the grammar's words that `options.vectors` names, if it names any."""
         if not options.vectors:
             return None
         if getattr(options, "inputs", None) != "paper" or isinstance(task, LevelTask):
             raise InputError("vectors are read only with inputs 'paper'")
-        words, size = task.grammar.words, len(task.grammar.categories)
-        return load_vectors(options.vectors, words, size, task.options.get("encoding"))
+        size = len(task.grammar.categories)
+        return load_vectors(options.vectors, task.grammar.words, size, task.options.get("encoding"))
 
     def stand_in_vectors(self, task: Task) -> np.ndarray | None:
         from rllib_parse.envs.chart.encoders.inputs import stand_in_vectors

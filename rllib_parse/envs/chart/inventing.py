@@ -1,7 +1,9 @@
-"""Invents sentences to train on, from the train split's trees and the grammar. No other tree is read.
+"""Data augmentation: invents training sentences from the train split's trees and the grammar.
 
-A task has a few hundred training sentences, which an agent learns by heart, and the grammar has rules and
-words that none of them needs. Invented ones need those too.
+A task has a few hundred training sentences, which an agent memorises, and its grammar has rules and words
+that none of them uses. Invented sentences use those too. No held-out tree is read.
+
+A run resumes on the sentences that it started with, so the order of the random draws must not change.
 """
 
 import math
@@ -21,149 +23,192 @@ from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.envs.chart.task import Task
 from rllib_parse.utils.errors import InputError
 
-SWAPPED_SHARE = 0.15  # Of constituents: another of the same category takes their place.
-NEW_WORD_SHARE = 0.3
-# Where a sentence ends is an agent's hardest guess, so an invented one keeps near its model's length.
-LENGTH_SLACK, ATTEMPTS = 2, 20
-TAG_HEIGHT = 2
+SWAP_PROBABILITY = 0.15  # That a constituent is replaced by another of the same category.
+NEW_WORD_PROBABILITY = 0.3  # That a word is replaced by any word with the same tag.
+# Where a sentence ends is an agent's hardest guess, so an invented one stays near its template's length.
+MAX_LENGTH_CHANGE = 2
+MAX_ATTEMPTS = 20
+TAG_HEIGHT = 2  # The height of a tree that is a tag over a word.
 
-PartT = TypeVar("PartT")
-ByHeight = list[tuple[float, PartT]]  # The lowest first.
+ValueT = TypeVar("ValueT")
+ByHeight = list[tuple[float, ValueT]]  # (height, value) pairs, sorted by height.
+Rhs = tuple[int, ...]
 
 
 class Site(NamedTuple):
-    """A node of a tree: the children that lead to it, and the height that it may take."""
+    """A node of a training tree, where another subtree can be substituted."""
 
     tree: Tree
-    path: tuple[int, ...]
-    room: int
+    path: tuple[int, ...]  # The indices of the children that lead from the root to the node.
+    max_height: int  # Of a substitute that leaves the tree no higher.
 
 
-def _sites(site: Site, node: Tree) -> Iterator[tuple[str, Site]]:
-    yield node.label, site
-    for place, child in enumerate(node.children):
-        if isinstance(child, Tree):
-            yield from _sites(Site(site.tree, (*site.path, place), site.room - 1), child)
+class RuleSites(NamedTuple):
+    """A phrasal rule, and the sites of its category that are high enough for it."""
 
-
-def _grafted(node: Tree, path: tuple[int, ...], graft: Tree) -> Tree:
-    if not path:
-        return graft
-    children = list(node.children)
-    children[path[0]] = _grafted(cast(Tree, children[path[0]]), path[1:], graft)
-    return Tree(node.label, tuple(children))
-
-
-def _rules_by_height(grammar: Grammar) -> dict[str, ByHeight[tuple[int, ...]]]:
-    """Each category's right sides, with the height of the lowest tree that each can head."""
-    lowest = [math.inf] * len(grammar.categories) + [1] * len(grammar.words)
-    heights: list[float] = []
-    while heights != (heights := [1 + max(lowest[symbol] for symbol in rhs) for _, rhs in grammar.rules]):
-        for (lhs, _), height in zip(grammar.rules, heights, strict=True):
-            lowest[lhs] = min(lowest[lhs], height)
-    found = defaultdict(list)
-    for height, (lhs, rhs) in sorted(zip(heights, grammar.rules, strict=True)):
-        found[grammar.categories[lhs]].append((height, rhs))
-    return found
+    label: str
+    rhs: Rhs
+    sites: list[Site]
 
 
 class Inventor:
+    """Samples variations of the training trees, with a fixed seed."""
+
     def __init__(self, grammar: Grammar, trees: list[Tree]) -> None:
-        self.grammar, self.trees, self.stream = grammar, trees, Random(0)
-        self.names = grammar.categories + grammar.words
-        self.rules, self.most_words = _rules_by_height(grammar), max(len(tree.words()) for tree in trees)
+        self.grammar = grammar
+        self.trees = trees
+        self.rng = Random(0)
+        self.max_words = max(len(tree.words()) for tree in trees)
+        self.rules = _rules_by_height(grammar)
+
         self.constituents: dict[str, ByHeight[Tree]] = defaultdict(list)
         nodes = [(node.height(), node) for tree in trees for node in tree.subtrees()]
         for height, node in sorted(nodes, key=itemgetter(0)):
             self.constituents[node.label].append((height, node))
-        sites: dict[str, list[Site]] = defaultdict(list)
+
+        sites_by_label: dict[str, list[Site]] = defaultdict(list)
         for tree in trees:
-            for label, site in _sites(Site(tree, (), tree.height()), tree):
-                sites[label].append(site)
-        # All rules are alike here, so one that training lacks is not told from one that it has.
-        self.plantings = [
-            (label, rhs, fitting)
-            for label, rules in self.rules.items()
-            for height, same in groupby(rules, itemgetter(0))
-            if height > TAG_HEIGHT and (fitting := [site for site in sites[label] if site.room >= height])
-            for _, rhs in same
-        ]
+            for label, site in _sites_under(Site(tree, (), tree.height()), tree):
+                sites_by_label[label].append(site)
+        # All rules are treated alike, so an agent cannot tell which of them the training trees lack.
+        self.rule_sites: list[RuleSites] = []
+        for label, rules in self.rules.items():
+            for min_height, rules_of_height in groupby(rules, itemgetter(0)):
+                if min_height <= TAG_HEIGHT:
+                    continue
+                if sites := [site for site in sites_by_label[label] if site.max_height >= min_height]:
+                    self.rule_sites += [RuleSites(label, rhs, sites) for _, rhs in rules_of_height]
 
-    def tree(self, novelty: float) -> Tree:
-        """A training tree with some parts drawn anew. It is no higher than it was."""
-        is_novel = self.stream.random() < novelty and self.plantings
-        planting = self.stream.choice(self.plantings) if is_novel else None
-        # Drawn even for a planting: a stored run resumes on the sentences that this order of draws gives.
-        model = self.stream.choice(self.trees)
-        return self._planted(*planting) if planting else self._like(model)
+    def invent_tree(self, novelty: float) -> Tree:
+        """Returns a training tree with some parts resampled. It is no higher than the original.
 
-    def _planted(self, label: str, rhs: tuple[int, ...], sites: list[Site]) -> Tree:
-        """The rule stays through all attempts, or long ones would seldom be kept."""
-        for _ in range(ATTEMPTS):
-            model, path, room = self.stream.choice(sites)
-            planted = _grafted(model, path, self._by_rule(label, rhs, room))
-            if len(planted.words()) <= self.most_words:
-                return planted
-        return model
+        With probability `novelty`, the new part is built around a rule that is drawn uniformly.
+        """
+        rule_sites = None
+        if self.rng.random() < novelty and self.rule_sites:
+            rule_sites = self.rng.choice(self.rule_sites)
+        template = self.rng.choice(self.trees)  # Drawn even if it is not used, to keep the order of draws.
+        return self._tree_with_rule(*rule_sites) if rule_sites else self._tree_like(template)
 
-    def _like(self, model: Tree) -> Tree:
-        for _ in range(ATTEMPTS):
-            varied = self._varied(model, model.height())
-            length = len(varied.words())
-            if length <= self.most_words and abs(length - len(model.words())) <= LENGTH_SLACK:
-                return varied
-        return model
+    def _tree_with_rule(self, label: str, rhs: Rhs, sites: list[Site]) -> Tree:
+        """Returns a training tree with a new subtree that the rule heads, or unchanged if all are too long.
 
-    def _varied(self, node: Tree, height: float, keeps_shape: bool = False) -> Tree:
-        draw = self.stream.random()
+        Every attempt uses the same rule. Otherwise long rules would seldom be kept.
+        """
+        for _ in range(MAX_ATTEMPTS):
+            template, path, max_height = self.rng.choice(sites)
+            tree = _substitute(template, path, self._expand_rule(label, rhs, max_height))
+            if len(tree.words()) <= self.max_words:
+                return tree
+        return template
+
+    def _tree_like(self, template: Tree) -> Tree:
+        """Returns a variation of `template` of about its length, or `template` if no attempt has that."""
+        for _ in range(MAX_ATTEMPTS):
+            tree = self._vary(template, template.height())
+            length = len(tree.words())
+            if length <= self.max_words and abs(length - len(template.words())) <= MAX_LENGTH_CHANGE:
+                return tree
+        return template
+
+    def _vary(self, node: Tree, max_height: float, words_only: bool = False) -> Tree:
+        """Returns `node` with some words replaced and, unless `words_only`, some constituents too."""
+        draw = self.rng.random()
         if all(isinstance(child, str) for child in node.children):
-            words = self._drawn(self.rules[node.label], TAG_HEIGHT) if draw < NEW_WORD_SHARE else None
-            return self._by_rule(node.label, words, height) if words else node
-        if not keeps_shape and draw < SWAPPED_SHARE:
-            return self._constituent(node.label, height)
+            if draw >= NEW_WORD_PROBABILITY:
+                return node
+            rhs = self._sample_up_to(self.rules[node.label], TAG_HEIGHT)
+            return self._expand_rule(node.label, rhs, max_height) if rhs else node
+        if not words_only and draw < SWAP_PROBABILITY:
+            return self._sample_constituent(node.label, max_height)
         children = [
-            one if isinstance(one, str) else self._varied(one, height - 1, keeps_shape)
-            for one in node.children
+            child if isinstance(child, str) else self._vary(child, max_height - 1, words_only)
+            for child in node.children
         ]
         return Tree(node.label, tuple(children))
 
-    def _by_rule(self, label: str, rhs: tuple[int, ...], height: float) -> Tree:
-        words_from = len(self.grammar.categories)
-        children = [
-            self.names[symbol] if symbol >= words_from else self._constituent(self.names[symbol], height - 1)
-            for symbol in rhs
-        ]
+    def _expand_rule(self, label: str, rhs: Rhs, max_height: float) -> Tree:
+        """Returns a tree with the rule at its top, and a sampled constituent for each category below."""
+        children: list[Tree | str] = []
+        for symbol in rhs:
+            name = self.grammar.names[symbol]
+            is_word = symbol >= len(self.grammar.categories)
+            children.append(name if is_word else self._sample_constituent(name, max_height - 1))
         return Tree(label, tuple(children))
 
-    def _constituent(self, label: str, height: float) -> Tree:
-        """One from the training trees, or else one of the lowest that the grammar has."""
-        if found := self._drawn(self.constituents[label], height):
-            return self._varied(found, height, keeps_shape=True)
-        lowest = self._drawn(self.rules[label], self.rules[label][0][0])
-        assert lowest
-        return self._by_rule(label, lowest, height)
+    def _sample_constituent(self, label: str, max_height: float) -> Tree:
+        """Returns a training constituent with some new words, or if none fits, one from the lowest rules."""
+        if constituent := self._sample_up_to(self.constituents[label], max_height):
+            return self._vary(constituent, max_height, words_only=True)
+        min_height, _ = self.rules[label][0]
+        rhs = self._sample_up_to(self.rules[label], min_height)
+        assert rhs
+        return self._expand_rule(label, rhs, max_height)
 
-    def _drawn(self, parts: ByHeight[PartT], height: float) -> PartT | None:
-        count = bisect_right(parts, height, key=itemgetter(0))
-        return parts[self.stream.randrange(count)][1] if count else None
+    def _sample_up_to(self, values: ByHeight[ValueT], max_height: float) -> ValueT | None:
+        """Draws uniformly from the values that are no higher than `max_height`. None if there are none."""
+        count = bisect_right(values, max_height, key=itemgetter(0))
+        if not count:
+            return None
+        _, value = values[self.rng.randrange(count)]
+        return value
 
 
-@lru_cache(maxsize=1)  # A run makes several environments.
+def _sites_under(site: Site, node: Tree) -> Iterator[tuple[str, Site]]:
+    """Yields the label and the site of `node`, which is at `site`, and of all its descendants."""
+    yield node.label, site
+    for index, child in enumerate(node.children):
+        if isinstance(child, Tree):
+            yield from _sites_under(Site(site.tree, (*site.path, index), site.max_height - 1), child)
+
+
+def _substitute(node: Tree, path: tuple[int, ...], subtree: Tree) -> Tree:
+    """Returns `node` with `subtree` in place of the descendant at `path`."""
+    if not path:
+        return subtree
+    children = list(node.children)
+    children[path[0]] = _substitute(cast(Tree, children[path[0]]), path[1:], subtree)
+    return Tree(node.label, tuple(children))
+
+
+def _rules_by_height(grammar: Grammar) -> dict[str, ByHeight[Rhs]]:
+    """Returns each category's right sides, each with the height of the lowest tree that it can head."""
+    symbol_heights = [math.inf] * len(grammar.categories) + [1] * len(grammar.words)
+    rule_heights: list[float] = []
+    while True:
+        new_heights = [1 + max(symbol_heights[symbol] for symbol in rhs) for _, rhs in grammar.rules]
+        if new_heights == rule_heights:
+            break
+        rule_heights = new_heights
+        for (lhs, _), height in zip(grammar.rules, rule_heights, strict=True):
+            symbol_heights[lhs] = min(symbol_heights[lhs], height)
+    rules_by_label = defaultdict(list)
+    for height, (lhs, rhs) in sorted(zip(rule_heights, grammar.rules, strict=True)):
+        rules_by_label[grammar.categories[lhs]].append((height, rhs))
+    return rules_by_label
+
+
+@lru_cache(maxsize=1)  # A run makes several environments from one task.
 def with_invented(task: Task, count: int, novelty: float) -> Task:
-    """Always the same ones, so that runners and learners agree on what an example's number means."""
-    trees = [one.tree for one in task.examples if one.split == "train" and one.tree]
+    """Returns the task with `count` invented examples after its own.
+
+    They are always the same ones, so that runners and learners agree on what an example's number means.
+    """
+    trees = [example.tree for example in task.examples if example.split == "train" and example.tree]
     if not trees or task.options.get("factored"):
         raise InputError("--invented needs training trees, and a grammar that is not --factored")
+    # An invented sentence may equal a held-out one. It then keeps its number, but goes in that split.
+    held_out_splits = {
+        _sentence_key(example.words): example.split for example in task.examples if example.split != "train"
+    }
     inventor = Inventor(task.grammar, trees)
-    invented = (inventor.tree(novelty) for _ in range(count))
-    # The grammar can give back a held-out sentence. It keeps its number, but that sentence's split too.
-    held_out = {_key(one.words): one.split for one in task.examples if one.split != "train"}
-    added = (
-        Example(tree.words(), tree, held_out.get(_key(tree.words()), "train"), "invented")
-        for tree in invented
-    )
-    return replace(task, examples=(*task.examples, *added))
+    invented = []
+    for _ in range(count):
+        tree = inventor.invent_tree(novelty)
+        words = tree.words()
+        invented.append(Example(words, tree, held_out_splits.get(_sentence_key(words), "train"), "invented"))
+    return replace(task, examples=(*task.examples, *invented))
 
 
-def _key(words: tuple[str, ...]) -> str:
+def _sentence_key(words: tuple[str, ...]) -> str:
     return " ".join(words).casefold()

@@ -1,45 +1,51 @@
-"""The options of a task, and the rules of an episode."""
+"""The chart environment's options: for its task, its episodes, and augmenting its training data."""
 
 import os
-from typing import Any, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import field_validator, model_validator
 
 from rllib_parse.core.common_options import SharedEpisodeOptions
 from rllib_parse.core.options import Options, option
 from rllib_parse.data.treebanks import RungOptions
-from rllib_parse.envs.chart.levels.tiers import MOST_LEVELS, TierName
+from rllib_parse.envs.chart.levels.tiers import MAX_TRAINING_LEVELS, TierName
 
 
-def _with_a_grammar(options: Any) -> object:
-    return options.grammar and "with --grammar"
+def _idle_with_grammar_file(options: "TaskOptions") -> str | None:
+    """Returns why the options for inducing a grammar have no effect, or None if they have."""
+    return "with --grammar" if options.grammar else None
 
 
-def _without_giving_up(options: Any) -> object:
+def _idle_word_budget(options: "EpisodeOptions") -> str | None:
+    """Returns why `word_budget` has no effect, or None if it has. `options` may include the task's."""
     if getattr(options, "tier", None):
         return "with --tier"
-    return options.reading == "free" and "without --reading self-paced"
+    return "without --reading self-paced" if options.reading == "free" else None
 
 
 class TaskOptions(RungOptions):
+    """Chooses the sentences and the grammar: from a corpus, or from a tier of generated grammars."""
+
     follows: ClassVar = {"max_height": "height", "tier": "corpus", "levels": "corpus"}
 
     tier: TierName | None = option(None, "Play generated grammars, in place of a corpus.")
     levels: int | None = option(
         None,
         "Train on only this many generated grammars.",
-        idle=lambda own: not own.tier and "without --tier",
+        idle=lambda options: not options.tier and "without --tier",
         ge=1,
-        le=MOST_LEVELS,
+        le=MAX_TRAINING_LEVELS,
     )
     grammar: str | None = option(None, "A file in NLTK's CFG format, in place of the induced grammar.")
     grammar_from: Literal["all", "train"] = option(
         "all",
         "The trees that the grammar is induced from. With 'train', unknown words go by their shape.",
-        idle=_with_a_grammar,
+        idle=_idle_with_grammar_file,
     )
     factored: bool = option(
-        False, "Left-factor the grammar, so that no rule guesses at unread children.", idle=_with_a_grammar
+        False,
+        "Left-factor the grammar, so that no rule guesses at unread children.",
+        idle=_idle_with_grammar_file,
     )
 
     @field_validator("grammar", mode="before")
@@ -47,8 +53,8 @@ class TaskOptions(RungOptions):
     def _path_as_text(cls, value: object) -> object:
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
-    def about_corpora(self) -> list[str]:
-        """The options that were changed from their defaults, and that generated grammars have no use for."""
+    def changed_corpus_options(self) -> list[str]:
+        """Returns the names of the options that apply only to a corpus, and differ from their defaults."""
         fields = TaskOptions.model_fields
         return [
             name
@@ -58,6 +64,8 @@ class TaskOptions(RungOptions):
 
 
 class EpisodeOptions(SharedEpisodeOptions):
+    """The rules and the rewards of an episode."""
+
     for_scoring: ClassVar = {"oracle": True}
 
     end: Literal["hidden", "marked"] = option("hidden", "Whether the last word reveals the end.")
@@ -68,7 +76,7 @@ class EpisodeOptions(SharedEpisodeOptions):
     word_budget: int = option(
         100,
         "Self-paced reading gives up on a word after this many steps.",
-        idle=_without_giving_up,
+        idle=_idle_word_budget,
         ge=1,
     )
     reward_parse: float = option(5.0, "The reward for finishing the parse.")
@@ -86,18 +94,20 @@ class EpisodeOptions(SharedEpisodeOptions):
         return self
 
     def optimal_return(self, steps: int) -> float:
-        """The return of a shortest finish of `steps` actions."""
+        """Returns the return of an episode that parses in `steps` actions and wastes none."""
         return self.reward_parse + self.reward_useful * (steps - 1)
 
 
 class PracticeOptions(Options):
+    """Data augmentation for the train split. See `inventing.py`."""
+
     invented: int = option(
         0, "Also train on this many sentences, made from the training trees and the grammar.", ge=0, le=10**5
     )
     novelty: float = option(
         0.5,
         "The share of those that are built around a rule drawn at random.",
-        idle=lambda own: not own.invented and "without --invented",
+        idle=lambda options: not options.invented and "without --invented",
         ge=0,
         le=1,
     )

@@ -1,6 +1,4 @@
-"""`parse` for the chart environment."""
-
-from typing import Any
+"""The `parse` command for the chart environment: parses a user's sentences, and describes each episode."""
 
 import numpy as np
 
@@ -17,42 +15,40 @@ from rllib_parse.envs.chart.task import Task
 from rllib_parse.evaluation.sentences import split_items
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.progress import tracked
+from rllib_parse.utils.types import Results
 
-MEASURES = ("steps", "return", "regret", "efficiency", "lag", "after_last_word")
-PACE = (
+REPORTED_METRICS = ("steps", "return", "regret", "efficiency", "lag", "after_last_word")
+EFFICIENCY_TEMPLATE = (
     "Efficiency: {efficiency:.2f} (the fewest steps, over those taken). On average an edge was built "
     "{lag:.1f} words behind the last one read, and {after_last_word:.0%} were built after the last word.\n"
 )
 
 
-def chart_parses(policy: Agent[PackedChartEnv], request: ParseRequest) -> Parses:
-    """A row also has the number of `parses` under the grammar, and the `actions` taken."""
+def parse_with_policy(policy: Agent[PackedChartEnv], request: ParseRequest) -> Parses:
+    """Parses the request's sentences with a trained agent, under its task's grammar."""
     return _parse_all(policy.make_env(split="all", **request.options), policy.player, request)
 
 
-def oracle_parses(grammar: Grammar, request: ParseRequest) -> Parses:
+def parse_with_oracle(grammar: Grammar, request: ParseRequest) -> Parses:
+    """Parses the request's sentences with the oracle, under `grammar`."""
     return _parse_all(PackedChartEnv(Task(grammar), **request.options), oracle, request)
 
 
 def _parse_all(env: PackedChartEnv, make_player: PlayerMaker, request: ParseRequest) -> Parses:
-    _ = env.grammar.tables  # A grammar that is past a limit is no fault of one sentence.
-    items = tracked(split_items(request, env.grammar), "Parsing")
-    rows = [_parse_one(env, make_player, words) | fields for words, fields in items]
-    return Parses(rows, "".join(map(_shown, rows)))
+    # Build the tables now, so that a grammar that is too large is an error, and not each sentence's failure.
+    _ = env.grammar.tables
+    sentences = tracked(split_items(request, env.grammar), "Parsing")
+    rows = [_parse_one(env, make_player, words) | fields for words, fields in sentences]
+    return Parses(rows, "".join(map(_format_row, rows)))
 
 
-def _shown(row: dict[str, Any]) -> str:
-    words = " ".join(row["words"])
-    if row["tree"] is None:
-        return f"{words}\nNo parse: {row['reason']}.\n\n"
-    table = as_table([Step(**step) for step in row["actions"]])
-    parses = f" Parses under the grammar: {row['parses']}." if row["parses"] else ""
-    pace = PACE.format_map(row) if "efficiency" in row else ""
-    return f"{words}\n{table}{row['tree']}\nSteps: {row['steps']}.{parses}\n{pace}\n"
+def _parse_one(env: PackedChartEnv, make_player: PlayerMaker, words: Sentence) -> Results:
+    """Plays one sentence, and returns its row of results.
 
-
-def _parse_one(env: PackedChartEnv, make_player: PlayerMaker, words: Sentence) -> dict[str, Any]:
-    row: dict[str, Any] = {"words": list(words), "tree": None, "steps": None, "parses": None}
+    Every row has `words`, `tree`, `steps` and `parses` (their number under the grammar). It also has either
+    the episode's metrics and `actions`, or the `reason` that there is no tree.
+    """
+    row: Results = {"words": list(words), "tree": None, "steps": None, "parses": None}
     if not words:
         return row | {"reason": "it has no words"}
     try:
@@ -62,9 +58,24 @@ def _parse_one(env: PackedChartEnv, make_player: PlayerMaker, words: Sentence) -
         if row["parses"] == 0:
             return row | {"reason": env.playing(0).why_no_parse()}
         play_out(env, np.arange(1), make_player(env))
-    except InputError as limit:
-        return row | {"reason": str(limit)}
-    if not (tree := env.tree(0)):
+    except InputError as error:  # The sentence or its forest is past a limit.
+        return row | {"reason": str(error)}
+    tree = env.tree(0)
+    if not tree:
         return row | {"reason": env.why_unfinished(0)}
-    measured = {name: value for name, value in env.metrics(0, detailed=True).items() if name in MEASURES}
-    return row | measured | {"tree": str(tree), "actions": [step._asdict() for step in episode_steps(env, 0)]}
+    metrics = {
+        name: value for name, value in env.metrics(0, detailed=True).items() if name in REPORTED_METRICS
+    }
+    actions = [step._asdict() for step in episode_steps(env, 0)]
+    return row | metrics | {"tree": str(tree), "actions": actions}
+
+
+def _format_row(row: Results) -> str:
+    """Returns the text that the command prints for one sentence."""
+    words = " ".join(row["words"])
+    if row["tree"] is None:
+        return f"{words}\nNo parse: {row['reason']}.\n\n"
+    table = as_table([Step(**step) for step in row["actions"]])
+    parses = f" Parses under the grammar: {row['parses']}." if row["parses"] else ""
+    efficiency = EFFICIENCY_TEMPLATE.format_map(row) if "efficiency" in row else ""
+    return f"{words}\n{table}{row['tree']}\nSteps: {row['steps']}.{parses}\n{efficiency}\n"

@@ -1,4 +1,4 @@
-"""A chart episode's steps, in words."""
+"""Describes the steps of a chart episode as text."""
 
 import numpy as np
 
@@ -9,18 +9,25 @@ from rllib_parse.envs.chart.packed import PackedChartEnv
 
 
 def episode_steps(env: PackedChartEnv, slot: int) -> list[Step]:
-    """Plays the slot's episode again on a copy, so that ordinary stepping need keep no log."""
-    grammar, words = env.playing(slot).grammar, env.playing(slot).words
-    copy, only = env.variant(), np.zeros(1, np.int64)
-    copy.restart_from(env, slot)
+    """Returns the action, the added edge and the reward of each step of a slot's episode.
+
+    It replays the episode in a copy of the environment, so that ordinary stepping need keep no log.
+    """
+    sentence = env.playing(slot)
+    grammar, words = sentence.grammar, sentence.words
+    replay_env = env.variant()
+    replay_env.restart_from(env, slot)
+    replay_slots = np.zeros(1, np.int64)
     steps = []
     for choice in env.trajectory(slot).choices.tolist():
-        _, before, candidates, _ = stepping.view(copy.pool, 0)
-        action = Action.from_row(candidates[choice].tolist(), before, grammar, words) if choice >= 0 else None
-        [reward], _ = copy.step(only, np.array([choice]))
-        after = stepping.view(copy.pool, 0)[1]
-        if len(after) > len(before):
-            added = str(Edge.from_row(after[len(before)].tolist(), grammar, words))
+        _, edges_before, candidates, _ = stepping.view(replay_env.pool, 0)
+        action = None
+        if choice >= 0:
+            action = Action.from_row(candidates[choice].tolist(), edges_before, grammar, words)
+        [reward], _ = replay_env.step(replay_slots, np.array([choice]))
+        _, edges_after, _, _ = stepping.view(replay_env.pool, 0)
+        if len(edges_after) > len(edges_before):
+            added = str(Edge.from_row(edges_after[len(edges_before)].tolist(), grammar, words))
         else:
             added = "(end of sentence)" if action else ""
         steps.append(Step(str(action or "masked action"), added, float(reward)))

@@ -1,4 +1,4 @@
-"""A sentence made ready to play."""
+"""An encoded sentence, with the forest or the gold edges that its episodes are rewarded against."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -14,19 +14,22 @@ from rllib_parse.envs.chart.options import EpisodeOptions
 from rllib_parse.utils.compiled import Record
 from rllib_parse.utils.errors import InputError
 
-_EMPTY: list[tuple[Record, Record]] = []
+_EMPTY_TARGETS: list[tuple[Record, Record]] = []  # Holds the result of `_empty_targets`, once it is built.
 
 
 def _empty_targets(grammar: Grammar) -> tuple[Record, Record]:
-    """They hold nothing of the grammar, so one pair serves all."""
-    if not _EMPTY:
-        nothing = np.empty(0, np.int32)
-        _EMPTY.append((Forest(grammar, nothing).compiled, Gold(grammar, nothing, None).compiled))
-    return _EMPTY[0]
+    """Returns an empty forest and an empty gold tree. One pair serves every grammar."""
+    if not _EMPTY_TARGETS:
+        no_words = np.empty(0, np.int32)
+        _EMPTY_TARGETS.append((Forest(grammar, no_words).compiled, Gold(grammar, no_words, None).compiled))
+    return _EMPTY_TARGETS[0]
 
 
 class ChartSentence:
-    """A sentence under a grammar. Its forest and its gold edges are built on first need, and kept."""
+    """A sentence under a grammar. Its forest and its gold edges are built on first use, and cached.
+
+    Raises InputError if the sentence is empty or too long.
+    """
 
     def __init__(
         self, grammar: Grammar, options: EpisodeOptions, words: Sequence[str], tree: Tree | None = None
@@ -34,7 +37,10 @@ class ChartSentence:
         if not words:
             raise InputError("a sentence needs at least one word")
         options.check_length(len(words))
-        self.grammar, self.options, self.words, self.tree = grammar, options, tuple(words), tree
+        self.grammar = grammar
+        self.options = options
+        self.words = tuple(words)
+        self.tree = tree
         self.symbols = grammar.encode(words)
 
     def require_oracle(self) -> None:
@@ -53,7 +59,7 @@ class ChartSentence:
 
     @cached_property
     def targets(self) -> tuple[Record, Record]:
-        """The compiled forest and gold tree, of which the one that is not the target is empty."""
+        """The compiled forest and gold tree. Only the target is filled, and neither with no oracle."""
         no_forest, no_gold = _empty_targets(self.grammar)
         if not self.options.oracle:
             return no_forest, no_gold
@@ -63,7 +69,7 @@ class ChartSentence:
 
     @cached_property
     def optimal_steps(self) -> int | None:
-        """None with no oracle, no parse, or a gold tree that the grammar cannot derive."""
+        """The fewest steps that build the target. None with no oracle, or if it has no derivation."""
         if not self.options.oracle:
             return None
         if self.options.target == "gold":
@@ -73,7 +79,7 @@ class ChartSentence:
 
     @cached_property
     def most_steps(self) -> int:
-        """No episode takes more licensed actions: each adds an edge, but for one failed scan."""
+        """An upper bound on an episode's licensed actions. Each adds an edge, except for one failed scan."""
         if self.options.reading == "self-paced" and self.options.target == "gold":
             return len(self.words) * (1 + self.options.word_budget) + 1
         if self.options.oracle and self.options.target == "forest":
@@ -84,11 +90,14 @@ class ChartSentence:
             return self.options.max_forest
 
     def why_no_parse(self) -> str:
+        """Returns the reason to give a user, for a sentence that is known to have no parse."""
         symbols = dict(zip(self.words, self.symbols, strict=True))
         unknown = [word for word, symbol in symbols.items() if symbol == self.grammar.unknown_word]
         if unknown:
-            return f"the grammar lacks the word{'s' * (len(unknown) > 1)} {', '.join(map(repr, unknown))}"
+            noun = "words" if len(unknown) > 1 else "word"
+            return f"the grammar lacks the {noun} {', '.join(map(repr, unknown))}"
         return f"the grammar derives no {self.grammar.categories[self.grammar.start]} over these words"
 
-    def __reduce__(self) -> tuple:
+    def __reduce__(self) -> tuple[object, ...]:
+        # The cached properties hold compiled records, which cannot be pickled.
         return ChartSentence, (self.grammar, self.options, self.words, self.tree)

@@ -1,10 +1,10 @@
-"""The benchmark's tracks. docs/benchmark.md says what each asks."""
+"""The benchmark's tracks for the chart environment. docs/benchmark.md describes what each one tests."""
 
 from rllib_parse.core.tracks import Track
 from rllib_parse.envs.chart.levels.tiers import TIERS
 
-BUDGETS = {"small": 100_000, "large": 1_000_000}
-FOLDED = {"corpus": "open", "height": 5, "fold": 0}
+BUDGETS = {"small": 100_000, "large": 1_000_000}  # In training steps.
+CROSS_VALIDATION = {"corpus": "open", "height": 5, "fold": 0}
 
 GRAMMARS = Track(
     "grammars",
@@ -16,14 +16,14 @@ GRAMMARS = Track(
     tasks=tuple({"tier": tier} for tier in TIERS),
     headline="efficiency",
     higher_is_better=True,
-    training={"train_step_limit": 512},  # The longest sentences need 150 steps at the least.
+    training={"train_step_limit": 512},  # The longest sentences need at least 150 steps.
     runs=3,
 )
 PAPER = Track(
     "paper",
     0,
     "rllib_parse/Paper-v0",
-    FOLDED,
+    CROSS_VALIDATION,
     BUDGETS,
     choices={"height": range(4, 9), "fold": range(5)},
     tasks=tuple({"height": height} for height in range(4, 9)),
@@ -32,7 +32,7 @@ SPARSE = Track(
     "sparse",
     0,
     "rllib_parse/Sparse-v0",
-    FOLDED | {"reward_useless": -0.25, "oracle": False},
+    CROSS_VALIDATION | {"reward_useless": -0.25, "oracle": False},
     BUDGETS,
     choices={"height": range(5, 9), "fold": range(5)},
     tasks=tuple({"height": height} for height in range(5, 9)),
@@ -42,10 +42,20 @@ TREEBANK = Track(
     0,
     "rllib_parse/Treebank-v0",
     {
-        **{"corpus": "open", "shares": (86, 4, 10), "height": 3, "max_height": 200, "max_words": 40},
-        **{"roots": "any", "first_child": "any", "keep_punctuation": True, "strip_function_tags": True},
-        **{"grammar_from": "train", "factored": True},
-        **{"target": "gold", "reading": "self-paced", "end": "marked"},
+        "corpus": "open",
+        "shares": (86, 4, 10),
+        "height": 3,
+        "max_height": 200,
+        "max_words": 40,
+        "roots": "any",
+        "first_child": "any",
+        "keep_punctuation": True,
+        "strip_function_tags": True,
+        "grammar_from": "train",
+        "factored": True,
+        "target": "gold",
+        "reading": "self-paced",
+        "end": "marked",
     },
     {"small": 100_000, "large": 3_600_000},
     choices={"corpus": [("open",), ("craft",)]},

@@ -1,1 +1,1 @@
-"""Generated grammars. A level is a number that gives a grammar and a stream of sentences."""
+"""Procedurally generated grammars. A *level* is a number that seeds one grammar and its sentences."""

@@ -1,75 +1,82 @@
-"""From a tier and an example's number to a grammar and a sentence."""
+"""Generates an example's grammar and sentence from its tier and its number."""
 
 from functools import cache, cached_property, lru_cache
 from itertools import groupby
-from typing import Any
+from operator import itemgetter
 
 import numba
 import numpy as np
 
 from rllib_parse.envs.chart.grammar.grammar import Grammar, Rule
-from rllib_parse.envs.chart.grammar.tables import tables_of_rows
-from rllib_parse.envs.chart.levels.chance import new_stream
-from rllib_parse.envs.chart.levels.rules import draw_rules, rows_of
+from rllib_parse.envs.chart.grammar.tables import LHS, RULE, SYMBOL, tables_of_rows
+from rllib_parse.envs.chart.levels.rng import new_rng
+from rllib_parse.envs.chart.levels.rules import draw_grammar, rules_to_rows
 from rllib_parse.envs.chart.levels.sentences import draw_sentence
-from rllib_parse.envs.chart.levels.tiers import SENTENCES, TIERS
+from rllib_parse.envs.chart.levels.tiers import SENTENCES_PER_LEVEL, TIERS
 from rllib_parse.utils.compiled import Record, jit
 
-KEPT = 512  # Examples. Learners replay recent episodes, and any other is drawn again.
+CACHED_EXAMPLES = 512  # Learners replay recent episodes. An older example is generated again.
 ALL_TIERS = tuple(TIERS.values())
-GRAMMAR = -1  # In place of a sentence's number, for the stream that draws the grammar.
+GRAMMAR_SEQUENCE = -1  # Seeds the grammar's generator, as a sentence's number seeds that sentence's.
 
 
-@jit
-def _draw(place: int, level: int, number: int) -> tuple[np.ndarray, np.ndarray, int, int, int, Record]:
-    """It takes the tier's place, since Numba is slower to take a `Tier` than to draw a grammar."""
-    tier = ALL_TIERS[place]
-    stream = new_stream(tier.seed, level, GRAMMAR)
-    while True:  # A grammar with too few of the tier's lengths gives way to the next.
-        rules, weights, start, categories, words = draw_rules(stream, tier)
-        own = new_stream(tier.seed, level, number)
-        sentence = draw_sentence(own, rules, weights, start, categories, words, tier.length)
-        if len(sentence):
-            rows = rows_of(rules)
-            return (
-                sentence,
-                rows,
-                categories,
-                words,
-                start,
-                tables_of_rows(rows, categories, numba.int64(start)),
-            )
+class GeneratedGrammar(Grammar):
+    """A grammar that is made from its arrays, and builds `rules` only if they are read.
 
-
-@cache
-def _names(letter: str, count: int) -> tuple[str, ...]:
-    return tuple(f"{letter}{number}" for number in range(count))
-
-
-@lru_cache(KEPT)
-def _numbering(categories: int, words: int) -> dict[str, Any]:
-    """What all grammars with so many symbols share."""
-    bare = Grammar(_names("C", categories), _names("w", words), (), 0)
-    return {name: getattr(bare, name) for name in ("categories", "words", "names", "word_numbers")}
-
-
-class DrawnGrammar(Grammar):
-    """Episodes read only its arrays, and a thousand `Rule`s take as long to make as ten steps."""
+    Episodes read only the arrays, and a thousand `Rule`s take as long to make as ten steps.
+    """
 
     @classmethod
-    def of_rows(cls, rows: np.ndarray, categories: int, words: int, start: int, tables: Record) -> Grammar:
-        drawn = object.__new__(cls)
-        vars(drawn).update(_numbering(categories, words), start=start, rows=rows, tables=tables)
-        return drawn
+    def from_rows(
+        cls, rows: np.ndarray, category_count: int, word_count: int, start: int, tables: Record
+    ) -> Grammar:
+        """Fills in the fields and the cached properties directly, since the constructor needs `rules`."""
+        grammar = object.__new__(cls)
+        vars(grammar).update(_vocabulary(category_count, word_count), start=start, rows=rows, tables=tables)
+        return grammar
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:  # type: ignore[override]
-        by_rule = groupby(self.rows.tolist(), lambda row: row[:2])
-        return tuple(Rule(lhs, tuple(row[2] for row in rows)) for (_, lhs), rows in by_rule)
+        rows_by_rule = groupby(self.rows.tolist(), itemgetter(RULE, LHS))
+        return tuple(Rule(lhs, tuple(row[SYMBOL] for row in rows)) for (_, lhs), rows in rows_by_rule)
 
 
-@lru_cache(KEPT)
-def drawn_example(tier: str, example: int) -> tuple[Grammar, tuple[str, ...]]:
-    drawn = _draw(list(TIERS).index(tier), *divmod(example, SENTENCES))
-    grammar = DrawnGrammar.of_rows(*drawn[1:])
-    return grammar, tuple(map(grammar.names.__getitem__, drawn[0].tolist()))
+@lru_cache(CACHED_EXAMPLES)
+def generate_example(tier: str, example: int) -> tuple[Grammar, tuple[str, ...]]:
+    """Returns the grammar and the words of an example. They depend only on the arguments."""
+    level, sentence_number = divmod(example, SENTENCES_PER_LEVEL)
+    sentence, *grammar_parts = _generate(list(TIERS).index(tier), level, sentence_number)
+    grammar = GeneratedGrammar.from_rows(*grammar_parts)
+    return grammar, tuple(grammar.names[symbol] for symbol in sentence.tolist())
+
+
+@jit
+def _generate(
+    tier_index: int, level: int, sentence_number: int
+) -> tuple[np.ndarray, np.ndarray, int, int, int, Record]:
+    """Returns the sentence's symbols, followed by the arguments of `GeneratedGrammar.from_rows`.
+
+    It takes an index, because Numba needs longer to unbox a `Tier` than to draw a grammar.
+    """
+    tier = ALL_TIERS[tier_index]
+    grammar_rng = new_rng(tier.seed, level, GRAMMAR_SEQUENCE)
+    while True:  # Grammars that derive too few of the tier's sentence lengths are rejected.
+        grammar = draw_grammar(grammar_rng, tier)
+        sentence_rng = new_rng(tier.seed, level, sentence_number)
+        sentence = draw_sentence(sentence_rng, grammar, tier.sentence_length)
+        if len(sentence):
+            rows = rules_to_rows(grammar.rules)
+            tables = tables_of_rows(rows, grammar.category_count, numba.int64(grammar.start))
+            return sentence, rows, grammar.category_count, grammar.word_count, grammar.start, tables
+
+
+@lru_cache(CACHED_EXAMPLES)
+def _vocabulary(category_count: int, word_count: int) -> dict[str, object]:
+    """Returns the attributes that are the same for all generated grammars with these numbers of symbols."""
+    grammar = Grammar(_numbered_names("C", category_count), _numbered_names("w", word_count), (), 0)
+    return {name: getattr(grammar, name) for name in ("categories", "words", "names", "word_numbers")}
+
+
+@cache
+def _numbered_names(prefix: str, count: int) -> tuple[str, ...]:
+    return tuple(f"{prefix}{number}" for number in range(count))

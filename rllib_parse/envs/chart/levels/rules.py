@@ -1,126 +1,192 @@
-"""Draws a level's grammar, and the hidden weights that its sentences follow."""
+"""Draws a level's grammar, and the rule weights that its sentences follow. Agents never see the weights.
+
+A rule is a row of `RULE_WIDTH` numbers: its left side, its children, and NONE as padding. While the rules are
+being drawn, the phrases are numbered first, from the start symbol at 0, then the tags, and then the words.
+"""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from rllib_parse.envs.chart.levels.chance import Stream, below, between, happens, shuffled, skewed
+from rllib_parse.envs.chart.grammar.tables import LHS, RULE, SYMBOL
+from rllib_parse.envs.chart.levels.rng import (
+    Rng,
+    bernoulli,
+    permutation,
+    randint,
+    randrange,
+    skewed_randrange,
+)
 from rllib_parse.envs.chart.levels.tiers import TIERS, Tier
 from rllib_parse.utils.compiled import NONE, jit, jit_no_alloc
 
-LONGEST = 7  # Right side.
-WIDTH = 1 + LONGEST  # A rule is a row: its left side, its children, and then NONE.
-# Percentages of rules. A right side of two or more grows by one more child with `LONGER`.
-LONGER, LEFT_RECURSIVE, RIGHT_RECURSIVE, CENTRE_EMBEDDING = 45, 15, 15, 10
-WITH_CYCLE = 25  # The percentage of grammars that are given a unary cycle. Others have one by chance.
-MOST_TAGS = 5
+MAX_RHS = 7
+RULE_WIDTH = 1 + MAX_RHS
+MAX_TAGS_PER_WORD = 5
+EXTRA_CHILD_PERCENT = 45  # The probability that a right side of two or more symbols grows by one more.
+LEFT_RECURSION_PERCENT = 15
+RIGHT_RECURSION_PERCENT = 15
+CENTRE_EMBEDDING_PERCENT = 10
+UNARY_CYCLE_PERCENT = 25  # Of grammars: those that get a unary cycle on purpose. Others may have one too.
 
 
-def most_rows(tier: str) -> int:
-    """No grammar of the tier has more children in all its rules. It is rounded up, for `Blanks`."""
-    own = TIERS[tier]
-    rows = own.phrases[1] * (own.rules[1] + 1) * LONGEST + 2 + own.tags[1] * own.words[1] * MOST_TAGS
-    return -(-rows // 64) * 64
+class WeightedGrammar(NamedTuple):
+    """A generated grammar, as the sentence sampler reads it."""
+
+    rules: np.ndarray  # int32 [rules, RULE_WIDTH].
+    weights: np.ndarray  # [rules], not normalised.
+    start: int
+    category_count: int
+    word_count: int
 
 
-@jit
-def draw_rules(stream: Stream, tier: Tier) -> tuple[np.ndarray, np.ndarray, int, int, int]:
-    """The rules [rules, WIDTH], their weights, the start symbol, and the numbers of categories and words."""
-    phrases, tags = between(stream, tier.phrases), between(stream, tier.tags)
-    categories, words = phrases + tags, tags * between(stream, tier.words)
-    rules = np.full((phrases * (tier.rules[1] + 1) + 2 + words * MOST_TAGS, WIDTH), NONE, np.int32)
-    count = _draw_phrase_rules(stream, tier, phrases, tags, rules)
-    for word in range(words):
-        first = count
-        while count == first or (count < first + MOST_TAGS and happens(stream, tier.another_tag)):
-            tag = word if word < tags and count == first else skewed(stream, tags, tier.common)
-            rules[count, 0], rules[count, 1] = phrases + tag, categories + word
-            count += _is_new(rules, first, count)
+class _Categories(NamedTuple):
+    """What one grammar's children are drawn from."""
 
-    # Until here the numbers have told what each symbol is for, and the order has told how a rule was made.
-    numbers = np.concatenate((shuffled(stream, categories), categories + shuffled(stream, words)))
-    ranks, weights = np.zeros(categories), np.empty(count)
-    for rule in shuffled(stream, count):
-        ranks[rules[rule, 0]] += 1
-        weights[rule] = 1 / ranks[rules[rule, 0]]  # Zipf's law, within each category.
-        for place in range(WIDTH):
-            rules[rule, place] = NONE if rules[rule, place] == NONE else numbers[rules[rule, place]]
-    order = shuffled(stream, count)
-    return rules[order], weights[order], numbers[0], categories, words
+    phrase_count: int
+    tag_count: int
+    phrasal_percent: int
+
+
+def most_rows(tier_name: str) -> int:
+    """Returns an upper bound on `len(grammar.rows)` in a tier, as a multiple of 64 for `Blanks`."""
+    tier = TIERS[tier_name]
+    phrase_rows = max(tier.phrase_count) * (max(tier.rules_per_phrase) + 1) * MAX_RHS
+    cycle_rows = 2
+    lexical_rows = max(tier.tag_count) * max(tier.words_per_tag) * MAX_TAGS_PER_WORD
+    return math.ceil((phrase_rows + cycle_rows + lexical_rows) / 64) * 64
 
 
 @jit
-def _draw_phrase_rules(stream: Stream, tier: Tier, phrases: int, tags: int, rules: np.ndarray) -> int:
-    """Phrase 0 is the start symbol. Returns the number of rules."""
-    phrasal, count = between(stream, tier.phrasal), 0
-    for lhs in range(phrases):
-        first = count
-        for _ in range(between(stream, tier.rules)):
-            size = _draw_rule(stream, tier, phrases, tags, phrasal, lhs, rules[count])
-            if count == first:  # With only tags and later phrases in one rule, every category ends.
-                for place in range(1, size + 1):
-                    if rules[count, place] <= lhs:
-                        rules[count, place] = phrases + below(stream, tags)
-            count += _is_new(rules, first, count)
-    for child in range(1, phrases):  # Every phrase can be reached.
-        size = _draw_rule(stream, tier, phrases, tags, phrasal, below(stream, child), rules[count])
-        rules[count, 1 + below(stream, size)] = child
-        count += _is_new(rules, 0, count)
-    if happens(stream, WITH_CYCLE):
-        one = below(stream, phrases)
-        other = (one + 1 + below(stream, phrases - 1)) % phrases
-        for lhs, child in ((one, other), (other, one)):
-            rules[count] = NONE
-            rules[count, 0], rules[count, 1] = lhs, child
-            count += _is_new(rules, 0, count)
-    rules[count] = NONE
-    return count
+def draw_grammar(rng: Rng, tier: Tier) -> WeightedGrammar:
+    """Draws a grammar in which every phrase is reachable, and derives some sentence."""
+    phrase_count = randint(rng, tier.phrase_count)
+    tag_count = randint(rng, tier.tag_count)
+    word_count = tag_count * randint(rng, tier.words_per_tag)
+    categories = _Categories(phrase_count, tag_count, randint(rng, tier.phrasal_percent))
+    category_count = phrase_count + tag_count
+
+    max_rules = phrase_count * (tier.rules_per_phrase[1] + 1) + 2 + word_count * MAX_TAGS_PER_WORD
+    rules = np.full((max_rules, RULE_WIDTH), NONE, np.int32)
+    rule_count = _draw_phrase_rules(rng, tier, categories, rules)
+    for word in range(word_count):
+        first_rule = rule_count
+        while rule_count == first_rule or (
+            rule_count < first_rule + MAX_TAGS_PER_WORD and bernoulli(rng, tier.extra_tag_percent)
+        ):
+            if word < tag_count and rule_count == first_rule:
+                tag = word  # Every tag gets at least one word.
+            else:
+                tag = skewed_randrange(rng, tag_count, tier.skew_percent)
+            rules[rule_count, 0] = phrase_count + tag
+            rules[rule_count, 1] = category_count + word
+            rule_count += _is_new_rule(rules, first_rule, rule_count)
+
+    # Shuffle the symbols and the rules. Otherwise a symbol's number would reveal its role, and a rule's
+    # position would reveal how it was made.
+    new_categories = permutation(rng, category_count)
+    new_words = category_count + permutation(rng, word_count)
+    new_symbols = np.concatenate((new_categories, new_words))
+    ranks = np.zeros(category_count)
+    weights = np.empty(rule_count)
+    for rule in permutation(rng, rule_count):
+        lhs = rules[rule, 0]
+        ranks[lhs] += 1
+        weights[rule] = 1 / ranks[lhs]  # Zipf's law, within each category.
+        for column in range(RULE_WIDTH):
+            if rules[rule, column] != NONE:
+                rules[rule, column] = new_symbols[rules[rule, column]]
+    order = permutation(rng, rule_count)
+    return WeightedGrammar(rules[order], weights[order], new_symbols[0], category_count, word_count)
 
 
 @jit
-def _draw_rule(
-    stream: Stream, tier: Tier, phrases: int, tags: int, phrasal: int, lhs: int, rule: np.ndarray
-) -> int:
-    """Returns the number of its children."""
-    size = 1 if happens(stream, tier.unary) else 2
-    while 1 < size < LONGEST and happens(stream, LONGER):
-        size += 1
+def _draw_phrase_rules(rng: Rng, tier: Tier, categories: _Categories, rules: np.ndarray) -> int:
+    """Writes the phrasal rules at the start of `rules`, and returns their number.
+
+    Each rule is drawn into the first free row. A duplicate is not counted, so the next rule overwrites it.
+    """
+    phrase_count = categories.phrase_count
+    rule_count = 0
+    for lhs in range(phrase_count):
+        first_rule = rule_count
+        for _ in range(randint(rng, tier.rules_per_phrase)):
+            rhs_length = _draw_rule(rng, tier, categories, lhs, rules[rule_count])
+            # A phrase's first rule has only tags and later phrases, so every phrase derives some sentence.
+            if rule_count == first_rule:
+                for column in range(1, rhs_length + 1):
+                    if rules[rule_count, column] <= lhs:
+                        rules[rule_count, column] = phrase_count + randrange(rng, categories.tag_count)
+            rule_count += _is_new_rule(rules, first_rule, rule_count)
+
+    # Each phrase becomes a child of an earlier one, so all can be reached from the start symbol.
+    for child in range(1, phrase_count):
+        parent = randrange(rng, child)
+        rhs_length = _draw_rule(rng, tier, categories, parent, rules[rule_count])
+        rules[rule_count, 1 + randrange(rng, rhs_length)] = child
+        rule_count += _is_new_rule(rules, 0, rule_count)
+
+    if bernoulli(rng, UNARY_CYCLE_PERCENT):
+        phrase = randrange(rng, phrase_count)
+        other_phrase = (phrase + 1 + randrange(rng, phrase_count - 1)) % phrase_count
+        for lhs, child in ((phrase, other_phrase), (other_phrase, phrase)):
+            rules[rule_count] = NONE
+            rules[rule_count, 0] = lhs
+            rules[rule_count, 1] = child
+            rule_count += _is_new_rule(rules, 0, rule_count)
+    rules[rule_count] = NONE
+    return rule_count
+
+
+@jit
+def _draw_rule(rng: Rng, tier: Tier, categories: _Categories, lhs: int, rule: np.ndarray) -> int:
+    """Draws a phrasal rule for `lhs` into the row `rule`, and returns the length of its right side."""
+    phrase_count, tag_count, phrasal_percent = categories
+    rhs_length = 1 if bernoulli(rng, tier.unary_percent) else 2
+    while 1 < rhs_length < MAX_RHS and bernoulli(rng, EXTRA_CHILD_PERCENT):
+        rhs_length += 1
     rule[:] = NONE
     rule[0] = lhs
-    for place in range(1, size + 1):
-        is_phrase = happens(stream, phrasal)
-        rule[place] = (
-            phrases - 1 - skewed(stream, phrases, tier.common)
-            if is_phrase
-            else phrases + skewed(stream, tags, tier.common)
-        )
-    if size == 1 and rule[1] == lhs:
-        rule[1] = phrases + below(stream, tags)
-    elif size > 1 and happens(stream, LEFT_RECURSIVE):
+    for column in range(1, rhs_length + 1):
+        if bernoulli(rng, phrasal_percent):
+            rule[column] = phrase_count - 1 - skewed_randrange(rng, phrase_count, tier.skew_percent)
+        else:
+            rule[column] = phrase_count + skewed_randrange(rng, tag_count, tier.skew_percent)
+
+    if rhs_length == 1 and rule[1] == lhs:  # No rule is A -> A.
+        rule[1] = phrase_count + randrange(rng, tag_count)
+    elif rhs_length > 1 and bernoulli(rng, LEFT_RECURSION_PERCENT):
         rule[1] = lhs
-    elif size > 1 and happens(stream, RIGHT_RECURSIVE):
-        rule[size] = lhs
-    elif size > 2 and happens(stream, CENTRE_EMBEDDING):
+    elif rhs_length > 1 and bernoulli(rng, RIGHT_RECURSION_PERCENT):
+        rule[rhs_length] = lhs
+    elif rhs_length > 2 and bernoulli(rng, CENTRE_EMBEDDING_PERCENT):
         rule[2] = lhs
-    return size
+    return rhs_length
 
 
 @jit_no_alloc(forceinline=True)
-def _is_new(rules: np.ndarray, first: int, rule: int) -> bool:
-    for other in range(first, rule):
-        place = 0
-        while place < WIDTH and rules[other, place] == rules[rule, place]:
-            place += 1
-        if place == WIDTH:
+def _is_new_rule(rules: np.ndarray, first_rule: int, rule: int) -> bool:
+    """Returns whether `rules[rule]` differs from all of `rules[first_rule:rule]`."""
+    for earlier in range(first_rule, rule):
+        column = 0
+        while column < RULE_WIDTH and rules[earlier, column] == rules[rule, column]:
+            column += 1
+        if column == RULE_WIDTH:
             return False
     return True
 
 
 @jit
-def rows_of(rules: np.ndarray) -> np.ndarray:
-    """A `Grammar`'s `rows`, which plain Python would take longer to list than an episode lasts."""
-    rows, count = np.empty(((rules != NONE).sum() - len(rules), 3), np.int32), 0
+def rules_to_rows(rules: np.ndarray) -> np.ndarray:
+    """Returns the rules as `Grammar.rows`. In plain Python, that would take longer than an episode."""
+    rows = np.empty(((rules != NONE).sum() - len(rules), 3), np.int32)
+    item = 0
     for rule in range(len(rules)):
         for symbol in rules[rule, 1:]:
             if symbol != NONE:
-                rows[count, 0], rows[count, 1], rows[count, 2] = rule, rules[rule, 0], symbol
-                count += 1
+                rows[item, RULE] = rule
+                rows[item, LHS] = rules[rule, 0]
+                rows[item, SYMBOL] = symbol
+                item += 1
     return rows

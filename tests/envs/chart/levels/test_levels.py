@@ -13,9 +13,9 @@ import pytest
 import rllib_parse
 from rllib_parse import Grammar, InputError
 from rllib_parse.envs.chart.grammar.grammar import Rule
-from rllib_parse.envs.chart.levels.drawing import KEPT, drawn_example
+from rllib_parse.envs.chart.levels.drawing import CACHED_EXAMPLES, generate_example
 from rllib_parse.envs.chart.levels.rules import most_rows
-from rllib_parse.envs.chart.levels.tiers import SENTENCES, TIERS
+from rllib_parse.envs.chart.levels.tiers import SENTENCES_PER_LEVEL, TIERS
 from rllib_parse.envs.chart.packed import PackedChartEnv
 
 ID, ONE = "rllib_parse/Grammars-v0", np.arange(1)
@@ -23,11 +23,14 @@ DIGESTS = {"easy": "fad3fb4c4e8935f2", "long": "eaf4dc9adfc8f926", "wide": "2081
 
 
 def level(tier, number, sentence=0):
-    return drawn_example(tier, number * SENTENCES + sentence)
+    return generate_example(tier, number * SENTENCES_PER_LEVEL + sentence)
 
 
 def digest(tier):
-    drawn = [level(tier, *place) for place in ((0, 0), (499, 0), (500, 0), (700, 5), (2**31, SENTENCES - 1))]
+    drawn = [
+        level(tier, *place)
+        for place in ((0, 0), (499, 0), (500, 0), (700, 5), (2**31, SENTENCES_PER_LEVEL - 1))
+    ]
     plain = [(grammar.start, grammar.rows.tolist(), words) for grammar, words in drawn]
     return hashlib.sha256(repr(plain).encode()).hexdigest()[:16]
 
@@ -43,7 +46,7 @@ def test_a_level_never_changes(tier):
 
 @pytest.mark.parametrize("tier", TIERS)
 def test_a_level_has_one_grammar_and_many_sentences_that_it_parses(tier):
-    shortest, longest = TIERS[tier].length
+    shortest, longest = TIERS[tier].sentence_length
     for number in range(12):
         (grammar, words), (again, others) = level(tier, number), level(tier, number, 1)
         assert grammar == again and words != others and shortest <= len(words) <= longest
@@ -149,10 +152,10 @@ def test_the_observation_holds_each_copys_own_grammar_in_either_form():
 def test_any_slots_show_their_latest_grammars_and_earlier_observations_stay_as_they_were():
     env, stream, seen = PackedChartEnv(tier="easy"), np.random.default_rng(0), []
     for slot in (slots := np.arange(12)):
-        env.reset(slot, slot * SENTENCES)
+        env.reset(slot, slot * SENTENCES_PER_LEVEL)
     for _ in range(60):
         for slot in stream.permutation(12)[: stream.choice([0, 1, 3, 12])].tolist():
-            env.reset(slot, int(stream.integers(1000)) * SENTENCES)
+            env.reset(slot, int(stream.integers(1000)) * SENTENCES_PER_LEVEL)
         slots = slots if stream.random() < 0.7 else stream.integers(12, size=stream.integers(1, 12))
         seen.append((env.observe(slots), [env.playing(slot).grammar for slot in slots]))
     for observed, grammars in seen:
@@ -164,7 +167,7 @@ def test_any_slots_show_their_latest_grammars_and_earlier_observations_stay_as_t
 def test_a_replay_gives_what_was_observed():
     env, slots = rllib_parse.make_packed(ID), np.arange(3)
     for slot in slots:
-        env.reset(slot, env.examples[int(slot) * SENTENCES])
+        env.reset(slot, env.examples[int(slot) * SENTENCES_PER_LEVEL])
     for _ in range(12):
         env.step(slots, env.observe(slots).candidates.sizes // 2)
     live, again = env.observe(slots), env.replay([env.trajectory(slot)._replace(first=12) for slot in slots])
@@ -176,16 +179,16 @@ def test_a_replay_gives_what_was_observed():
 def test_the_splits_share_no_level_and_nothing_piles_up():
     task = rllib_parse.load_task(tier="easy", levels=3)
     train, validation, test = (task.indices(split) for split in ("train", "validation", "test"))
-    assert (len(train), len(validation), len(test)) == (3 * SENTENCES, 200, 500)
+    assert (len(train), len(validation), len(test)) == (3 * SENTENCES_PER_LEVEL, 200, 500)
     assert (
-        test[-1] // SENTENCES < validation[0] // SENTENCES
-        and validation[-1] // SENTENCES < train[0] // SENTENCES
+        test[-1] // SENTENCES_PER_LEVEL < validation[0] // SENTENCES_PER_LEVEL
+        and validation[-1] // SENTENCES_PER_LEVEL < train[0] // SENTENCES_PER_LEVEL
     )
     assert pickle.loads(pickle.dumps(task)) == task and len(task.json_text) < 200
     env = PackedChartEnv(task)
-    for example in train[: KEPT + 50]:
+    for example in train[: CACHED_EXAMPLES + 50]:
         env.reset(0, example)
-    assert not env._prepared and drawn_example.cache_info().currsize == KEPT
+    assert not env._prepared and generate_example.cache_info().currsize == CACHED_EXAMPLES
 
 
 @pytest.mark.parametrize(
