@@ -1,1 +1,1 @@
-"""Dependency parsing of CoNLL-U, with the arc-hybrid shift-reduce system."""
+"""Transition-based dependency parsing of CoNLL-U treebanks, with the arc-hybrid system."""

@@ -1,93 +1,142 @@
-"""The exact dynamic oracle of the arc-hybrid system: the most gold arcs that a parser can still make.
+"""The arc-hybrid transition system and its exact dynamic oracle, compiled with Numba.
 
-The arc-hybrid transition system, over a `PARSER` record and a row of `WORD` records.
+A parser configuration is a `PARSER` record and an array of `WORD` records. Words are numbered from 1. The
+root is word 0, and comes to the front of the buffer after the last word. There are three transitions:
 
-Words count from 1. The root is word 0, and comes to the front of the buffer after the last word. Shift moves
-the buffer's front to the stack. Left and right pop the stack's top, and attach it to the buffer's front or to
-the word beneath it. With labels, an arc stays pending until a second action has named it.
+- SHIFT moves the front of the buffer onto the stack.
+- LEFT pops the top of the stack, and attaches it to the front of the buffer.
+- RIGHT pops the top of the stack, and attaches it to the word beneath it.
+
+In labelled parsing, LEFT and RIGHT leave the arc pending until a second action has chosen its label.
+
+The oracle, `reachable_gold_arcs`, counts the gold arcs that the best continuation can still build. It is
+exact for non-projective gold trees too.
 """
-
-from typing import Any
 
 import numpy as np
 
-from rllib_parse.utils.compiled import NONE, jit, jit_no_alloc
+from rllib_parse.utils.compiled import NONE, Record, jit, jit_no_alloc
 
-SHIFT, LEFT, RIGHT, FIRST_LABEL = range(4)
+SHIFT, LEFT, RIGHT, FIRST_LABEL = range(4)  # Label number k is the action FIRST_LABEL + k.
 ROOT = 0
+IMPOSSIBLE = -(10**6)  # The score of an arc that can no longer be built.
 
-
-def _record(names: str) -> np.dtype:
-    return np.dtype([(name, np.int32) for name in names.split()], align=True)
-
-
-PARSER = _record("length front top depth pending")
-# `left` and `right` are a word's outermost dependents, and `inner` is its next sibling towards its head.
-WORD = _record("head label beneath left right inner lefts rights gold_head gold_label")
-Parser = Any
-Words = Any
+PARSER = np.dtype(
+    [
+        ("length", np.int32),  # The number of words, without the root.
+        ("front", np.int32),  # The first word of the buffer.
+        ("top", np.int32),  # The top word of the stack, or NONE.
+        ("depth", np.int32),  # The number of words on the stack.
+        ("pending", np.int32),  # LEFT or RIGHT while an arc waits for its label, and otherwise NONE.
+    ],
+    align=True,
+)
+WORD = np.dtype(
+    [
+        ("head", np.int32),
+        ("label", np.int32),
+        ("beneath", np.int32),  # The next word down the stack, which is a linked list.
+        ("leftmost", np.int32),  # The outermost dependent on each side.
+        ("rightmost", np.int32),
+        ("sibling", np.int32),  # The next sibling in the direction of the head.
+        ("left_count", np.int32),  # The number of dependents on each side.
+        ("right_count", np.int32),
+        ("gold_head", np.int32),
+        ("gold_label", np.int32),
+    ],
+    align=True,
+)
 
 
 @jit_no_alloc(forceinline=True)
-def begin(parser: Parser, words: Words, length: int) -> None:
-    parser.length, parser.front, parser.top, parser.depth, parser.pending = length, 1, NONE, 0, NONE
+def begin(parser: Record, words: np.ndarray, length: int) -> None:
+    """Sets the initial configuration: an empty stack, a full buffer and no arcs."""
+    parser.length = length
+    parser.front = 1
+    parser.depth = 0
+    parser.top = parser.pending = NONE
     for word in words[: length + 1]:
-        word.head = word.label = word.beneath = word.left = word.right = word.inner = NONE
-        word.lefts = word.rights = 0
+        word.head = word.label = word.beneath = word.leftmost = word.rightmost = word.sibling = NONE
+        word.left_count = word.right_count = 0
 
 
 @jit_no_alloc(forceinline=True)
-def is_finished(parser: Parser) -> bool:
+def is_finished(parser: Record) -> bool:
     return parser.front == ROOT and parser.depth == 0
 
 
 @jit_no_alloc(forceinline=True)
-def after(parser: Parser, word: int) -> int:
-    """The next in the buffer."""
-    return NONE if word <= ROOT else word + 1 if word < parser.length else ROOT
+def next_in_buffer(parser: Record, word: int) -> int:
+    """Returns the word after `word`. The root follows the last word, and NONE follows the root."""
+    if word <= ROOT:
+        return NONE
+    return word + 1 if word < parser.length else ROOT
 
 
 @jit_no_alloc(forceinline=True)
-def head_by(parser: Parser, words: Words, arc: int) -> int:
-    return parser.front if arc == LEFT else words[parser.top].beneath
+def arc_head(parser: Record, words: np.ndarray, direction: int) -> int:
+    """Returns the head that LEFT or RIGHT would give to the top of the stack."""
+    return parser.front if direction == LEFT else words[parser.top].beneath
 
 
 @jit_no_alloc(forceinline=True)
-def licensed(parser: Parser, root_labels: int, labels: int) -> tuple[int, int]:
-    """They are always a run of numbers: this is the first, and the one past the last.
+def licensed(parser: Record, root_labels: int, labels: int) -> tuple[int, int]:
+    """Returns the legal actions, which are always consecutive, as the range (first, stop).
 
-    The root takes only the last word left, so every parse is one tree. A finished parser offers a shift that
-    does nothing, since no state may lack a candidate.
+    The first `root_labels` of the `labels` are for arcs from the root, and the rest are for other arcs. The
+    root may take only the last remaining word, so every parse is a single tree. A finished parser offers a
+    shift that does nothing, since every state must have at least one action.
     """
     if parser.pending == LEFT and parser.front == ROOT:
         return FIRST_LABEL, FIRST_LABEL + root_labels
     if parser.pending != NONE:
         return FIRST_LABEL + root_labels, FIRST_LABEL + labels
-    furthest = min(parser.depth, RIGHT)
-    return (furthest if parser.front == ROOT else SHIFT), furthest + 1
+    last = min(parser.depth, RIGHT)  # LEFT needs a word on the stack, and RIGHT needs two.
+    first = last if parser.front == ROOT else SHIFT
+    return first, last + 1
 
 
 @jit_no_alloc(forceinline=True)
-def shift(parser: Parser, words: Words) -> None:
+def shift(parser: Record, words: np.ndarray) -> None:
     words[parser.front].beneath = parser.top
-    parser.top, parser.front = parser.front, after(parser, parser.front)
+    parser.top = parser.front
+    parser.front = next_in_buffer(parser, parser.front)
     parser.depth += 1
 
 
 @jit_no_alloc(forceinline=True)
-def attach(parser: Parser, words: Words, arc: int, label: int) -> None:
-    word = words[parser.top]
-    word.head, word.label = head_by(parser, words, arc), label
-    head = words[word.head]
-    if arc == LEFT:
-        word.inner, head.left, head.lefts = head.left, parser.top, head.lefts + 1
+def attach(parser: Record, words: np.ndarray, direction: int, label: int) -> None:
+    """Pops the top of the stack, and attaches it by a LEFT or a RIGHT arc."""
+    dependent = words[parser.top]
+    dependent.head = arc_head(parser, words, direction)
+    dependent.label = label
+    head = words[dependent.head]
+    if direction == LEFT:
+        dependent.sibling = head.leftmost
+        head.leftmost = parser.top
+        head.left_count += 1
     else:
-        word.inner, head.right, head.rights = head.right, parser.top, head.rights + 1
-    parser.top, parser.pending = word.beneath, NONE
+        dependent.sibling = head.rightmost
+        head.rightmost = parser.top
+        head.right_count += 1
+    parser.top = dependent.beneath
+    parser.pending = NONE
     parser.depth -= 1
 
 
-IMPOSSIBLE = -(10**6)
+@jit
+def reachable_gold_arcs(parser: Record, words: np.ndarray, top: int, front: int, individually: bool) -> int:
+    """Returns the most gold arcs that can still be built among the words that have no head yet.
+
+    The stack is taken from `top` down and the buffer from `front` on. They need not be the parser's current
+    ones, so a transition can be scored without being applied.
+
+    With `individually`, it counts the arcs that are each reachable by themselves. If the gold tree is
+    projective, those are also reachable together, so the count is exact, in linear time in place of cubic.
+    """
+    if individually:
+        return _individually_reachable_arcs(parser, words, top, front)
+    return _jointly_reachable_arcs(parser, words, top, front)
 
 
 @jit_no_alloc(forceinline=True)
@@ -95,90 +144,89 @@ def _in_buffer(word: int, front: int) -> bool:
     return front != ROOT and word >= front
 
 
-@jit
-def attainable(parser: Parser, words: Words, top: int, front: int, one_by_one: bool) -> int:
-    """For the stack from `top` down and the buffer from `front` on, which need not be the parser's own.
-
-    `one_by_one` counts the arcs that can each be made. In a projective tree they can all be made together,
-    so that is exact, and takes linear time in place of cubic.
-    """
-    if one_by_one:
-        return _reachable_arcs(parser, words, top, front)
-    return _best_completion(parser, words, top, front)
+@jit_no_alloc(forceinline=True)
+def _on_stack(words: np.ndarray, word: int, top: int) -> bool:
+    """The stack consists of the words up to its top that have no head yet."""
+    return word <= top and words[word].head == NONE
 
 
 @jit
-def _reachable_arcs(parser: Parser, words: Words, top: int, front: int) -> int:
-    count, stacked = 0, top
-    while stacked != NONE:
-        head, beneath = words[stacked].gold_head, words[stacked].beneath
-        count += head == beneath or _in_buffer(head, front) or (head == ROOT and beneath == NONE)
-        stacked = beneath
-    for word in range(front, parser.length + 1 if front != ROOT else 0):
+def _individually_reachable_arcs(parser: Record, words: np.ndarray, top: int, front: int) -> int:
+    count = 0
+    word = top
+    while word != NONE:
         head = words[word].gold_head
-        # The stack is the words up to its top that have no head yet.
-        count += head == ROOT or head >= front or (head <= top and words[head].head == NONE)
+        beneath = words[word].beneath
+        count += head == beneath or _in_buffer(head, front) or (head == ROOT and beneath == NONE)
+        word = beneath
+    if front != ROOT:
+        for word in range(front, parser.length + 1):
+            head = words[word].gold_head
+            count += head == ROOT or head >= front or _on_stack(words, head, top)
     return count
 
 
 @jit
-def _best_completion(parser: Parser, words: Words, top: int, front: int) -> int:
-    """Eisner's algorithm over the words that are left, with only the arcs that the stack still allows."""
-    left_over = np.array(
-        [
-            word
-            for word in range(1, parser.length + 1)
-            if _in_buffer(word, front) or (word <= top and words[word].head == NONE)
-        ]
+def _jointly_reachable_arcs(parser: Record, words: np.ndarray, top: int, front: int) -> int:
+    """Runs Eisner's algorithm over the unattached words, with only the arcs that the stack still allows."""
+    unattached = np.array(
+        [word for word in range(1, parser.length + 1) if _in_buffer(word, front) or _on_stack(words, word, top)]
     )
-    before = len(left_over)
-    if not before:
+    if not len(unattached):
         return 0
-    left_over = _without_sure_arcs(words, left_over, top)
-    size = len(left_over)
+    remaining = _drop_certain_dependents(words, unattached, top)
+    size = len(remaining)
+    certain_arcs = len(unattached) - size
 
-    def gain(head: int, dependent: int) -> int:
-        is_allowed = head == dependent - 1 or left_over[max(head, dependent)] > top
-        return int(words[left_over[dependent]].gold_head == left_over[head]) if is_allowed else IMPOSSIBLE
+    def arc_score(head: int, dependent: int) -> int:
+        # Between two words of the stack, the only possible arc is from a word to the one just above it.
+        is_allowed = head == dependent - 1 or remaining[max(head, dependent)] > top
+        return int(words[remaining[dependent]].gold_head == remaining[head]) if is_allowed else IMPOSSIBLE
 
-    # By [head, other end]: a head with all that lies on one side of it, and an arc with what lies under it.
-    complete, open_arc = np.zeros((size, size), np.int32), np.zeros((size, size), np.int32)
+    # Eisner's complete and incomplete spans, indexed by [head, other end].
+    complete = np.zeros((size, size), np.int32)
+    incomplete = np.zeros((size, size), np.int32)
     for width in range(1, size):
         for start in range(size - width):
             end = start + width
             joined = rightward = leftward = IMPOSSIBLE
             for split in range(start, end):
                 joined = max(joined, complete[start, split] + complete[end, split + 1])
-            open_arc[start, end], open_arc[end, start] = joined + gain(start, end), joined + gain(end, start)
+            incomplete[start, end] = joined + arc_score(start, end)
+            incomplete[end, start] = joined + arc_score(end, start)
             for split in range(start, end):
-                rightward = max(rightward, open_arc[start, split + 1] + complete[split + 1, end])
-                leftward = max(leftward, open_arc[end, split] + complete[split, start])
-            complete[start, end], complete[end, start] = rightward, leftward
+                rightward = max(rightward, incomplete[start, split + 1] + complete[split + 1, end])
+                leftward = max(leftward, incomplete[end, split] + complete[split, start])
+            complete[start, end] = rightward
+            complete[end, start] = leftward
     best = 0
     for root in range(size):
-        is_gold = words[left_over[root]].gold_head == ROOT
-        best = max(best, complete[root, 0] + complete[root, size - 1] + is_gold)
-    return best + before - size
+        is_gold_root = words[remaining[root]].gold_head == ROOT
+        best = max(best, complete[root, 0] + complete[root, size - 1] + is_gold_root)
+    return best + certain_arcs
 
 
 @jit
-def _without_sure_arcs(words: Words, left_over: np.ndarray, top: int) -> np.ndarray:
-    """Drops each buffer word that has no gold dependent left, and stands next to its head in the buffer.
+def _drop_certain_dependents(words: np.ndarray, unattached: np.ndarray, top: int) -> np.ndarray:
+    """Drops each buffer word that has no gold dependent left and is adjacent to its head in the buffer.
 
-    Its arc can be added to any parse of the rest, and no other gold arc needs it. Little but the stack and
-    the crossing arcs remains, so the cubic search is short.
+    Such a word's arc can be added to any parse of the rest, and no other gold arc needs it. Little but the
+    stack and the crossing arcs remains, so the cubic search is short.
     """
-    dependents, kept, size = np.zeros(len(words), np.int32), np.empty_like(left_over), 0
-    for word in left_over:
-        dependents[words[word].gold_head] += 1
-    for word in left_over:
-        kept[size], size = word, size + 1
+    dependent_counts = np.zeros(len(words), np.int32)
+    for word in unattached:
+        dependent_counts[words[word].gold_head] += 1
+    kept = np.empty_like(unattached)
+    size = 0
+    for word in unattached:
+        kept[size] = word
+        size += 1
         while size > 1 and kept[size - 2] > top:
             left, right = kept[size - 2], kept[size - 1]
-            if words[left].gold_head == right and not dependents[left]:
+            if words[left].gold_head == right and not dependent_counts[left]:
                 kept[size - 2] = right
-            elif words[right].gold_head != left or dependents[right]:
+            elif words[right].gold_head != left or dependent_counts[right]:
                 break
             size -= 1
-            dependents[kept[size - 1]] -= 1
+            dependent_counts[kept[size - 1]] -= 1
     return kept[:size]

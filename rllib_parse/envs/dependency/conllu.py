@@ -1,7 +1,8 @@
 """Reads and writes CoNLL-U.
 
-The `conllu` library names no line in its errors, and accepts rows with missing columns and heads that form
-no tree. This reader also keeps every line as it was, so that a parse need change only its own columns.
+The `conllu` library is not used, because its errors name no line, and it accepts rows with missing columns
+and heads that form no tree. This reader also keeps every line as it was, so that writing a parse changes only
+the columns that the parser fills.
 """
 
 import re
@@ -19,14 +20,17 @@ _EMPTY_NODE = re.compile(r"[0-9]+\.[0-9]+")
 
 
 class DependencyTree(NamedTuple):
-    """By word. Heads count from 1, and 0 is the root. A sentence that is yet to be parsed has none."""
+    """A sentence with its tags and arcs. Each field has an entry for each word.
+
+    Heads count from 1, and 0 is the root. A sentence that has not been parsed has no `heads` or `labels`.
+    """
 
     words: tuple[str, ...]
     upos: tuple[str, ...]
     xpos: tuple[str, ...]
     heads: tuple[int, ...] = ()
     labels: tuple[str, ...] = ()
-    lemmas: tuple[str, ...] = ()  # These two are kept only for a task with `morphology`.
+    lemmas: tuple[str, ...] = ()  # `lemmas` and `features` are kept only for a task with `morphology`.
     features: tuple[str, ...] = ()
 
     @classmethod
@@ -34,45 +38,50 @@ class DependencyTree(NamedTuple):
         return cls(tuple(words), (BLANK,) * len(words), (BLANK,) * len(words))
 
     def is_projective(self) -> bool:
-        """Whether no two arcs cross, the root's included."""
-        ends: list[int] = []
-        arcs = [(min(word, head), max(word, head)) for word, head in enumerate(self.heads, 1)]
-        for start, end in sorted(arcs, key=lambda arc: (arc[0], -arc[1])):
-            while ends and ends[-1] <= start:
-                ends.pop()
-            if ends and ends[-1] < end:
+        """Returns whether no two arcs cross, counting the arc from the root."""
+        enclosing_ends: list[int] = []
+        spans = [(min(word, head), max(word, head)) for word, head in enumerate(self.heads, 1)]
+        for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
+            while enclosing_ends and enclosing_ends[-1] <= start:
+                enclosing_ends.pop()
+            if enclosing_ends and enclosing_ends[-1] < end:
                 return False
-            ends.append(end)
+            enclosing_ends.append(end)
         return True
 
     def __str__(self) -> str:
-        return Block([_bare_row(*word) for word in enumerate(self.words, 1)]).text(self)
+        return Block([_bare_row(number, word) for number, word in enumerate(self.words, 1)]).text(self)
 
 
 class Block(NamedTuple):
-    """One sentence's lines, with its comments, multiword tokens and empty nodes."""
+    """The CoNLL-U lines of one sentence, including its comments, multiword tokens and empty nodes."""
 
-    rows: list[list[str]]  # A comment is a row of one cell.
+    rows: list[list[str]]  # A comment is a row with a single cell.
     place: str = ""  # Its file and first line, for messages.
 
     @classmethod
-    def of_tokens(
-        cls, spaced: Sequence[Sequence[str]], comments: Mapping[str, object], number: int
-    ) -> "Block":
-        """`spaced` holds the tokens of each stretch of text between spaces."""
-        ours = {"sent_id": number, "text": " ".join(map("".join, spaced))}
-        theirs = {"input_" * (name in ours) + name: value for name, value in comments.items()}
-        rows = [[" ".join(f"# {name} = {value}".split())] for name, value in (ours | theirs).items()]
-        tokens = [(token, place < len(own)) for own in spaced for place, token in enumerate(own, 1)]
-        for word, (token, is_joined) in enumerate(tokens, 1):
-            rows.append(_bare_row(word, token, "SpaceAfter=No" if is_joined else BLANK))
+    def from_tokens(cls, chunks: Sequence[Sequence[str]], comments: Mapping[str, object], number: int) -> "Block":
+        """Builds the block of an untagged sentence, whose `sent_id` is `number`.
+
+        `chunks` holds the tokens of each stretch of text between spaces. A comment that is named `sent_id`
+        or `text` is given the prefix `input_`.
+        """
+        standard = {"sent_id": number, "text": " ".join("".join(chunk) for chunk in chunks)}
+        extra = {f"input_{name}" if name in standard else name: value for name, value in comments.items()}
+        rows = [[" ".join(f"# {name} = {value}".split())] for name, value in (standard | extra).items()]
+        word_number = 0
+        for chunk in chunks:
+            for position, token in enumerate(chunk, 1):
+                word_number += 1
+                rows.append(_bare_row(word_number, token, "SpaceAfter=No" if position < len(chunk) else BLANK))
         return cls(rows, f"sentence {number}")
 
     def column(self, column: int) -> tuple[str, ...]:
-        """Of the words alone."""
+        """Returns a column's value for each word, skipping comments, multiword tokens and empty nodes."""
         return tuple(row[column] for row in self.rows if row[ID].isdigit())
 
     def unparsed(self) -> DependencyTree:
+        """Returns the words and their tags, without arcs."""
         return DependencyTree(self.column(FORM), self.column(UPOS), self.column(XPOS))
 
     def with_morphology(self, tree: DependencyTree) -> DependencyTree:
@@ -82,11 +91,18 @@ class Block(NamedTuple):
         return self.unparsed()._replace(heads=tuple(map(int, self.column(HEAD))), labels=self.column(DEPREL))
 
     def text(self, tree: DependencyTree) -> str:
-        """The lines with that tree's tags and arcs, and the blank line that ends them."""
+        """Returns the block as CoNLL-U, with the tags and arcs of `tree` and the blank line that ends it."""
+        return self._text_with({UPOS: tree.upos, XPOS: tree.xpos, HEAD: tree.heads, DEPREL: tree.labels})
+
+    def text_without_arcs(self) -> str:
+        blanks = [BLANK] * len(self.column(FORM))
+        return self._text_with({HEAD: blanks, DEPREL: blanks})
+
+    def _text_with(self, columns: Mapping[int, Sequence[object]]) -> str:
         rows = [list(row) for row in self.rows]
-        columns = {UPOS: tree.upos, XPOS: tree.xpos, HEAD: tree.heads, DEPREL: tree.labels}
+        word_rows = [row for row in rows if row[ID].isdigit()]
         for column, values in columns.items():
-            for row, value in zip((row for row in rows if row[ID].isdigit()), values, strict=False):
+            for row, value in zip(word_rows, values, strict=False):
                 row[column] = str(value)
         return "".join("\t".join(row) + "\n" for row in rows) + "\n"
 
@@ -100,22 +116,26 @@ def looks_like_conllu(text: str) -> bool:
 
 
 def read_conllu(text: str, name: str, needs_trees: bool = True) -> list[Block]:
+    """Returns the sentences of a CoNLL-U text, which messages refer to as `name`.
+
+    Raises InputError, with the line number, if a row is malformed or, with `needs_trees`, if a sentence's
+    heads do not form a tree.
+    """
     blocks = []
-    for lines in _paragraphs(text, name):
+    for lines in _sentence_lines(text, name):
         rows, word_lines = _checked_rows(lines, name)
         block = Block(rows, f"{name}, line {lines[0][0]}")
         if needs_trees:
             _check_tree(block, [f"{name}, line {number}" for number in word_lines])
         blocks.append(block)
     if not blocks:
-        raise InputError(
-            f"{name}: no sentences; found {'only comments' if text.strip() else 'an empty file'}"
-        )
+        contents = "only comments" if text.strip() else "an empty file"
+        raise InputError(f"{name}: no sentences; found {contents}")
     return blocks
 
 
-def _paragraphs(text: str, name: str) -> Iterator[list[tuple[int, str]]]:
-    """Numbered lines. Comments that stand alone go with the next sentence."""
+def _sentence_lines(text: str, name: str) -> Iterator[list[tuple[int, str]]]:
+    """Yields each sentence's numbered lines. Comments that stand alone go with the next sentence."""
     lines: list[tuple[int, str]] = []
     has_rows = False
     for number, line in enumerate([*text.split("\n"), ""], 1):
@@ -130,26 +150,32 @@ def _paragraphs(text: str, name: str) -> Iterator[list[tuple[int, str]]]:
 
 
 def _checked_rows(lines: list[tuple[int, str]], name: str) -> tuple[list[list[str]], list[int]]:
-    """The rows, and the line number of each word."""
-    rows, word_lines, covered, range_line = [], list[int](), 0, 0
+    """Splits a sentence's lines into cells and validates them. Returns the rows, and each word's line."""
+    rows = []
+    word_lines: list[int] = []
+    multiword_end = multiword_line = 0  # The last word and the line of the latest multiword token.
     for number, line in lines:
-        rows.append(row := [line] if line.startswith("#") else line.split("\t"))
         if line.startswith("#"):
+            rows.append([line])
             continue
-        if fault := _row_fault(row, len(word_lines) + 1):
-            raise InputError(f"{name}, line {number}: {fault}")
+        row = line.split("\t")
+        rows.append(row)
+        if error := _row_error(row, len(word_lines) + 1):
+            raise InputError(f"{name}, line {number}: {error}")
         if row[ID].isdigit():
             word_lines.append(number)
         elif span := _RANGE.fullmatch(row[ID]):
-            covered, range_line = int(span[2]), number
-    if covered > len(word_lines):
-        raise InputError(f"{name}, line {range_line}: this multiword token runs past the sentence's end")
+            multiword_end = int(span[2])
+            multiword_line = number
+    if multiword_end > len(word_lines):
+        raise InputError(f"{name}, line {multiword_line}: this multiword token runs past the sentence's end")
     if not word_lines:
         raise InputError(f"{name}, line {lines[0][0]}: this sentence has no words")
     return rows, word_lines
 
 
-def _row_fault(row: list[str], next_word: int) -> str | None:
+def _row_error(row: list[str], next_word: int) -> str | None:
+    """Returns what is wrong with a row, if anything. `next_word` is the ID that the next word must have."""
     if len(row) != len(COLUMN_NAMES):
         if row[0].startswith("("):
             return "found a bracketed tree, not CoNLL-U. Those are for --env chart"
@@ -157,16 +183,13 @@ def _row_fault(row: list[str], next_word: int) -> str | None:
     if "" in row:
         return f"{COLUMN_NAMES[row.index('')]} is empty; CoNLL-U writes {BLANK} for no value"
     if span := _RANGE.fullmatch(row[ID]):
-        is_next = next_word == int(span[1]) < int(span[2])
-        return (
-            None
-            if is_next
-            else f"the multiword token {row[ID]} must run from word {next_word} to a later one"
-        )
+        if next_word == int(span[1]) < int(span[2]):
+            return None
+        return f"the multiword token {row[ID]} must run from word {next_word} to a later one"
     if _EMPTY_NODE.fullmatch(row[ID]):
         return None
     if row[ID] != str(next_word):
-        hint = ". A blank line must stand between sentences" * (row[ID] == "1")
+        hint = ". A blank line must stand between sentences" if row[ID] == "1" else ""
         return f"expected the ID {next_word}, and found {row[ID][:40]!r}{hint}"
     if row[HEAD] != BLANK and not _NUMBER.fullmatch(row[HEAD]):
         return f"HEAD must be a word's number, not {row[HEAD][:40]!r}"
@@ -174,14 +197,17 @@ def _row_fault(row: list[str], next_word: int) -> str | None:
 
 
 def _check_tree(block: Block, places: list[str]) -> None:
-    if BLANK in (cells := block.column(HEAD)):
-        raise InputError(f"{places[cells.index(BLANK)]}: this word has no HEAD, and a treebank needs one")
-    heads, rooted = [0, *map(int, cells)], {0}
+    """Raises InputError unless the heads form a tree with one root. `places` locates each word."""
+    head_cells = block.column(HEAD)
+    if BLANK in head_cells:
+        raise InputError(f"{places[head_cells.index(BLANK)]}: this word has no HEAD, and a treebank needs one")
+    heads = [0, *map(int, head_cells)]
     for word, place in enumerate(places, 1):
         if heads[word] > len(places):
             raise InputError(f"{place}: HEAD is {heads[word]}, but the sentence has {len(places)} words")
         if heads[word] == 0 and heads.index(0, 1) != word:
             raise InputError(f"{place}: a second root, after word {heads.index(0, 1)}")
+    rooted = {0}  # The words that are known to lead to the root.
     for word in range(1, len(heads)):
         path = set()
         while word not in rooted:

@@ -1,6 +1,7 @@
-"""Turns what `--corpus` names into dependency trees, and splits them.
+"""Reads the dependency treebanks that `--corpus` names, and assigns their sentences to splits.
 
-The `sample` corpus as dependency trees. The rules cover its small grammar, and no other.
+The `sample` corpus is a constituency treebank, which head rules convert to dependencies. Those rules cover
+its small grammar only.
 """
 
 from pathlib import Path
@@ -16,8 +17,11 @@ from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import read_text
 from rllib_parse.utils.progress import tracked
 
-# A phrase's head is its child with the earliest of these labels.
-HEADS = ("VP", "VB", "VBN", "VBD", "NP", "NN", "NNS", "NNP", "PRP", "S", "JJ", "RB", "WDT")
+SUFFIXES = (".conllu", ".conll")
+
+# A phrase's head is the child whose label comes first here.
+HEAD_PRIORITY = ("VP", "VB", "VBN", "VBD", "NP", "NN", "NNS", "NNP", "PRP", "S", "JJ", "RB", "WDT")
+# For each relation, the labels of the children that take it. "VP>NP" is an NP whose parent is a VP.
 RELATIONS = {
     "nsubj": "NP-SBJ WHNP",
     "obj": "VP>NP",
@@ -38,6 +42,7 @@ RELATIONS = {
     "compound": "NN",
     "cc": "CC",
 }
+# For each universal tag, the Penn Treebank tags that map to it.
 UNIVERSAL_TAGS = {
     "PRON": "PRP PRP$ WDT",
     "PROPN": "NNP",
@@ -52,91 +57,99 @@ UNIVERSAL_TAGS = {
     "PART": "TO",
     "CCONJ": "CC",
 }
-_RELATION, _UPOS = (
-    {key: name for name, keys in table.items() for key in keys.split()}
-    for table in (RELATIONS, UNIVERSAL_TAGS)
-)
+_RELATION_BY_LABEL = {label: relation for relation, labels in RELATIONS.items() for label in labels.split()}
+_UPOS_BY_XPOS = {xpos: upos for upos, tags in UNIVERSAL_TAGS.items() for xpos in tags.split()}
+
+
+class DependencyExample(NamedTuple):
+    """A sentence of a task, with its gold tree."""
+
+    words: tuple[str, ...]
+    tree: DependencyTree
+    split: Split
+    source: str  # The name of its corpus.
+
+
+class _TreebankFile(NamedTuple):
+    trees: list[DependencyTree]
+    split: Split | None  # The split that the file's name implies, if any.
+    source: str
 
 
 def sample_trees() -> list[DependencyTree]:
-    return [_converted(tree) for tree in read_treebank(read_text(SAMPLE), "sample").trees]
+    """Returns the `sample` corpus, converted to dependencies."""
+    return [_to_dependencies(tree) for tree in read_treebank(read_text(SAMPLE), "sample").trees]
 
 
-def _converted(tree: Tree) -> DependencyTree:
-    tags: list[str] = []
-    arcs: dict[int, tuple[int, str]] = {}
+def _to_dependencies(tree: Tree) -> DependencyTree:
+    """Converts a constituency tree with the head rules."""
+    xpos: list[str] = []
+    arcs: dict[int, tuple[int, str]] = {}  # By dependent, its head and its relation.
 
     def head_word(node: Tree) -> int:
+        """Records the tags and arcs under a node, and returns the number of its head word."""
         children = [child for child in node.children if isinstance(child, Tree)]
         if not children:
-            tags.append(node.label)
-            return len(tags)
-        found = [(child.label, head_word(child)) for child in children]
-        best = min((label for label, _ in found if label in HEADS), key=HEADS.index)
-        head = [word for label, word in found if label == best][-1 if best == "NN" else 0]
-        for label, word in found:
+            xpos.append(node.label)
+            return len(xpos)
+        child_heads = [(child.label, head_word(child)) for child in children]
+        head_label = min((label for label, _ in child_heads if label in HEAD_PRIORITY), key=HEAD_PRIORITY.index)
+        candidates = [word for label, word in child_heads if label == head_label]
+        head = candidates[-1] if head_label == "NN" else candidates[0]  # A compound's head is its last noun.
+        for label, word in child_heads:
             if word != head:
-                arcs[word] = head, _RELATION.get(f"{node.label}>{label}") or _RELATION[label]
+                arcs[word] = head, _RELATION_BY_LABEL.get(f"{node.label}>{label}") or _RELATION_BY_LABEL[label]
         return head
 
     arcs[head_word(tree)] = 0, "root"
     heads, labels = zip(*(arcs[word] for word in sorted(arcs)), strict=True)
-    return DependencyTree(tree.words(), tuple(_UPOS[tag] for tag in tags), tuple(tags), heads, labels)
-
-
-SUFFIXES = (".conllu", ".conll")
-
-
-class DependencyExample(NamedTuple):
-    words: tuple[str, ...]
-    tree: DependencyTree
-    split: Split
-    source: str
-
-
-class _File(NamedTuple):
-    trees: list[DependencyTree]
-    named: Split | None
-    source: str
+    upos = tuple(_UPOS_BY_XPOS[tag] for tag in xpos)
+    return DependencyTree(tree.words(), upos, tuple(xpos), heads, labels)
 
 
 def read_examples(options: CorpusOptions) -> tuple[list[DependencyExample], str]:
-    """The examples, and how they were split."""
-    files = [file for entry in dict.fromkeys(options.corpus) for file in _read(entry, options)]
-    present = {file.named or "train" for file in files}
-    given = [split for split in SPLITS if split in present][1:]
-    if given and options.fold is not None:
+    """Returns the examples of all the corpora, and a description of how they were split."""
+    files = [file for entry in dict.fromkeys(options.corpus) for file in _read_corpus(entry, options)]
+    present = {file.split or "train" for file in files}
+    # The first split that is present supplies the training sentences, and any others are held out.
+    held_out = [split for split in SPLITS if split in present][1:]
+    if held_out and options.fold is not None:
         raise InputError("this treebank has a split of its own, and so no folds")
-    split_of = options.splitter(present)
+    assign_split = options.splitter(present)
     examples = [
-        DependencyExample(tree.words, tree, split_of(named, tree.words), source)
-        for trees, named, source in files
-        for tree in trees
+        DependencyExample(tree.words, tree, assign_split(file.split, tree.words), file.source)
+        for file in files
+        for tree in file.trees
     ]
-    whole = "".join(f"The {split} split is the corpus's own. " for split in given)
-    return examples, whole + f"The {'other ' * bool(given)}sentences are shared out by --shares."
+    description = "".join(f"The {split} split is the corpus's own. " for split in held_out)
+    rest = "other sentences" if held_out else "sentences"
+    return examples, f"{description}The {rest} are shared out by --shares."
 
 
-def _read(entry: str, options: CorpusOptions) -> list[_File]:
+def _read_corpus(entry: str, options: CorpusOptions) -> list[_TreebankFile]:
+    """Reads one value of `--corpus`: `sample`, the name of a download, a file or a folder."""
     if entry == "sample":
-        return [_File(sample_trees(), "train", entry)]
-    named = downloads.catalogue().get(entry)
-    if named and (names := [name for name in sorted(named.files) if name.endswith(SUFFIXES)]):
+        return [_TreebankFile(sample_trees(), "train", entry)]
+    download = downloads.catalogue().get(entry)
+    names = [name for name in sorted(download.files) if name.endswith(SUFFIXES)] if download else []
+    if names:
         paths = [downloads.fetch_corpus(entry) / name for name in names]
-    elif named or entry in ("open", "wsj-sample"):
+    elif download or entry in ("open", "wsj-sample"):
         raise InputError(
             f"the corpus {entry!r} holds no dependency trees. Give ewt, ewt-full, sample or CoNLL-U files"
         )
     else:
-        paths = _without_sources(files_at(entry, SUFFIXES), Path(entry).expanduser())
-    files, keeps_more = [], getattr(options, "morphology", False)
+        paths = _without_unreleased(files_at(entry, SUFFIXES), Path(entry).expanduser())
+    morphology = getattr(options, "morphology", False)
+    files = []
     for path in tracked(paths, "Reading trees"):
         blocks = read_conllu(read_text(path, options.encoding), str(path))
-        trees = [block.with_morphology(block.tree()) if keeps_more else block.tree() for block in blocks]
-        files.append(_File(trees, named_split(path, str(path) if named else entry), Path(entry).name))
+        trees = [block.with_morphology(block.tree()) if morphology else block.tree() for block in blocks]
+        split = named_split(path, str(path) if download else entry)
+        files.append(_TreebankFile(trees, split, Path(entry).name))
     return files
 
 
-def _without_sources(paths: list[Path], folder: Path) -> list[Path]:
-    """A UD repository keeps its sentences again under not-to-release/, the test ones included."""
+def _without_unreleased(paths: list[Path], folder: Path) -> list[Path]:
+    """Drops the files under not-to-release/, where a UD repository repeats even its test sentences."""
     return [path for path in paths if "not-to-release" not in path.relative_to(folder).parts] or paths

@@ -1,4 +1,4 @@
-"""The dependency family, as shared code knows it."""
+"""The `Family` object through which commands and algorithms reach the dependency environment."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from rllib_parse.core.family import Family, Results
+from rllib_parse.core.family import Family
+from rllib_parse.utils.types import Results
 from rllib_parse.core.metrics import Metrics, Score, percentage
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.parses import ParseRequest, Parses
@@ -15,6 +16,7 @@ from rllib_parse.envs.dependency.options import DependencyOptions, DependencyTas
 from rllib_parse.envs.dependency.task import DependencyTask, build_task
 
 if TYPE_CHECKING:
+    from rllib_parse.core.abilities import Agent
     from rllib_parse.envs.dependency.packed import PackedDependencyEnv
 
 SCORES = (
@@ -26,16 +28,18 @@ SCORES = (
 
 
 class DependencyFamily(Family[DependencyTask, "PackedDependencyEnv"]):
-    name, env_id, task_class = "dependency", "rllib_parse/Dependency-v0", DependencyTask
-    task_options, episode_options = DependencyTaskOptions, DependencyOptions
-    presets, metrics = (
-        Path(__file__).parent / "presets",
-        Metrics(SCORES, counts=("non_projective", "unknown_labels")),
-    )
-    # Its episodes always end, so none needs cutting short.
-    defaults: ClassVar = {"encoder": "window", "train_step_limit": 0}
+    """Transition-based dependency parsing. Methods import Numba and torch only when they are called."""
 
+    name = "dependency"
+    env_id = "rllib_parse/Dependency-v0"
+    task_class = DependencyTask
+    task_options = DependencyTaskOptions
+    episode_options = DependencyOptions
+    presets = Path(__file__).parent / "presets"
     preset_keys = ("corpus",)
+    metrics = Metrics(SCORES, counts=("non_projective", "unknown_labels"))
+    # Every episode terminates, so training needs no step limit.
+    defaults: ClassVar = {"encoder": "window", "train_step_limit": 0}
 
     def build_task(self, options: CorpusOptions) -> DependencyTask:
         return build_task(options)
@@ -61,14 +65,27 @@ class DependencyFamily(Family[DependencyTask, "PackedDependencyEnv"]):
         return reference_results(env)
 
     def stats(self, env: "PackedDependencyEnv") -> Results:
-        from rllib_parse.envs.dependency.stats import treebank_stats
+        """Returns the size of the treebank's split, and the results of the baselines on it."""
+        trees = [env.task.examples[index].tree for index in env.examples]
+        baselines = self.baselines(env)
+        return {
+            "name": env.task.name,
+            "trees": len(trees),
+            "splits": env.task.split_sizes(),
+            "tokens": sum(len(tree.words) for tree in trees),
+            "labels": len(set(env.vocabulary.labels)),
+            "longest_sentence": max(len(tree.words) for tree in trees),
+            "non_projective": baselines["oracle"]["non_projective"],
+            "optimal_return": baselines["oracle"]["optimal_return"],
+            "random_return": baselines["random"]["return"],
+            "baselines": baselines,
+            "selection": env.task.selection,
+        }
 
-        return treebank_stats(env)
+    def parse(self, policy: "Agent[PackedDependencyEnv]", request: ParseRequest) -> Parses:
+        from rllib_parse.envs.dependency.parse import parse_sentences
 
-    def parse(self, policy: Any, request: ParseRequest) -> Parses:
-        from rllib_parse.envs.dependency.parse import dependency_parses
-
-        return dependency_parses(policy, request)
+        return parse_sentences(policy, request)
 
     def remarks(self, results: Results) -> list[str]:
         remarks = {

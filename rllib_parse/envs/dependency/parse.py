@@ -1,6 +1,6 @@
-"""`parse` for the dependency environment."""
+"""The `parse` command for dependency runs: from a user's text or CoNLL-U to parsed CoNLL-U."""
 
-from typing import Any, cast
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -9,75 +9,63 @@ from rllib_parse.core.parses import ParseRequest, Parses
 from rllib_parse.core.play import BATCH, play_out
 from rllib_parse.core.protocol import Sentence
 from rllib_parse.data.tokens import BRACKETS, split_at_marks, tokens_of
-from rllib_parse.envs.dependency.conllu import BLANK, FORM, Block, looks_like_conllu, read_conllu
+from rllib_parse.envs.dependency.conllu import FORM, Block, looks_like_conllu, read_conllu
 from rllib_parse.envs.dependency.corpus import SUFFIXES
 from rllib_parse.envs.dependency.packed import PackedDependencyEnv
 from rllib_parse.evaluation.sentences import items_of
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import OTHER_WORKBOOKS, WORKBOOKS, StrPath, read_text
 from rllib_parse.utils.progress import tracked
+from rllib_parse.utils.types import Results
 
-NO_WORDS: dict[str, Any] = {"words": [], "tree": None, "steps": None, "reason": "it has no words"}
 _UNESCAPED = {escaped: bracket for bracket, escaped in BRACKETS.items()}
 
 
-def dependency_parses(policy: Agent[PackedDependencyEnv], request: ParseRequest) -> Parses:
-    """Each sentence's `words`, `heads`, `labels` and `steps`, and its `tree` as CoNLL-U."""
-    blocks: list[Block] = []
-    items, file = request.items, request.file
-    if file and (text := _conllu_text(file, request.encoding)) is not None:
-        blocks = read_conllu(text, str(file), needs_trees=False)
-    else:
-        items = items_of(request)
-    blocks = [*(_block_of(number, *item) for number, item in enumerate(items, 1)), *blocks]
-    fields = [own for _, own in items] + [{}] * (len(blocks) - len(items))
-    env, playable = policy.make_env(split="all", **request.options), {}
-    rows: dict[int, dict[str, Any]] = {}
-    for number, block in enumerate(blocks):
-        if reason := _obstacle(env, block):
-            rows[number] = NO_WORDS | {"words": list(block.column(FORM)), "reason": reason}
+def parse_sentences(policy: Agent[PackedDependencyEnv], request: ParseRequest) -> Parses:
+    """Parses a user's sentences.
+
+    Each row has the sentence's `words`, `heads`, `labels` and `steps`, and its `tree` as CoNLL-U. The row of
+    a sentence that cannot be parsed has a `reason`, and its `tree` is None.
+    """
+    blocks, extra_fields = _read_request(request)
+    env = policy.make_env(split="all", **request.options)
+    rows: dict[int, Results] = {}
+    parsable: dict[int, Block] = {}
+    for index, block in enumerate(blocks):
+        if reason := _why_unparsable(env, block):
+            rows[index] = {"words": list(block.column(FORM)), "tree": None, "steps": None, "reason": reason}
             warn(f"{block.place}: not parsed, because {reason}")
         else:
-            playable[number] = block
-    rows |= zip(playable, _parsed(policy, env, list(playable.values())), strict=True)
+            parsable[index] = block
+    rows.update(zip(parsable, _parse_blocks(policy, env, list(parsable.values())), strict=True))
     # A sentence that was not parsed keeps its place in the CoNLL-U, with no heads.
-    texts = [
-        rows[number]["tree"] or block.text(block.unparsed()._replace(heads=blanks, labels=blanks))
-        for number, block in enumerate(blocks)
-        if (blanks := cast(Any, (BLANK,) * len(block.column(FORM))))
+    conllu = "".join(
+        rows[index]["tree"] or block.text_without_arcs()
+        for index, block in enumerate(blocks)
+        if block.column(FORM)
+    )
+    return Parses([rows[index] | fields for index, fields in enumerate(extra_fields)], conllu, is_format=True)
+
+
+def _read_request(request: ParseRequest) -> tuple[list[Block], list[Results]]:
+    """Returns the request's sentences as CoNLL-U blocks, and the extra fields of each one's output row."""
+    conllu = _read_if_conllu(request.file, request.encoding) if request.file else None
+    if conllu is None:
+        file_blocks = []
+        sentences = items_of(request)
+    else:
+        file_blocks = read_conllu(conllu, str(request.file), needs_trees=False)
+        sentences = request.items
+    blocks = [
+        _sentence_to_block(number, sentence, extras.get("fields", {}))
+        for number, (sentence, extras) in enumerate(sentences, 1)
     ]
-    return Parses([rows[number] | own for number, own in enumerate(fields)], "".join(texts), is_format=True)
+    extra_fields = [extras for _, extras in sentences] + [{} for _ in file_blocks]
+    return blocks + file_blocks, extra_fields
 
 
-def _obstacle(env: PackedDependencyEnv, block: Block) -> str | None:
-    try:
-        env.options.check_length(words := len(block.column(FORM)))
-    except InputError as limit:
-        return str(limit)
-    return None if words else "it has no words"
-
-
-def _parsed(
-    policy: Agent[PackedDependencyEnv], env: PackedDependencyEnv, blocks: list[Block]
-) -> list[dict[str, Any]]:
-    rows, guessed = [], 0
-    for first in tracked(range(0, len(blocks), BATCH), "Parsing"):
-        batch = blocks[first : first + BATCH]
-        for slot, block in enumerate(batch):
-            env.reset_to_sentence(slot, block.with_morphology(block.unparsed()))
-        play_out(env, np.arange(len(batch)), policy.player(env))
-        for slot, block in enumerate(batch):
-            tree, given = env.tree(slot), block.unparsed()
-            assert tree
-            guessed += (tree.upos, tree.xpos) != (given.upos, given.xpos)
-            found = {name: list(getattr(tree, name)) for name in ("words", "heads", "labels")}
-            rows.append(found | {"steps": env.metrics(slot)["steps"], "tree": block.text(tree)})
-    if guessed:
-        warn(f"{guessed} of {len(rows)} sentences lack tags, so a simple tagger guessed them")
-    return rows
-
-
-def _conllu_text(file: StrPath, encoding: str | None) -> str | None:
+def _read_if_conllu(file: StrPath, encoding: str | None) -> str | None:
+    """Returns the file's text if its name or its contents say that it is CoNLL-U."""
     name = str(file).lower().removesuffix(".gz")
     if name.endswith(WORKBOOKS + OTHER_WORKBOOKS):
         return None
@@ -85,15 +73,56 @@ def _conllu_text(file: StrPath, encoding: str | None) -> str | None:
     return text if name.endswith(SUFFIXES) or looks_like_conllu(text) else None
 
 
-def _block_of(number: int, sentence: Sentence, given: dict[str, Any]) -> Block:
-    """Text is tokenised as English. A table's other columns become comments."""
-    spaced = sentence.split() if isinstance(sentence, str) else [" ".join(word.split()) for word in sentence]
-    split = [
-        [_UNESCAPED.get(token, token) for part in split_at_marks(word) for token in tokens_of(part, ())]
-        if isinstance(sentence, str)
-        else [word]
-        for word in spaced
-    ]
-    if not all(spaced):
-        raise InputError(f"sentence {number} has an empty word")
-    return Block.of_tokens(split, given.get("fields", {}), number)
+def _sentence_to_block(number: int, sentence: Sentence, table_row: Mapping[str, object]) -> Block:
+    """Converts a sentence to CoNLL-U. Text is tokenised as English, and a table's cells become comments."""
+    if isinstance(sentence, str):
+        chunks = [_tokenise(chunk) for chunk in sentence.split()]
+    else:
+        words = [" ".join(word.split()) for word in sentence]
+        if not all(words):
+            raise InputError(f"sentence {number} has an empty word")
+        chunks = [[word] for word in words]
+    return Block.from_tokens(chunks, table_row, number)
+
+
+def _tokenise(chunk: str) -> list[str]:
+    return [_UNESCAPED.get(token, token) for part in split_at_marks(chunk) for token in tokens_of(part, ())]
+
+
+def _why_unparsable(env: PackedDependencyEnv, block: Block) -> str | None:
+    length = len(block.column(FORM))
+    try:
+        env.options.check_length(length)
+    except InputError as error:
+        return str(error)
+    return None if length else "it has no words"
+
+
+def _parse_blocks(
+    policy: Agent[PackedDependencyEnv], env: PackedDependencyEnv, blocks: list[Block]
+) -> list[Results]:
+    """Runs the policy on the sentences in batches, and returns a row for each."""
+    rows = []
+    auto_tagged = 0
+    for first in tracked(range(0, len(blocks), BATCH), "Parsing"):
+        batch = blocks[first : first + BATCH]
+        for slot, block in enumerate(batch):
+            env.reset_to_sentence(slot, block.with_morphology(block.unparsed()))
+        play_out(env, np.arange(len(batch)), policy.player(env))
+        for slot, block in enumerate(batch):
+            tree = env.tree(slot)
+            assert tree
+            original = block.unparsed()
+            auto_tagged += (tree.upos, tree.xpos) != (original.upos, original.xpos)
+            rows.append(
+                {
+                    "words": list(tree.words),
+                    "heads": list(tree.heads),
+                    "labels": list(tree.labels),
+                    "steps": env.metrics(slot)["steps"],
+                    "tree": block.text(tree),
+                }
+            )
+    if auto_tagged:
+        warn(f"{auto_tagged} of {len(rows)} sentences lack tags, so a simple tagger guessed them")
+    return rows

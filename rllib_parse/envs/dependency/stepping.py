@@ -1,92 +1,99 @@
-"""The compiled core of dependency episodes. The packed, single and vector forms all use it."""
+"""The compiled kernels of dependency episodes: steps, rewards, oracle costs, state features and replay.
 
-from typing import Any, NamedTuple
+All episodes live in the arrays of one `Pool`, with a slot for each. An `action` is a transition or a label,
+as arc_hybrid.py numbers them. A `choice` is an action's position among those that are legal in a state.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from rllib_parse.core.protocol import Status
-from rllib_parse.envs.dependency import arc_hybrid as system
-from rllib_parse.envs.dependency.arc_hybrid import (
-    FIRST_LABEL,
-    LEFT,
-    RIGHT,
-    ROOT,
-    SHIFT,
-    Parser,
-    Words,
-    attainable,
-)
-from rllib_parse.utils.compiled import (
-    NONE,
-    copy_rows,
-    jit,
-    jit_no_alloc,
-)
+from rllib_parse.envs.dependency import arc_hybrid
+from rllib_parse.envs.dependency.arc_hybrid import FIRST_LABEL, LEFT, RIGHT, ROOT, SHIFT, reachable_gold_arcs
+from rllib_parse.utils.compiled import NONE, Record, copy_rows, jit, jit_no_alloc
 
 RUNNING, PARSED, STEP_LIMIT = map(int, (Status.RUNNING, Status.PARSED, Status.STEP_LIMIT))
-# A parser, with what its episode has to remember. `moves` are the steps that were not masked.
+STEPS_PER_WORD = 3  # A shift, an arc and a label.
+
+# A parser configuration, extended with the counters of its episode.
 EPISODE = np.dtype(
     [
-        *system.PARSER.descr,
-        *((name, np.int32) for name in ("steps", "moves", "status", "is_projective")),
-        ("total", np.float64),
+        *arc_hybrid.PARSER.descr,
+        ("steps", np.int32),
+        ("moves", np.int32),  # The steps whose action was legal.
+        ("status", np.int32),
+        ("is_projective", np.int32),  # Whether the gold tree is.
+        ("total", np.float64),  # The return so far.
     ],
     align=True,
 )
-STEPS_PER_WORD = 3
 
-# A state names the words that a parser looks at: s0 is the stack's top, b0 the buffer's front, and s0_left
-# and s0_left2 are the two outermost dependents on its left. A word that is not there is -1.
+# A state holds the usual features of a transition-based parser. s0 is the top of the stack, b0 is the front
+# of the buffer, and s0_left and s0_left2 are the two leftmost dependents of s0. An absent word is -1.
 FOCUS = ("s0", "s1", "s2", "b0", "b1", "b2")
 DEPENDENTS = ("s0_left", "s0_left2", "s0_right", "s0_right2", "s1_left", "s1_right", "b0_left", "b0_left2")
 COUNTS = ("depth", "s0_lefts", "s0_rights", "s1_lefts", "s1_rights", "b0_lefts")
 LABELS = tuple(f"{name}_label" for name in DEPENDENTS)
 STATE_COLUMNS = ("words", "arcs", "end_seen", "pending", *FOCUS, *DEPENDENTS, *LABELS, *COUNTS)
 ARC_COLUMNS = ("dependent", "head", "label")
+
 _STATE_WIDTH = len(STATE_COLUMNS)
+_FIRST_FOCUS = STATE_COLUMNS.index(FOCUS[0])
+_FIRST_DEPENDENT = STATE_COLUMNS.index(DEPENDENTS[0])
+_FIRST_COUNT = STATE_COLUMNS.index(COUNTS[0])
 
 
 class Rules(NamedTuple):
-    root_labels: int
-    labels: int  # 0 if arcs take none.
+    """The settings that all episodes of an environment share."""
+
+    root_labels: int  # How many of the labels are for arcs from the root.
+    labels: int  # The number of labels, or 0 for unlabelled parsing.
     reward_invalid: float
-    step_limit: int  # 0 for none.
+    step_limit: int  # 0 for no limit.
 
 
 class Pool(NamedTuple):
-    """By slot."""
+    """The state of every episode. The first axis of each array is the slot."""
 
-    episodes: Any  # `EPISODE` records.
-    words: Any  # [slots, capacity] `WORD` records.
+    episodes: np.ndarray  # [slots] `EPISODE` records.
+    words: np.ndarray  # [slots, capacity] `WORD` records.
     symbols: np.ndarray  # [slots, capacity, word columns]
-    arcs: np.ndarray  # [slots, capacity, arc columns], in the order made.
-    choices: np.ndarray  # [slots, 3 * capacity]
+    arcs: np.ndarray  # [slots, capacity, arc columns], in the order in which they were built.
+    choices: np.ndarray  # [slots, STEPS_PER_WORD * capacity]
 
 
 def new_pool(slots: int, capacity: int, word_columns: int) -> Pool:
-    shapes = (capacity, word_columns), (capacity, len(ARC_COLUMNS)), (STEPS_PER_WORD * capacity,)
+    """Allocates a pool for sentences of up to `capacity` words, counting the root."""
     return Pool(
-        np.zeros(slots, EPISODE),
-        np.zeros((slots, capacity), system.WORD),
-        *(np.zeros((slots, *shape), np.int32) for shape in shapes),
+        episodes=np.zeros(slots, EPISODE),
+        words=np.zeros((slots, capacity), arc_hybrid.WORD),
+        symbols=np.zeros((slots, capacity, word_columns), np.int32),
+        arcs=np.zeros((slots, capacity, len(ARC_COLUMNS)), np.int32),
+        choices=np.zeros((slots, STEPS_PER_WORD * capacity), np.int32),
     )
 
 
 @jit(boundscheck=True)
 def start(pool: Pool, slot: int, symbols: np.ndarray, gold: np.ndarray, is_projective: bool) -> None:
-    """`gold` has a head and a label for each row of `symbols`, which are -1 if there is no tree."""
+    """Starts an episode. `gold` has a head and a label for each row of `symbols`, or -1 with no gold tree."""
     episode, words = pool.episodes[slot], pool.words[slot]
-    system.begin(episode, words, len(symbols) - 1)
+    arc_hybrid.begin(episode, words, len(symbols) - 1)
     episode.steps = episode.moves = 0
-    episode.status, episode.is_projective, episode.total = RUNNING, is_projective, 0.0
+    episode.status = RUNNING
+    episode.is_projective = is_projective
+    episode.total = 0.0
     pool.symbols[slot, : len(symbols)] = symbols
     for word in range(len(symbols)):
-        words[word].gold_head, words[word].gold_label = gold[word, 0], gold[word, 1]
+        words[word].gold_head = gold[word, 0]
+        words[word].gold_label = gold[word, 1]
 
 
 @jit(boundscheck=True)
 def copy(source: Pool, source_slot: int, pool: Pool, slot: int) -> None:
-    episode = pool.episodes[slot] = source.episodes[source_slot]
+    """Copies an episode in progress into `slot` of `pool`."""
+    episode = source.episodes[source_slot]
+    pool.episodes[slot] = episode
     copy_rows(source.words[source_slot], 0, episode.length + 1, pool.words[slot], 0)
     copy_rows(source.symbols[source_slot], 0, episode.length + 1, pool.symbols[slot], 0)
     copy_rows(source.arcs[source_slot], 0, episode.length, pool.arcs[slot], 0)
@@ -94,67 +101,80 @@ def copy(source: Pool, source_slot: int, pool: Pool, slot: int) -> None:
 
 
 @jit_no_alloc(forceinline=True)
-def _arc_count(episode: Parser) -> int:
-    return (episode.length if episode.front == ROOT else episode.front - 1) - episode.depth
+def _arc_count(episode: Record) -> int:
+    shifted = episode.length if episode.front == ROOT else episode.front - 1
+    return shifted - episode.depth
 
 
 @jit
-def _prospect(episode: Parser, words: Words, action: int, one_by_one: bool) -> int:
-    """The correct arcs that an action makes or leaves within reach, either one by one or all together."""
+def _gold_arcs_after(episode: Record, words: np.ndarray, transition: int, individually: bool) -> int:
+    """Returns the number of gold arcs that a transition would build or leave reachable."""
     top, front = episode.top, episode.front
-    if action == SHIFT:
-        words[front].beneath = top  # Nothing reads this until the word is shifted, which writes it again.
-        return attainable(episode, words, front, system.after(episode, front), one_by_one)
-    is_right = system.head_by(episode, words, action) == words[top].gold_head
-    return is_right + attainable(episode, words, words[top].beneath, front, one_by_one)
+    if transition == SHIFT:
+        words[front].beneath = top  # Harmless: nothing else reads it before a real shift writes it again.
+        next_front = arc_hybrid.next_in_buffer(episode, front)
+        return reachable_gold_arcs(episode, words, front, next_front, individually)
+    is_gold = arc_hybrid.arc_head(episode, words, transition) == words[top].gold_head
+    return is_gold + reachable_gold_arcs(episode, words, words[top].beneath, front, individually)
 
 
 @jit
-def _reward(episode: Parser, words: Words, action: int) -> float:
-    """A word loses its point at the step that puts its gold arc out of reach, or mislabels it.
+def _reward(episode: Record, words: np.ndarray, action: int) -> float:
+    """Returns -1 for each gold arc that the action makes unreachable or mislabels.
 
-    If the loss waited for the wrong arc, a discounting agent would shift to put every arc off.
+    If the penalty were delayed until the wrong arc is built, an agent that discounts would shift in order to
+    postpone every arc.
     """
-    if words[1].gold_head == NONE:
+    if words[1].gold_head == NONE:  # The sentence has no gold tree.
         return 0.0
     if action < FIRST_LABEL:
-        before = attainable(episode, words, episode.top, episode.front, True)
-        return float(_prospect(episode, words, action, True) - before)
-    word = words[episode.top]
-    has_right_head = system.head_by(episode, words, episode.pending) == word.gold_head
-    return -1.0 if has_right_head and action - FIRST_LABEL != word.gold_label else 0.0
+        before = reachable_gold_arcs(episode, words, episode.top, episode.front, True)
+        return float(_gold_arcs_after(episode, words, action, True) - before)
+    dependent = words[episode.top]
+    has_gold_head = arc_hybrid.arc_head(episode, words, episode.pending) == dependent.gold_head
+    return -1.0 if has_gold_head and action - FIRST_LABEL != dependent.gold_label else 0.0
 
 
 @jit_no_alloc(forceinline=True)
-def _move(pool: Pool, rules: Rules, slot: int, action: int) -> None:
+def _apply(pool: Pool, rules: Rules, slot: int, action: int) -> None:
+    """Applies a legal action, and records any arc that it completes."""
     episode, words = pool.episodes[slot], pool.words[slot]
     if action == SHIFT:
-        system.shift(episode, words)
+        arc_hybrid.shift(episode, words)
     elif action < FIRST_LABEL and rules.labels:
         episode.pending = action
     else:
-        arc, label = (action, NONE) if action < FIRST_LABEL else (episode.pending, action - FIRST_LABEL)
-        row = pool.arcs[slot, _arc_count(episode)]
-        row[0], row[1], row[2] = episode.top, system.head_by(episode, words, arc), label
-        system.attach(episode, words, arc, label)
+        if action < FIRST_LABEL:
+            direction, label = action, NONE
+        else:
+            direction, label = episode.pending, action - FIRST_LABEL
+        arc = pool.arcs[slot, _arc_count(episode)]
+        arc[0] = episode.top
+        arc[1] = arc_hybrid.arc_head(episode, words, direction)
+        arc[2] = label
+        arc_hybrid.attach(episode, words, direction, label)
 
 
 @jit(boundscheck=True)
 def step_one(pool: Pool, rules: Rules, slot: int, choice: int) -> tuple[float, int]:
-    """An ended episode ignores its action, and earns nothing. A masked action changes nothing but costs."""
+    """Steps one episode, and returns the reward and the status.
+
+    An episode that has ended ignores the choice, and earns 0. An illegal choice earns `reward_invalid`, and
+    leaves the parser as it was.
+    """
     episode = pool.episodes[slot]
     if episode.status != RUNNING:
         return 0.0, episode.status
-    first, stop = system.licensed(episode, rules.root_labels, rules.labels)
+    first, stop = arc_hybrid.licensed(episode, rules.root_labels, rules.labels)
     reward = rules.reward_invalid
     if 0 <= choice < stop - first:
         reward = _reward(episode, pool.words[slot], first + choice)
-        _move(pool, rules, slot, first + choice)
+        _apply(pool, rules, slot, first + choice)
         pool.choices[slot, episode.moves] = choice
         episode.moves += 1
     episode.steps += 1
     episode.total += reward
-    if system.is_finished(episode):
+    if arc_hybrid.is_finished(episode):
         episode.status = PARSED
     elif episode.steps == rules.step_limit:
         episode.status = STEP_LIMIT
@@ -163,7 +183,9 @@ def step_one(pool: Pool, rules: Rules, slot: int, choice: int) -> tuple[float, i
 
 @jit(boundscheck=True)
 def step(pool: Pool, rules: Rules, slots: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    rewards, statuses = np.empty(len(slots)), np.empty(len(slots), np.int64)
+    """Steps each of the slots, and returns their rewards and statuses."""
+    rewards = np.empty(len(slots))
+    statuses = np.empty(len(slots), np.int64)
     for index, slot in enumerate(slots):
         rewards[index], statuses[index] = step_one(pool, rules, slot, choices[index])
     return rewards, statuses
@@ -171,102 +193,128 @@ def step(pool: Pool, rules: Rules, slots: np.ndarray, choices: np.ndarray) -> tu
 
 @jit(boundscheck=True)
 def licensed(pool: Pool, rules: Rules, slots: np.ndarray) -> np.ndarray:
-    """By slot, the first licensed action and the one past the last."""
-    runs = np.empty((len(slots), 2), np.int64)
+    """Returns each slot's range of legal actions as (first, stop), [slots, 2]."""
+    ranges = np.empty((len(slots), 2), np.int64)
     for index, slot in enumerate(slots):
-        runs[index, 0], runs[index, 1] = system.licensed(pool.episodes[slot], rules.root_labels, rules.labels)
-    return runs
+        first, stop = arc_hybrid.licensed(pool.episodes[slot], rules.root_labels, rules.labels)
+        ranges[index, 0], ranges[index, 1] = first, stop
+    return ranges
 
 
 @jit(boundscheck=True)
 def optimal_return(pool: Pool, slot: int) -> int:
+    """Returns the best return for the slot's sentence, which is 0 if its gold tree is projective."""
     episode = pool.episodes[slot]
     words = pool.words[slot, : episode.length + 1].copy()
     for word in words:
         word.head = NONE
-    return attainable(episode, words, NONE, 1, episode.is_projective != 0) - episode.length
+    return reachable_gold_arcs(episode, words, NONE, 1, episode.is_projective != 0) - episode.length
 
 
 @jit(boundscheck=True)
 def reference_costs(pool: Pool, rules: Rules, slots: np.ndarray) -> np.ndarray:
-    runs, at = licensed(pool, rules, slots), 0
-    costs = np.zeros((runs[:, 1] - runs[:, 0]).sum(), np.float32)
+    """Returns the dynamic oracle's cost of each legal action, concatenated over the slots.
+
+    An action's cost is the return that it loses against the best action, if optimal play follows both.
+    """
+    ranges = licensed(pool, rules, slots)
+    costs = np.zeros((ranges[:, 1] - ranges[:, 0]).sum(), np.float32)
+    offset = 0
     for index, slot in enumerate(slots):
-        episode, words, (first, stop) = pool.episodes[slot], pool.words[slot], runs[index]
-        own = costs[at : at + stop - first]
-        if len(own) > 1 and words[1].gold_head != NONE:
+        episode, words = pool.episodes[slot], pool.words[slot]
+        first, stop = ranges[index]
+        values = costs[offset : offset + stop - first]
+        if len(values) > 1 and words[1].gold_head != NONE:
             for action in range(first, stop):
                 if action < FIRST_LABEL:
-                    own[action - first] = _prospect(episode, words, action, episode.is_projective != 0)
+                    values[action - first] = _gold_arcs_after(episode, words, action, episode.is_projective != 0)
                 else:
-                    own[action - first] = _reward(episode, words, action)
-            own[:] = own.max() - own
-        at += len(own)
+                    values[action - first] = _reward(episode, words, action)
+            values[:] = values.max() - values
+        offset += len(values)
     return costs
 
 
 @jit
-def _describe(episode: Parser, words: Words, row: np.ndarray) -> None:
-    """Fills a row of `STATE_COLUMNS`."""
-    s0, b0 = episode.top, episode.front
+def _write_state(episode: Record, words: np.ndarray, state: np.ndarray) -> None:
+    """Fills `state`, a row of `STATE_COLUMNS`."""
+    s0 = episode.top
     s1 = words[s0].beneath if s0 != NONE else NONE
-    b1 = system.after(episode, b0)
-    focus = s0, s1, words[s1].beneath if s1 != NONE else NONE, b0, b1, system.after(episode, b1)
-    row[0], row[1], row[2], row[3] = episode.length + 1, _arc_count(episode), b0 == ROOT, episode.pending
-    at = 4
-    for word in np.array(focus):
-        row[at], at = word, at + 1
-    count_at = at + 2 * len(DEPENDENTS)
-    row[count_at] = episode.depth
-    for head, side, wanted in np.array(
-        ((s0, LEFT, 2), (s0, RIGHT, 2), (s1, LEFT, 1), (s1, RIGHT, 1), (b0, LEFT, 2))
-    ):
-        dependent, count = NONE, 0
-        if head != NONE:
-            own = words[head]
-            dependent, count = (own.left, own.lefts) if side == LEFT else (own.right, own.rights)
-        count_at += 1
-        row[count_at] = count
-        for _ in range(wanted):
-            row[at], row[at + len(DEPENDENTS)] = dependent, NONE
+    s2 = words[s1].beneath if s1 != NONE else NONE
+    b0 = episode.front
+    b1 = arc_hybrid.next_in_buffer(episode, b0)
+    b2 = arc_hybrid.next_in_buffer(episode, b1)
+    state[0] = episode.length + 1
+    state[1] = _arc_count(episode)
+    state[2] = b0 == ROOT
+    state[3] = episode.pending
+    for index, word in enumerate(np.array((s0, s1, s2, b0, b1, b2))):
+        state[_FIRST_FOCUS + index] = word
+    state[_FIRST_COUNT] = episode.depth
+
+    # In the order of DEPENDENTS and COUNTS: a head, a side, and how many of those dependents are shown.
+    groups = np.array(((s0, LEFT, 2), (s0, RIGHT, 2), (s1, LEFT, 1), (s1, RIGHT, 1), (b0, LEFT, 2)))
+    column = _FIRST_DEPENDENT
+    for index, (head, side, shown) in enumerate(groups):
+        if head == NONE:
+            dependent, count = NONE, 0
+        elif side == LEFT:
+            dependent, count = words[head].leftmost, words[head].left_count
+        else:
+            dependent, count = words[head].rightmost, words[head].right_count
+        state[_FIRST_COUNT + 1 + index] = count
+        for _ in range(shown):
+            label_column = column + len(DEPENDENTS)
+            state[column] = dependent
+            state[label_column] = NONE
             if dependent != NONE:
-                row[at + len(DEPENDENTS)], dependent = words[dependent].label, words[dependent].inner
-            at += 1
+                state[label_column] = words[dependent].label
+                dependent = words[dependent].sibling
+            column += 1
 
 
 @jit(boundscheck=True)
 def states(pool: Pool, slots: np.ndarray) -> np.ndarray:
+    """Returns the slots' current states, [slots, STATE_COLUMNS]."""
     rows = np.empty((len(slots), _STATE_WIDTH), np.int32)
     for index, slot in enumerate(slots):
-        _describe(pool.episodes[slot], pool.words[slot], rows[index])
+        _write_state(pool.episodes[slot], pool.words[slot], rows[index])
     return rows
 
 
 @jit(boundscheck=True)
 def replay(pool: Pool, rules: Rules, choices: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The states and their licensed runs. Slot `i` has begun, and `sizes[i]` is its steps and its first."""
-    count, at, taken = (sizes[:, 0] - sizes[:, 1] + 1).sum(), 0, 0
-    rows, runs = np.empty((count, _STATE_WIDTH), np.int32), np.empty((count, 2), np.int64)
-    for slot, (steps, first) in enumerate(sizes):
+    """Replays trajectories, and returns the states that they visit and those states' legal action ranges.
+
+    Trajectory `i` is replayed in slot `i`, which must just have been started. `sizes[i]` holds its number of
+    steps and the first step whose state is wanted. `choices` is concatenated over the trajectories.
+    """
+    state_count = (sizes[:, 0] - sizes[:, 1] + 1).sum()
+    rows = np.empty((state_count, _STATE_WIDTH), np.int32)
+    ranges = np.empty((state_count, 2), np.int64)
+    row = next_choice = 0
+    for slot, (steps, first_step) in enumerate(sizes):
         episode = pool.episodes[slot]
-        for number in range(steps + 1):
-            lowest, stop = system.licensed(episode, rules.root_labels, rules.labels)
-            if number >= first:
-                _describe(episode, pool.words[slot], rows[at])
-                runs[at, 0], runs[at, 1], at = lowest, stop, at + 1
-            if number < steps:
-                if system.is_finished(episode) or not 0 <= choices[taken] < stop - lowest:
+        for step_number in range(steps + 1):
+            first, stop = arc_hybrid.licensed(episode, rules.root_labels, rules.labels)
+            if step_number >= first_step:
+                _write_state(episode, pool.words[slot], rows[row])
+                ranges[row, 0], ranges[row, 1] = first, stop
+                row += 1
+            if step_number < steps:
+                if arc_hybrid.is_finished(episode) or not 0 <= choices[next_choice] < stop - first:
                     raise ValueError("a trajectory takes an action that is not licensed")
-                _move(pool, rules, slot, lowest + choices[taken])
-                taken += 1
-    return rows, runs
+                _apply(pool, rules, slot, first + choices[next_choice])
+                next_choice += 1
+    return rows, ranges
 
 
 @jit(boundscheck=True)
 def leading_rows(table: np.ndarray, slots: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The first `counts[i]` rows of each `table[slots[i]]`, one after another."""
-    rows, at = np.empty((counts.sum(), table.shape[2]), table.dtype), 0
+    """Concatenates the first `counts[i]` rows of each `table[slots[i]]`."""
+    rows = np.empty((counts.sum(), table.shape[2]), table.dtype)
+    offset = 0
     for index, slot in enumerate(slots):
-        copy_rows(table[slot], 0, counts[index], rows, at)
-        at += counts[index]
+        copy_rows(table[slot], 0, counts[index], rows, offset)
+        offset += counts[index]
     return rows

@@ -1,4 +1,4 @@
-"""A bigram hidden Markov tagger, which fills in the tags that a user's sentences lack."""
+"""A bigram hidden Markov model tagger, which fills in the part-of-speech tags that a user's sentences lack."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -10,69 +10,91 @@ import numpy as np
 from rllib_parse.data.tokens import RARE, shape_of
 from rllib_parse.envs.dependency.conllu import BLANK, DependencyTree
 
-SMOOTHING = (
-    0.5  # How many sightings a coarser guess is worth: a shape's for a word, and all tags' for a shape.
-)
-CLASH = -100.0  # The log-chance of going against a given tag.
+# The pseudo-count of a back-off distribution. A word backs off to its shape, and a shape to the tag prior.
+SMOOTHING = 0.5
+MISMATCH_LOG_PROB = -100.0  # The penalty for contradicting a tag that the input already has.
+
+TagCounts = Sequence[Sequence[int]]  # Pairs of [tag index, count], which survive a round trip through JSON.
 
 
 @dataclass(frozen=True, eq=False)
 class Tagger:
-    """A tag is a pair of a UPOS and an XPOS. Its counts are lists of [tag's number, count]."""
+    """The tagger's counts, and Viterbi decoding over them. A tag is a (UPOS, XPOS) pair."""
 
     tags: Sequence[Sequence[str]]
-    by_word: dict[str, Sequence[Sequence[int]]]
-    by_shape: dict[str, Sequence[Sequence[int]]]  # Of rare words, which are the best guide to new ones.
-    by_previous: Sequence[Sequence[Sequence[int]]]  # The last is for a sentence's first word.
+    by_word: dict[str, TagCounts]
+    by_shape: dict[str, TagCounts]  # Counted over rare words, which are the best guide to unseen ones.
+    by_previous: Sequence[TagCounts]  # By the previous tag. The last entry is for the start of a sentence.
 
     @classmethod
     def train(cls, trees: Sequence[DependencyTree]) -> "Tagger":
+        """Counts the emissions and transitions of tagged sentences."""
         tags = sorted({pair for tree in trees for pair in zip(tree.upos, tree.xpos, strict=True)})
-        numbers = {pair: number for number, pair in enumerate(tags)}
-        seen = Counter(word.lower() for tree in trees for word in tree.words)
-        by_word, by_shape = defaultdict[str, Counter[int]](Counter), defaultdict[str, Counter[int]](Counter)
+        tag_indices = {pair: index for index, pair in enumerate(tags)}
+        word_counts = Counter(word.lower() for tree in trees for word in tree.words)
+        by_word = defaultdict[str, Counter[int]](Counter)
+        by_shape = defaultdict[str, Counter[int]](Counter)
         by_previous = [Counter[int]() for _ in range(len(tags) + 1)]
         for tree in trees:
             previous = len(tags)
             for word, upos, xpos in zip(tree.words, tree.upos, tree.xpos, strict=True):
-                tag = numbers[upos, xpos]
+                tag = tag_indices[upos, xpos]
                 by_word[word.lower()][tag] += 1
-                by_shape[shape_of(word)][tag] += seen[word.lower()] <= RARE
+                by_shape[shape_of(word)][tag] += word_counts[word.lower()] <= RARE
                 by_previous[previous][tag] += 1
                 previous = tag
-        words, shapes = ({key: list(own.items()) for key, own in one.items()} for one in (by_word, by_shape))
-        return cls(tags, dict(words), dict(shapes), [list(own.items()) for own in by_previous])
+        return cls(
+            tags,
+            {word: list(counts.items()) for word, counts in by_word.items()},
+            {shape: list(counts.items()) for shape, counts in by_shape.items()},
+            [list(counts.items()) for counts in by_previous],
+        )
 
-    def _chances(self, counts: Sequence[Sequence[int]], coarser: np.ndarray) -> np.ndarray:
-        weights = SMOOTHING * coarser
-        for tag, count in counts:
-            weights[tag] += count
-        return weights / weights.sum()
+    def tagged(self, tree: DependencyTree) -> DependencyTree:
+        """Returns the sentence with its missing tags filled in.
+
+        Tags that it already has are kept, and constrain the others. A blank counts as such a tag if the
+        training trees had blanks in that column too.
+        """
+        tagset = np.array(self.tags, object)  # [tags, 2]
+        input_tags = np.array([tree.upos, tree.xpos], object).T  # [words, 2]
+        is_missing = (input_tags == BLANK) & ~(tagset == BLANK).any(0)
+        if not is_missing.any():
+            return tree
+
+        scores = np.append(np.full(len(tagset), -np.inf), 0)  # The extra state is the start of the sentence.
+        backpointers = []
+        for word, word_tags, missing in zip(tree.words, input_tags, is_missing, strict=True):
+            path_scores = scores[:, None] + self._log_transitions
+            backpointers.append(path_scores.argmax(0))
+            mismatches = ((tagset != word_tags) & ~missing).sum(1)
+            tag_scores = path_scores.max(0) + self._log_emissions(word) + MISMATCH_LOG_PROB * mismatches
+            scores = np.append(tag_scores, -np.inf)
+
+        path = [scores.argmax()]
+        for best_previous in reversed(backpointers[1:]):
+            path.append(best_previous[path[-1]])
+        upos, xpos = np.where(is_missing, tagset[path[::-1]], input_tags).T
+        return tree._replace(upos=tuple(upos), xpos=tuple(xpos))
+
+    def _log_emissions(self, word: str) -> np.ndarray:
+        """Returns log P(word | tag) up to a constant, [tags]."""
+        shape_probs = _smoothed(self.by_shape.get(shape_of(word), ()), self._prior)
+        word_probs = _smoothed(self.by_word.get(word.lower(), ()), shape_probs)
+        return np.log(word_probs / self._prior)
+
+    @cached_property
+    def _log_transitions(self) -> np.ndarray:
+        return np.log([_smoothed(counts, self._prior) for counts in self.by_previous])
 
     @cached_property
     def _prior(self) -> np.ndarray:
-        return self._chances([pair for own in self.by_previous for pair in own], np.ones(len(self.tags)))
+        return _smoothed([pair for counts in self.by_previous for pair in counts], np.ones(len(self.tags)))
 
-    @cached_property
-    def _transitions(self) -> np.ndarray:
-        return np.log([self._chances(own, self._prior) for own in self.by_previous])
 
-    def tagged(self, tree: DependencyTree) -> DependencyTree:
-        """Given tags stay, and steer the others. So does a blank, if the training trees had blanks too."""
-        known = np.array(self.tags, object)
-        given = np.array([tree.upos, tree.xpos], object).T
-        is_missing = (given == BLANK) & ~(known == BLANK).any(0)
-        if not is_missing.any():
-            return tree
-        scores, pointers = np.append(np.full(len(known), -np.inf), 0), []
-        for word, own, missing in zip(tree.words, given, is_missing, strict=True):
-            of_shape = self._chances(self.by_shape.get(shape_of(word), ()), self._prior)
-            fit = np.log(self._chances(self.by_word.get(word.lower(), ()), of_shape) / self._prior)
-            paths = scores[:, None] + self._transitions
-            pointers.append(paths.argmax(0))
-            scores = np.append(paths.max(0) + fit + CLASH * ((known != own) & ~missing).sum(1), -np.inf)
-        path = [scores.argmax()]
-        for back in pointers[:0:-1]:
-            path.append(back[path[-1]])
-        upos, xpos = np.where(is_missing, known[path[::-1]], given).T
-        return tree._replace(upos=tuple(upos), xpos=tuple(xpos))
+def _smoothed(counts: TagCounts, backoff: np.ndarray) -> np.ndarray:
+    """Returns a distribution over the tags: the counts, smoothed towards `backoff`."""
+    weights = SMOOTHING * backoff
+    for tag, count in counts:
+        weights[tag] += count
+    return weights / weights.sum()
