@@ -170,7 +170,11 @@ def _individually_reachable_arcs(parser: Record, words: np.ndarray, top: int, fr
 def _jointly_reachable_arcs(parser: Record, words: np.ndarray, top: int, front: int) -> int:
     """Runs Eisner's algorithm over the unattached words, with only the arcs that the stack still allows."""
     unattached = np.array(
-        [word for word in range(1, parser.length + 1) if _in_buffer(word, front) or _on_stack(words, word, top)]
+        [
+            word
+            for word in range(1, parser.length + 1)
+            if _in_buffer(word, front) or _on_stack(words, word, top)
+        ]
     )
     if not len(unattached):
         return 0

@@ -60,7 +60,9 @@ class Block(NamedTuple):
     place: str = ""  # Its file and first line, for messages.
 
     @classmethod
-    def from_tokens(cls, chunks: Sequence[Sequence[str]], comments: Mapping[str, object], number: int) -> "Block":
+    def from_tokens(
+        cls, chunks: Sequence[Sequence[str]], comments: Mapping[str, object], number: int
+    ) -> "Block":
         """Builds the block of an untagged sentence, whose `sent_id` is `number`.
 
         `chunks` holds the tokens of each stretch of text between spaces. A comment that is named `sent_id`
@@ -73,7 +75,9 @@ class Block(NamedTuple):
         for chunk in chunks:
             for position, token in enumerate(chunk, 1):
                 word_number += 1
-                rows.append(_bare_row(word_number, token, "SpaceAfter=No" if position < len(chunk) else BLANK))
+                rows.append(
+                    _bare_row(word_number, token, "SpaceAfter=No" if position < len(chunk) else BLANK)
+                )
         return cls(rows, f"sentence {number}")
 
     def column(self, column: int) -> tuple[str, ...]:
@@ -200,7 +204,9 @@ def _check_tree(block: Block, places: list[str]) -> None:
     """Raises InputError unless the heads form a tree with one root. `places` locates each word."""
     head_cells = block.column(HEAD)
     if BLANK in head_cells:
-        raise InputError(f"{places[head_cells.index(BLANK)]}: this word has no HEAD, and a treebank needs one")
+        raise InputError(
+            f"{places[head_cells.index(BLANK)]}: this word has no HEAD, and a treebank needs one"
+        )
     heads = [0, *map(int, head_cells)]
     for word, place in enumerate(places, 1):
         if heads[word] > len(places):

@@ -93,12 +93,17 @@ def _to_dependencies(tree: Tree) -> DependencyTree:
             xpos.append(node.label)
             return len(xpos)
         child_heads = [(child.label, head_word(child)) for child in children]
-        head_label = min((label for label, _ in child_heads if label in HEAD_PRIORITY), key=HEAD_PRIORITY.index)
+        head_label = min(
+            (label for label, _ in child_heads if label in HEAD_PRIORITY), key=HEAD_PRIORITY.index
+        )
         candidates = [word for label, word in child_heads if label == head_label]
         head = candidates[-1] if head_label == "NN" else candidates[0]  # A compound's head is its last noun.
         for label, word in child_heads:
             if word != head:
-                arcs[word] = head, _RELATION_BY_LABEL.get(f"{node.label}>{label}") or _RELATION_BY_LABEL[label]
+                arcs[word] = (
+                    head,
+                    _RELATION_BY_LABEL.get(f"{node.label}>{label}") or _RELATION_BY_LABEL[label],
+                )
         return head
 
     arcs[head_word(tree)] = 0, "root"

@@ -227,7 +227,9 @@ def reference_costs(pool: Pool, rules: Rules, slots: np.ndarray) -> np.ndarray:
         if len(values) > 1 and words[1].gold_head != NONE:
             for action in range(first, stop):
                 if action < FIRST_LABEL:
-                    values[action - first] = _gold_arcs_after(episode, words, action, episode.is_projective != 0)
+                    values[action - first] = _gold_arcs_after(
+                        episode, words, action, episode.is_projective != 0
+                    )
                 else:
                     values[action - first] = _reward(episode, words, action)
             values[:] = values.max() - values

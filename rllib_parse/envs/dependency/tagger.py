@@ -1,4 +1,4 @@
-"""A bigram hidden Markov model tagger, which fills in the part-of-speech tags that a user's sentences lack."""
+"""A bigram hidden Markov model tagger, which fills in the part-of-speech tags that user input lacks."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence

@@ -67,7 +67,9 @@ class Vocabulary:
 
         Forms, lemmas and endings that occur only once are left out, so that training meets unknown words.
         """
-        counts = Counter(symbol for tree in train for word in _word_symbols(tree, morphology) for symbol in word)
+        counts = Counter(
+            symbol for tree in train for word in _word_symbols(tree, morphology) for symbol in word
+        )
         symbols = [
             symbol
             for symbol, count in counts.items()
@@ -172,4 +174,6 @@ def build_task(options: CorpusOptions) -> DependencyTask:
         **options.part(CorpusOptions).model_dump(mode="json"),
         "morphology": morphology,
     }
-    return DependencyTask(Vocabulary.induce(train, morphology), tuple(examples), name, selection, task_options)
+    return DependencyTask(
+        Vocabulary.induce(train, morphology), tuple(examples), name, selection, task_options
+    )

@@ -1,1 +1,1 @@
-"""Latent trees: a shift-reduce parser whose only reward is how well a classifier then does."""
+"""Latent tree learning: a shift-reduce parser whose only reward comes from a downstream classifier."""

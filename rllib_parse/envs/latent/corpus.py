@@ -1,8 +1,7 @@
-"""From what `--corpus` names to labelled texts.
+"""Reads the labelled texts that `--corpus` names.
 
-A user's own table of texts, or of pairs, with labels.
-
-The Stanford Sentiment Treebank, and SNLI as our sample or as its own download.
+The sources are ListOps, the Stanford Sentiment Treebank (SST), SNLI (the named sample, or the full download),
+and a user's tables of texts or of pairs of texts.
 """
 
 import json
@@ -16,181 +15,209 @@ from rllib_parse.data.downloads import SPLIT_NAMES, fetch_corpus, files_at, name
 from rllib_parse.data.sheets import JSON_LINES, USUAL_NAMES, MissingColumnError, read_sheet
 from rllib_parse.data.tree import Tree
 from rllib_parse.envs.latent.example import REDUCED, SHIFTED, LabelledText, from_brackets, tokenised
-from rllib_parse.envs.latent.listops import GENERATED, read_listops
+from rllib_parse.envs.latent.listops import GENERATED_SPLITS, read_listops
 from rllib_parse.envs.latent.options import LatentTaskOptions
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import decode, read_text
 from rllib_parse.utils.progress import waiting
 
-FILES = {"train": "train", "validation": "dev", "test": "test"}
-SENTIMENTS = {
+CORPUS_NAMES = (*GENERATED_SPLITS, "sst", "snli")
+SPLIT_FILE_NAMES = {"train": "train", "validation": "dev", "test": "test"}  # In SST and SNLI.
+# By the number of classes, the label of each of SST's five scores. None drops the sentence.
+SST_LABELS = {
     2: ("negative", "negative", None, "positive", "positive"),
     5: ("very negative", "negative", "neutral", "positive", "very positive"),
 }
-SAMPLE_LABELS = {"1": "neutral", "2": "contradiction", "3": "entailment"}
+SNLI_SAMPLE_LABELS = {"1": "neutral", "2": "contradiction", "3": "entailment"}
 NO_AGREEMENT = "-"  # SNLI's label where its annotators had no majority. Such pairs are not used.
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".txt", *JSON_LINES)
+PAIR_COLUMNS = (("premise", "hypothesis"), ("sentence1", "sentence2"), ("text1", "text2"))
 
 
-def read_sst(classes: int) -> Iterator[LabelledText]:
-    """Only a whole sentence's label is used."""
-    for split, name in FILES.items():
+def read_examples(options: LatentTaskOptions) -> list[LabelledText]:
+    """Returns the examples of all the corpora, each with a label and a split."""
+    with waiting("Reading the corpus"):
+        examples = [
+            example for entry in dict.fromkeys(options.corpus) for example in _read_corpus(entry, options)
+        ]
+    if len({bool(example.second) for example in examples}) > 1:
+        raise InputError("some of these corpora hold pairs, and some single texts")
+    _check_label_spellings(examples)
+    return _drop_unlabelled(_assign_splits(examples, options))
+
+
+def _read_corpus(entry: str, options: LatentTaskOptions) -> Iterator[LabelledText]:
+    """Reads one value of `--corpus`: a corpus name, SNLI's download, a table or a folder of tables."""
+    path = Path(entry).expanduser()
+    if entry in CORPUS_NAMES:
+        yield from _apply_folds(_read_named(entry, options), entry, options)
+    elif not path.exists():
+        raise InputError(
+            f"{entry}: no such file or folder, nor a corpus of labelled texts ({', '.join(CORPUS_NAMES)})"
+        )
+    elif folder := _find_snli(path):
+        yield from _apply_folds(_read_snli_download(folder), entry, options)
+    else:
+        for file in files_at(entry, TABLE_SUFFIXES):
+            yield from _read_table(file, named_split(file, entry), options)
+
+
+def _read_named(name: str, options: LatentTaskOptions) -> Iterable[LabelledText]:
+    if name in GENERATED_SPLITS:
+        return read_listops(name, options.split_seed)
+    return _read_sst(options.classes) if name == "sst" else _read_snli_sample()
+
+
+def _apply_folds(
+    examples: Iterable[LabelledText], entry: str, options: LatentTaskOptions
+) -> Iterator[LabelledText]:
+    """Re-splits a corpus that has standard splits if `--fold` is set, and otherwise leaves it as it is."""
+    if options.shares != LatentTaskOptions.model_fields["shares"].default:
+        warn(f"--shares has no effect on {entry}, which has its own split")
+    for example in examples:
+        yield example if options.fold is None else example._replace(split=options.split_of(example.words))
+
+
+def _assign_splits(examples: list[LabelledText], options: LatentTaskOptions) -> list[LabelledText]:
+    """Splits the rows of a user's files, which alone have a `place` and may lack a split."""
+    assign_split = options.splitter({example.split for example in examples if example.place})
+    return [
+        example._replace(split=assign_split(example.split, example.words)) if example.place else example
+        for example in examples
+    ]
+
+
+def _drop_unlabelled(examples: list[LabelledText]) -> list[LabelledText]:
+    """Drops the examples whose label is a placeholder, with a warning."""
+    placeholder = _missing_label(examples)
+    labelled = [example for example in examples if example.label != placeholder]
+    if dropped := len(examples) - len(labelled):
+        warn(f"examples left out, since {placeholder} stands for no label: {dropped}")
+    return labelled
+
+
+def _missing_label(examples: list[LabelledText]) -> str | None:
+    """Returns the label that means "no label", if there is one. SNLI and GLUE write -1 or a dash.
+
+    On a scale that also has -2, or in a train split whose other labels are 0 and 1, -1 is a real class.
+    """
+    labels = {example.label for example in examples}
+    is_in_train = any(example.label == "-1" and example.split == "train" for example in examples)
+    if {"0", "1"} <= labels and "-2" not in labels and ("2" in labels or not is_in_train):
+        return "-1"
+    return NO_AGREEMENT if "entailment" in labels else None
+
+
+def _check_label_spellings(examples: list[LabelledText]) -> None:
+    """Raises InputError for labels like `Good` and `good`, or `1.0` and `1`, which would be two classes."""
+    first_with_label = {example.label: example for example in reversed(examples)}
+    by_normal_form: dict[str, LabelledText] = {}
+    for label, example in first_with_label.items():
+        other = by_normal_form.setdefault(re.sub(r"(?<=\d)\.0+$", "", label.casefold()), example)
+        if other is not example:
+            cause = f"the label {label!r} is {other.label!r} at {other.place}"
+            raise InputError(f"{example.place}: {cause}. Spell each label one way")
+
+
+def _read_sst(classes: int) -> Iterator[LabelledText]:
+    """Yields SST's sentences with their trees. The labels of phrases are not used."""
+    for split, name in SPLIT_FILE_NAMES.items():
         path = fetch_corpus("sst") / f"{name}.txt"
         for tree in read_treebank(read_text(path), str(path), strict=True).trees:
-            if label := SENTIMENTS[classes][int(tree.label)]:
-                yield LabelledText(" ".join(tree.words()), label, split, "sst", tree=_actions(tree))
+            if label := SST_LABELS[classes][int(tree.label)]:
+                yield LabelledText(" ".join(tree.words()), label, split, "sst", tree=_tree_to_actions(tree))
 
 
-def _actions(node: Tree | str) -> str:
+def _tree_to_actions(node: Tree | str) -> str:
+    """Returns the shifts and reduces that build a tree, which is binarised to the left."""
     if isinstance(node, str):
         return SHIFTED
-    first, *others = map(_actions, node.children)
+    first, *others = map(_tree_to_actions, node.children)
     return first + "".join(other + REDUCED for other in others)
 
 
-def read_snli_sample() -> Iterator[LabelledText]:
+def _read_snli_sample() -> Iterator[LabelledText]:
     folder = fetch_corpus("snli")
     for line in read_text(folder / "cat-train.csv").splitlines():
-        label, _, first, second = line.split("\t")
-        yield LabelledText(tokenised(first), SAMPLE_LABELS[label], "train", "snli", tokenised(second))
+        label, _, premise, hypothesis = line.split("\t")
+        yield LabelledText(
+            tokenised(premise), SNLI_SAMPLE_LABELS[label], "train", "snli", tokenised(hypothesis)
+        )
     for split in ("validation", "test"):
-        columns = (read_text(folder / f"{one}.{FILES[split]}").splitlines() for one in ("s1", "s2", "labels"))
-        for first, second, label in zip(*columns, strict=True):
-            yield LabelledText(tokenised(first), label.strip(), split, "snli", tokenised(second))
+        files = [folder / f"{column}.{SPLIT_FILE_NAMES[split]}" for column in ("s1", "s2", "labels")]
+        for premise, hypothesis, label in zip(*(read_text(file).splitlines() for file in files), strict=True):
+            yield LabelledText(tokenised(premise), label.strip(), split, "snli", tokenised(hypothesis))
 
 
-def snli_folder(path: Path) -> Path | zipfile.Path | None:
-    """Where SNLI's own files are, if `path` is its archive or a folder that it was unpacked in."""
+def _find_snli(path: Path) -> Path | zipfile.Path | None:
+    """Returns the folder of SNLI's files, if `path` is its archive or a folder that it was unpacked in."""
     root = zipfile.Path(path) if path.suffix.lower() == ".zip" and zipfile.is_zipfile(path) else path
-    return next((one for one in (root, root / "snli_1.0") if (one / "snli_1.0_dev.jsonl").exists()), None)
+    for folder in (root, root / "snli_1.0"):
+        if (folder / "snli_1.0_dev.jsonl").exists():
+            return folder
+    return None
 
 
-def read_snli_download(folder: Path | zipfile.Path) -> Iterator[LabelledText]:
-    for split, name in FILES.items():
-        if not (file := folder / f"snli_1.0_{name}.jsonl").exists():
+def _read_snli_download(folder: Path | zipfile.Path) -> Iterator[LabelledText]:
+    for split, name in SPLIT_FILE_NAMES.items():
+        file = folder / f"snli_1.0_{name}.jsonl"
+        if not file.exists():
             raise InputError(f"{folder}: SNLI's {file.name} is missing")
         for number, line in enumerate(decode(file.read_bytes(), str(file)).split("\n"), 1):
-            if line.strip() and (pair := _snli_pair(line, split, f"{file.name}, line {number}")):
-                yield pair
+            if line.strip():
+                pair = _parse_snli_line(line, split, f"{file.name}, line {number}")
+                if pair.label != NO_AGREEMENT:
+                    yield pair
 
 
-def _snli_pair(line: str, split: str, place: str) -> LabelledText | None:
+def _parse_snli_line(line: str, split: str, place: str) -> LabelledText:
     try:
         row = json.loads(line)
-        label, parses = row["gold_label"], [row[f"sentence{one}_binary_parse"].split(" ") for one in (1, 2)]
+        label = row["gold_label"]
+        premise_tokens = row["sentence1_binary_parse"].split(" ")
+        hypothesis_tokens = row["sentence2_binary_parse"].split(" ")
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f"{place}: expected SNLI's JSON, with a gold label and two binary parses") from None
-    (first, first_tree), (second, second_tree) = (from_brackets(filter(None, one)) for one in parses)
-    pair = LabelledText(first, label, split, "snli", second, first_tree + second_tree, place)
-    return None if label == NO_AGREEMENT else pair
+    premise, premise_tree = from_brackets(filter(None, premise_tokens))
+    hypothesis, hypothesis_tree = from_brackets(filter(None, hypothesis_tokens))
+    return LabelledText(premise, label, split, "snli", hypothesis, premise_tree + hypothesis_tree, place)
 
 
-TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".txt", *JSON_LINES)
-PAIR_NAMES = (("premise", "hypothesis"), ("sentence1", "sentence2"), ("text1", "text2"))
-
-
-def read_table(path: Path, split: str | None, options: LatentTaskOptions) -> Iterator[LabelledText]:
-    """A row's split is that of its `split` column, or else the file's. With neither, it is empty."""
+def _read_table(path: Path, file_split: str | None, options: LatentTaskOptions) -> Iterator[LabelledText]:
+    """Yields a table's rows. A row's split is its `split` cell, or else `file_split`, or else empty."""
     try:
-        rows, lines, (label, *columns) = read_sheet(
+        rows, lines, (label_column, *text_columns) = read_sheet(
             path, [options.label_column, *options.text_column], options.encoding
         )
     except MissingColumnError as error:
         raise InputError(f"{error}. Name the column with --label-column or --text-column") from None
-    names = {name.casefold(): name for name in rows[0]}
-    columns = columns or _usual_columns(path, names)
+    headers = {name.casefold(): name for name in rows[0]}
+    text_columns = text_columns or _default_text_columns(path, headers)
     for row, line in zip(rows, lines, strict=True):
         place = f"{path}, line {line}"
         texts = [
-            tokenised(row[name]) if options.tokenise else " ".join(row[name].split()) for name in columns
+            tokenised(row[name]) if options.tokenise else " ".join(row[name].split()) for name in text_columns
         ]
-        if empty := [
-            name for name, cell in zip([*columns, label], [*texts, row[label]], strict=True) if not cell
-        ]:
-            raise InputError(f"{place}: the cell under {empty[0]!r} is empty")
-        own = _split(row[names["split"]], place) if "split" in names else split or ""
-        yield LabelledText(texts[0], row[label], own, path.name, "".join(texts[1:]), place=place)
+        label = row[label_column]
+        for name, cell in zip([*text_columns, label_column], [*texts, label], strict=True):
+            if not cell:
+                raise InputError(f"{place}: the cell under {name!r} is empty")
+        split = _parse_split(row[headers["split"]], place) if "split" in headers else file_split
+        second = texts[1] if len(texts) > 1 else ""
+        yield LabelledText(texts[0], label, split or "", path.name, second, place=place)
 
 
-def _usual_columns(path: Path, names: dict[str, str]) -> list[str]:
-    for wanted in (*PAIR_NAMES, *((name,) for name in USUAL_NAMES)):
-        if names.keys() >= set(wanted):
-            return [names[name] for name in wanted]
-    found = ", ".join(map(repr, names.values()))
-    raise InputError(f"{path}: no column is named 'text'; found {found}. Name it with --text-column")
+def _default_text_columns(path: Path, headers: dict[str, str]) -> list[str]:
+    """Finds the text columns by their usual names. `headers` maps case-folded names to the table's."""
+    single_columns = [(name,) for name in USUAL_NAMES]
+    for names in (*PAIR_COLUMNS, *single_columns):
+        if all(name in headers for name in names):
+            return [headers[name] for name in names]
+    present = ", ".join(map(repr, headers.values()))
+    raise InputError(f"{path}: no column is named 'text'; found {present}. Name it with --text-column")
 
 
-def _split(cell: str, place: str) -> str:
+def _parse_split(cell: str, place: str) -> str:
     if cell.casefold() not in SPLIT_NAMES:
         raise InputError(f"{place}: the split is {cell!r}, and not train, validation or test")
     return SPLIT_NAMES[cell.casefold()]
-
-
-NAMES = (*GENERATED, "sst", "snli")
-
-
-def read_examples(options: LatentTaskOptions) -> list[LabelledText]:
-    with waiting("Reading the corpus"):
-        examples = [one for entry in dict.fromkeys(options.corpus) for one in _read(entry, options)]
-    if len({bool(one.second) for one in examples}) > 1:
-        raise InputError("some of these corpora hold pairs, and some single texts")
-    _check_spellings(examples)
-    return _labelled(_shared_out(examples, options))
-
-
-def _shared_out(examples: list[LabelledText], options: LatentTaskOptions) -> list[LabelledText]:
-    """Only a table's rows have a `place`, and only they may lack a split."""
-    split_of = options.splitter({one.split for one in examples if one.place})
-    return [one._replace(split=split_of(one.split, one.words)) if one.place else one for one in examples]
-
-
-def _labelled(examples: list[LabelledText]) -> list[LabelledText]:
-    """SNLI and GLUE write -1 or a dash for no label. Beside 0 and 1 alone, or beside -2, it is a class."""
-    labels = {one.label for one in examples}
-    is_held_out = not any(one.label == "-1" and one.split == "train" for one in examples)
-    is_gap = {"0", "1"} <= labels and "-2" not in labels and ("2" in labels or is_held_out)
-    gaps = {"-1"} if is_gap else {NO_AGREEMENT} if "entailment" in labels else set()
-    kept = [one for one in examples if one.label not in gaps]
-    if len(kept) < len(examples):
-        warn(f"examples left out, since {min(gaps)} stands for no label: {len(examples) - len(kept)}")
-    return kept
-
-
-def _check_spellings(examples: list[LabelledText]) -> None:
-    """`Good` beside `good`, or `1.0` beside `1`, would silently be two classes."""
-    seen: dict[str, LabelledText] = {}
-    for label, one in {one.label: one for one in reversed(examples)}.items():
-        other = seen.setdefault(re.sub(r"(?<=\d)\.0+$", "", label.casefold()), one)
-        if other is not one:
-            cause = f"the label {label!r} is {other.label!r} at {other.place}"
-            raise InputError(f"{one.place}: {cause}. Spell each label one way")
-
-
-def _read(entry: str, options: LatentTaskOptions) -> Iterable[LabelledText]:
-    path = Path(entry).expanduser()
-    if entry in NAMES:
-        return _resplit(_named(entry, options), entry, options)
-    if not path.exists():
-        raise InputError(
-            f"{entry}: no such file or folder, nor a corpus of labelled texts ({', '.join(NAMES)})"
-        )
-    if folder := snli_folder(path):
-        return _resplit(read_snli_download(folder), entry, options)
-    return (
-        one for file in files_at(entry, TABLES) for one in read_table(file, named_split(file, entry), options)
-    )
-
-
-def _named(name: str, options: LatentTaskOptions) -> Iterable[LabelledText]:
-    if name in GENERATED:
-        return read_listops(name, options.split_seed)
-    return read_sst(options.classes) if name == "sst" else read_snli_sample()
-
-
-def _resplit(
-    examples: Iterable[LabelledText], entry: str, options: LatentTaskOptions
-) -> Iterator[LabelledText]:
-    """A corpus keeps its own split, unless folds are asked for."""
-    if options.shares != LatentTaskOptions.model_fields["shares"].default:
-        warn(f"--shares has no effect on {entry}, which has its own split")
-    for one in examples:
-        yield one if options.fold is None else one._replace(split=options.split_of(one.words))

@@ -1,4 +1,4 @@
-"""A labelled text, or a pair of them. Words and trees are strings, since a task may have half a million."""
+"""The example type of the latent environment, and the tokenisation of its texts."""
 
 from collections.abc import Container, Iterable
 from functools import lru_cache
@@ -6,17 +6,22 @@ from typing import NamedTuple
 
 from rllib_parse.data.tokens import tokens_of, words_of
 
-SHIFTED, REDUCED = "0", "1"
-CLITICS = frozenset({"'s", "'re", "'ve", "'ll", "'d", "'m"})  # In a text that is split already.
+SHIFTED, REDUCED = "0", "1"  # The characters of a string of actions.
+CLITICS = frozenset({"'s", "'re", "'ve", "'ll", "'d", "'m"})  # Kept whole in pre-tokenised text.
 
 
 class LabelledText(NamedTuple):
-    text: str  # Words, with one space between.
+    """A text, or a pair of texts, with its class label.
+
+    Words and trees are stored as strings to save memory, since a task may have half a million examples.
+    """
+
+    text: str  # Its words, separated by single spaces.
     label: str
     split: str
     source: str
     second: str = ""  # The other text of a pair.
-    tree: str = ""  # The actions that build its given trees, if it has any.
+    tree: str = ""  # The shifts and reduces that build its gold trees, if it has any.
     place: str = ""  # Its file and row, for messages.
 
     @property
@@ -29,21 +34,22 @@ class LabelledText(NamedTuple):
 
     @property
     def length(self) -> int:
-        return self.first_length + bool(self.second) + self.second.count(" ")
+        second_length = self.second.count(" ") + 1 if self.second else 0
+        return self.first_length + second_length
 
 
 def from_brackets(tokens: Iterable[str]) -> tuple[str, str]:
-    """The text and the tree of `( ( a b ) c )`."""
+    """Returns the text and the actions of a bracketed binary tree, such as `( ( a b ) c )`."""
     kept = [token for token in tokens if token != "("]
     actions = "".join(REDUCED if token == ")" else SHIFTED for token in kept)
     return " ".join(token for token in kept if token != ")"), actions
 
 
 def tokenised(text: str, known: Container[str] = ()) -> str:
-    """A word that is `known` stays whole."""
-    return " ".join(word if word in known else _tokens(word) for word in words_of(text, known)).strip()
+    """Splits off punctuation and clitics with spaces. A word that is in `known` stays whole."""
+    return " ".join(word if word in known else _tokenise_word(word) for word in words_of(text, known)).strip()
 
 
 @lru_cache(maxsize=1 << 16)
-def _tokens(word: str) -> str:
+def _tokenise_word(word: str) -> str:
     return " ".join(tokens_of(word, CLITICS)) or word

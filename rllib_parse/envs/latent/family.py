@@ -1,4 +1,4 @@
-"""The latent family, as shared code knows it."""
+"""The `Family` object through which commands and algorithms reach the latent-tree environment."""
 
 from collections.abc import Mapping, Sequence
 from operator import truediv
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from rllib_parse.core.family import Family, Results
+from rllib_parse.core.family import Family
 from rllib_parse.core.metrics import Metrics, Score, percentage
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.parses import ParseRequest, Parses
@@ -18,10 +18,12 @@ from rllib_parse.envs.latent.options import (
     LatentTaskOptions,
     LatentVectorOptions,
 )
-from rllib_parse.envs.latent.task import LatentTask
+from rllib_parse.envs.latent.task import RESERVED, LatentTask
+from rllib_parse.utils.types import Results
 
 if TYPE_CHECKING:
     from rllib_parse.envs.latent.packed import PackedLatentEnv
+    from rllib_parse.nn.policy import Policy
 
 SCORES = (
     Score("accuracy", ("right_labels", "labelled"), percentage),
@@ -33,13 +35,20 @@ SCORES = (
 
 
 class LatentFamily(Family[LatentTask, "PackedLatentEnv"]):
-    name, env_id, task_class = "latent", "rllib_parse/Latent-v0", LatentTask
-    task_options, episode_options = LatentTaskOptions, LatentOptions
-    model_options, vector_options = LatentModelOptions, LatentVectorOptions
-    presets, has_oracle = Path(__file__).parent / "presets", False
+    """Latent tree learning. Methods import Numba and torch only when they are called."""
+
+    name = "latent"
+    env_id = "rllib_parse/Latent-v0"
+    task_class = LatentTask
+    task_options = LatentTaskOptions
+    episode_options = LatentOptions
+    model_options = LatentModelOptions
+    vector_options = LatentVectorOptions
+    presets = Path(__file__).parent / "presets"
     preset_keys = ("corpus",)
+    has_oracle = False
     metrics = Metrics(SCORES, objective="accuracy", higher_is_better=True)
-    # Its only reward comes at the end, so no episode is cut short and nothing is discounted.
+    # The only reward comes at the end, so episodes are neither truncated nor discounted.
     defaults: ClassVar = {
         "algo": "ppo",
         "train_step_limit": 0,
@@ -56,7 +65,7 @@ class LatentFamily(Family[LatentTask, "PackedLatentEnv"]):
             from rllib_parse.envs.latent.trained import with_trees_from
 
             examples = with_trees_from(options.trees_from, examples)
-        return LatentTask.of(examples, options)
+        return LatentTask.from_examples(examples, options)
 
     def make_packed(self, **keywords: Any) -> "PackedLatentEnv":
         from rllib_parse.envs.latent.packed import PackedLatentEnv
@@ -83,10 +92,10 @@ class LatentFamily(Family[LatentTask, "PackedLatentEnv"]):
 
         return text_stats(env)
 
-    def parse(self, policy: Any, request: ParseRequest) -> Parses:
-        from rllib_parse.envs.latent.parse import latent_parses
+    def parse(self, policy: "Policy", request: ParseRequest) -> Parses:
+        from rllib_parse.envs.latent.parse import parse_texts
 
-        return latent_parses(policy, request)
+        return parse_texts(policy, request)
 
     def agreement(self, a: Sequence[Path], b: Sequence[Path]) -> dict[str, float]:
         from rllib_parse.envs.latent.trained import agreement
@@ -94,17 +103,18 @@ class LatentFamily(Family[LatentTask, "PackedLatentEnv"]):
         return agreement(a, b)
 
     def read_word_vectors(self, task: LatentTask, options: Any) -> np.ndarray | None:
+        """Returns a pretrained vector for each word id, [words, size], if the options name a file of them."""
         from rllib_parse.data.vectors import load_vectors
-        from rllib_parse.envs.latent.task import RESERVED
 
         if not options.vectors:
             return None
         words = task.grammar.words[len(RESERVED) :]
-        found = load_vectors(options.vectors, words, options.hidden_size, task.options.get("encoding"))
-        return np.concatenate([found[[-1] * len(RESERVED)], found[:-1]])
+        vectors = load_vectors(options.vectors, words, options.hidden_size, task.options.get("encoding"))
+        # The last row is the vector for unknown words, which all the reserved ids share.
+        return np.concatenate([vectors[[-1] * len(RESERVED)], vectors[:-1]])
 
     def stand_in_vectors(self, task: LatentTask) -> None:
-        """Its words learn vectors of their own, to which any given ones are added."""
+        """Returns None: the model learns embeddings, and pretrained vectors are only added to those."""
 
 
 LATENT = LatentFamily()

@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable, Container, Iterator
 from itertools import islice
 from statistics import median
+from typing import NamedTuple
 
 from rllib_parse.data.downloads import fetch_corpus
 from rllib_parse.envs.latent.example import REDUCED, SHIFTED, LabelledText, from_brackets
@@ -16,60 +17,82 @@ OPERATORS: tuple[tuple[str, Callable[[list[int]], int]], ...] = (
     ("[MED", lambda values: int(median(values))),
     ("[SM", lambda values: sum(values) % 10),
 )
-OPERATOR_CHANCE, MOST_DEPTH = 0.25, 20
-# By corpus: each split's size, and the least and the most words of its items.
-GENERATED = {
-    "sample": {"test": (300, 1, 30), "validation": (300, 1, 30), "train": (6000, 1, 30)},
-    "listops": {"validation": (2000, 1, 1000), "train": (90_000, 1, 100)},
-    "listops-long": {"test": (1000, 400, 1000)},
+NESTING_PROBABILITY = 0.25  # That an argument is a nested list, and not a digit.
+MAX_DEPTH = 20
+
+
+class SplitShape(NamedTuple):
+    """How many examples a generated split has, and how long they are."""
+
+    size: int
+    min_words: int
+    max_words: int
+
+
+GENERATED_SPLITS = {  # By corpus, in the order in which they are generated.
+    "sample": {
+        "test": SplitShape(300, 1, 30),
+        "validation": SplitShape(300, 1, 30),
+        "train": SplitShape(6000, 1, 30),
+    },
+    "listops": {"validation": SplitShape(2000, 1, 1000), "train": SplitShape(90_000, 1, 100)},
+    "listops-long": {"test": SplitShape(1000, 400, 1000)},
 }
 
 
 def read_listops(name: str, seed: int) -> list[LabelledText]:
-    """No item is in two splits."""
+    """Generates a ListOps corpus, with no expression in two splits. `listops` has the published test set."""
     examples = list(_published_test()) if name == "listops" else []
-    stream = random.Random(f"{name} {seed}")
+    rng = random.Random(f"{name} {seed}")
     with waiting("Generating ListOps"):
-        for split, (size, least, most) in GENERATED[name].items():
-            items = generated(stream, least, most, {one.text for one in examples})
+        for split, shape in GENERATED_SPLITS[name].items():
+            expressions = _generate(rng, shape, excluded={example.text for example in examples})
             examples += [
                 LabelledText(text, str(value), split, name, tree=tree)
-                for text, value, tree in islice(items, size)
+                for text, value, tree in islice(expressions, shape.size)
             ]
     return examples
 
 
-def generated(
-    stream: random.Random, least: int, most: int, excluded: Container[str] = ()
+def _generate(
+    rng: random.Random, shape: SplitShape, excluded: Container[str]
 ) -> Iterator[tuple[str, int, str]]:
-    """Distinct items, by the published rules: each one's text, value and tree."""
+    """Yields the text, value and tree of endless distinct expressions, drawn by the published rules."""
     seen = set()
     while True:
         words: list[str] = []
         actions: list[str] = []
-        value = _add_list(stream.random, 1, most, words, actions)
-        if least <= len(words) <= most and (text := " ".join(words)) not in seen and text not in excluded:
-            seen.add(text)
-            yield text, value, "".join(actions)
+        value = _append_list(rng.random, 1, shape.max_words, words, actions)
+        if shape.min_words <= len(words) <= shape.max_words:
+            text = " ".join(words)
+            if text not in seen and text not in excluded:
+                seen.add(text)
+                yield text, value, "".join(actions)
 
 
-def _add_list(draw: Callable[[], float], depth: int, most: int, words: list[str], actions: list[str]) -> int:
-    """Its tree branches to the left. An item that passes `most` words is cut short, and never used."""
-    name, apply = OPERATORS[int(draw() * len(OPERATORS))]
+def _append_list(
+    uniform: Callable[[], float], depth: int, max_words: int, words: list[str], actions: list[str]
+) -> int:
+    """Appends a random list to `words` and its left-branching tree to `actions`, and returns its value.
+
+    An expression stops nesting once it is past `max_words`, since the caller will reject it anyway.
+    """
+    name, operator = OPERATORS[int(uniform() * len(OPERATORS))]
     words.append(name)
     actions.append(SHIFTED)
-    values = []
-    for _ in range(2 + int(draw() * 4)):
-        if depth + 1 < MOST_DEPTH and len(words) <= most and draw() < OPERATOR_CHANCE:
-            values.append(_add_list(draw, depth + 1, most, words, actions))
+    arguments = []
+    for _ in range(2 + int(uniform() * 4)):
+        if depth + 1 < MAX_DEPTH and len(words) <= max_words and uniform() < NESTING_PROBABILITY:
+            arguments.append(_append_list(uniform, depth + 1, max_words, words, actions))
             actions.append(REDUCED)
         else:
-            values.append(int(draw() * 10))
-            words.append(str(values[-1]))
+            digit = int(uniform() * 10)
+            arguments.append(digit)
+            words.append(str(digit))
             actions.append(SHIFTED + REDUCED)
     words.append("]")
     actions.append(SHIFTED + REDUCED)
-    return apply(values)
+    return operator(arguments)
 
 
 def _published_test() -> Iterator[LabelledText]:

@@ -1,7 +1,4 @@
-"""The options of an episode, and of the model.
-
-The options that choose a task's labelled texts.
-"""
+"""The options of the latent environment: its task, its episodes and its model."""
 
 from typing import ClassVar, Literal
 
@@ -11,14 +8,30 @@ from rllib_parse.core.common_options import ModelOptions, SharedEpisodeOptions
 from rllib_parse.core.options import Options, option
 from rllib_parse.core.splits import CorpusOptions
 
+Trees = Literal[
+    "latent",
+    "semi-supervised",
+    "supervised",
+    "left-to-right",
+    "right-to-left",
+    "bidirectional",
+    "balanced",
+    "random",
+    "bag-of-words",
+]
+TAUGHT_TREES = ("supervised", "semi-supervised")  # The modes in which the parser imitates gold trees.
+LEARNED_TREES = ("latent", *TAUGHT_TREES)  # The modes in which the parser has weights.
+
 
 class LatentTaskOptions(CorpusOptions):
+    """Which labelled texts are read, and how."""
+
     follows: ClassVar = {"trees_from": "corpus"}
 
     classes: int = option(
         2,
         "For sst: 2, without the neutral sentences, or 5.",
-        idle=lambda own: "sst" not in own.corpus and "without --corpus sst",
+        idle=lambda options: "sst" not in options.corpus and "without --corpus sst",
     )
     label_column: str = option("label", "For a table: the column of labels.")
     text_column: tuple[str, ...] = option(
@@ -36,7 +49,7 @@ class LatentTaskOptions(CorpusOptions):
 
     @field_validator("text_column", mode="before")
     @classmethod
-    def _one_name(cls, value: object) -> object:
+    def _name_as_tuple(cls, value: object) -> object:
         return (value,) if isinstance(value, str) else value
 
     @field_validator("trees_from", mode="before")
@@ -45,26 +58,15 @@ class LatentTaskOptions(CorpusOptions):
         return value and str(value)
 
 
-Trees = Literal[
-    "latent",
-    "semi-supervised",
-    "supervised",
-    "left-to-right",
-    "right-to-left",
-    "bidirectional",
-    "balanced",
-    "random",
-    "bag-of-words",
-]
-TAUGHT_TREES = ("supervised", "semi-supervised")
-LEARNED_TREES = ("latent", *TAUGHT_TREES)
-
-
 class LatentOptions(SharedEpisodeOptions):
+    """The rules of a latent-tree episode."""
+
     max_sentence: int = option(4000, "Refuse a text, or a pair, with more words.", ge=1, le=4095)
 
 
 class LatentModelOptions(ModelOptions):
+    """The parser and the classifier."""
+
     encoder: str = option(
         "mlp", "The parser: mlp over word vectors, linear for few words, or module:Class.", shapes=True
     )
@@ -75,7 +77,7 @@ class LatentModelOptions(ModelOptions):
     imitation_updates: int = option(
         200,
         "Semi-supervised: the first updates, in which it imitates.",
-        idle=lambda own: own.trees != "semi-supervised" and f"with --trees {own.trees}",
+        idle=lambda options: options.trees != "semi-supervised" and f"with --trees {options.trees}",
         ge=0,
     )
 
@@ -90,4 +92,6 @@ class LatentModelOptions(ModelOptions):
 
 
 class LatentVectorOptions(Options):
+    """The pretrained word vectors."""
+
     vectors: str | None = option(None, "Word vectors: a GloVe text file, or 'glove'.")

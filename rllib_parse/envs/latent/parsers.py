@@ -1,11 +1,14 @@
-"""The policies. Each maps states' rows [states, columns] to the logit of reduce and a value, [states, 2].
-`logits` is the first column in NumPy, since an acting step is too small for torch.
+"""The shift-reduce policies: two that are learned, and the fixed ones of the baselines.
 
-None reads the composer's vectors: a parser that does gets used to its own trees along with the composer.
+Each `forward` maps states [states, columns] to [states, 2]: the logit of reduce, and the state's value. Each
+`logits` computes the first of those in NumPy, because torch's overhead dominates a step of acting.
+
+No policy reads the TreeLSTM's vectors. One that does co-adapts with the TreeLSTM to the trees that it already
+builds.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -15,88 +18,115 @@ from rllib_parse.envs.latent.stepping import STATE_COLUMNS, WINDOW, WINDOW_COLUM
 from rllib_parse.envs.latent.task import Vocabulary
 from rllib_parse.nn.fused import array_of
 
-FIRST_BIAS = 2.0  # Towards reduce. Shallow stacks give the first search something to improve on.
-SURE = 20.0
-READ, TOP_SIZE, NEXT_SIZE = map(STATE_COLUMNS.index, ("read", "s0_size", "s1_size"))
+INITIAL_REDUCE_BIAS = 2.0  # Shallow stacks give the first search a starting point that it can improve on.
+FIXED_LOGIT = 20.0  # Large enough to make a fixed policy deterministic.
+READ, TOP_SIZE, SECOND_SIZE = map(STATE_COLUMNS.index, ("read", "s0_size", "s1_size"))
+
+ArrayT = TypeVar("ArrayT", np.ndarray, Tensor)
 
 
 class LinearParser(nn.Module):
-    """A weight for each word as the top item's right child, and one for it as the item's first word.
-    With more of the window, a search fits its composer's noise, and mostly fails."""
+    """A linear policy over two words of the stack's top constituent: its right child and its first word.
 
-    SEEN = slice(STATE_COLUMNS.index("s0_child"), STATE_COLUMNS.index("s0_first") + 1)
-    PACE = 6.0  # Under Adam, this is a higher rate: the parser must move before the composer settles.
+    With more of the window, a search overfits the noise of the TreeLSTM, and mostly fails.
+    """
+
+    INPUT_COLUMNS = slice(STATE_COLUMNS.index("s0_child"), STATE_COLUMNS.index("s0_first") + 1)
+    # Under Adam, this acts as a higher learning rate. The parser must move before the TreeLSTM converges.
+    OUTPUT_SCALE = 6.0
 
     def __init__(self, vocabulary: Vocabulary, size: int) -> None:
         super().__init__()
-        self.weights = nn.Parameter(torch.zeros(len(vocabulary.words), 2, 2))  # Word, place, output.
-        self.bias = nn.Parameter(torch.tensor([FIRST_BIAS / self.PACE, 0]))
+        self.weights = nn.Parameter(torch.zeros(len(vocabulary.words), 2, 2))  # [word, input column, output]
+        self.bias = nn.Parameter(torch.tensor([INITIAL_REDUCE_BIAS / self.OUTPUT_SCALE, 0]))
         self.symbol_axes = {"weights": (0, tuple(vocabulary.words))}
 
     def forward(self, states: Tensor, word_vectors: Tensor) -> Tensor:
-        places = zip(self.weights.unbind(1), states[:, self.SEEN].unbind(1), strict=True)
-        child, first = (weights.index_select(0, words) for weights, words in places)
-        return self.PACE * (child + first + self.bias)
+        child_weights, first_weights = self.weights.unbind(1)
+        child, first = states[:, self.INPUT_COLUMNS].unbind(1)
+        outputs = child_weights.index_select(0, child) + first_weights.index_select(0, first) + self.bias
+        return self.OUTPUT_SCALE * outputs
 
     def logits(self, states: np.ndarray, word_vectors: Tensor) -> np.ndarray:
-        weights, (child, first) = array_of(self.weights), states[:, self.SEEN].T
-        return self.PACE * (weights[child, 0, 0] + weights[first, 1, 0] + array_of(self.bias)[0])
+        weights = array_of(self.weights)
+        child, first = states[:, self.INPUT_COLUMNS].T
+        return self.OUTPUT_SCALE * (weights[child, 0, 0] + weights[first, 1, 0] + array_of(self.bias)[0])
 
 
-class VectorParser(nn.Module):
-    """One hidden layer over the window's word vectors: its own, added to the given ones' first components."""
+class MLPParser(nn.Module):
+    """A policy with one hidden layer over the embeddings of the window's words.
 
-    WIDTH, UNITS = 16, 32
+    A word's learned embedding is added to the leading components of its pretrained vector.
+    """
+
+    EMBEDDING_SIZE = 16
+    HIDDEN_SIZE = 32
 
     def __init__(self, vocabulary: Vocabulary, size: int) -> None:
         super().__init__()
-        self.words = nn.Parameter(0.1 * torch.randn(len(vocabulary.words), min(size, self.WIDTH)))
-        self.hidden = nn.Linear(len(WINDOW_COLUMNS) * self.words.shape[1], self.UNITS)
-        self.output = nn.Linear(self.UNITS, 2)
+        self.words = nn.Parameter(0.1 * torch.randn(len(vocabulary.words), min(size, self.EMBEDDING_SIZE)))
+        self.hidden = nn.Linear(len(WINDOW_COLUMNS) * self.words.shape[1], self.HIDDEN_SIZE)
+        self.output = nn.Linear(self.HIDDEN_SIZE, 2)
         self.symbol_axes = {"words": (0, tuple(vocabulary.words))}
 
     def forward(self, states: Tensor, word_vectors: Tensor) -> Tensor:
         window = states[:, WINDOW:].flatten()
-        given = word_vectors[:, : self.words.shape[1]].index_select(0, window)
-        vectors = (self.words.index_select(0, window) + given).view(len(states), -1)
-        return self.output(self.hidden(vectors).relu_())
+        pretrained = word_vectors[:, : self.words.shape[1]].index_select(0, window)
+        inputs = (self.words.index_select(0, window) + pretrained).view(len(states), -1)
+        return self.output(self.hidden(inputs).relu_())
 
     def logits(self, states: np.ndarray, word_vectors: Tensor) -> np.ndarray:
-        window, own = states[:, WINDOW:], array_of(self.words)
-        vectors = (own.take(window, 0) + array_of(word_vectors)[window, : own.shape[1]]).reshape(
-            len(states), -1
-        )
-        hidden = (vectors @ array_of(self.hidden.weight).T + array_of(self.hidden.bias)).clip(min=0)
+        window = states[:, WINDOW:]
+        embeddings = array_of(self.words)
+        pretrained = array_of(word_vectors)[window, : embeddings.shape[1]]
+        inputs = (embeddings.take(window, 0) + pretrained).reshape(len(states), -1)
+        hidden = (inputs @ array_of(self.hidden.weight).T + array_of(self.hidden.bias)).clip(min=0)
         return hidden @ array_of(self.output.weight)[0] + array_of(self.output.bias)[0]
 
 
-def _tossed(states: Any) -> Any:
-    """A coin that is fixed by the state, so that a text has one random tree."""
-    mixed = (
-        states[:, WINDOW:].sum(1) * 7919 + states[:, READ] * 104_729 + states[:, TOP_SIZE] * 611_953
-    ) % 1_000_003
-    return (mixed * (mixed + 12_345) % 999_983) % 2 == 1
+def _always(states: ArrayT) -> ArrayT:
+    return states[:, READ] >= 0
 
 
-REDUCES: dict[str, Callable[[Any], Any]] = {  # For tensors and arrays alike.
-    **dict.fromkeys(("left-to-right", "bidirectional", "bag-of-words"), lambda states: states[:, READ] >= 0),
-    "right-to-left": lambda states: states[:, READ] < 0,
-    "balanced": lambda states: states[:, TOP_SIZE] == states[:, NEXT_SIZE],
-    "random": _tossed,
+def _never(states: ArrayT) -> ArrayT:
+    return states[:, READ] < 0
+
+
+def _has_equal_sizes(states: ArrayT) -> ArrayT:
+    return states[:, TOP_SIZE] == states[:, SECOND_SIZE]
+
+
+def _coin_flip(states: ArrayT) -> ArrayT:
+    """Returns a hash bit of each state, so that a text always gets the same random tree."""
+    key = states[:, WINDOW:].sum(1) * 7919 + states[:, READ] * 104_729 + states[:, TOP_SIZE] * 611_953
+    key = key % 1_000_003
+    return (key * (key + 12_345) % 999_983) % 2 == 1
+
+
+# For each value of `--trees`, whether to reduce when both actions are legal. They take tensors or arrays.
+REDUCE_RULES: dict[str, Callable] = {
+    "left-to-right": _always,
+    "bidirectional": _always,
+    "bag-of-words": _always,
+    "right-to-left": _never,
+    "balanced": _has_equal_sizes,
+    "random": _coin_flip,
 }
 
 
 class FixedParser(nn.Module):
+    """A policy with no weights, which follows one of `REDUCE_RULES`."""
+
     def __init__(self, trees: str) -> None:
         super().__init__()
         self.trees = trees
 
     def forward(self, states: Tensor, word_vectors: Tensor) -> Tensor:
-        logits = (2 * REDUCES[self.trees](states.long()) - 1) * SURE
+        logits = (2 * REDUCE_RULES[self.trees](states.long()) - 1) * FIXED_LOGIT
         return torch.stack([logits, torch.zeros_like(logits)], 1)
 
     def logits(self, states: np.ndarray, word_vectors: Tensor) -> np.ndarray:
-        return np.where(REDUCES[self.trees](states.astype(np.int64)), SURE, -SURE)
+        return np.where(REDUCE_RULES[self.trees](states.astype(np.int64)), FIXED_LOGIT, -FIXED_LOGIT)
 
 
-Parser = LinearParser | VectorParser | FixedParser
+Parser = LinearParser | MLPParser | FixedParser

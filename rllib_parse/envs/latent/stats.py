@@ -1,45 +1,47 @@
-"""The baselines of a task of labelled texts, and the figures that describe it."""
+"""The baselines and the corpus statistics of a latent-tree task."""
 
 from collections import Counter
-from functools import partial
 
 import numpy as np
 
-from rllib_parse.core.family import Results
 from rllib_parse.core.play import play
 from rllib_parse.core.references import random_player
 from rllib_parse.core.summary import summarise
 from rllib_parse.envs.latent.packed import PackedLatentEnv
+from rllib_parse.utils.types import Results
 
 
 def baselines(env: PackedLatentEnv) -> dict[str, Results]:
-    """`majority` gives the train split's commonest label, and `random` builds trees with no classifier."""
+    """Returns the results of two baselines.
+
+    `majority` predicts the most common label of the train split. `random` builds random trees, and has no
+    classifier, and so no accuracy or return.
+    """
     examples, metrics = env.task.examples, env.task.family.metrics
-    counts = Counter(one.label for one in examples if one.split == "train") or Counter(
-        one.label for one in examples
-    )
-    [(commonest, _)] = counts.most_common(1)
-    guesses = [
-        {"right_labels": int(examples[index].label == commonest), "labelled": 1} for index in env.examples
+    train = [example for example in examples if example.split == "train"] or examples
+    [(majority_label, _)] = Counter(example.label for example in train).most_common(1)
+    predictions = [
+        {"right_labels": int(examples[index].label == majority_label), "labelled": 1}
+        for index in env.examples
     ]
-    played = play(
-        env, partial(random_player, stream=np.random.default_rng(0)), description="Playing at random"
-    )
+    rng = np.random.default_rng(0)
+    played = play(env, lambda played_env: random_player(played_env, rng), description="Playing at random")
     for episode in played:
         del episode["return"]
-    return {"majority": summarise(guesses, metrics), "random": summarise(played, metrics)}
+    return {"majority": summarise(predictions, metrics), "random": summarise(played, metrics)}
 
 
 def text_stats(env: PackedLatentEnv) -> Results:
+    """Returns the size of the environment's split, and the results of the baselines on it."""
     examples = [env.task.examples[index] for index in env.examples]
     return {
         "name": env.task.name,
         "examples": len(examples),
         "splits": env.task.split_sizes(),
-        "tokens": sum(one.length for one in examples),
-        "longest_sentence": max(one.length for one in examples),
-        "labels": len({one.label for one in examples}),
-        "with_trees": sum(bool(one.tree) for one in examples),
+        "tokens": sum(example.length for example in examples),
+        "longest_sentence": max(example.length for example in examples),
+        "labels": len({example.label for example in examples}),
+        "with_trees": sum(bool(example.tree) for example in examples),
         "baselines": baselines(env),
         "selection": env.task.selection,
     }

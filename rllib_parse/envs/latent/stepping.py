@@ -1,6 +1,9 @@
-"""Shift and reduce, compiled. An episode is a `head` of counts, and `rows` with one for each word.
+"""The compiled kernels of the shift-reduce parser that builds unlabelled binary trees.
 
-The two texts of a pair are parsed one after the other, and the first one's root stays on the stack.
+An episode is two int32 arrays: a `header` of counters, and `rows`, with a row for each word. Each reduce is
+recorded as a join: the (start, middle, stop) of the new phrase, whose right child starts at `middle`.
+
+The two texts of a pair are parsed one after the other, and the first text's root stays on the stack.
 """
 
 import numpy as np
@@ -10,186 +13,254 @@ from rllib_parse.envs.latent.task import NOTHING, PHRASE
 from rllib_parse.utils.compiled import jit
 
 SHIFT, REDUCE = 0, 1
+RUNNING, PARSED, STEP_LIMIT = int(Status.RUNNING), int(Status.PARSED), int(Status.STEP_LIMIT)
+
+# The header's counters: all the words, those of the first text, the words shifted so far, the depth of the
+# stack, and the illegal actions taken.
 LENGTH, FIRST_LENGTH, READ, DEPTH, MASKED, HEAD_WIDTH = range(6)
-# Row i has word i, item i of the stack (where it and its right child start), and join i.
+# Three lists share `rows`. Row i holds word i, then the start and the middle of the stack's constituent i,
+# and then the three columns of join i.
 WORD, START, MIDDLE, JOIN, ROW_WIDTH = 0, 1, 2, 3, 6
 JOIN_COLUMNS = ("start", "middle", "stop")
-# Of the stack's top two items: the word or PHRASE, the right child, the first word and the last word.
-# A word is its own child, so that what is learned of a word carries over to phrases.
+
+# The window is the word ids that a policy sees. For each of the top two constituents, they are the
+# constituent and its right child (each a word id, or PHRASE), its first word and its last word. A single word
+# is its own right child, so that what is learned about a word carries over to phrases.
 WINDOW_COLUMNS = (
-    *(f"{item}_{part}" for item in ("s0", "s1") for part in ("word", "child", "first", "last")),
+    *(f"{constituent}_{part}" for constituent in ("s0", "s1") for part in ("word", "child", "first", "last")),
     "next",
 )
 STATE_COLUMNS = ("words", "joins", "first_length", "read", "s0_size", "s1_size", "ended", *WINDOW_COLUMNS)
-STATE_WIDTH, WINDOW = len(STATE_COLUMNS), STATE_COLUMNS.index("s0_word")
-RUNNING, PARSED, STEP_LIMIT = int(Status.RUNNING), int(Status.PARSED), int(Status.STEP_LIMIT)
+STATE_WIDTH = len(STATE_COLUMNS)
+WINDOW = STATE_COLUMNS.index("s0_word")  # The window's first column.
+_TOP_SIZE = STATE_COLUMNS.index("s0_size")
+_ENDED = STATE_COLUMNS.index("ended")
+
+_OF_WORDS, _OF_JOINS, _OF_STATES = range(3)  # The rows of a batch's offsets.
 
 
 @jit(boundscheck=True)
-def _extent(head: np.ndarray) -> tuple[int, int]:
-    """Of the text in hand: its items on the stack, and where it stops."""
-    read, first = head[READ], head[FIRST_LENGTH]
-    is_second = first < head[LENGTH] and (read > first or (read == first and head[DEPTH] == 1))
-    return (head[DEPTH] - 1, head[LENGTH]) if is_second else (head[DEPTH] + 0, first)
+def _current_text(header: np.ndarray) -> tuple[np.int64, int]:
+    """Returns how many constituents of the text being parsed are on the stack, and where that text ends."""
+    read, depth, first_length = header[READ], header[DEPTH], header[FIRST_LENGTH]
+    is_pair = first_length < header[LENGTH]
+    is_first_parsed = read > first_length or (read == first_length and depth == 1)
+    if is_pair and is_first_parsed:
+        return depth - 1, header[LENGTH]
+    return np.int64(depth), first_length
 
 
 @jit(boundscheck=True)
-def licensed(head: np.ndarray) -> tuple[int, int]:
-    """The first licensed action, and how many there are."""
-    items, stop = _extent(head)
-    can_shift, can_reduce = head[READ] < stop, items > 1
-    return REDUCE if can_reduce and not can_shift else SHIFT, int(can_shift) + int(can_reduce)
+def licensed(header: np.ndarray) -> tuple[int, int]:
+    """Returns the first legal action, and the number of legal actions, which is 0 once the parse is done."""
+    constituents, text_end = _current_text(header)
+    can_shift = header[READ] < text_end
+    can_reduce = constituents > 1
+    first = REDUCE if can_reduce and not can_shift else SHIFT
+    return first, int(can_shift) + int(can_reduce)
 
 
 @jit(boundscheck=True)
-def first_actions(heads: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    return np.array([licensed(heads[slot])[0] for slot in slots])
+def first_actions(headers: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    return np.array([licensed(headers[slot])[0] for slot in slots])
 
 
 @jit(boundscheck=True)
-def steps_taken(head: np.ndarray) -> int:
-    """Masked actions are left out."""
-    return 2 * head[READ] - head[DEPTH]
+def steps_taken(header: np.ndarray) -> int:
+    """Returns the number of shifts and reduces so far. Illegal actions are not counted."""
+    return 2 * header[READ] - header[DEPTH]
 
 
 @jit(boundscheck=True)
-def status(head: np.ndarray, step_limit: int) -> int:
-    if not licensed(head)[1]:
+def status(header: np.ndarray, step_limit: int) -> int:
+    """Returns the episode's `Status`. A `step_limit` of 0 is no limit."""
+    if not licensed(header)[1]:
         return PARSED
-    return STEP_LIMIT if 0 < step_limit <= steps_taken(head) + head[MASKED] else RUNNING
+    return STEP_LIMIT if 0 < step_limit <= steps_taken(header) + header[MASKED] else RUNNING
 
 
 @jit(boundscheck=True)
-def start(head: np.ndarray, rows: np.ndarray, words: np.ndarray, first_length: int) -> None:
-    head[:] = 0
-    head[LENGTH], head[FIRST_LENGTH] = len(words), first_length
-    for place in range(len(words)):
-        rows[place, WORD] = words[place]
+def start(header: np.ndarray, rows: np.ndarray, words: np.ndarray, first_length: int) -> None:
+    """Starts an episode over the word ids `words`, of which the first text has `first_length`."""
+    header[:] = 0
+    header[LENGTH] = len(words)
+    header[FIRST_LENGTH] = first_length
+    for position in range(len(words)):
+        rows[position, WORD] = words[position]
 
 
 @jit(boundscheck=True)
-def _apply(head: np.ndarray, rows: np.ndarray, action: int) -> None:
-    read, depth = head[READ], head[DEPTH]
+def _apply(header: np.ndarray, rows: np.ndarray, action: int) -> None:
+    """Applies a legal shift or reduce."""
+    read, depth = header[READ], header[DEPTH]
     if action == SHIFT:
         rows[depth, START] = rows[depth, MIDDLE] = read
-        head[READ], head[DEPTH] = read + 1, depth + 1
+        header[READ] = read + 1
+        header[DEPTH] = depth + 1
     else:
-        begin, middle, join = rows[depth - 2, START], rows[depth - 1, START], read - depth
+        begin, middle = rows[depth - 2, START], rows[depth - 1, START]
+        join = read - depth
         rows[join, JOIN], rows[join, JOIN + 1], rows[join, JOIN + 2] = begin, middle, read
-        rows[depth - 2, MIDDLE], head[DEPTH] = middle, depth - 1
+        rows[depth - 2, MIDDLE] = middle
+        header[DEPTH] = depth - 1
 
 
 @jit(boundscheck=True)
 def step(
-    heads: np.ndarray, rows: np.ndarray, made: np.ndarray, slots: np.ndarray, choices: np.ndarray, limit: int
+    headers: np.ndarray,
+    rows: np.ndarray,
+    history: np.ndarray,
+    slots: np.ndarray,
+    choices: np.ndarray,
+    step_limit: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Returns which choices were masked, and the statuses. `made` keeps the other choices."""
-    is_masked, statuses = np.zeros(len(slots), np.bool_), np.empty(len(slots), np.int64)
-    for place, slot in enumerate(slots):
-        head = heads[slot]
-        if status(head, limit) == RUNNING:
-            first, count = licensed(head)
-            if 0 <= choices[place] < count:
-                made[slot, steps_taken(head)] = choices[place]
-                _apply(head, rows[slot], first + choices[place])
+    """Steps each of the slots, and returns whether its choice was illegal, and its status.
+
+    A choice is a position among the legal actions. Legal choices are appended to the slot's `history`.
+    """
+    is_masked = np.zeros(len(slots), np.bool_)
+    statuses = np.empty(len(slots), np.int64)
+    for index, slot in enumerate(slots):
+        header = headers[slot]
+        if status(header, step_limit) == RUNNING:
+            first_action, action_count = licensed(header)
+            if 0 <= choices[index] < action_count:
+                history[slot, steps_taken(header)] = choices[index]
+                _apply(header, rows[slot], first_action + choices[index])
             else:
-                is_masked[place], head[MASKED] = True, head[MASKED] + 1
-        statuses[place] = status(head, limit)
+                is_masked[index] = True
+                header[MASKED] += 1
+        statuses[index] = status(header, step_limit)
     return is_masked, statuses
 
 
 @jit(boundscheck=True)
-def _write_state(head: np.ndarray, rows: np.ndarray, state: np.ndarray, actions: np.ndarray, at: int) -> int:
-    """Returns where the next state's actions go. An ended state gets one, which is never taken."""
-    (items, stop), (first, count), end = _extent(head), licensed(head), head[READ]
+def _write_state(
+    header: np.ndarray, rows: np.ndarray, state: np.ndarray, actions: np.ndarray, offset: int
+) -> int:
+    """Fills `state`, writes its legal actions at `offset` in `actions`, and returns the next offset.
+
+    A final state is given one action, which is never taken.
+    """
+    constituents, text_end = _current_text(header)
+    first_action, action_count = licensed(header)
+    read, depth = header[READ], header[DEPTH]
     state[:] = NOTHING
-    state[0], state[1], state[2], state[3] = head[LENGTH], end - head[DEPTH], head[FIRST_LENGTH], end
-    state[WINDOW - 1], state[-1] = count == 0, rows[end, WORD] if end < stop else NOTHING
-    for item in range(min(items, 2)):
-        begin, middle = rows[head[DEPTH] - 1 - item, START], rows[head[DEPTH] - 1 - item, MIDDLE]
-        column, state[4 + item] = WINDOW + 4 * item, end - begin
+    state[0] = header[LENGTH]
+    state[1] = read - depth  # The number of joins.
+    state[2] = header[FIRST_LENGTH]
+    state[3] = read
+    state[_ENDED] = action_count == 0
+    if read < text_end:
+        state[-1] = rows[read, WORD]
+    end = read
+    for from_top in range(min(constituents, 2)):
+        begin, middle = rows[depth - 1 - from_top, START], rows[depth - 1 - from_top, MIDDLE]
+        state[_TOP_SIZE + from_top] = end - begin
+        column = WINDOW + 4 * from_top
         state[column] = rows[begin, WORD] if end - begin == 1 else PHRASE
         state[column + 1] = rows[middle, WORD] if end - middle == 1 else PHRASE
-        state[column + 2], state[column + 3] = rows[begin, WORD], rows[end - 1, WORD]
+        state[column + 2] = rows[begin, WORD]
+        state[column + 3] = rows[end - 1, WORD]
         end = begin
-    actions[at, 0], actions[at + 1, 0] = first, REDUCE
-    return at + max(count, 1)
+    actions[offset, 0] = first_action
+    actions[offset + 1, 0] = REDUCE  # If there is only one action, the next state overwrites this.
+    return offset + max(action_count, 1)
 
 
 @jit(boundscheck=True)
-def _new_batch(episodes: int, words: int, states: int) -> tuple[np.ndarray, ...]:
-    """Words, joins, states, the offsets of those three, actions, and theirs."""
-    return (
-        np.empty((words, 1), np.int32),
-        np.empty((words, 3), np.int32),
-        np.empty((states, STATE_WIDTH), np.int32),
-        np.zeros((3, episodes + 1), np.int64),
-        np.empty((2 * states + 1, 1), np.int32),
-        np.zeros(states + 1, np.int64),
-    )
+def _new_batch(episode_count: int, word_count: int, state_count: int) -> tuple[np.ndarray, ...]:
+    """Allocates the arrays of packed observations. `joins` and `actions` have spare rows at the end."""
+    words = np.empty((word_count, 1), np.int32)
+    joins = np.empty((word_count, len(JOIN_COLUMNS)), np.int32)
+    states = np.empty((state_count, STATE_WIDTH), np.int32)
+    offsets = np.zeros((3, episode_count + 1), np.int64)  # Of each episode's words, joins and states.
+    actions = np.empty((2 * state_count + 1, 1), np.int32)
+    action_offsets = np.zeros(state_count + 1, np.int64)
+    return words, joins, states, offsets, actions, action_offsets
 
 
 @jit
 def _write_sequences(
-    head: np.ndarray,
+    header: np.ndarray,
     rows: np.ndarray,
     words: np.ndarray,
     joins: np.ndarray,
     offsets: np.ndarray,
     episode: int,
 ) -> None:
-    word, join, join_count = offsets[0, episode], offsets[1, episode], head[READ] - head[DEPTH]
-    for place in range(head[LENGTH]):
-        words[word + place, 0] = rows[place, WORD]
-    for place in range(join_count):
-        for column in range(3):
-            joins[join + place, column] = rows[place, JOIN + column]
-    offsets[0, episode + 1], offsets[1, episode + 1] = word + head[LENGTH], join + join_count
+    """Appends an episode's words and joins to a batch."""
+    first_word, first_join = offsets[_OF_WORDS, episode], offsets[_OF_JOINS, episode]
+    join_count = header[READ] - header[DEPTH]
+    for position in range(header[LENGTH]):
+        words[first_word + position, 0] = rows[position, WORD]
+    for join in range(join_count):
+        for column in range(len(JOIN_COLUMNS)):
+            joins[first_join + join, column] = rows[join, JOIN + column]
+    offsets[_OF_WORDS, episode + 1] = first_word + header[LENGTH]
+    offsets[_OF_JOINS, episode + 1] = first_join + join_count
 
 
 @jit(boundscheck=True)
-def observe(heads: np.ndarray, rows: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, ...]:
-    total = 0
+def observe(headers: np.ndarray, rows: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Returns the slots' current observations, as the arrays that `_new_batch` lists."""
+    word_count = 0
     for slot in slots:
-        total += heads[slot, LENGTH]
-    batch = words, joins, states, offsets, actions, firsts = _new_batch(len(slots), total, len(slots))
-    for place, slot in enumerate(slots):
-        firsts[place + 1] = _write_state(heads[slot], rows[slot], states[place], actions, firsts[place])
-        _write_sequences(heads[slot], rows[slot], words, joins, offsets, place)
-        offsets[2, place + 1] = place + 1
+        word_count += headers[slot, LENGTH]
+    batch = _new_batch(len(slots), word_count, len(slots))
+    words, joins, states, offsets, actions, action_offsets = batch
+    for index, slot in enumerate(slots):
+        header = headers[slot]
+        action_offsets[index + 1] = _write_state(
+            header, rows[slot], states[index], actions, action_offsets[index]
+        )
+        _write_sequences(header, rows[slot], words, joins, offsets, index)
+        offsets[_OF_STATES, index + 1] = index + 1
     return batch
 
 
 @jit(boundscheck=True)
 def replay(texts: np.ndarray, choices: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, ...]:
-    """`sizes` has each episode's words, those of its first text, its choices, and its first observed step."""
-    count = 0
+    """Replays trajectories, and returns their observations as the arrays that `_new_batch` lists.
+
+    The word ids `texts` and the `choices` are concatenated over the episodes. Each row of `sizes` holds an
+    episode's length, its first text's length, its number of steps, and the first step whose state is wanted.
+    """
+    state_count = 0
     for episode in range(len(sizes)):
-        count += sizes[episode, 2] - sizes[episode, 3] + 1
-    batch = words, joins, states, offsets, actions, firsts = _new_batch(len(sizes), len(texts), count)
-    head, rows = np.empty(HEAD_WIDTH, np.int32), np.empty((len(texts), ROW_WIDTH), np.int32)
-    state = done = 0
+        state_count += sizes[episode, 2] - sizes[episode, 3] + 1
+    batch = _new_batch(len(sizes), len(texts), state_count)
+    words, joins, states, offsets, actions, action_offsets = batch
+    header = np.empty(HEAD_WIDTH, np.int32)
+    rows = np.empty((len(texts), ROW_WIDTH), np.int32)
+    state = first_choice = 0
     for episode in range(len(sizes)):
         length, first_length, steps, first_step = sizes[episode]
-        start(head, rows, texts[offsets[0, episode] : offsets[0, episode] + length], first_length)
-        for number in range(steps + 1):
-            if number >= first_step:
-                firsts[state + 1] = _write_state(head, rows, states[state], actions, firsts[state])
+        first_word = offsets[_OF_WORDS, episode]
+        start(header, rows, texts[first_word : first_word + length], first_length)
+        for step_number in range(steps + 1):
+            if step_number >= first_step:
+                action_offsets[state + 1] = _write_state(
+                    header, rows, states[state], actions, action_offsets[state]
+                )
                 state += 1
-            if number < steps:
-                first, offered = licensed(head)
-                if not 0 <= choices[done + number] < offered:
+            if step_number < steps:
+                first_action, action_count = licensed(header)
+                choice = choices[first_choice + step_number]
+                if not 0 <= choice < action_count:
                     raise IndexError("a trajectory has a choice that its state does not offer")
-                _apply(head, rows, first + choices[done + number])
-        _write_sequences(head, rows, words, joins, offsets, episode)
-        offsets[2, episode + 1], done = state, done + steps
+                _apply(header, rows, first_action + choice)
+        _write_sequences(header, rows, words, joins, offsets, episode)
+        offsets[_OF_STATES, episode + 1] = state
+        first_choice += steps
     return batch
 
 
 @jit(boundscheck=True)
-def joins_of(actions: np.ndarray) -> np.ndarray:
-    """[reduces, 3]: what a sequence of actions builds, in its order."""
-    head, rows = np.zeros(HEAD_WIDTH, np.int32), np.empty((len(actions), ROW_WIDTH), np.int32)
+def run_actions(actions: np.ndarray) -> np.ndarray:
+    """Returns the joins that a sequence of shifts and reduces builds, in order, [reduces, 3]."""
+    header = np.zeros(HEAD_WIDTH, np.int32)
+    rows = np.empty((len(actions), ROW_WIDTH), np.int32)
     for action in actions:
-        _apply(head, rows, action)
-    return rows[: head[READ] - head[DEPTH], JOIN:].copy()
+        _apply(header, rows, action)
+    return rows[: header[READ] - header[DEPTH], JOIN:].copy()

@@ -1,7 +1,4 @@
-"""A task of labelled texts: the vocabulary, the examples and their splits.
-
-The words and the labels of a train split, as numbers.
-"""
+"""The latent-tree task: labelled texts in splits, and the vocabulary of the train split."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,62 +11,72 @@ import numpy as np
 from rllib_parse.core.task import BaseTask
 from rllib_parse.envs.latent.example import LabelledText
 from rllib_parse.envs.latent.options import LatentTaskOptions
+from rllib_parse.utils.types import Json
 
-NOTHING, PHRASE, UNKNOWN = range(3)
+NOTHING, PHRASE, UNKNOWN = range(3)  # The reserved word ids.
 RESERVED = ("(nothing)", "(a phrase)", "(unknown word)")
-LEAST_COUNT = 2  # A word that is seen once trains the unknown word's vector.
+MIN_COUNT = 2  # A rarer word is unknown, and so trains the embedding of unknown words.
 
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """The words and class labels that a model is built over. It serves as the task's `grammar`."""
+
     words: Sequence[str]  # In lower case, after the reserved ones.
     labels: Sequence[str]
     has_pairs: bool
-    has_trees: bool  # Whether any train example has one.
-    tokenise: bool = True  # Whether a user's text is split at more than spaces.
+    has_trees: bool  # Whether any training example has a gold tree.
+    tokenise: bool = True  # Whether punctuation and clitics are split off from a user's text.
 
     @classmethod
     def induce(cls, train: Sequence[LabelledText], has_pairs: bool, tokenise: bool) -> Self:
-        counts = Counter(" ".join(f"{one.text} {one.second}" for one in train).lower().split(" "))
-        words = sorted(word for word, count in counts.items() if word and count >= LEAST_COUNT)
-        labels = sorted({one.label for one in train})
-        return cls([*RESERVED, *words], labels, has_pairs, any(one.tree for one in train), tokenise)
+        """Builds the vocabulary of the training examples."""
+        all_text = " ".join(f"{example.text} {example.second}" for example in train)
+        counts = Counter(all_text.lower().split(" "))
+        words = sorted(word for word, count in counts.items() if word and count >= MIN_COUNT)
+        labels = sorted({example.label for example in train})
+        has_trees = any(example.tree for example in train)
+        return cls([*RESERVED, *words], labels, has_pairs, has_trees, tokenise)
 
     @cached_property
-    def _numbers(self) -> dict[str, int]:
-        return {word: number for number, word in enumerate(self.words) if number >= len(RESERVED)}
+    def _word_ids(self) -> dict[str, int]:
+        return {word: index for index, word in enumerate(self.words) if index >= len(RESERVED)}
 
     def __contains__(self, word: object) -> bool:
-        return str(word).lower() in self._numbers
+        return str(word).lower() in self._word_ids
 
     def numbers(self, words: Sequence[str]) -> np.ndarray:
-        return np.array([self._numbers.get(word.lower(), UNKNOWN) for word in words], np.int32)
+        """Returns the id of each word."""
+        return np.array([self._word_ids.get(word.lower(), UNKNOWN) for word in words], np.int32)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
         return asdict(self)
 
 
 @dataclass(frozen=True, repr=False)
 class LatentTask(BaseTask):
+    """Labelled texts, or pairs of texts, with the vocabulary of their train split."""
+
     grammar: Vocabulary
     examples: tuple[LabelledText, ...] = ()
 
     @classmethod
-    def of(cls, examples: list[LabelledText], options: LatentTaskOptions) -> Self:
-        train = [one for one in examples if one.split == "train"]
-        vocabulary = Vocabulary.induce(train, any(one.second for one in examples), options.tokenise)
+    def from_examples(cls, examples: list[LabelledText], options: LatentTaskOptions) -> Self:
+        """Builds the task from the examples that were read with `options`."""
+        train = [example for example in examples if example.split == "train"]
+        vocabulary = Vocabulary.induce(train, any(example.second for example in examples), options.tokenise)
         name = " + ".join(dict.fromkeys(options.corpus))
-        name += f", {options.classes} classes" if "sst" in options.corpus else ""
+        if "sst" in options.corpus:
+            name += f", {options.classes} classes"
         selection = f"{len(examples):,} labelled {'pairs' if vocabulary.has_pairs else 'texts'} were read."
         if options.trees_from:
             selection += f" Their trees are model-labelled, by the parser of {options.trees_from}."
-        return cls(
-            vocabulary, tuple(examples), name, selection, {"env": "latent", **options.model_dump(mode="json")}
-        )
+        task_options = {"env": "latent", **options.model_dump(mode="json")}
+        return cls(vocabulary, tuple(examples), name, selection, task_options)
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> Self:
-        examples = tuple(LabelledText(**one) for one in data["examples"])
+    def from_json(cls, data: Json) -> Self:
+        examples = tuple(LabelledText(**fields) for fields in data["examples"])
         return cls(Vocabulary(**data["grammar"]), examples, data["name"], data["selection"], data["options"])
 
     def _identity(self, example: Any) -> str:

@@ -1,11 +1,11 @@
-"""What a trained run gives to others: its trees, and its classifier's reward."""
+"""Uses of a trained latent-tree run: parsing other texts, comparing trees, and rewarding another agent."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, product
 from pathlib import Path
 from statistics import fmean
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -23,14 +23,18 @@ from rllib_parse.utils.files import StrPath
 from rllib_parse.utils.progress import tracked
 
 
-def open_run(run: StrPath) -> Policy:
-    if not isinstance((policy := load_policy(Path(run).expanduser())).task, LatentTask):
+def _load_latent_policy(run: StrPath) -> Policy:
+    policy = load_policy(Path(run).expanduser())
+    if not isinstance(policy.task, LatentTask):
         raise InputError(f"{run} is a run of the {policy.task.family.name} environment, and not of latent")
     return policy
 
 
-def parsed(policy: Policy, texts: Sequence[str]) -> Iterator[np.ndarray]:
-    """The joins of each text alone. A parser's choices in one text of a pair never depend on the other."""
+def _parse_texts(policy: Policy, texts: Sequence[str]) -> Iterator[np.ndarray]:
+    """Yields the joins of each text.
+
+    It serves for pairs too, since a parser's choices in one text of a pair never depend on the other text.
+    """
     task = cast(LatentTask, policy.task)
     env = PackedLatentEnv(LatentTask(replace(task.grammar, has_pairs=False)))
     for first in tracked(range(0, len(texts), BATCH), "Parsing"):
@@ -41,68 +45,81 @@ def parsed(policy: Policy, texts: Sequence[str]) -> Iterator[np.ndarray]:
         yield from map(env.joins, range(len(batch)))
 
 
-def _texts(examples: Sequence[LabelledText]) -> list[str]:
-    return [text for one in examples for text in (one.text, one.second) if text]
+def _single_texts(examples: Sequence[LabelledText]) -> list[str]:
+    return [text for example in examples for text in (example.text, example.second) if text]
 
 
 def with_trees_from(run: StrPath, examples: Sequence[LabelledText]) -> list[LabelledText]:
-    texts = list(dict.fromkeys(_texts(examples)))
-    found = zip(texts, parsed(open_run(run), texts), strict=True)
-    actions = {"": "", **{text: trees.actions_of(joins, len(joins) + 1) for text, joins in found}}
-    return [one._replace(tree=actions[one.text] + actions[one.second]) for one in examples]
+    """Returns the examples with their trees replaced by those that the run's parser builds."""
+    texts = list(dict.fromkeys(_single_texts(examples)))
+    actions = {"": ""}  # For the missing second text of an example that is not a pair.
+    for text, joins in zip(texts, _parse_texts(_load_latent_policy(run), texts), strict=True):
+        actions[text] = trees.joins_to_actions(joins, len(joins) + 1)
+    return [example._replace(tree=actions[example.text] + actions[example.second]) for example in examples]
 
 
 def agreement(a: Sequence[Path], b: Sequence[Path]) -> dict[str, float]:
-    """The mean F1 between two runs' trees, on the first run's test texts, or else its validation ones."""
-    policies = {run: open_run(run) for run in (*a, *b)}
+    """Returns the mean F1 between the trees of pairs of runs: within group `a`, within `b`, and between them.
+
+    The texts are the first run's test split or, if that is empty, its validation split.
+    """
+    policies = {run: _load_latent_policy(run) for run in (*a, *b)}
     task = cast(LatentTask, policies[a[0]].task)
     split = "test" if task.split_sizes()["test"] else "validation"
-    texts = _texts([task.examples[index] for index in task.indices(split)])
-    spans = {
-        run: {
-            (number, *span)
-            for number, joins in enumerate(parsed(policy, texts))
-            for span in trees.inner_spans(joins, len(joins) + 1, len(joins) + 1)
-        }
-        for run, policy in policies.items()
-    }
-    pairs = {"within_a": combinations(a, 2), "within_b": combinations(b, 2), "between": product(a, b)}
-    scores = {
-        name: [len(spans[one] & spans[other]) / len(spans[one]) for one, other in own if spans[one]]
-        for name, own in pairs.items()
-    }
-    return {name: fmean(own) for name, own in scores.items() if own}
+    texts = _single_texts([task.examples[index] for index in task.indices(split)])
+    spans = {run: _predicted_spans(policy, texts) for run, policy in policies.items()}
+    run_pairs = {"within_a": combinations(a, 2), "within_b": combinations(b, 2), "between": product(a, b)}
+    mean_f1 = {}
+    for name, pairs in run_pairs.items():
+        scores = [len(spans[run] & spans[other]) / len(spans[run]) for run, other in pairs if spans[run]]
+        if scores:
+            mean_f1[name] = fmean(scores)
+    return mean_f1
+
+
+def _predicted_spans(policy: Policy, texts: Sequence[str]) -> set[tuple[int, int, int]]:
+    """Returns (text index, start, stop) for each phrase that the policy builds below a root."""
+    spans = set()
+    for index, joins in enumerate(_parse_texts(policy, texts)):
+        length = len(joins) + 1
+        spans |= {(index, start, stop) for start, stop in trees.inner_spans(joins, length, length)}
+    return spans
 
 
 class ClassifiedEnv(PackedLatentEnv):
-    """A run's task, in which an episode's last step earns the reward of that run's classifier."""
+    """The environment of a run's task, with that run's frozen classifier as the reward.
 
-    def __init__(self, run: StrPath, task: LatentTask | None = None, **keywords: Any) -> None:
-        policy = open_run(run)
+    The last step of an episode earns the log-probability that the classifier gives to the correct label.
+    """
+
+    def __init__(self, run: StrPath, task: LatentTask | None = None, **keywords: object) -> None:
+        policy = _load_latent_policy(run)
         if "corpus" in keywords:
             raise InputError("with run=, the task is the run's own: leave out corpus=")
-        super().__init__(
-            cast(LatentTask, replace(task or policy.task, grammar=policy.task.grammar)), **keywords
-        )
-        self.arguments["run"], self.model = run, cast(TreeModel, policy.model)
-        self._earned: dict[int, float] = {}
+        task = cast(LatentTask, replace(task or policy.task, grammar=policy.task.grammar))
+        super().__init__(task, **keywords)
+        self.arguments["run"] = run
+        self.model = cast(TreeModel, policy.model)
+        self._final_rewards: dict[int, float] = {}  # By slot, for the episodes that have been rewarded.
 
     def _start(self, slot: int, example: int, prepared: Text) -> None:
-        self._earned.pop(slot, None)
+        self._final_rewards.pop(slot, None)
         super()._start(slot, example, prepared)
 
     @torch.no_grad()
     def step(self, slots: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rewards, statuses = super().step(slots, choices)
-        for place in np.flatnonzero(statuses == Status.PARSED).tolist():
-            slot = int(slots[place])
-            if slot not in self._earned and (example := self._playing[slot][0]) != OWN_SENTENCE:
-                found = self.model.classify(self.model.tensors(self.observe(slots[place : place + 1])))
-                rewards[place] = self._earned[slot] = found[
-                    0, self.reward_inputs([example])["labels"][0]
-                ].item()
+        for index in np.flatnonzero(statuses == Status.PARSED).tolist():
+            slot = int(slots[index])
+            if slot in self._final_rewards:
+                continue
+            example = self._playing[slot][0]
+            if example != OWN_SENTENCE:  # A user's sentence has no label.
+                log_probs = self.model.classify(self.model.tensors(self.observe(slots[index : index + 1])))
+                label = self.reward_inputs([example])["labels"][0]
+                rewards[index] = self._final_rewards[slot] = log_probs[0, label].item()
         return rewards, statuses
 
     def metrics(self, slot: int, detailed: bool = False) -> dict[str, float]:
-        found = super().metrics(slot, detailed)
-        return found | {"return": found["return"] + self._earned.get(slot, 0)}
+        metrics = super().metrics(slot, detailed)
+        return metrics | {"return": metrics["return"] + self._final_rewards.get(slot, 0)}

@@ -1,4 +1,8 @@
-"""Binary trees, as their joins: rows of a phrase's start, its right child's start, and its stop."""
+"""Conversions and statistics of unlabelled binary trees.
+
+A tree has two forms. Its actions are a string of `SHIFTED` and `REDUCED`. Its joins are an array
+[phrases, 3], bottom-up, with each phrase's start, the start of its right child, and its stop.
+"""
 
 from collections.abc import Sequence
 
@@ -12,46 +16,53 @@ PHRASE_LABEL = "X"
 
 
 def joins_of(actions: str) -> np.ndarray:
-    return stepping.joins_of(np.frombuffer(actions.encode(), np.uint8) - ord(SHIFTED))
+    return stepping.run_actions(np.frombuffer(actions.encode(), np.uint8) - ord(SHIFTED))
 
 
-def actions_of(joins: np.ndarray, length: int) -> str:
-    closed = np.bincount(joins[:, 2], minlength=length + 1)[1:]
-    return "".join(SHIFTED + REDUCED * count for count in closed.tolist())
+def joins_to_actions(joins: np.ndarray, length: int) -> str:
+    reduces_after_word = np.bincount(joins[:, 2], minlength=length + 1)[1:]
+    return "".join(SHIFTED + REDUCED * count for count in reduces_after_word.tolist())
 
 
 def inner_spans(joins: np.ndarray, first_length: int, length: int) -> set[tuple[int, int]]:
-    """A whole text is in every tree, and so is left out."""
+    """Returns the (start, stop) of each phrase, except those of whole texts, which every tree has."""
     return {(start, stop) for start, _, stop in joins.tolist()} - {(0, first_length), (first_length, length)}
 
 
 def reach_of(joins: np.ndarray, length: int) -> np.ndarray:
-    """[words]: where the longest phrase that starts at each word stops."""
+    """Returns, for each word, the stop of the longest constituent that starts at it, [words]."""
     reach = np.arange(1, length + 1, dtype=np.int32)
     np.maximum.at(reach, joins[:, 0], joins[:, 2])
     return reach
 
 
-def tallies(joins: np.ndarray, given: np.ndarray | None, first_length: int, length: int) -> dict[str, float]:
-    """Two binary trees of a text have as many phrases, so F1 is the share that they have in common."""
+def tallies(
+    joins: np.ndarray, gold_joins: np.ndarray | None, first_length: int, length: int
+) -> dict[str, float]:
+    """Returns the counts behind depth, and behind F1 against gold, left- and right-branching trees.
+
+    All binary trees of a text have the same number of phrases, so F1 is just the share of phrases in common.
+    """
     spans = inner_spans(joins, first_length, length)
-    found = {
+    counts = {
         "phrases": len(spans),
         "left_phrases": sum(start in (0, first_length) for start, _ in spans),
         "right_phrases": sum(stop in (first_length, length) for _, stop in spans),
         "mean_depth": float((joins[:, 2] - joins[:, 0]).sum() / length),
         "texts": 1,
     }
-    if given is None:
-        return found
-    own = inner_spans(given, first_length, length)
-    return found | {"given_phrases": len(own), "found_phrases": len(spans & own)}
+    if gold_joins is None:
+        return counts
+    gold_spans = inner_spans(gold_joins, first_length, length)
+    return counts | {"given_phrases": len(gold_spans), "found_phrases": len(spans & gold_spans)}
 
 
 def as_tree(joins: np.ndarray, words: Sequence[str]) -> Tree:
-    """A pair's two trees stand under one root."""
-    starting: dict[int, Tree | str] = dict(enumerate(words))
+    """Builds a `Tree` from joins. The two trees of a pair are put under a PAIR node."""
+    node_at_word: dict[int, Tree | str] = dict(enumerate(words))
     for start, middle, _ in joins.tolist():
-        starting[start] = Tree(PHRASE_LABEL, (starting[start], starting.pop(middle)))
-    roots = [one if isinstance(one, Tree) else Tree(PHRASE_LABEL, (one,)) for one in starting.values()]
+        node_at_word[start] = Tree(PHRASE_LABEL, (node_at_word[start], node_at_word.pop(middle)))
+    roots = [
+        node if isinstance(node, Tree) else Tree(PHRASE_LABEL, (node,)) for node in node_at_word.values()
+    ]
     return roots[0] if len(roots) == 1 else Tree("PAIR", tuple(roots))

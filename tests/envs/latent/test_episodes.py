@@ -57,7 +57,7 @@ def test_scores_equal_an_example_worked_by_hand():
     found = trees.tallies(trees.joins_of("0010011"), trees.joins_of("0010101"), 4, 4)
     phrases = {"phrases": 2, "left_phrases": 1, "right_phrases": 1, "given_phrases": 2, "found_phrases": 1}
     assert found == phrases | {"mean_depth": 2, "texts": 1}
-    assert trees.actions_of(trees.joins_of("0010011"), 4) == "0010011"
+    assert trees.joins_to_actions(trees.joins_of("0010011"), 4) == "0010011"
 
 
 def test_the_single_and_the_vector_environments_play_alike():
