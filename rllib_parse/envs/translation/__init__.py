@@ -1,1 +1,1 @@
-"""Simultaneous translation: a source arrives a word at a time, and an agent decides when to speak."""
+"""Simultaneous translation: the source arrives a word at a time, and an agent decides when to emit output."""

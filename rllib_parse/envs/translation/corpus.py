@@ -1,6 +1,6 @@
-"""Reads line-aligned text.
+"""Reads and tokenises parallel text: Multi30k, a user's two line-aligned files, or a generated sample.
 
-A tiny German and English corpus, made from a few patterns. Some of its clauses end in their verb.
+The sample is a tiny German-English corpus made from a few patterns, some of which have a verb-final clause.
 """
 
 import html
@@ -14,18 +14,30 @@ import regex
 from rllib_parse.core.splits import SPLITS
 from rllib_parse.data.downloads import fetch_corpus
 from rllib_parse.data.tokens import straightened
-from rllib_parse.envs.translation.options import MOST_WORDS, TranslationTaskOptions
+from rllib_parse.envs.translation.options import MAX_WORDS, TranslationTaskOptions
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath, read_text
 
-SUBJECTS = {
+Words = tuple[str, ...]
+
+MULTI30K_FILES = dict(zip(SPLITS, ("train", "val", "test_2016_flickr"), strict=True))
+# As in Multi30k, which Moses tokenised: "woman's" is two tokens, and "t-shirt" and "3.5" are one.
+# Unlike `re`, `regex` treats a combining mark as part of a word.
+_TOKEN = regex.compile(r"\w+(?:(?:-|(?<=\d)[.,](?=\d))\w+)*|'(?i:s|t|d|m|re|ve|ll)\b|\S")
+_ESCAPE = re.compile(r"&(?:apos|quot|amp|lt|gt|#\d{2,3});")
+# A run of characters in a script that is written without spaces.
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u30fc]+")
+MAX_MEAN_RUN = 4.5  # In letters. Once such text is segmented, its words have two or three.
+
+SAMPLE_SIZE = 360
+SUBJECTS = {  # By German subject, the English and the German relative pronoun.
     "ein mann": ("a man", "der"),
     "eine frau": ("a woman", "die"),
     "ein kind": ("a child", "das"),
     "ein alter lehrer": ("an old teacher", "der"),
     "eine junge ärztin": ("a young doctor", "die"),
 }
-DEEDS = {  # By object, the verbs that it takes.
+VERBS_BY_OBJECT = {
     ("einen ball", "a ball"): [("wirft", "throws"), ("fängt", "catches")],
     ("ein buch", "a book"): [("liest", "reads")],
     ("einen roten hut", "a red hat"): [("trägt", "wears")],
@@ -33,69 +45,75 @@ DEEDS = {  # By object, the verbs that it takes.
     ("ein lied", "a song"): [("singt", "sings")],
 }
 PLACES = {"im park": "in the park", "am strand": "on the beach", "zu hause": "at home", "": ""}
-SIZE = 360
-
-
-def sample_lines() -> list[tuple[str, str]]:
-    stream, lines = random.Random(0), dict[str, str]()
-
-    def deed() -> tuple[str, str, str]:
-        """The German verb, the rest of the German, and the English."""
-        (thing, english_thing), verbs = stream.choice(list(DEEDS.items()))
-        (verb, english_verb), place = stream.choice(verbs), stream.choice(list(PLACES))
-        return verb, f"{thing} {place}", f"{english_verb} {english_thing} {PLACES[place]}"
-
-    while len(lines) < SIZE:
-        subject, (english_subject, pronoun) = stream.choice(list(SUBJECTS.items()))
-        (verb, rest, english), (late_verb, early, relative) = deed(), deed()
-        if stream.random() < 0.5:
-            subject += f" , {pronoun} {early} {late_verb} ,"
-            english_subject += f" who {relative}"
-        lines[f"{subject} {verb} {rest} ."] = f"{english_subject} {english} ."
-    return list(lines.items())
-
-
-Words = tuple[str, ...]
-MULTI30K = dict(zip(SPLITS, ("train", "val", "test_2016_flickr"), strict=True))
-# As in Multi30k, which Moses tokenised: "woman's" is two tokens, and "t-shirt" and "3.5" are one.
-# Unlike `re`, `regex` takes a combining mark for part of a word.
-_TOKEN = regex.compile(r"\w+(?:(?:-|(?<=\d)[.,](?=\d))\w+)*|'(?i:s|t|d|m|re|ve|ll)\b|\S")
-_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u30fc]+")
-LONGEST_MEAN_WORD = 4.5  # In letters, for those scripts. Once split, their words have two or three.
-_ESCAPE = re.compile(r"&(?:apos|quot|amp|lt|gt|#\d{2,3});")
 
 
 class SentencePair(NamedTuple):
+    """A source sentence, `words`, with its reference translation."""
+
     words: Words
     reference: Words  # In lower case, as outputs are.
     split: str
-    source: str
-    table: str = ""  # What the parts give at each word, as `table.offers_in` reads it.
+    source: str  # The name of its corpus.
+    table: str = ""  # Its offers after each word, as `decode_offer_table` reads them.
+
+
+def sample_lines() -> list[tuple[str, str]]:
+    """Generates the sample corpus, as (German, English) lines. It is the same at every call."""
+    rng = random.Random(0)
+    lines: dict[str, str] = {}
+    while len(lines) < SAMPLE_SIZE:
+        subject, (english_subject, pronoun) = rng.choice(list(SUBJECTS.items()))
+        verb, complement, english_predicate = _random_predicate(rng)
+        relative_verb, relative_complement, english_relative = _random_predicate(rng)
+        if rng.random() < 0.5:
+            subject += f" , {pronoun} {relative_complement} {relative_verb} ,"
+            english_subject += f" who {english_relative}"
+        lines[f"{subject} {verb} {complement} ."] = f"{english_subject} {english_predicate} ."
+    return list(lines.items())
+
+
+def _random_predicate(rng: random.Random) -> tuple[str, str, str]:
+    """Returns a German verb, the rest of the German predicate, and the whole predicate in English."""
+    (german_object, english_object), verbs = rng.choice(list(VERBS_BY_OBJECT.items()))
+    german_verb, english_verb = rng.choice(verbs)
+    place = rng.choice(list(PLACES))
+    return german_verb, f"{german_object} {place}", f"{english_verb} {english_object} {PLACES[place]}"
 
 
 def tokens_of(text: str) -> Words:
-    return tuple(_TOKEN.findall(straightened(_ESCAPE.sub(lambda found: html.unescape(found[0]), text))))
+    """Tokenises text as Multi30k is, after undoing Moses's escapes and straightening quotation marks."""
+    unescaped = _ESCAPE.sub(lambda match: html.unescape(match[0]), text)
+    return tuple(_TOKEN.findall(straightened(unescaped)))
 
 
 def read_lines(path: StrPath, encoding: str | None = None) -> list[Words]:
-    """Only a newline ends a line, and an empty one keeps its place."""
+    """Returns the tokens of each line of a file.
+
+    Only a newline ends a line, and empty lines are kept, so that two files stay aligned. Raises InputError if
+    a line is too long, or if the text has not been segmented into words.
+    """
     text = read_text(Path(path).expanduser(), encoding)
     lines = [tokens_of(line) for line in text.removesuffix("\n").split("\n")] if text else []
     for number, words in enumerate(lines, 1):
-        if len(words) > MOST_WORDS:
-            raise InputError(
-                f"{path}, line {number}: {len(words):,} words are past the limit of {MOST_WORDS}"
-            )
-    runs = [sum(map(str.isalpha, run)) for run in _UNSPACED.findall(text)]
-    if runs and sum(runs) > max(LONGEST_MEAN_WORD * len(runs), sum(map(str.isalpha, text)) / 2):
+        if len(words) > MAX_WORDS:
+            raise InputError(f"{path}, line {number}: {len(words):,} words are past the limit of {MAX_WORDS}")
+    if _is_unsegmented(text):
         raise InputError(f"{path}: this text is not split into words. Put spaces between them")
     return lines
 
 
-def _aligned(source: StrPath, reference: StrPath, encoding: str | None) -> list[tuple[Words, Words]]:
+def _is_unsegmented(text: str) -> bool:
+    """Returns whether most of the text is in long unspaced runs of a script such as Chinese or Thai."""
+    run_lengths = [sum(map(str.isalpha, run)) for run in _UNSPACED.findall(text)]
+    letters = sum(run_lengths)
+    return letters > MAX_MEAN_RUN * len(run_lengths) and letters > sum(map(str.isalpha, text)) / 2
+
+
+def _read_aligned(source: StrPath, reference: StrPath, encoding: str | None) -> list[tuple[Words, Words]]:
+    """Pairs the lines of two files. Raises InputError if their lengths differ, or if either has no text."""
     sources, references = read_lines(source, encoding), read_lines(reference, encoding)
     count = min(len(sources), len(references))
-    if any(sources[count:] + references[count:]):  # Blank lines at the end of one file move nothing.
+    if any(sources[count:] + references[count:]):  # Extra blank lines at the end are harmless.
         raise InputError(
             f"{source} has {len(sources):,} lines and {reference} has {len(references):,}: they must match"
         )
@@ -105,31 +123,36 @@ def _aligned(source: StrPath, reference: StrPath, encoding: str | None) -> list[
 
 
 def read_pairs(options: TranslationTaskOptions) -> list[SentencePair]:
-    parts: dict[str | None, list[tuple[Words, Words]]]  # By official split.
+    """Returns the corpus's pairs. A corpus with official splits keeps them, unless `--fold` is set."""
+    name = Path(options.corpus[0]).name
+    pairs = []
+    for official_split, lines in _read_corpus(options).items():
+        for source, target in lines:
+            if official_split and options.fold is None:
+                split = official_split
+            else:
+                split = options.split_of([word.lower() for word in source])
+            pairs.append(SentencePair(source, tuple(map(str.lower, target)), split, name))
+    return pairs
+
+
+def _read_corpus(options: TranslationTaskOptions) -> dict[str | None, list[tuple[Words, Words]]]:
+    """Returns the tokenised pairs of each official split, or all under None if the corpus has no splits."""
     match options.corpus:
         case ("sample",):
-            parts = {None: [(tokens_of(source), tokens_of(target)) for source, target in sample_lines()]}
+            return {None: [(tokens_of(source), tokens_of(target)) for source, target in sample_lines()]}
         case ("multi30k",):
             folder = fetch_corpus("multi30k")
-            parts = {
-                split: _aligned(folder / f"{name}.lc.norm.tok.de", folder / f"{name}.lc.norm.tok.en", None)
-                for split, name in MULTI30K.items()
+            return {
+                split: _read_aligned(
+                    folder / f"{name}.lc.norm.tok.de", folder / f"{name}.lc.norm.tok.en", None
+                )
+                for split, name in MULTI30K_FILES.items()
             }
         case (source, reference):
-            parts = {None: _aligned(source, reference, options.encoding)}
+            return {None: _read_aligned(source, reference, options.encoding)}
         case _:
             raise InputError(
                 f"{' + '.join(options.corpus)} is no corpus of translations. Give multi30k, sample, or two "
                 "line-aligned files, as in --corpus train.de --corpus train.en"
             )
-    name = Path(options.corpus[0]).name
-    return [
-        SentencePair(
-            words,
-            tuple(map(str.lower, target)),
-            split if split and options.fold is None else options.split_of([word.lower() for word in words]),
-            name,
-        )
-        for split, lines in parts.items()
-        for words, target in lines
-    ]

@@ -1,4 +1,4 @@
-"""The agent: a small network over the columns of `view`."""
+"""The agent's model, which decides when to wait for more of the source and when to emit a translation."""
 
 from torch import nn
 
@@ -7,31 +7,39 @@ from rllib_parse.envs.translation import view
 from rllib_parse.nn.interface import Batch, Memory, Model, Scores
 from rllib_parse.nn.lookups import ColumnVectors
 
+COUNT_EMBEDDINGS = 12  # The distinct values of a count that have an embedding.
+COUNT_SCALE = 5  # Counts and percentages are also fed in as numbers, divided by these.
+PERCENT_SCALE = 30
 
-class Interpreter(Model):
+
+class ReadWriteModel(Model):
+    """An MLP that scores each legal action from the sum of the state's embedding and the action's."""
+
     reads = dict
 
     def __init__(self, grammar: object, options: ModelOptions) -> None:
         super().__init__()
-        size, self.detach_value = options.hidden_size, options.detach_value
-
-        def vectors(
-            words: tuple[str, ...], counts: tuple[str, ...], percents: tuple[str, ...]
-        ) -> ColumnVectors:
-            kinds = dict.fromkeys(words, view.BUCKETS) | dict.fromkeys(counts, 12)
-            return ColumnVectors(
-                kinds, dict.fromkeys(counts, 5) | dict.fromkeys(percents, 30), size, options.dropout
-            )
-
-        self.states = vectors(view.STATE_WORDS, view.STATE_COUNTS, view.STATE_PERCENTS)
-        self.offers = vectors(view.OFFER_WORDS, view.OFFER_COUNTS, view.OFFER_PERCENTS)
-        self.score, self.value = (
-            nn.Sequential(nn.ReLU(), nn.Linear(size, size), nn.ReLU(), nn.Linear(size, 1)) for _ in range(2)
-        )
+        self.detach_value = options.detach_value
+        self.states = _column_embedding(view.STATE_WORDS, view.STATE_COUNTS, view.STATE_PERCENTS, options)
+        self.offers = _column_embedding(view.OFFER_WORDS, view.OFFER_COUNTS, view.OFFER_PERCENTS, options)
+        self.score = _scalar_head(options.hidden_size)
+        self.value = _scalar_head(options.hidden_size)
 
     def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
         states = self.states(batch.states)
         scores = self.score(states[batch.candidates.group] + self.offers(batch.candidates))[:, 0]
-        return Scores(
-            scores, self.value(states.detach() if self.detach_value else states)[:, 0] if values else None
-        )
+        if not values:
+            return Scores(scores, None)
+        return Scores(scores, self.value(states.detach() if self.detach_value else states)[:, 0])
+
+
+def _column_embedding(
+    words: tuple[str, ...], counts: tuple[str, ...], percents: tuple[str, ...], options: ModelOptions
+) -> ColumnVectors:
+    categorical = dict.fromkeys(words, view.BUCKETS) | dict.fromkeys(counts, COUNT_EMBEDDINGS)
+    numeric = dict.fromkeys(counts, COUNT_SCALE) | dict.fromkeys(percents, PERCENT_SCALE)
+    return ColumnVectors(categorical, numeric, options.hidden_size, options.dropout)
+
+
+def _scalar_head(size: int) -> nn.Sequential:
+    return nn.Sequential(nn.ReLU(), nn.Linear(size, size), nn.ReLU(), nn.Linear(size, 1))

@@ -1,6 +1,7 @@
-"""Trains the translator and the guessers.
+"""The built-in translator and the guesser, and their supervised training.
 
-The translator and the guessers. A batch's sources are of one length, so that nothing needs a mask.
+Both are trained before the agent, and then frozen. All the sources of a batch have the same length, so
+neither network needs a source mask.
 """
 
 import random
@@ -8,210 +9,256 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from rllib_parse.envs.translation.alignment import Pair, alignments, covered, final_verbs, verbs_to_come
+from rllib_parse.envs.translation.alignment import (
+    Pair,
+    alignments,
+    covered_length,
+    final_verbs,
+    verbs_to_come,
+)
 from rllib_parse.nn.fitting import fit
 
-END, UNKNOWN = range(2)  # The first two of any list of words. The decoder also starts from `END`.
-PADDING = -100  # What torch's losses skip.
-DROPOUT, SMOOTHING = 0.25, 0.1
-Carry = tuple[Tensor, Tensor]
+END, UNKNOWN = range(2)  # The first two ids of every output vocabulary. The decoder also starts from `END`.
+RESERVED = ["", "<unknown word>"]  # Their spellings.
+PADDING = -100  # The target that torch's losses ignore.
+
+DROPOUT = 0.25
+LABEL_SMOOTHING = 0.1
+LEARNING_RATE = 4e-3
+PREFIX_SHARE = 0.4  # The probability that a training source is cut at a random word.
+MAX_TARGET_WORDS = 16_000
+MAX_PIECES = 48_000
+MAX_GUESSED_WORDS = 2000
+
+LSTMState = tuple[Tensor, Tensor]
+Prediction = tuple[int, float]  # A word id and its probability.
 
 
-def pieces_of(word: str) -> tuple[str, ...]:
-    """German compounds are often new, and their ends are not."""
-    return word, f" -{word[-2:]}", f" -{word[-5:]}" * (len(word) > 5), f" {word[:5]}-" * (len(word) > 5)
+class Vocabularies(TypedDict):
+    """The word lists and the hidden size that the networks are built from."""
+
+    size: int
+    pieces: list[str]  # The subword pieces of source words, which both networks read.
+    targets: list[str]  # The translator's output words.
+    next_words: list[str]  # The outputs of the guesser's two heads.
+    verbs: list[str]
 
 
-class Spelling:
-    """Numbers the pieces of source words. One that it lacks is 0."""
+def build_vocabularies(pairs: Sequence[Pair]) -> Vocabularies:
+    """Builds the vocabularies of the pairs. A small corpus keeps its rare words, and gets small networks."""
+    source_words = [word for source, _ in pairs for word in source]
+    target_words = [word for _, target in pairs for word in target]
+    pieces = (piece for word in source_words for piece in _subword_pieces(word))
+    is_large = len(pairs) > 2000
+    min_count = 3 if is_large else 1
+    return {
+        "size": 256 if is_large else 64,
+        "pieces": _most_frequent(pieces, min_count, MAX_PIECES),
+        "targets": RESERVED + _most_frequent(target_words, min_count, MAX_TARGET_WORDS),
+        "next_words": RESERVED + _most_frequent(source_words, min_count, MAX_GUESSED_WORDS),
+        "verbs": RESERVED + final_verbs(source for source, _ in pairs),
+    }
+
+
+def _most_frequent(words: Iterable[str], min_count: int, limit: int) -> list[str]:
+    return [word for word, count in Counter(words).most_common(limit) if word and count >= min_count]
+
+
+def _subword_pieces(word: str) -> tuple[str, str, str, str]:
+    """Returns a word, its last two letters and, if it is long, its last five and its first five.
+
+    A German compound is often unseen, while its beginning and its end are not.
+    """
+    if len(word) <= 5:
+        return word, f" -{word[-2:]}", "", ""
+    return word, f" -{word[-2:]}", f" -{word[-5:]}", f" {word[:5]}-"
+
+
+class PieceEncoder:
+    """Maps source words to the ids of their subword pieces. A piece that is unknown or absent is 0."""
 
     def __init__(self, pieces: Sequence[str]) -> None:
-        numbers = {piece: number for number, piece in enumerate(pieces, 1)}
-        self.count = len(pieces) + 1
-        self._of_word = cache(lambda word: [numbers.get(piece, 0) for piece in pieces_of(word.lower())])
+        piece_ids = {piece: index for index, piece in enumerate(pieces, 1)}
+        self._encode_word = cache(
+            lambda word: [piece_ids.get(piece, 0) for piece in _subword_pieces(word.lower())]
+        )
 
     def __call__(self, sentences: Sequence[Sequence[str]]) -> Tensor:
-        """[sentences, words, pieces]"""
-        return torch.tensor([list(map(self._of_word, words)) for words in sentences])
+        """Returns the ids of sentences of equal length, [sentences, words, pieces]."""
+        return torch.tensor([list(map(self._encode_word, words)) for words in sentences])
 
 
-def _embedding(count: int, size: int, scale: float) -> nn.Embedding:
+def _embedding(count: int, size: int) -> nn.Embedding:
     table = nn.Embedding(count, size)
-    nn.init.normal_(table.weight, std=scale)
+    nn.init.normal_(table.weight, std=0.1)
     return table
 
 
 class Translator(nn.Module):
-    """An LSTM encoder and decoder with attention, as in Luong, Pham and Manning (2015)."""
+    """An LSTM encoder-decoder with attention, as in Luong, Pham and Manning (2015).
 
-    def __init__(self, pieces: int, words: int, size: int) -> None:
+    The output layer shares its weights with the target embeddings.
+    """
+
+    def __init__(self, piece_count: int, word_count: int, size: int) -> None:
         super().__init__()
-        narrow = 3 * size // 4
-        self.pieces, self.words = _embedding(pieces, narrow, 0.1), _embedding(words, narrow, 0.1)
-        self.encoder = nn.LSTM(narrow, size // 2, batch_first=True, bidirectional=True)
-        self.shortcut, self.encoded = nn.Linear(narrow, size), nn.LayerNorm(size)
-        self.decoder = nn.LSTM(narrow, size, batch_first=True)
-        self.query, self.combine = nn.Linear(size, size), nn.Linear(2 * size, narrow)
-        self.combined, self.bias = nn.LayerNorm(narrow), nn.Parameter(torch.zeros(words))
+        embedding_size = 3 * size // 4
+        self.pieces = _embedding(piece_count, embedding_size)
+        self.words = _embedding(word_count, embedding_size)
+        self.encoder = nn.LSTM(embedding_size, size // 2, batch_first=True, bidirectional=True)
+        self.shortcut = nn.Linear(embedding_size, size)
+        self.encoded = nn.LayerNorm(size)
+        self.decoder = nn.LSTM(embedding_size, size, batch_first=True)
+        self.query = nn.Linear(size, size)
+        self.combine = nn.Linear(2 * size, embedding_size)
+        self.combined = nn.LayerNorm(embedding_size)
+        self.bias = nn.Parameter(torch.zeros(word_count))
 
-    def encode(self, source: Tensor) -> tuple[Tensor, Carry]:
-        """What the decoder attends to, [batch, words, size], and what it starts from."""
-        vectors = functional.dropout(3 * self.pieces(source).sum(2), DROPOUT, self.training)
-        states, last = self.encoder(vectors)
-        hidden, cell = (one.transpose(0, 1).flatten(1)[None] for one in last)
-        return self.encoded(states + 0.3 * self.shortcut(vectors)), (hidden, cell)
+    def _dropout(self, values: Tensor) -> Tensor:
+        return functional.dropout(values, DROPOUT, self.training)
 
-    def decode(self, memory: Tensor, carry: Carry, said: Tensor) -> tuple[Tensor, Carry]:
-        """A vector for the word after each of `said` [batch, words]."""
-        states, carry = self.decoder(functional.dropout(5 * self.words(said), DROPOUT, self.training), carry)
-        focus = (self.query(states) @ memory.mT * 2 / memory.shape[2] ** 0.5).softmax(2)
-        both = functional.dropout(torch.cat([2 * states, focus @ memory], 2), DROPOUT, self.training)
-        return functional.dropout(
-            self.combined(functional.gelu(self.combine(both))), DROPOUT, self.training
-        ), carry
+    def encode(self, source: Tensor) -> tuple[Tensor, LSTMState]:
+        """Returns the memory that the decoder attends to, [batch, words, size], and its initial state."""
+        vectors = self._dropout(3 * self.pieces(source).sum(2))
+        outputs, final_state = self.encoder(vectors)
+        # Concatenate the two directions: [2, batch, size / 2] becomes [1, batch, size].
+        hidden, cell = (tensor.transpose(0, 1).flatten(1)[None] for tensor in final_state)
+        return self.encoded(outputs + 0.3 * self.shortcut(vectors)), (hidden, cell)
+
+    def decode(self, memory: Tensor, state: LSTMState, previous: Tensor) -> tuple[Tensor, LSTMState]:
+        """Returns vectors that predict the word after each of `previous` [batch, words], and the state."""
+        outputs, state = self.decoder(self._dropout(5 * self.words(previous)), state)
+        attention = (self.query(outputs) @ memory.mT * 2 / memory.shape[2] ** 0.5).softmax(2)
+        with_context = self._dropout(torch.cat([2 * outputs, attention @ memory], 2))
+        return self._dropout(self.combined(functional.gelu(self.combine(with_context)))), state
 
     def logits(self, vectors: Tensor) -> Tensor:
         return functional.linear(vectors, self.words.weight, self.bias)
 
     def loss(self, source: Tensor, target: Tensor) -> Tensor:
-        """`target` [batch, words] ends each row with `END`, and then `PADDING`."""
-        vectors, _ = self.decode(*self.encode(source), functional.pad(target[:, :-1].clamp(min=END), (1, 0)))
-        is_real = target != PADDING
+        """Returns the teacher-forced cross-entropy. Rows of `target` end with `END`, then `PADDING`."""
+        previous = functional.pad(target[:, :-1].clamp(min=END), (1, 0))
+        vectors, _ = self.decode(*self.encode(source), previous)
+        mask = target != PADDING
         return functional.cross_entropy(
-            self.logits(vectors[is_real]), target[is_real], label_smoothing=SMOOTHING
+            self.logits(vectors[mask]), target[mask], label_smoothing=LABEL_SMOOTHING
         )
 
     @torch.no_grad()
-    def translate(self, source: Tensor, said: Sequence[int] = ()) -> list[list[tuple[int, float]]]:
-        """Greedily, each word and its probability. Every translation is made to begin with `said`."""
-        (memory, carry), rows = self.encode(source), torch.arange(len(source))
-        found: list[list[tuple[int, float]]] = [[] for _ in rows]
-        last = torch.tensor([END, *said]).expand(len(source), -1)
-        for _ in range(2 * source.shape[1] + 4 - len(said)):
-            vectors, carry = self.decode(memory, carry, last)
-            chances = self.logits(vectors[:, -1]).softmax(1)
-            chances[:, UNKNOWN] = 0
-            chance, word = chances.max(1)
-            if not len(going := (word != END).nonzero()[:, 0]):
+    def translate(self, source: Tensor, forced_prefix: Sequence[int] = ()) -> list[list[Prediction]]:
+        """Decodes each source greedily, and returns the words that follow `forced_prefix`."""
+        memory, state = self.encode(source)
+        rows = torch.arange(len(source))  # The translations that have not ended.
+        translations: list[list[Prediction]] = [[] for _ in rows]
+        previous = torch.tensor([END, *forced_prefix]).expand(len(source), -1)
+        for _ in range(2 * source.shape[1] + 4 - len(forced_prefix)):
+            vectors, state = self.decode(memory, state, previous)
+            probs = self.logits(vectors[:, -1]).softmax(1)
+            probs[:, UNKNOWN] = 0
+            best_probs, best_words = probs.max(1)
+            active = (best_words != END).nonzero()[:, 0]
+            if not len(active):
                 break
-            rows, memory, last = rows[going], memory[going], word[going, None]
-            carry = carry[0][:, going], carry[1][:, going]
-            for row, *own in zip(rows.tolist(), word[going].tolist(), chance[going].tolist(), strict=True):
-                found[row].append(tuple(own))
-        return found
+            rows, memory, previous = rows[active], memory[active], best_words[active, None]
+            state = state[0][:, active], state[1][:, active]
+            predictions = zip(best_words[active].tolist(), best_probs[active].tolist(), strict=True)
+            for row, prediction in zip(rows.tolist(), predictions, strict=True):
+                translations[row].append(prediction)
+        return translations
 
 
 class Guesser(nn.Module):
-    """One LSTM over the words read, with a head for the next word and a head for the clause's final verb."""
+    """An LSTM over the source so far, with heads for the next word and for the clause's final verb."""
 
-    def __init__(self, pieces: int, words: int, verbs: int, size: int) -> None:
+    def __init__(self, piece_count: int, word_count: int, verb_count: int, size: int) -> None:
         super().__init__()
-        self.pieces, self.reader = (
-            _embedding(pieces, size // 2, 0.1),
-            nn.LSTM(size // 2, size, batch_first=True),
-        )
-        self.next_word, self.verb = nn.Linear(size, words), nn.Linear(size, verbs)
+        self.pieces = _embedding(piece_count, size // 2)
+        self.reader = nn.LSTM(size // 2, size, batch_first=True)
+        self.next_word = nn.Linear(size, word_count)
+        self.verb = nn.Linear(size, verb_count)
 
     def forward(self, source: Tensor) -> Tensor:
-        states, _ = self.reader(
-            functional.dropout(3 * self.pieces(source).sum(2), DROPOUT / 2, self.training)
-        )
+        """Returns the hidden state after each word, [batch, words, size]."""
+        vectors = functional.dropout(3 * self.pieces(source).sum(2), DROPOUT / 2, self.training)
+        states, _ = self.reader(vectors)
         return functional.dropout(2 * states, DROPOUT / 2, self.training)
 
-    def loss(self, source: Tensor, following: Tensor, verbs: Tensor) -> Tensor:
-        """`following` and `verbs` are [batch, words]. Where no verb is to come, it is `END`."""
+    def loss(self, source: Tensor, next_words: Tensor, verbs: Tensor) -> Tensor:
+        """Returns both heads' cross-entropy. Targets are [batch, words], with `END` where there is none."""
         states = self(source).flatten(0, 1)
-        next_loss = functional.cross_entropy(self.next_word(states), following.flatten())
-        return next_loss + functional.cross_entropy(self.verb(states), verbs.flatten())
+        next_word_loss = functional.cross_entropy(self.next_word(states), next_words.flatten())
+        return next_word_loss + functional.cross_entropy(self.verb(states), verbs.flatten())
 
     @torch.no_grad()
-    def guess(self, source: Tensor) -> list[list[tuple[int, float]]]:
-        """For each source, the likeliest next word and verb, with their probabilities. `END` is no guess."""
-        states, guesses = self(source)[:, -1], []
-        for head in (self.next_word, self.verb):
-            chances = head(states).softmax(1)
-            chances[:, UNKNOWN] = 0
-            chances[:, END] *= chances[:, END] > 0.5
-            chance, word = chances.max(1)
-            guesses.append(zip(word.tolist(), chance.tolist(), strict=True))
-        return [list(both) for both in zip(*guesses, strict=True)]
+    def guess(self, source: Tensor) -> list[tuple[Prediction, Prediction]]:
+        """Returns the most likely next word and final verb of each source. `END` stands for no guess."""
+        states = self(source)[:, -1]
+        return list(zip(_best_guesses(self.next_word(states)), _best_guesses(self.verb(states)), strict=True))
 
 
-RESERVED = ["", "<unknown word>"]  # `END` and `UNKNOWN`.
-PREFIX_SHARE, RATE, MOST_WORDS, MOST_GUESSES = 0.4, 4e-3, 16_000, 2000
+def _best_guesses(logits: Tensor) -> list[Prediction]:
+    """Returns each row's best word. It is never `UNKNOWN`, and is `END` only if that is likelier than not."""
+    probs = logits.softmax(1)
+    probs[:, UNKNOWN] = 0
+    probs[:, END] *= probs[:, END] > 0.5
+    best_probs, best_words = probs.max(1)
+    return list(zip(best_words.tolist(), best_probs.tolist(), strict=True))
 
 
-def _common(words: Iterable[str], least: int, most: int) -> list[str]:
-    return [word for word, count in Counter(words).most_common(most) if word and count >= least]
-
-
-def vocabularies(pairs: Sequence[Pair]) -> dict[str, Any]:
-    """The networks' lists of words, and their size."""
-    sources = [word for source, _ in pairs for word in source]
-    is_large = len(pairs) > 2000
-    least = 3 if is_large else 1
-    return {
-        "size": 256 if is_large else 64,
-        "pieces": _common((piece for word in sources for piece in pieces_of(word)), least, 3 * MOST_WORDS),
-        "targets": RESERVED + _common((word for _, target in pairs for word in target), least, MOST_WORDS),
-        "next_words": RESERVED + _common(sources, least, MOST_GUESSES),
-        "verbs": RESERVED + final_verbs(source for source, _ in pairs),
-    }
-
-
-def _numbering(words: Sequence[str]) -> Callable[[Iterable[str]], list[int]]:
-    numbers = {word: number for number, word in enumerate(words)}
-    return lambda text: [numbers.get(word, UNKNOWN) for word in text]
+def _word_encoder(vocabulary: Sequence[str]) -> Callable[[Iterable[str]], list[int]]:
+    word_ids = {word: index for index, word in enumerate(vocabulary)}
+    return lambda words: [word_ids.get(word, UNKNOWN) for word in words]
 
 
 def fit_translator(
-    network: Translator,
-    spelling: Spelling,
-    targets: Sequence[str],
-    pairs: Sequence[Pair],
-    epochs: int,
-    saved: Path,
+    network: Translator, vocabularies: Vocabularies, pairs: Sequence[Pair], epochs: int, checkpoint: Path
 ) -> None:
-    """In each epoch some sources are cut short, and their targets to what the rest accounts for."""
-    stream, numbers_of, aligned = random.Random(0), _numbering(targets), alignments(pairs)
+    """Trains the translator on whole sentences and on prefixes, since it will be given partial sources.
 
-    def items() -> Iterator[tuple[Sequence[str], Tensor]]:
-        for (source, target), alignment in zip(pairs, aligned, strict=True):
-            if stream.random() < PREFIX_SHARE and (read := stream.randrange(1, len(source) + 1)) < len(
-                source
-            ):
-                source, target = source[:read], target[: covered(alignment, read)]
-            yield source, torch.tensor([*numbers_of(target), END])
+    In each epoch, some sources are cut short, and their targets are cut to the words that remain aligned.
+    """
+    rng = random.Random(0)
+    encode_sources = PieceEncoder(vocabularies["pieces"])
+    encode_target = _word_encoder(vocabularies["targets"])
+    pair_alignments = alignments(pairs)
 
-    def loss(sources: Sequence[Sequence[str]], said: list[Tensor]) -> Tensor:
-        return network.loss(spelling(sources), pad_sequence(said, batch_first=True, padding_value=PADDING))
+    def epoch_examples() -> Iterator[tuple[Sequence[str], Tensor]]:
+        for (source, target), alignment in zip(pairs, pair_alignments, strict=True):
+            if rng.random() < PREFIX_SHARE:
+                read = rng.randrange(1, len(source) + 1)
+                if read < len(source):
+                    source, target = source[:read], target[: covered_length(alignment, read)]
+            yield source, torch.tensor([*encode_target(target), END])
 
-    fit(network, items, loss, epochs, RATE, "Training the translator", saved)
+    def loss(sources: Sequence[Sequence[str]], targets: list[Tensor]) -> Tensor:
+        return network.loss(
+            encode_sources(sources), pad_sequence(targets, batch_first=True, padding_value=PADDING)
+        )
+
+    fit(network, epoch_examples, loss, epochs, LEARNING_RATE, "Training the translator", checkpoint)
 
 
 def fit_guesser(
-    network: Guesser,
-    spelling: Spelling,
-    lists: dict[str, Any],
-    sources: Sequence[Sequence[str]],
-    epochs: int,
-    saved: Path,
+    network: Guesser, vocabularies: Vocabularies, pairs: Sequence[Pair], epochs: int, checkpoint: Path
 ) -> None:
-    words_of, verbs_of, verbs = (
-        _numbering(lists["next_words"]),
-        _numbering(lists["verbs"]),
-        frozenset(lists["verbs"]),
-    )
-    items = [(one, [*words_of(one[1:]), END], verbs_of(verbs_to_come(one, verbs))) for one in sources]
+    """Trains the guesser on the sources of the pairs."""
+    encode_sources = PieceEncoder(vocabularies["pieces"])
+    encode_words = _word_encoder(vocabularies["next_words"])
+    encode_verbs = _word_encoder(vocabularies["verbs"])
+    known_verbs = frozenset(vocabularies["verbs"])
+    examples = [
+        (source, [*encode_words(source[1:]), END], encode_verbs(verbs_to_come(source, known_verbs)))
+        for source, _ in pairs
+    ]
 
-    def loss(sources: Sequence[Sequence[str]], *answers: list[list[int]]) -> Tensor:
-        return network.loss(spelling(sources), *map(torch.tensor, answers))
+    def loss(sources: Sequence[Sequence[str]], next_words: list[list[int]], verbs: list[list[int]]) -> Tensor:
+        return network.loss(encode_sources(sources), torch.tensor(next_words), torch.tensor(verbs))
 
-    fit(network, lambda: items, loss, epochs, RATE, "Training the guessers", saved)
+    fit(network, lambda: examples, loss, epochs, LEARNING_RATE, "Training the guessers", checkpoint)

@@ -1,7 +1,7 @@
-"""Sentence BLEU, and the search for the highest return.
+"""Sentence BLEU, and the oracle's search for the highest latency-BLEU return, compiled with Numba.
 
-Words are numbered by the reference, and all those that it lacks are 0. Outputs that differ only in such
-words then merge, which loses nothing, since they earn the same from there on.
+The reference's words have ids from 1, and every other word is 0. Outputs that differ only in those other
+words therefore merge in the search. That loses nothing, since they earn the same from then on.
 """
 
 import math
@@ -10,120 +10,155 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rllib_parse.utils.compiled import (
-    NONE,
-    jit,
-    look_up,
-    new_table,
-    put,
-)
+from rllib_parse.utils.compiled import NONE, jit, look_up, new_table, put
 
-ORDER = 4
+ORDER = 4  # BLEU's longest n-gram.
+HASH_MULTIPLIER = 0x100000001B3
+HASH_MASK = 0x3FFFFFFFFFFFFFFF  # It keeps keys positive.
 
 
-class Grams(NamedTuple):
-    """A reference's n-grams as a trie, whose root is 0."""
+class NgramTrie(NamedTuple):
+    """A reference's n-grams, as a trie whose root is node 0."""
 
-    children: np.ndarray  # [nodes, 1 + distinct words], with 0 for none.
-    counts: np.ndarray  # [nodes]
-    length: int
+    children: np.ndarray  # [nodes, 1 + distinct words], with 0 for no child.
+    counts: np.ndarray  # [nodes]: how often each n-gram occurs in the reference.
+    length: int  # The reference's length.
 
 
-def grams_of(reference: Sequence[int]) -> Grams:
+class Hypotheses(NamedTuple):
+    """The translation that each choice would commit to at each step. Choice 0 waits, and choice 1 commits."""
+
+    words: np.ndarray  # [steps, choices, longest translation]: word ids.
+    lengths: np.ndarray  # [steps, choices], with NONE after a step's last choice.
+
+
+class _Beam(NamedTuple):
+    """The distinct outputs that the search has reached after a step."""
+
+    outputs: np.ndarray  # [outputs, longest translation]: word ids.
+    lengths: np.ndarray  # [outputs]
+    returns: np.ndarray  # [outputs, choices]: the best return so far, by the search's first choice.
+
+
+def build_ngram_trie(reference: Sequence[int]) -> NgramTrie:
     children = np.zeros((1 + ORDER * len(reference), 1 + max(reference, default=0)), np.int32)
-    counts, nodes = np.zeros(len(children), np.int32), 1
-    for first in range(len(reference)):
+    counts = np.zeros(len(children), np.int32)
+    node_count = 1
+    for start in range(len(reference)):
         node = 0
-        for word in reference[first : first + ORDER]:
+        for word in reference[start : start + ORDER]:
             if not children[node, word]:
-                children[node, word], nodes = nodes, nodes + 1
+                children[node, word] = node_count
+                node_count += 1
             node = children[node, word]
             counts[node] += 1
-    return Grams(children[:nodes], counts[:nodes], len(reference))
+    return NgramTrie(children[:node_count], counts[:node_count], len(reference))
 
 
 @jit
-def bleu(grams: Grams, words: np.ndarray) -> float:
-    """From 0 to 1. All but single words get one more match and one more try (Lin and Och 2004)."""
-    unused, matches = grams.counts.copy(), np.zeros(ORDER)
-    for first in range(len(words)):
+def bleu(reference: NgramTrie, words: np.ndarray) -> float:
+    """Returns sentence BLEU from 0 to 1, with add-one smoothing above unigrams (Lin and Och, 2004)."""
+    unmatched = reference.counts.copy()
+    matches = np.zeros(ORDER)  # The clipped counts of unigrams, bigrams and so on.
+    for start in range(len(words)):
         node = 0
-        for size in range(min(ORDER, len(words) - first)):
-            node = grams.children[node, words[first + size]]
+        for offset in range(min(ORDER, len(words) - start)):
+            node = reference.children[node, words[start + offset]]
             if not node:
                 break
-            matches[size] += unused[node] > 0
-            unused[node] -= 1
+            matches[offset] += unmatched[node] > 0
+            unmatched[node] -= 1
     if not matches[0]:
         return 0.0
-    product = matches[0] / len(words)
-    for size in range(1, ORDER):
-        product *= (matches[size] + 1) / (max(0, len(words) - size) + 1)
-    return math.exp(min(0.0, 1 - grams.length / len(words))) * math.sqrt(math.sqrt(product))
+    precision_product = matches[0] / len(words)
+    for offset in range(1, ORDER):
+        precision_product *= (matches[offset] + 1) / (max(0, len(words) - offset) + 1)
+    brevity_penalty = math.exp(min(0.0, 1 - reference.length / len(words)))
+    return brevity_penalty * math.sqrt(math.sqrt(precision_product))
 
 
 @jit
 def best_returns(
-    grams: Grams,
-    texts: np.ndarray,
-    lengths: np.ndarray,
-    said: np.ndarray,
-    first: int,
-    weight: float,
-    most: int,
+    reference: NgramTrie,
+    hypotheses: Hypotheses,
+    prefix: np.ndarray,
+    first_step: int,
+    final_weight: float,
+    beam_size: int,
 ) -> tuple[np.ndarray, bool]:
-    """[choices]: the most that each can earn from the word `first` on. Also whether that is exact.
+    """Returns the best return from `first_step` on after each choice, [choices], and whether it is exact.
 
-    `texts` [words, choices, longest] and `lengths` [words, choices] hold what each choice translates, with
-    `NONE` as the length of one that is not on offer. Past `most` outputs at a word, those go on that would
-    earn most by waiting to the end.
+    `prefix` is the output so far. The search is a dynamic programme over the distinct outputs after each
+    step. If there are more than `beam_size`, it keeps those that would earn most by waiting until the end,
+    and the returns are lower bounds.
     """
-    count, choices, longest = texts.shape
-    whole, whole_length = texts[-1, 1], lengths[-1, 1]
-    outputs, sizes, earned = np.zeros((1, longest), np.int16), np.array([len(said)]), np.zeros((1, choices))
-    outputs[0, : len(said)] = said
-    best, is_exact = np.full(choices, -np.inf), True
-    for step in range(first, count):
-        room, found = len(sizes) * choices, 0
-        seen, new_outputs, new_sizes = (
-            new_table(room),
-            np.empty((room, longest), np.int16),
-            np.empty(room, np.int64),
-        )
-        reached = np.full((room, choices), -np.inf)  # By output and first choice.
-        for state in range(len(sizes)):
-            for choice in range(choices):
-                if lengths[step, choice] == NONE:
-                    break
-                size, key = max(sizes[state], lengths[step, choice]), 1
-                for place in range(size):
-                    word = outputs[state, place] if place < sizes[state] else texts[step, choice, place]
-                    new_outputs[found, place], key = (
-                        word,
-                        (key * 0x100000001B3 + word + 1) & 0x3FFFFFFFFFFFFFFF,
-                    )
-                same = look_up(seen, key)
-                if same == NONE:
-                    put(seen, key, found)
-                    same, new_sizes[found], found = found, size, found + 1
-                for opening in range(choices):
-                    if step > first or opening == choice:
-                        reached[same, opening] = max(reached[same, opening], earned[state, opening])
-        promise = np.full(found, -np.inf)
-        for state in range(found):
-            output, size = new_outputs[state], new_sizes[state]
-            each_word = bleu(grams, output[:size]) / count
-            for place in range(size, whole_length):
-                output[place] = whole[place]
-            at_end = bleu(grams, output[: max(size, whole_length)]) * (weight + 1 / count)
-            for opening in range(choices):
-                by_waiting = reached[state, opening] + (count - 1 - step) * each_word + at_end
-                best[opening], promise[state] = (
-                    max(best[opening], by_waiting),
-                    max(promise[state], by_waiting),
+    step_count, choice_count, max_length = hypotheses.words.shape
+    full_translation = hypotheses.words[-1, 1]
+    full_length = hypotheses.lengths[-1, 1]
+    beam = _Beam(np.zeros((1, max_length), np.int16), np.array([len(prefix)]), np.zeros((1, choice_count)))
+    beam.outputs[0, : len(prefix)] = prefix
+    best = np.full(choice_count, -np.inf)
+    is_exact = True
+    for step in range(first_step, step_count):
+        outputs, lengths, returns = _expand(beam, hypotheses, step, step == first_step)
+        priorities = np.full(len(lengths), -np.inf)
+        for state in range(len(lengths)):
+            output, length = outputs[state], lengths[state]
+            step_reward = bleu(reference, output[:length]) / step_count
+            # After the last source word, the output is completed from the full translation.
+            for position in range(length, full_length):
+                output[position] = full_translation[position]
+            final_reward = bleu(reference, output[: max(length, full_length)]) * (
+                final_weight + 1 / step_count
+            )
+            for first_choice in range(choice_count):
+                by_waiting = (
+                    returns[state, first_choice] + (step_count - 1 - step) * step_reward + final_reward
                 )
-                reached[state, opening] += each_word
-        is_exact &= found <= most or step == count - 1
-        kept = np.arange(found) if found <= most else np.argsort(-promise)[:most]
-        outputs, sizes, earned = new_outputs[kept], new_sizes[kept], reached[kept]
+                best[first_choice] = max(best[first_choice], by_waiting)
+                priorities[state] = max(priorities[state], by_waiting)
+                returns[state, first_choice] += step_reward
+        fits = len(lengths) <= beam_size
+        is_exact &= fits or step == step_count - 1
+        kept = np.arange(len(lengths)) if fits else np.argsort(-priorities)[:beam_size]
+        beam = _Beam(outputs[kept], lengths[kept], returns[kept])
     return best, is_exact
+
+
+@jit
+def _expand(beam: _Beam, hypotheses: Hypotheses, step: int, is_first_step: bool) -> _Beam:
+    """Applies each of a step's choices to each output, and merges equal outputs. It adds no reward."""
+    _, choice_count, max_length = hypotheses.words.shape
+    capacity = len(beam.lengths) * choice_count
+    state_by_hash = new_table(capacity)
+    outputs = np.empty((capacity, max_length), np.int16)
+    lengths = np.empty(capacity, np.int64)
+    returns = np.full((capacity, choice_count), -np.inf)
+    count = 0
+    for parent in range(len(beam.lengths)):
+        parent_length = beam.lengths[parent]
+        for choice in range(choice_count):
+            if hypotheses.lengths[step, choice] == NONE:
+                break
+            # Write the output in the next free row, which is kept only if the output is new.
+            length = max(parent_length, hypotheses.lengths[step, choice])
+            key = 1
+            for position in range(length):
+                if position < parent_length:
+                    word = beam.outputs[parent, position]
+                else:
+                    word = hypotheses.words[step, choice, position]
+                outputs[count, position] = word
+                key = (key * HASH_MULTIPLIER + word + 1) & HASH_MASK
+            state = look_up(state_by_hash, key)
+            if state == NONE:
+                state = count
+                count += 1
+                put(state_by_hash, key, state)
+                lengths[state] = length
+            for first_choice in range(choice_count):
+                if not is_first_step or first_choice == choice:
+                    returns[state, first_choice] = max(
+                        returns[state, first_choice], beam.returns[parent, first_choice]
+                    )
+    return _Beam(outputs[:count], lengths[:count], returns[:count])

@@ -1,4 +1,4 @@
-"""One sentence's rules: what an action says, what that earns, and the most that could be earned."""
+"""The rules of one episode: the output of each action, its latency-BLEU reward, and the optimal return."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
@@ -8,93 +8,110 @@ import numpy as np
 from rllib_parse.envs.translation import optimum
 from rllib_parse.envs.translation.corpus import Words
 from rllib_parse.envs.translation.options import TranslationOptions
-from rllib_parse.envs.translation.scores import tallies_of
-from rllib_parse.envs.translation.table import COMMIT, NEXT_WORD, VERB, WAIT, Offer
+from rllib_parse.envs.translation.scores import sentence_tallies
+from rllib_parse.envs.translation.table import ACTIONS, COMMIT, NEXT_WORD, VERB, WAIT, Offer
 from rllib_parse.utils.compiled import NONE
 
-STATES_KEPT = 200_000  # Agents return to the same few states of a sentence.
-GUESSES = {"both": (NEXT_WORD, VERB), "next-word": (NEXT_WORD,), "verb": (VERB,), "none": ()}
+STATES_KEPT = 200_000  # Caching pays, since agents keep returning to the same few states of a sentence.
+GUESS_ACTIONS = {"both": (NEXT_WORD, VERB), "next-word": (NEXT_WORD,), "verb": (VERB,), "none": ()}
 
 
-def extended(said: Words, translation: Words) -> Words:
-    """Nothing is taken back: a translation adds only its words past the end of what has been said."""
-    return said + translation[len(said) :]
+def extend_output(output: Words, translation: Words) -> Words:
+    """Appends the words of `translation` that lie past the end of `output`, which is never revised."""
+    return output + translation[len(output) :]
 
 
-def licensed(offers: Iterable[Offer], options: TranslationOptions) -> list[Offer]:
-    return [Offer(WAIT), *(one for one in offers if one.action in (COMMIT, *GUESSES[options.guesses]))]
+def legal_offers(offers: Iterable[Offer], options: TranslationOptions) -> list[Offer]:
+    """Returns WAIT, followed by the offers that `options.guesses` allows."""
+    allowed = (COMMIT, *GUESS_ACTIONS[options.guesses])
+    return [Offer(WAIT), *(offer for offer in offers if offer.action in allowed)]
 
 
 class Source:
-    """A step is a word. `offers` has each step's choices, and an empty source has one step, with no word."""
+    """A source sentence with its reference and its precomputed offers, ready to be played.
+
+    Each step reads one word. An empty source has a single step, with no word. `offers[step]` lists the legal
+    actions of a step, and a choice is an index into that list.
+    """
 
     def __init__(
         self, words: Words, reference: Words, offers: Iterable[Iterable[Offer]], options: TranslationOptions
     ) -> None:
-        self.words, self.reference, self.options = words, reference, options
-        self.offers = [licensed(own, options) for own in offers] or [licensed([Offer(COMMIT)], options)]
-        self._numbers = {word: number for number, word in enumerate(dict.fromkeys(reference), 1)}
-        self._grams = optimum.grams_of([self._numbers[word] for word in reference])
+        self.words = words
+        self.reference = reference
+        self.options = options
+        offers_by_step = list(offers) or [[Offer(COMMIT)]]
+        self.offers = [legal_offers(step_offers, options) for step_offers in offers_by_step]
+        self._word_ids = {word: index for index, word in enumerate(dict.fromkeys(reference), 1)}
+        self._reference_ngrams = optimum.build_ngram_trie([self._word_ids[word] for word in reference])
 
     @property
-    def whole(self) -> Words:
-        """The translation of all the words."""
+    def full_translation(self) -> Words:
         return self.offers[-1][COMMIT].words
 
     def said_after(self, choices: Sequence[int]) -> Words:
-        """After the last word, the rest is said."""
-        return _said_after(self, tuple(choices))
+        """Returns the output after these choices. The last step completes it from the full translation."""
+        return _cached_output(self, tuple(choices))
 
     def outputs(self, choices: Sequence[int]) -> list[Words]:
-        """By step."""
+        """Returns the output after each step."""
         return [self.said_after(choices[: step + 1]) for step in range(len(choices))]
 
-    def reward(self, step: int, said: Words) -> float:
-        share = 1 / len(self.offers) + self.options.final_weight * (step == len(self.offers) - 1)
-        return share * _bleu(self, said)
+    def reward(self, step: int, output: Words) -> float:
+        """Returns the output's BLEU, weighted by 1 / steps, plus `final_weight` at the last step."""
+        weight = 1 / len(self.offers)
+        if step == len(self.offers) - 1:
+            weight += self.options.final_weight
+        return weight * _cached_bleu(self, output)
 
     def tallies(self, outputs: Sequence[Words]) -> dict[str, float]:
-        lengths = [len(one) for one in ((), *outputs)]
-        delays = np.arange(1, len(lengths)).repeat(np.diff(lengths)).tolist()
-        return tallies_of(outputs[-1] if outputs else (), delays, len(self.words), self.reference)
+        """Returns the counts behind corpus BLEU and the latency metrics, from the output after each step."""
+        words_added = np.diff([0, *map(len, outputs)])
+        delays = np.arange(1, len(outputs) + 1).repeat(words_added).tolist()
+        return sentence_tallies(outputs[-1] if outputs else (), delays, len(self.words), self.reference)
 
-    def best_returns(self, step: int, said: Words) -> tuple[np.ndarray, bool]:
-        """[choices]: the most that each can earn from this step on. Also whether that is exact."""
-        weight, most = self.options.final_weight, self.options.max_states
+    def best_returns(self, step: int, output: Words) -> tuple[np.ndarray, bool]:
+        """Returns the best return from `step` on after each choice, [choices], and whether it is exact."""
         returns, is_exact = optimum.best_returns(
-            self._grams, *self._texts, self._encoded(said), step, weight, most
+            self._reference_ngrams,
+            self._hypotheses,
+            self._encode(output),
+            step,
+            self.options.final_weight,
+            self.options.max_states,
         )
         return returns[: len(self.offers[step])], is_exact
 
     @cached_property
     def best(self) -> tuple[float, bool]:
+        """The episode's optimal return, and whether it is exact."""
         returns, is_exact = self.best_returns(0, ())
         return float(returns.max()), is_exact
 
-    def _encoded(self, words: Words) -> np.ndarray:
-        return np.array([self._numbers.get(word, 0) for word in words], np.int16)
+    def _encode(self, words: Words) -> np.ndarray:
+        return np.array([self._word_ids.get(word, 0) for word in words], np.int16)
 
     @cached_property
-    def _texts(self) -> tuple[np.ndarray, np.ndarray]:
-        lengths = np.full((len(self.offers), 1 + VERB), NONE)
-        texts = np.zeros(
-            (*lengths.shape, max(len(one.words) for own in self.offers for one in own)), np.int16
-        )
+    def _hypotheses(self) -> optimum.Hypotheses:
+        max_length = max(len(offer.words) for offers in self.offers for offer in offers)
+        lengths = np.full((len(self.offers), len(ACTIONS)), NONE)
+        words = np.zeros((*lengths.shape, max_length), np.int16)
         for step, offers in enumerate(self.offers):
             for choice, offer in enumerate(offers):
                 lengths[step, choice] = len(offer.words)
-                texts[step, choice, : len(offer.words)] = self._encoded(offer.words)
-        return texts, lengths
+                words[step, choice, : len(offer.words)] = self._encode(offer.words)
+        return optimum.Hypotheses(words, lengths)
 
 
 @lru_cache(STATES_KEPT)
-def _said_after(source: Source, choices: tuple[int, ...]) -> Words:
+def _cached_output(source: Source, choices: tuple[int, ...]) -> Words:
     if not choices:
         return ()
-    said = extended(_said_after(source, choices[:-1]), source.offers[len(choices) - 1][choices[-1]].words)
-    return extended(said, source.whole) if len(choices) == len(source.offers) else said
+    offer = source.offers[len(choices) - 1][choices[-1]]
+    output = extend_output(_cached_output(source, choices[:-1]), offer.words)
+    return extend_output(output, source.full_translation) if len(choices) == len(source.offers) else output
 
 
 @lru_cache(STATES_KEPT)
-def _bleu(source: Source, said: Words) -> float:
-    return optimum.bleu(source._grams, source._encoded(said))
+def _cached_bleu(source: Source, output: Words) -> float:
+    return optimum.bleu(source._reference_ngrams, source._encode(output))

@@ -1,4 +1,7 @@
-"""What the agent sees. It is made from the words read and their offers, and never from the reference."""
+"""The agent's observation: integer features of the state, and of each legal action.
+
+They depend only on the source words read so far, the output and the offers, and never on the reference.
+"""
 
 import math
 import zlib
@@ -9,60 +12,78 @@ from rllib_parse.core.plain_env import Columns, View
 from rllib_parse.envs.translation.corpus import Words
 from rllib_parse.envs.translation.table import NEXT_WORD, VERB, WAIT, Offer
 
-BUCKETS = 4096  # Words are hashed, so a user's translator may say any.
+BUCKETS = 4096  # Words are hashed, so that an external translator may use any vocabulary.
+
 STATE_WORDS = ("word", "word_before", "last_said", "next_word", "verb")
-STATE_COUNTS, STATE_PERCENTS = ("read", "said", "behind"), ("next_word_confidence", "verb_confidence")
-OFFER_WORDS = ("first_added", "last_added")
+STATE_COUNTS = ("read", "said", "behind")  # The lengths of the source and the output, and their difference.
+STATE_PERCENTS = ("next_word_confidence", "verb_confidence")
+
+# An offer's new words are those that it would append to the output.
 OFFER_COUNTS = (
     "action",
-    "added",
-    "clashes",  # The words said that this translation has otherwise.
-    "joins",  # Whether it agrees with the last of them.
-    "repeats",  # Whether its first new word is among the last three said.
-    "unforeseen",  # Its new words that no offer had in that place, one word ago.
-    "disputed",  # Its new words that another offer has otherwise.
+    "added",  # The number of new words.
+    "clashes",  # The words of the output that differ from this translation.
+    "joins",  # Whether this translation agrees with the last word of the output.
+    "repeats",  # Whether the first new word is among the last three of the output.
+    "unforeseen",  # The new words that no offer of the previous step had in the same position.
+    "disputed",  # The new words for which another offer of this step has a different word.
 )
+OFFER_WORDS = ("first_added", "last_added")
+# The probability of the guess, and the lowest, the last and the product of the new words' probabilities.
 OFFER_PERCENTS = ("confidence", "least_sure", "last_sure", "all_sure")
+
 COLUMNS = Columns(
     (*STATE_WORDS, *STATE_COUNTS, *STATE_PERCENTS), (*OFFER_COUNTS, *OFFER_WORDS, *OFFER_PERCENTS)
 )
-ENDED = View([0] * len(COLUMNS.state), [])
+ENDED = View([0] * len(COLUMNS.state), [])  # The observation after the last step.
 
 
 @lru_cache(1 << 16)
-def bucket(word: str) -> int:
+def _hash_word(word: str) -> int:
+    """Returns a word's bucket. Bucket 0 is for no word."""
     return 1 + zlib.crc32(word.lower().encode()) % (BUCKETS - 1) if word else 0
 
 
-def view_of(read: Words, said: Words, offers: Sequence[Offer], earlier: Sequence[Offer]) -> View:
-    """`offers` are those after the words `read`, and `earlier` those one word before."""
+def view_of(source: Words, output: Words, offers: Sequence[Offer], previous_offers: Sequence[Offer]) -> View:
+    """Builds the observation after the prefix `source`. `previous_offers` are those of the step before."""
     by_action = {offer.action: offer for offer in offers}
-    guesses = [by_action.get(action, Offer(action)) for action in (NEXT_WORD, VERB)]
-    *_, before, word = "", "", *read
-    words = (word, before, said[-1] if said else "", *(one.guess for one in guesses))
-    counts = len(read), len(said), len(read) - len(said)
-    state = [*map(bucket, words), *counts, *(one.confidence for one in guesses)]
-    return View(state, [_offer_row(offer, said, offers, earlier) for offer in offers])
+    next_word = by_action.get(NEXT_WORD, Offer(NEXT_WORD))
+    verb = by_action.get(VERB, Offer(VERB))
+    word_before, word = ("", "", *source)[-2:]
+    words = (word, word_before, output[-1] if output else "", next_word.guess, verb.guess)
+    counts = (len(source), len(output), len(source) - len(output))
+    state = [*map(_hash_word, words), *counts, next_word.confidence, verb.confidence]
+    return View(state, [_offer_features(offer, output, offers, previous_offers) for offer in offers])
 
 
-def _offer_row(offer: Offer, said: Words, offers: Sequence[Offer], earlier: Sequence[Offer]) -> list[int]:
-    """An action that adds nothing is a wait, and is shown as one but for its name."""
-    words, start = offer.words, len(said)
+def _offer_features(
+    offer: Offer, output: Words, offers: Sequence[Offer], previous_offers: Sequence[Offer]
+) -> list[int]:
+    """Returns a row of `COLUMNS.candidates`. If there are no new words, all but the action are 0."""
+    words, start = offer.words, len(output)
     if offer.action == WAIT or len(words) <= start:
-        return [offer.action, *[0] * (len(COLUMNS.candidates) - 1)]
-    new, sure = list(enumerate(words))[start:], offer.sureness[start:]
+        return [offer.action] + [0] * (len(COLUMNS.candidates) - 1)
+    unforeseen = disputed = 0
+    for position, word in enumerate(words[start:], start):
+        unforeseen += word not in _words_at(previous_offers, position)
+        disputed += len(_words_at(offers, position) - {word}) > 0
+    confidences = offer.word_confidences[start:]
     return [
         offer.action,
-        len(new),
-        sum(one != other for one, other in zip(said, words, strict=False)),
-        words[start - 1 : start] == said[-1:],
-        words[start] in said[-3:],
-        sum(all(one.words[place : place + 1] != (word,) for one in earlier) for place, word in new),
-        sum(any(one.words[place : place + 1] not in ((), (word,)) for one in offers) for place, word in new),
-        bucket(words[start]),
-        bucket(words[-1]),
+        len(words) - start,
+        sum(emitted != proposed for emitted, proposed in zip(output, words, strict=False)),
+        words[start - 1 : start] == output[-1:],
+        words[start] in output[-3:],
+        unforeseen,
+        disputed,
+        _hash_word(words[start]),
+        _hash_word(words[-1]),
         offer.confidence,
-        min(sure),
-        sure[-1],
-        round(100 * math.prod(one / 100 for one in sure)),
+        min(confidences),
+        confidences[-1],
+        round(100 * math.prod(percent / 100 for percent in confidences)),
     ]
+
+
+def _words_at(offers: Sequence[Offer], position: int) -> set[str]:
+    return {offer.words[position] for offer in offers if position < len(offer.words)}

@@ -7,7 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rllib_parse.envs.translation import baselines, scores
-from rllib_parse.envs.translation.alignment import NULL, alignments, covered, final_verbs, verbs_to_come
+from rllib_parse.envs.translation.alignment import (
+    NULL,
+    alignments,
+    covered_length,
+    final_verbs,
+    verbs_to_come,
+)
 from rllib_parse.envs.translation.options import TranslationOptions
 from rllib_parse.envs.translation.sentence import Source
 from rllib_parse.envs.translation.table import COMMIT, Offer
@@ -68,16 +74,16 @@ def test_a_beam_is_counted_and_never_claims_too_much():
 
 def test_lags_worked_by_hand():
     # Two words behind, at an even pace: (2 + 2 + 2 + 2) / 4, up to the first word after the source's end.
-    found = scores.tallies_of("abcde", [2, 3, 4, 5, 5], 5, "abcde")
-    assert [found[name] for name in scores.LAGS] == pytest.approx([2, 2, 19 / 25])
+    found = scores.sentence_tallies("abcde", [2, 3, 4, 5, 5], 5, "abcde")
+    assert [found[name] for name in scores.LATENCY_METRICS] == pytest.approx([2, 2, 19 / 25])
     # Too long an output. At the reference's pace the ideal is 0, 2, 4, 6, and at its own 0, 1, 2, 3.
-    found = scores.tallies_of("abcd", [1, 1, 3, 4], 4, "ab")
-    assert [found[name] for name in scores.LAGS] == pytest.approx(
+    found = scores.sentence_tallies("abcd", [1, 1, 3, 4], 4, "ab")
+    assert [found[name] for name in scores.LATENCY_METRICS] == pytest.approx(
         [(1 - 1 - 1 - 2) / 4, (1 + 0 + 1 + 1) / 4, 9 / 8]
     )
     # It says nothing at the end, so every word counts.
-    assert scores.tallies_of("ab", [1, 2], 6, "abc")["average_lagging"] == pytest.approx((1 + 0) / 2)
-    assert "timed" not in scores.tallies_of("", [], 3, "ab")
+    assert scores.sentence_tallies("ab", [1, 2], 6, "abc")["average_lagging"] == pytest.approx((1 + 0) / 2)
+    assert "timed" not in scores.sentence_tallies("", [], 3, "ab")
 
 
 def test_the_schedules_say_what_they_should():
@@ -98,7 +104,7 @@ def test_summed_tallies_give_sacrebleus_corpus_score():
         ("he is 3.5 , or so", ""),
     ]
     episodes = [
-        scores.tallies_of(one.split(), [1] * len(one.split()), 3, other.split()) for one, other in pairs
+        scores.sentence_tallies(one.split(), [1] * len(one.split()), 3, other.split()) for one, other in pairs
     ]
     outputs, wanted = zip(*pairs, strict=True)
     assert scores.METRICS.scores[0].over(episodes) == pytest.approx(
@@ -112,7 +118,7 @@ def test_a_prefix_is_taught_only_what_it_accounts_for():
         for one, thing, verb in product("abc", "ghijklmn", "stuvwxyz")
     ]
     assert {tuple(one) for one in alignments(pairs)} == {(0, 3, 2)}
-    assert [covered(np.array([0, NULL, 3, 2]), read) for read in range(1, 5)] == [1, 1, 1, 4]
+    assert [covered_length(np.array([0, NULL, 3, 2]), read) for read in range(1, 5)] == [1, 1, 1, 4]
 
 
 def test_final_verbs_are_told_from_nouns():

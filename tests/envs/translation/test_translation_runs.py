@@ -12,7 +12,7 @@ import rllib_parse
 from rllib_parse import InputError
 from rllib_parse.envs.translation import translator
 from rllib_parse.envs.translation.corpus import read_lines, sample_lines, tokens_of
-from rllib_parse.envs.translation.table import offers_in, tables_of
+from rllib_parse.envs.translation.table import build_offer_tables, offers_in
 from rllib_parse.envs.translation.translator import Parts
 from tests.tiny_models import tiny_translator
 
@@ -222,5 +222,5 @@ def test_no_cache_outlives_a_changed_translator(monkeypatch):
         def translate(texts, answer=answer):
             return [answer if "19" in text else text for text in texts]
 
-        monkeypatch.setattr(translator, "outside_translator", lambda _, translate=translate: translate)
-        assert offers_in(tables_of(parts, sources)[-1])[-1][0].words == (answer,)
+        monkeypatch.setattr(translator, "load_external_translator", lambda _, translate=translate: translate)
+        assert offers_in(build_offer_tables(parts, sources)[-1])[-1][0].words == (answer,)
