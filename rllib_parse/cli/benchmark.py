@@ -1,3 +1,5 @@
+"""The `benchmark` command."""
+
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,13 +30,14 @@ def benchmark(
 
     Example: rllib-parse benchmark best --track paper --height 5 --out runs/best
     """
-    from rllib_parse.runs.benchmark import benchmark as run
+    from rllib_parse.runs.benchmark import benchmark as run_benchmark
     from rllib_parse.runs.folder import new_run_path
 
     if resume and not out:
         raise typer.BadParameter("--resume needs the runs' folder as --out")
-    with resumable(folder := out or new_run_path()), stdout_to_stderr():
-        results = run(
+    folder = out or new_run_path()
+    with resumable(folder), stdout_to_stderr():
+        results = run_benchmark(
             config, out=folder, runs=runs, folds=folds, resume=resume, trust_pickle=trust_pickle, **options
         )
     if as_json:

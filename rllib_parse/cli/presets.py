@@ -1,3 +1,5 @@
+"""The `presets` command."""
+
 from typing import Annotated
 
 import typer
@@ -24,7 +26,10 @@ def presets(
     if name:
         flags = {"env": env, "track": track, "height": height, "corpus": corpus}
         text = listing.preset_text(name, **{key: value for key, value in flags.items() if value})
-        print_json({"name": name, "yaml": text}) if as_json else print_document(text)
+        if as_json:
+            print_json({"name": name, "yaml": text})
+        else:
+            print_document(text)
         return
     rows = listing.presets(env)
     if as_json:
@@ -32,5 +37,6 @@ def presets(
         return
     for family in dict.fromkeys(row["env"] for row in rows):
         print_text(f"--env {family}")
-        for row in (one for one in rows if one["env"] == family):
-            print_text(f"  {row['name']:<14}{row['for']:<16}{row['summary']}")
+        for row in rows:
+            if row["env"] == family:
+                print_text(f"  {row['name']:<14}{row['for']:<16}{row['summary']}")

@@ -1,3 +1,6 @@
+"""The `reproduce` command."""
+
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +12,7 @@ from rllib_parse.cli.stopping import resumable
 from rllib_parse.runs import reproduce as paper
 from rllib_parse.utils.errors import InputError
 
-LEFT_OUT = paper.SET_FOR_EACH_RUN
+LEFT_OUT = paper.SET_FOR_EACH_RUN  # The flags of `train` that this command's help omits.
 
 
 def reproduce(
@@ -33,9 +36,9 @@ def reproduce(
     with resumable(out), stdout_to_stderr():
         states = paper.reproduce(
             out,
-            agents=paper.AGENTS if agents == "all" else agents.split(",") if agents else None,
-            heights=_numbers(heights, "--heights"),
-            seeds=_numbers(seeds, "--seeds"),
+            agents=_parse_agents(agents),
+            heights=_parse_numbers(heights, "--heights"),
+            seeds=_parse_numbers(seeds, "--seeds"),
             resume=resume,
             trust_pickle=trust_pickle,
             **options,
@@ -48,8 +51,16 @@ def reproduce(
         raise typer.Exit(1)
 
 
-def _numbers(text: str | None, flag: str) -> list[int] | None:
+def _parse_agents(text: str | None) -> Sequence[str] | None:
+    if not text:
+        return None
+    return paper.AGENTS if text == "all" else text.split(",")
+
+
+def _parse_numbers(text: str | None, flag: str) -> list[int] | None:
+    if text is None:
+        return None
     try:
-        return [int(part) for part in text.split(",")] if text is not None else None
+        return [int(part) for part in text.split(",")]
     except ValueError:
         raise InputError(f"bad value {text!r} for {flag}: give whole numbers with commas between") from None

@@ -1,3 +1,5 @@
+"""The `sweep` command."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +9,7 @@ from rllib_parse.cli.flags import Device, Encoding, Json, Track, TrustPickle
 from rllib_parse.cli.output import print_json, print_policies, print_table, print_text, stdout_to_stderr
 from rllib_parse.cli.stopping import resumable
 from rllib_parse.runs.options import RunOptions
+from rllib_parse.utils.types import Results
 
 
 def sweep(
@@ -33,10 +36,10 @@ def sweep(
 
     Example: rllib-parse sweep tune_configs/smoke.yaml --out runs/smoke
     """
-    from rllib_parse.runs.sweeps.sweep import sweep as run
+    from rllib_parse.runs.sweeps.sweep import sweep as run_sweep
 
     with resumable(out), stdout_to_stderr():
-        results = run(
+        results = run_sweep(
             config,
             out,
             resume=resume,
@@ -51,7 +54,12 @@ def sweep(
         )
     if as_json:
         print_json(results)
-        return
+    else:
+        _print_sweep(results, out)
+
+
+def _print_sweep(results: Results, out: Path) -> None:
+    """Prints the ranked trials, the settings' importances, and the winner's results."""
     measures = dict.fromkeys(
         name for row in results["trials"] for name in row if name.startswith("validation_")
     )
@@ -59,9 +67,10 @@ def sweep(
     print_table("Trials", columns, [[row.get(column) for column in columns] for row in results["trials"]])
     if importance := results["importance"]:
         print_table("What mattered", ["setting", "importance"], list(map(list, importance.items())))
-    if final := list(results["final"].items()):
-        seeds = {f"seed {seed}": one for seed, one in final}
-        title = f"The winner on the {final[0][1]['split']} split"
-        print_policies(title, seeds | final[0][1]["baselines"], results["best"].get("env"))
+    if final_runs := results["final"]:
+        by_seed = {f"seed {seed}": run for seed, run in final_runs.items()}
+        first_run = next(iter(final_runs.values()))
+        title = f"The winner on the {first_run['split']} split"
+        print_policies(title, by_seed | first_run["baselines"], results["best"].get("env"))
     print_text(f"The report is {out / 'report.md'}")
     print_text(f"Train it again with: rllib-parse train {out / 'best.yaml'}")

@@ -1,8 +1,10 @@
+"""The `train` command, and its progress bar."""
+
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -11,8 +13,9 @@ from rllib_parse.cli.output import print_json, print_results, print_text, stdout
 from rllib_parse.cli.stopping import resumable
 from rllib_parse.core.registry import family_named
 from rllib_parse.utils import progress
+from rllib_parse.utils.types import Results
 
-SAVING_SECONDS = 20  # From SIGTERM. Slurm kills after 30.
+SAVING_SECONDS = 20  # The time allowed for saving after SIGTERM. Slurm kills a job after 30.
 
 
 def train(
@@ -35,7 +38,8 @@ def train(
     from rllib_parse.runs import entry
     from rllib_parse.runs.folder import new_run_path
 
-    out = out if out or resume else new_run_path()
+    if not (out or resume):
+        out = new_run_path()
     with resumable(out, 0 if folds else SAVING_SECONDS), stdout_to_stderr(), _progress_bar() as watcher:
         results = entry.train(
             config, watcher=watcher, out=out, resume=resume, trust_pickle=trust_pickle, folds=folds, **options
@@ -48,39 +52,45 @@ def train(
 
 
 @contextmanager
-def _progress_bar() -> Iterator[Callable[[dict[str, Any]], None]]:
-    """Where there is no terminal, it prints a line at each validation instead."""
+def _progress_bar() -> Iterator[Callable[[Results], None]]:
+    """Yields a watcher that shows a progress bar or, without a terminal, prints each validation."""
     with ExitStack() as stack:
-        device, update = None, None
+        device = None
+        update_bar = None
 
-        def watch(result: dict[str, Any]) -> None:
-            nonlocal device, update
+        def watch(result: Results) -> None:
+            nonlocal device, update_bar
             if result["device"] != device:
                 device = result["device"]
                 print(f"Learning on {device}", file=sys.stderr)
-            line, update = _progress_line(result), update or stack.enter_context(progress.waiting("", 1))
-            update(completed=result["progress"], description=line)
+            line = _progress_line(result)
+            if update_bar is None:  # The bar appears with the first result, after start-up's messages.
+                update_bar = stack.enter_context(progress.waiting("", 1))
+            update_bar(completed=result["progress"], description=line)
             if result["validated"] and not progress.is_shown():
                 print(f"{result['progress']:4.0%} {line}", file=sys.stderr)
 
         yield watch
 
 
-def _progress_line(result: dict[str, Any]) -> str:
+def _progress_line(result: Results) -> str:
+    """Returns an iteration's steps, its regret or return, and the family's validation scores."""
     metrics = family_named(result["family"]).metrics
     measure = "regret" if metrics.objective == "regret" else "return"
-    # A training episode that was cut counts at its worst, and validation estimates those that it cut.
-    bound = "at most " if measure == "regret" else ""
-    hedges = {"train": bound, "validation": "about "}
-    figures = [
-        f"{split} {hedge if result.get(f'{split}_unfinished') else ''}{mean:.2f}"
-        for split, hedge in hedges.items()
-        if (mean := result.get(f"{split}_{measure}")) is not None
-    ]
+    # A truncated training episode counts at its worst, and validation estimates those that it truncated.
+    qualifiers = {"train": "at most " if measure == "regret" else "", "validation": "about "}
+    figures = []
+    for split in ("train", "validation"):
+        mean = result.get(f"{split}_{measure}")
+        if mean is not None:
+            qualifier = qualifiers[split] if result.get(f"{split}_unfinished") else ""
+            figures.append(f"{split} {qualifier}{mean:.2f}")
     line = f"{result['steps']:,} steps; {measure}: {', '.join(figures) or 'not known yet'}"
     if unfinished := result.get("validation_unfinished"):
         line += f" ({unfinished} unfinished)"
-    for name in (one.name for one in metrics.scores if one.higher_is_better is not None):
-        if (score := result.get(f"validation_{name}")) is not None:
-            line += f"; {name.upper() if len(name) < 10 else name.replace('_', ' ')} {score:.2f}"
+    for score in metrics.scores:
+        value = result.get(f"validation_{score.name}")
+        if value is not None and score.higher_is_better is not None:
+            label = score.name.upper() if len(score.name) < 10 else score.name.replace("_", " ")
+            line += f"; {label} {value:.2f}"
     return line

@@ -1,1 +1,1 @@
-"""One run: from its options to an RLlib configuration, and its folder."""
+"""Training runs: their options and folders, plans of many runs, sweeps, and their results."""

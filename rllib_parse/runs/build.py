@@ -1,4 +1,4 @@
-"""From validated options to an RLlib configuration."""
+"""Builds RLlib's `AlgorithmConfig` from a run's resolved options and its data."""
 
 import numpy as np
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -17,65 +17,42 @@ from rllib_parse.rllib.module import model_settings_of, module_spec
 from rllib_parse.rllib.nodes import check_unshared
 from rllib_parse.rllib.options import attribute_of
 from rllib_parse.rllib.stock import on_stock_runner
+from rllib_parse.runs.data import RunData
 from rllib_parse.runs.options import TrainOptions
-from rllib_parse.runs.resolving import algorithm_named, learning_options, model_part
+from rllib_parse.runs.resolving import RunSpec
 from rllib_parse.utils.errors import InputError
 
 
 def algorithm_config(
     options: TrainOptions, task: BaseTask, vectors: np.ndarray | None = None, start: Policy | None = None
 ) -> AlgorithmConfig:
-    """Needs no running Ray. The model begins with the weights of `start`."""
-    algorithm, model_kind = (
-        algorithm_named(options.algo, options.api_stack),
-        model_class(task, options.encoder),
-    )
-    config = algorithm.get_default_config()
-    if issubclass(model_kind, RewardModel) and not isinstance(config, ArrayConfig):
+    """Calls `build_config`, for options from `train_options`. The model starts from `start`'s weights."""
+    return build_config(RunSpec.from_options(options), RunData(task, vectors, start))
+
+
+def build_config(spec: RunSpec, run_data: RunData) -> AlgorithmConfig:
+    """Builds and validates the RLlib config. Raises `InputError` for bad options, before Ray starts."""
+    options, algorithm_class = spec.options, spec.algorithm_class
+    encoder_class = model_class(run_data.task, options.encoder)
+    config = algorithm_class.get_default_config()
+    if isinstance(config, ArrayConfig):
+        config.algo_class = algorithm_class
+    elif issubclass(encoder_class, RewardModel):
         raise InputError(f"RLlib's own learners cannot train {options.encoder!r}, which learns its reward")
-    config.algo_class = algorithm if isinstance(config, ArrayConfig) else on_stock_runner(algorithm)
-    if algorithm in (IMPALA, APPO):  # Their iterations of ten seconds would run far past a small budget.
-        config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=1024)
-    _set_learning(config, options)
-
-    episode = options.part(task.family.episode_options).model_dump()
-    practice = options.part(task.family.practice_options).model_dump()
-    config.environment(
-        task.family.env_id,
-        env_config={"task": task, "step_limit": options.train_step_limit or None, **episode, **practice},
-    )
-    env = make_packed(config.env, **config.env_config)  # Whatever it refuses, it refuses before Ray starts.
-    if isinstance(config, ArrayConfig):
-        config.check_fits(env, model_kind)
-    model = model_settings_of(model_part(options), config.env_config)
-    if start:
-        model_options = model_options_of({"task": task, **model})
-        model["first_weights"] = carried_weights(start, task.grammar, model_options, options.seed)
-    if options.api_stack == "modelv2":
-        if options.learners:
-            raise InputError("the ModelV2 stack has no remote learners: leave out --learners")
-        config.use_model(task, vectors, **model)
-    elif isinstance(config, ArrayConfig):
-        config.rl_module(model_config={"word_vectors": vectors, **model})
     else:
-        config.rl_module(rl_module_spec=module_spec(task, vectors, **model))
+        config.algo_class = on_stock_runner(algorithm_class)
+    if algorithm_class in (IMPALA, APPO):  # Their iterations of ten seconds would overrun a small budget.
+        config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=1024)
 
-    config.env_runners(num_env_runners=options.env_runners).learners(num_learners=options.learners)
-    if isinstance(config, ArrayConfig):
-        config.overlap, config.max_lag = options.overlap or config.overlap, options.max_lag or config.max_lag
-        config.workers, config.wait_minutes = options.workers, options.wait_minutes
-    elif options.overlap or options.workers:
-        flag = "--workers" if options.workers else "--overlap"
-        raise InputError(
-            f"{options.algo} on the {options.api_stack} stack uses RLlib's own runners: leave out {flag}"
-        )
-    check_unshared(options.remote_learners, options.wants_gpu and options.gpus_per_learner)
+    _set_learning_options(config, spec)
+    _set_algo_options(config, options)
+    _set_environment(config, options, run_data.task, encoder_class)
+    _set_model(config, spec, run_data)
+    _set_processes(config, options)
     config.debugging(seed=options.seed, log_level="ERROR")
-    config.budget, config.validations, config.torch_threads = (
-        options.budget,
-        options.validations,
-        options.threads,
-    )
+    config.budget = options.budget
+    config.validations = options.validations
+    config.torch_threads = options.threads
     try:
         config.validate()
     except ValueError as error:
@@ -83,14 +60,30 @@ def algorithm_config(
     return config
 
 
-def _set_learning(config: AlgorithmConfig, options: TrainOptions) -> None:
-    group, defaults = learning_options(algorithm_named(options.algo, options.api_stack))
-    changed = {name: getattr(options, name) for name in defaults if getattr(options, name) != defaults[name]}
-    for name, value in changed.items():
-        setattr(config, attribute_of(group, name), value or None if name == "grad_clip" else value)
-    if "batch_size" in changed and not isinstance(config, ArrayConfig) and config.num_epochs == 1:
-        config.train_batch_size = changed["batch_size"]  # With one pass, RLlib's update is its whole batch.
-    settable = [*vars(config), "train_batch_size_per_learner"]  # That one is a property.
+def _set_learning_options(config: AlgorithmConfig, spec: RunSpec) -> None:
+    """Sets the algorithm's options that differ from its defaults."""
+    for name, default in spec.learning_defaults.items():
+        value = getattr(spec.options, name)
+        if value == default:
+            continue
+        if name == "grad_clip" and not value:  # RLlib takes None for no clipping.
+            value = None
+        setattr(config, attribute_of(spec.learning_group, name), value)
+    batch_size = getattr(spec.options, "batch_size", None)
+    has_new_batch_size = batch_size != spec.learning_defaults.get("batch_size", batch_size)
+    if has_new_batch_size and not isinstance(config, ArrayConfig) and config.num_epochs == 1:
+        config.train_batch_size = batch_size  # With one pass, RLlib's update is its whole batch.
+
+
+class _BooleanSetting(Options):
+    """Parses text as a boolean. The field's name is the option that an error message blames."""
+
+    algo_options: bool
+
+
+def _set_algo_options(config: AlgorithmConfig, options: TrainOptions) -> None:
+    """Sets the attributes that `--algo-options` names, and refuses any that the config lacks."""
+    settable = [*vars(config), "train_batch_size_per_learner"]  # The last is a property.
     for name, value in options.algo_options.items():
         if name == "model" and isinstance(config, ArrayConfig):
             raise InputError("give a model as --encoder, with --custom-model-config and --modelv2-config")
@@ -103,16 +96,62 @@ def _set_learning(config: AlgorithmConfig, options: TrainOptions) -> None:
                 f"the setting {name!r} takes one value. Search spaces are for `rllib-parse sweep`"
             )
         if isinstance(getattr(config, name), bool) and isinstance(value, str):  # YAML 1.2's `no` is text.
-            value = _Switch.checked({"algo_options": value}).algo_options
+            value = _BooleanSetting.checked({"algo_options": value}).algo_options
         if name == "train_batch_size":
             config.training(train_batch_size=value)
         else:
             setattr(config, name, value)
-    if options.api_stack == "modelv2" and (
-        batch_size := options.algo_options.get("train_batch_size_per_learner")
-    ):
-        config.train_batch_size = batch_size  # That stack has one learner, and reads only this name.
+    learner_batch_size = options.algo_options.get("train_batch_size_per_learner")
+    if learner_batch_size and options.api_stack == "modelv2":
+        config.train_batch_size = learner_batch_size  # That stack has one learner, and reads only this name.
 
 
-class _Switch(Options):
-    algo_options: bool
+def _set_environment(
+    config: AlgorithmConfig, options: TrainOptions, task: BaseTask, encoder_class: type
+) -> None:
+    """Sets the environment, and builds one so that any error in its options shows before Ray starts."""
+    family = task.family
+    env_config = {
+        "task": task,
+        "step_limit": options.train_step_limit or None,
+        **options.part(family.episode_options).model_dump(),
+        **options.part(family.practice_options).model_dump(),
+    }
+    config.environment(family.env_id, env_config=env_config)
+    env = make_packed(config.env, **config.env_config)
+    if isinstance(config, ArrayConfig):
+        config.check_fits(env, encoder_class)
+
+
+def _set_model(config: AlgorithmConfig, spec: RunSpec, run_data: RunData) -> None:
+    """Sets the model, with any word vectors and warm start, in the form that the API stack takes."""
+    options = spec.options
+    task, word_vectors, start = run_data
+    model_settings = model_settings_of(spec.model_options, config.env_config)
+    if start:
+        model_options = model_options_of({"task": task, **model_settings})
+        model_settings["first_weights"] = carried_weights(start, task.grammar, model_options, options.seed)
+    if options.api_stack == "modelv2":
+        if options.learners:
+            raise InputError("the ModelV2 stack has no remote learners: leave out --learners")
+        config.use_model(task, word_vectors, **model_settings)
+    elif isinstance(config, ArrayConfig):
+        config.rl_module(model_config={"word_vectors": word_vectors, **model_settings})
+    else:
+        config.rl_module(rl_module_spec=module_spec(task, word_vectors, **model_settings))
+
+
+def _set_processes(config: AlgorithmConfig, options: TrainOptions) -> None:
+    """Sets the numbers of remote runners, learners and workers, and whether sampling overlaps learning."""
+    config.env_runners(num_env_runners=options.env_runners).learners(num_learners=options.learners)
+    if isinstance(config, ArrayConfig):
+        config.overlap = options.overlap or config.overlap
+        config.max_lag = options.max_lag or config.max_lag
+        config.workers = options.workers
+        config.wait_minutes = options.wait_minutes
+    elif options.overlap or options.workers:
+        flag = "--workers" if options.workers else "--overlap"
+        raise InputError(
+            f"{options.algo} on the {options.api_stack} stack uses RLlib's own runners: leave out {flag}"
+        )
+    check_unshared(options.remote_learners, options.gpus_per_learner if options.wants_gpu else None)

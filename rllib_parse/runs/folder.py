@@ -1,4 +1,4 @@
-"""A run's folder. Nothing in it names its own place, so it can be moved."""
+"""A run's folder, and the lock on a command's output. No file in a run names its path, so it can move."""
 
 import json
 import shutil
@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
@@ -25,6 +25,7 @@ from rllib_parse.core.run_files import (
 )
 from rllib_parse.core.task import BaseTask, read_task
 from rllib_parse.runs.options import TrainOptions, as_json
+from rllib_parse.runs.pickles import check_checkpoint
 from rllib_parse.runs.presets import read_config
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import (
@@ -36,32 +37,41 @@ from rllib_parse.utils.files import (
     write_text,
     writing,
 )
+from rllib_parse.utils.types import Settings
 from rllib_parse.utils.version import VERSION
 from rllib_parse.utils.yaml_files import yaml_text
 
 if TYPE_CHECKING:
     from rllib_parse.nn.policy import Policy
 
-REQUEST = "requested.yaml"  # What a run was asked for, until it has started.
+REQUEST = "requested.yaml"  # The settings that a run was asked for, kept until it has started.
 LOCK = ".lock"
-FINAL_RUNS = "final"  # In a sweep's folder.
+FINAL_RUNS = "final"  # The subfolder of a sweep that holds the winner's runs.
 
 
 class RunFolder:
+    """Reads and writes the files of one run: its options, its policy and its checkpoints."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def holds_run(self) -> bool:
+        """Returns whether a run has got past start-up here, and has recorded its options."""
         return (self.path / MARKER).exists()
 
+    def is_begun(self) -> bool:
+        """Returns whether there is a run to resume, even one that was stopped during start-up."""
+        return self.holds_run() or (self.path / REQUEST).exists()
+
     def has_policy(self) -> bool:
-        """A run has none while it is in its curriculum."""
+        """Returns whether `policy/` exists. It does not while the run is still in its curriculum."""
         return (self.path / POLICY_FOLDER / SETTINGS).exists()
 
     def check_format(self) -> None:
         check_run_format(self.path)
 
     def check_free(self) -> None:
+        """Raises `InputError` unless a new run may start here."""
         if self.holds_run():
             raise InputError(
                 f"{self.path} holds a run already. Continue it with --resume, or give another --out"
@@ -69,12 +79,15 @@ class RunFolder:
         if not (is_empty(self.path) or (self.path / REQUEST).exists()):
             raise InputError(f"{self.path} is in use and holds no run. Give a new or empty folder as --out")
 
-    def check_resumable(self) -> None:
-        """Refuses a run that has trained but has no checkpoint, since it would start again and be lost."""
-        if self.checkpoints():
-            return
+    def check_resumable(self, trust_pickle: bool) -> None:
+        """Raises `InputError` if the latest checkpoint is unsafe or damaged, or a trained run has none.
+
+        Without a checkpoint, the run would start again and overwrite its trained policy.
+        """
+        if checkpoints := self.checkpoints():
+            check_checkpoint(checkpoints[-1], trust_pickle)
         # A run that was stopped before its first checkpoint has its untrained policy, and nothing more.
-        if (self.path / RESULTS).exists() or (self.has_policy() and self._is_policy_trained()):
+        elif (self.path / RESULTS).exists() or (self.has_policy() and self._is_policy_trained()):
             raise InputError(
                 f"{self.path} has been trained, but has no {CHECKPOINTS}/ to resume from. To train on from "
                 f"its weights, start a new run with --init-from {self.path}"
@@ -88,59 +101,64 @@ class RunFolder:
             return training["steps"] > 0
         return (self.path / METRICS).exists() and len(read_text(self.path / METRICS).splitlines()) > 1
 
-    def is_begun(self) -> bool:
-        return self.holds_run() or (self.path / REQUEST).exists()
+    def options(self) -> Settings:
+        """Returns the options that the run has recorded."""
+        self.check_format()
+        stored_options(self.path)  # This refuses a file that was cut short.
+        return read_config(self.path / CONFIG)
 
-    def request(self) -> dict[str, Any]:
-        """The options of a run that was stopped while it started."""
-        return read_config(self.path / REQUEST) | {"address": None} if (self.path / REQUEST).exists() else {}
+    def stored_settings(self) -> Settings:
+        """Returns the recorded options, or else the request of a run stopped during start-up, or nothing."""
+        if self.holds_run():
+            return self.options()
+        if (self.path / REQUEST).exists():
+            return read_config(self.path / REQUEST) | {"address": None}
+        return {}
 
     @contextmanager
-    def requesting(self, given: dict[str, Any]) -> Iterator[None]:
-        """Keeps the options through the slow start, unless they prove to be at fault."""
-        write_text(self.path / REQUEST, yaml_text(as_json(given)))
-        try:
+    def requesting(self, settings: Settings) -> Iterator[None]:
+        """Saves the requested settings for the slow start-up, and removes them if the block refuses them."""
+        write_text(self.path / REQUEST, yaml_text(as_json(settings)))
+        with removed_if_refused(self.path / REQUEST):
             yield
-        except InputError as error:
-            if not isinstance(error, OSError):
-                (self.path / REQUEST).unlink(missing_ok=True)
-            raise
 
     def record(self, options: TrainOptions, policy: "Policy | None" = None) -> None:
+        """Marks the folder as a run, with its options and first policy, and clears stale scratch files."""
         if policy and not (self.holds_run() and self.has_policy()):
             policy.save(self.path / POLICY_FOLDER)
-        write_text(self.path / CONFIG, yaml_text(values := options.model_dump(mode="json")))
+        values = options.model_dump(mode="json")
+        write_text(self.path / CONFIG, yaml_text(values))
         marker = {"format_version": FORMAT_VERSION, "rllib_parse": VERSION, "options": len(values)}
         write_text(self.path / MARKER, json.dumps(marker))
         (self.path / REQUEST).unlink(missing_ok=True)
         for leftover in [*self.path.glob(f"{SCRATCH}*"), *self.path.glob(f"*/{SCRATCH}*")]:
-            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
-
-    def options(self) -> dict[str, Any]:
-        self.check_format()
-        stored_options(self.path)  # It refuses a file that was cut short.
-        return read_config(self.path / CONFIG)
+            if leftover.is_dir():
+                shutil.rmtree(leftover)
+            else:
+                leftover.unlink()
 
     def task(self) -> BaseTask:
         return read_task(self.path / POLICY_FOLDER / TASK)
 
     def checkpoints(self) -> list[Path]:
-        """The oldest first."""
+        """Returns the checkpoints' folders, the oldest first."""
         return sorted((self.path / CHECKPOINTS).glob("step-*"))
 
     def checkpoint_path(self, steps: int) -> Path:
         return self.path / CHECKPOINTS / f"step-{steps:012d}"
 
-    def save_checkpoint(self, steps: int, save: Callable[[str], Any]) -> None:
-        if not (target := self.checkpoint_path(steps)).exists():
+    def save_checkpoint(self, steps: int, save: Callable[[str], object]) -> None:
+        """Has `save` write this step's checkpoint atomically, unless it exists already."""
+        target = self.checkpoint_path(steps)
+        if not target.exists():
             with atomically(target) as scratch:
                 scratch.mkdir()
                 save(str(scratch.resolve()))
 
 
 def is_empty(folder: Path) -> bool:
-    """But for what a command that was killed at once leaves."""
-    return not folder.is_file() and all(one.name.startswith((LOCK, SCRATCH)) for one in folder.glob("*"))
+    """Returns whether a folder is missing, or holds only the lock and scratch files of a killed command."""
+    return not folder.is_file() and all(path.name.startswith((LOCK, SCRATCH)) for path in folder.glob("*"))
 
 
 def new_run_path() -> Path:
@@ -148,9 +166,21 @@ def new_run_path() -> Path:
 
 
 @contextmanager
+def removed_if_refused(request_file: Path) -> Iterator[None]:
+    """Deletes a saved request if the block finds it invalid. After a disk error, it is kept for --resume."""
+    try:
+        yield
+    except InputError as error:
+        if not isinstance(error, OSError):
+            request_file.unlink(missing_ok=True)
+        raise
+
+
+@contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Keeps other commands out of a folder. One that is made here and stays empty is removed again."""
-    is_new, lock = not path.exists(), FileLock(path / LOCK, timeout=0)
+    """Keeps other commands out of a folder. If it is created here and stays empty, it is removed again."""
+    is_new = not path.exists()
+    lock = FileLock(path / LOCK, timeout=0)
     with writing(path):
         output_folder(path).mkdir(parents=True, exist_ok=True)
         with suppress(Timeout):

@@ -1,4 +1,4 @@
-"""A run's metrics: CSV files, TensorBoard events and the learning curve."""
+"""Writes a run's metrics: CSV files, TensorBoard events and the learning curve."""
 
 import csv
 import shutil
@@ -6,12 +6,12 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from rllib_parse.core.metrics import Metrics
 from rllib_parse.core.run_files import EPISODES, METRICS
 from rllib_parse.core.summary import NO_SCORES
 from rllib_parse.utils.files import atomically, naming, writing
+from rllib_parse.utils.types import Results
 
 CURVE = "learning_curve.png"
 METRIC_COLUMNS = (
@@ -25,45 +25,54 @@ EPISODE_COLUMNS = ("steps", "episode_return", "episode_steps", "episode_regret",
 
 
 class CsvLog:
-    """Rows whose first column is the run's step count. They reach the disk at `flush`.
+    """A CSV file whose first column is the run's step count. Rows wait in `pending` until `flush`.
 
-    A name that is new becomes a further column.
+    A row with a new key adds a column.
     """
 
     def __init__(self, path: Path, columns: tuple[str, ...], resumed_at: int) -> None:
-        self.path, self.columns = path, columns
-        # Rows past the checkpoint belong to training that was lost.
+        self.path = path
+        self.columns = columns
         with naming(path):
-            self.pending: list[dict[str, Any]] = [
+            # Rows past the checkpoint belong to training that was lost.
+            self.pending: list[Results] = [
                 row for row in read_rows(path) if resumed_at and int(row["steps"]) <= resumed_at
             ]
-        self._keeps_file = False
+        self._appends = False  # The first flush rewrites the file, and so does one that adds a column.
 
     def flush(self) -> None:
-        columns = tuple(dict.fromkeys([*self.columns, *(name for row in self.pending for name in row)]))
-        if self._keeps_file and columns != self.columns:
-            self.pending, self._keeps_file = [*read_rows(self.path), *self.pending], False
+        """Writes the pending rows. The file is replaced atomically, so it never ends in half a row."""
+        pending_columns = [name for row in self.pending for name in row]
+        columns = tuple(dict.fromkeys([*self.columns, *pending_columns]))
+        if self._appends and columns != self.columns:
+            self.pending = [*read_rows(self.path), *self.pending]
+            self._appends = False
         self.columns = columns
         with atomically(self.path) as scratch:
-            if self._keeps_file:
+            if self._appends:
                 shutil.copyfile(self.path, scratch)
             with scratch.open("a", newline="", encoding="utf-8") as file:
                 writer = csv.DictWriter(file, self.columns)
-                if not self._keeps_file:
+                if not self._appends:
                     writer.writeheader()
                 writer.writerows(self.pending)
-        self.pending, self._keeps_file = [], True
+        self.pending = []
+        self._appends = True
 
 
 def read_rows(path: Path) -> list[dict[str, str]]:
+    """Returns the rows of a CSV file, or none if it does not exist."""
     if not path.exists():
         return []
     with path.open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
 
 
-class _Board:
-    """TensorBoard events, written in this thread. A full disk would kill a `SummaryWriter`'s, and hang it."""
+class _TensorBoardLog:
+    """Writes TensorBoard events in the caller's thread.
+
+    A `SummaryWriter` writes in a background thread, which a full disk would kill, so that the run hangs.
+    """
 
     def __init__(self, folder: Path, resumed_at: int) -> None:
         from tensorboardX.event_file_writer import EventsWriter
@@ -95,26 +104,28 @@ class _Board:
 
 
 class RunLogs:
+    """All the logs of one run. `resumed_at` is the step that it resumes from, or 0."""
+
     def __init__(self, folder: Path, resumed_at: int, measures: Metrics = NO_SCORES) -> None:
-        self.folder, self.objective = folder, measures.objective
+        self.folder = folder
+        self.objective = measures.objective
         self.columns = (*METRIC_COLUMNS, *(f"validation_{name}" for name in measures.score_names))
         self.metrics = CsvLog(folder / METRICS, self.columns, resumed_at)
         self.episodes = CsvLog(folder / EPISODES, EPISODE_COLUMNS, resumed_at)
-        self.board = _Board(folder / "tensorboard", resumed_at)
+        self.board = _TensorBoardLog(folder / "tensorboard", resumed_at)
 
-    def add(self, result: dict[str, Any], episodes: Iterable[dict[str, float]]) -> None:
-        values = result | result.get("learning", {})
+    def add(self, result: Results, episodes: Iterable[dict[str, float]]) -> None:
+        """Logs an iteration's result, and the training episodes that ended in it."""
+        learning = result.get("learning", {})
+        values = result | learning
+        # A result repeats the last validation, which is logged only when it is new.
         names = [name for name in self.columns if result["validated"] or not name.startswith("validation_")]
-        row = {
-            name: values[name]
-            for name in [*names, *result.get("learning", {})]
-            if values.get(name) is not None
-        }
+        row = {name: values[name] for name in [*names, *learning] if values.get(name) is not None}
         self.metrics.pending.append(row)
         self.board.add(row, result["steps"])
         for episode in episodes:
-            own = {name: episode.get(name.removeprefix("episode_")) for name in EPISODE_COLUMNS}
-            self.episodes.pending.append(own | {"steps": result["steps"]})
+            episode_row = {name: episode.get(name.removeprefix("episode_")) for name in EPISODE_COLUMNS}
+            self.episodes.pending.append(episode_row | {"steps": result["steps"]})
 
     def flush(self) -> None:
         self.metrics.flush()
@@ -124,18 +135,21 @@ class RunLogs:
         self.board.close()
 
     def draw_curve(self, title: str, baselines: dict[str, float]) -> None:
+        """Saves the learning curve of the flushed rows, with a level line for each baseline's score."""
         from matplotlib.figure import Figure
 
-        figure, rows = Figure(figsize=(7, 4), layout="constrained"), read_rows(self.folder / METRICS)
+        rows = read_rows(self.folder / METRICS)
+        figure = Figure(figsize=(7, 4), layout="constrained")
         axes = figure.subplots()
-        for at, column, label, style in (
+        for step_column, score_column, label, style in (
             ("steps", f"train_{self.objective}", "train (exploring)", "-"),
             ("validation_at", f"validation_{self.objective}", "validation (greedy)", "o-"),
         ):
-            if points := [
-                (int(row[at] or row["steps"]), float(row[column])) for row in rows if row.get(column)
-            ]:
-                axes.plot(*zip(*points, strict=True), style, label=label, markersize=4)
+            scored_rows = [row for row in rows if row.get(score_column)]
+            if scored_rows:
+                steps = [int(row[step_column] or row["steps"]) for row in scored_rows]
+                scores = [float(row[score_column]) for row in scored_rows]
+                axes.plot(steps, scores, style, label=label, markersize=4)
         for (name, level), style in zip(baselines.items(), ("--", "-.", ":"), strict=False):
             axes.axhline(level, color="grey", linestyle=style, linewidth=1, label=name)
         if self.objective == "regret":  # It falls over orders of magnitude, towards zero.

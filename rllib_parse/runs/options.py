@@ -1,9 +1,9 @@
-"""The one configuration behind `train`'s flags, its YAML files and the saved run."""
+"""The options that every run has. They are the flags of `train`, and the keys of its YAML files."""
 
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import PositiveInt, field_validator, model_validator
 
@@ -14,11 +14,12 @@ from rllib_parse.core.registry import family_named, reference_to
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.rllib.budget import DEFAULT_BUDGET, WAIT_MINUTES, Budget
 from rllib_parse.utils.errors import warn
+from rllib_parse.utils.types import Json, Settings
 from rllib_parse.utils.yaml_files import parse_yaml
 
 
 class RunOptions(Options):
-    """These may change when a run is resumed."""
+    """A run's budget and resources, which are the options that may change when it is resumed."""
 
     steps: int | None = option(None, f"A budget of steps. With no budget, {DEFAULT_BUDGET.steps:,}.", ge=0)
     episodes: int | None = option(None, "A budget of episodes.", ge=1)
@@ -36,7 +37,7 @@ class RunOptions(Options):
     max_lag: int | None = option(
         None,
         "With --overlap: the most rounds that runners may be behind. By default 2 to 8.",
-        idle=lambda own: not own.overlap and "without --overlap",
+        idle=lambda options: not options.overlap and "without --overlap",
         ge=1,
         le=64,
     )
@@ -48,33 +49,37 @@ class RunOptions(Options):
     cpus: int | None = option(
         None,
         "The CPUs that a local Ray may hand out. By default, the machine's.",
-        idle=lambda own: own.address and "with --address",
+        idle=lambda options: options.address and "with --address",
         ge=1,
     )
     address: str | None = option(None, "Join this running Ray cluster, or 'auto'.")
     wait_minutes: float = option(WAIT_MINUTES, "How long to wait for a cluster to add a node.", gt=0)
 
     @model_validator(mode="after")
-    def _one_budget(self) -> Self:
+    def _check_single_budget(self) -> Self:
         if sum(limit is not None for limit in (self.steps, self.episodes, self.minutes)) > 1:
             raise ValueError("give only one of steps, episodes and minutes")
         return self
 
     @property
     def remote_learners(self) -> int:
-        """Each worker has one."""
+        """The number of learners outside the driver. Each worker has one."""
         return self.workers or self.learners
 
     @property
     def wants_gpu(self) -> bool | None:
-        """None leaves it to what is there. `device` has the last word, so one flag moves a stored run."""
+        """Whether a GPU was asked for, or None to use one only if it is there.
+
+        `device` overrides `gpus_per_learner`, so that one flag moves a stored run to another device.
+        """
         if self.device != "auto":
             return self.device == "cuda"
         return None if self.gpus_per_learner is None else self.gpus_per_learner > 0
 
     @field_validator("steps", "episodes", mode="before")
     @classmethod
-    def _scientific(cls, value: object) -> object:
+    def _parse_scientific(cls, value: object) -> object:
+        """Accepts a flag such as `--steps 1e6`."""
         return float(value) if isinstance(value, str) and "e" in value.lower() else value
 
     @property
@@ -84,13 +89,15 @@ class RunOptions(Options):
 
 
 class AgentOptions(Options):
+    """The algorithm, its seed, and the weights that it starts from."""
+
     algo: str = option("dqn", "dqn, ppo, a2c, dagger, lols, hindsight, tabular, restarts, or module:Class.")
     api_stack: Literal["rlmodule", "modelv2"] = option("rlmodule", "RLlib's current stack, or its older one.")
     seed: int = option(0, "The training seed.", ge=0, lt=2**31)
     train_step_limit: int = option(128, "Cut training episodes short here; 0 for never.", ge=0)
-    algo_options: dict[str, Any] = option({}, "More attributes of the algorithm's configuration, as YAML.")
+    algo_options: Settings = option({}, "More attributes of the algorithm's configuration, as YAML.")
     init_from: str | None = option(None, "Begin with this run's weights, whatever its algorithm and corpus.")
-    curriculum: list[dict[str, Any]] = option(
+    curriculum: list[Settings] = option(
         [], "Stages to train first, each from the one before: a YAML list of the options that differ."
     )
 
@@ -98,25 +105,25 @@ class AgentOptions(Options):
 
     @field_validator("algo_options", mode="before")
     @classmethod
-    def _from_flag(cls, value: object) -> object:
+    def _parse_algo_options(cls, value: object) -> object:
         return parse_yaml(value, "--algo-options") if isinstance(value, str) else value
 
     @field_validator("curriculum", mode="before")
     @classmethod
-    def _list_from_flag(cls, value: object) -> object:
+    def _parse_curriculum(cls, value: object) -> object:
         return parse_yaml(f"stages: {value}", "--curriculum")["stages"] if isinstance(value, str) else value
 
     @field_validator("init_from", mode="before")
     @classmethod
-    def _run_as_text(cls, value: object) -> object:
+    def _path_as_text(cls, value: object) -> object:
         return str(value) if isinstance(value, Path) else value
 
 
 class TrainOptions(RunOptions, AgentOptions, ModelOptions, CorpusOptions, FamilyOptions):
-    """The options of every run. `train_options` adds those of its family, encoder and algorithm."""
+    """The options of every run. `resolve` adds those of its family, encoder and algorithm."""
 
     @property
-    def verdict(self) -> dict[str, Any] | None:
+    def verdict(self) -> Json | None:
         """Whether the run is listed under its track, and if not, why."""
         track = self.family.track_named(self.track)
         if not track:
@@ -125,24 +132,28 @@ class TrainOptions(RunOptions, AgentOptions, ModelOptions, CorpusOptions, Family
         return track.verdict(track.departures(self.family, self.model_dump()) + untested)
 
     def warn_of_departures(self) -> None:
-        if (verdict := self.verdict) and not verdict["listed"]:
+        """Warns if the run breaks the rules of its track."""
+        verdict = self.verdict
+        if verdict and not verdict["listed"]:
             warn(f"this is not listed under the {self.track} track: {'; '.join(verdict['departures'])}")
 
 
-def overridden(values: Mapping[str, object], changes: Mapping[str, object]) -> dict[str, Any]:
-    """A budget among the changes replaces the old one, of whatever kind."""
+def overridden(values: Mapping[str, object], changes: Mapping[str, object]) -> Settings:
+    """Returns `values` with `changes` applied. A budget among them replaces the old one, in any unit."""
     has_budget = any(changes.get(name) is not None for name in Budget._fields)
     cleared = dict.fromkeys(Budget._fields) if has_budget else {}
     return {**values, **cleared, **changes}
 
 
-def as_json(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Options that have not been validated yet, as a file can hold them."""
-    named = {"env": reference_to(family_named(given["env"]))} if given.get("env") else {}
-    return json.loads(json.dumps({**given, **named}, default=_as_plain))
+def as_json(settings: Settings) -> Settings:
+    """Returns settings that have not been validated yet, converted to values that a file can hold."""
+    if settings.get("env"):
+        settings = settings | {"env": reference_to(family_named(settings["env"]))}
+    return json.loads(json.dumps(settings, default=_as_plain))
 
 
-def _as_plain(value: Any) -> object:
+def _as_plain(value: object) -> object:
+    """Converts a class to its `module:Class`, a NumPy value to Python's, and anything else to text."""
     if isinstance(value, type):
         return built_in_name(value)
     return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -1,9 +1,13 @@
-"""All the options of one run: those of every run, and of its family, its encoder and its algorithm."""
+"""Resolves a run's settings into a `RunSpec`, and checks the changes that a resumed run asks for.
 
-from collections.abc import Mapping
+The options that a run takes depend on its family, its encoder and its algorithm, which each declare theirs.
+"""
+
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
-from typing import Annotated, Any
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Annotated, Any, Self
 
 from pydantic import create_model
 from pydantic.fields import FieldInfo
@@ -13,6 +17,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from rllib_parse.core.common_options import ModelOptions
 from rllib_parse.core.family import Family
 from rllib_parse.core.family_options import refuse_foreign
+from rllib_parse.core.metrics import Metrics
 from rllib_parse.core.options import Options, built_in_name, combined, find_class, option, warn_of_no_effect
 from rllib_parse.core.registry import family_named, reference_to
 from rllib_parse.nn.building import encoder_name, for_encoder, model_options_class
@@ -25,99 +30,174 @@ from rllib_parse.runs.options import AgentOptions, RunOptions, TrainOptions, ove
 from rllib_parse.runs.presets import locate
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import StrPath, read_text
+from rllib_parse.utils.types import Settings
 from rllib_parse.utils.yaml_files import placed
 
 
-def algorithm_named(name: str, api_stack: str = "rlmodule") -> Any:
-    built_in = ALGORITHMS
-    if api_stack == "modelv2":  # It loads RLlib's older stack.
-        from rllib_parse.rllib.algorithms.modelv2 import MODELV2_ALGORITHMS as built_in
-    check_supported(algorithm := find_class(name, built_in, Algorithm, "algorithm"))
-    return algorithm
+@dataclass(frozen=True)
+class RunSpec:
+    """A run's resolved configuration: its validated options, and the classes that they name."""
+
+    options: TrainOptions  # With the fields of the family, the encoder and the algorithm.
+    algorithm_class: type[Algorithm]
+    learning_group: type[Options]  # The algorithm's options.
+    learning_defaults: Settings  # Their values in the algorithm's default configuration.
+    model_group: type[ModelOptions]  # The family's and the encoder's options for the model.
+
+    @classmethod
+    def from_options(cls, options: TrainOptions) -> Self:
+        """Builds the spec of options that have been validated already."""
+        algorithm_class = algorithm_named(options.algo, options.api_stack)
+        model_group = model_options_class(options.family, options.encoder)
+        return cls(options, algorithm_class, *learning_options(algorithm_class), model_group)
+
+    @cached_property
+    def model_options(self) -> ModelOptions:
+        return self.options.part(self.model_group)
+
+    @property
+    def metrics(self) -> Metrics:
+        return self.options.family.metrics_on(self.options.track)
+
+    def with_options(self, **changes: object) -> Self:
+        """Returns a copy with some options changed. They are not validated, and must name no other class."""
+        return replace(self, options=self.options.model_copy(update=changes))
+
+    def warn_of_idle_options(self) -> None:
+        """Warns of each option that differs from its default, but that the others leave with no effect."""
+        self.options.warn_of_idle_options({**self.learning_defaults, **self.options.family.defaults})
 
 
-@cache
-def learning_options(algorithm: Any) -> tuple[type[Options], dict[str, Any]]:
-    """An algorithm's options, and their defaults as its own configuration has them."""
-    config = algorithm.get_default_config()
-    group = config.options_class if isinstance(config, ArrayConfig) else Options
-    if algorithm not in ALGORITHMS.values():
-        group = _with_matching_options(group, config)
-    values = {name: getattr(config, attribute_of(group, name)) for name in group.model_fields}
-    # RLlib writes "auto" for some numbers, and a schedule for others.
-    return group, {
-        name: None if one == "auto" or isinstance(one, list) else one for name, one in values.items()
-    }
+def resolve(settings: Mapping[str, object]) -> RunSpec:
+    """Validates a run's settings, and returns its spec. Raises `InputError` for a bad or unknown option.
 
+    An option that is not set takes the track's default, or else the family's, or else the algorithm's.
+    """
+    family = family_named(settings.get("env"))
+    if track := family.track_named(settings.get("track")):
+        settings = overridden(track.defaults, settings)
+    with_defaults = {**family.defaults, **settings}
+    agent = AgentOptions.checked(
+        {name: with_defaults[name] for name in ("algo", "api_stack") if name in with_defaults}
+    )
+    algorithm_class = algorithm_named(agent.algo, agent.api_stack)
+    learning_group, learning_defaults = learning_options(algorithm_class)
 
-def _with_matching_options(group: type[Options], config: AlgorithmConfig) -> type[Options]:
-    """An algorithm from elsewhere also takes each option of ours whose attribute its configuration has."""
-    fields: dict[str, Any] = {}
-    for owner in (learning_options(one)[0] for one in ALGORITHMS.values()):
-        for name, field in owner.model_fields.items():
-            attribute = attribute_of(owner, name)
-            # Every RLlib configuration has `num_epochs`, but only one that clips can use it.
-            if name not in group.model_fields and hasattr(
-                config, "clip_param" if name == "epochs" else attribute
-            ):
-                fields.setdefault(name, _optional(field, attribute))
-    return create_model(group.__name__, __base__=group, **fields)
+    encoder = encoder_name(family, settings)
+    config_class = getattr(algorithm_class, "config_class", None)
+    if fixed_encoder := getattr(config_class, "fixed_encoder", None):
+        if settings.get("encoder") not in (None, fixed_encoder):
+            warn_of_no_effect("encoder", f"with {agent.algo}")
+        encoder = fixed_encoder
+    model_group = model_options_class(family, encoder)
 
-
-def _optional(field: FieldInfo, attribute: str) -> tuple[Any, Any]:
-    kind: Any = Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
-    return kind | None, option(None, str(field.description), sets=attribute)
-
-
-def algorithms_with(name: str) -> list[str]:
-    """The built-in ones that have this option."""
-    return [own for own, one in ALGORITHMS.items() if name in learning_options(one)[0].model_fields]
-
-
-def _encoder_options(family: Family) -> set[str]:
-    return {name for one in family.encoders() for name in model_options_class(family, one).model_fields}
+    group = combined(TrainOptions, learning_group, model_group, *family.option_groups)
+    values = _for_algorithm(for_encoder(family, encoder, settings), group, family, agent, learning_defaults)
+    if unknown := values.keys() - group.model_fields.keys():
+        refuse_foreign(family, unknown, _encoder_option_names)
+    family_defaults = {name: value for name, value in family.defaults.items() if name in group.model_fields}
+    options = group.checked({**learning_defaults, **family_defaults, **values, "encoder": encoder})
+    return RunSpec(options, algorithm_class, learning_group, learning_defaults, model_group)
 
 
 def train_options(values: Mapping[str, object] = {}, /, **more: object) -> TrainOptions:
-    """Validates the options of `train`. Whatever is not given gets its default."""
-    given = {**values, **more}
-    family = family_named(given.get("env"))
-    if track := family.track_named(given.get("track")):
-        given = overridden(track.defaults, given)
-    named = {**family.defaults, **given}
-    agent = AgentOptions.checked({name: named[name] for name in ("algo", "api_stack") if name in named})
-    algorithm = algorithm_named(agent.algo, agent.api_stack)
-    learning, defaults = learning_options(algorithm)
+    """Returns the validated options of `train`, from a mapping, keywords or both. See `resolve`."""
+    return resolve({**values, **more}).options
 
-    encoder = encoder_name(family, given)
-    if fixed := getattr(getattr(algorithm, "config_class", None), "fixed_encoder", None):
-        if given.get("encoder") not in (None, fixed):
-            warn_of_no_effect("encoder", f"with {agent.algo}")
-        encoder = fixed
-    group = combined(TrainOptions, learning, model_options_class(family, encoder), *family.option_groups)
 
-    own = {}
-    for name, value in for_encoder(family, encoder, given).items():
-        # A family's defaults are for the algorithms that have those options.
-        is_unset = value is None or (name not in group.model_fields and value == family.defaults.get(name))
-        if is_unset and (name in defaults or algorithms_with(name)):
+def warn_of_idle_options(options: TrainOptions) -> None:
+    """Calls `RunSpec.warn_of_idle_options`, for options from `train_options`."""
+    RunSpec.from_options(options).warn_of_idle_options()
+
+
+def _for_algorithm(
+    settings: Settings, group: type[Options], family: Family, agent: AgentOptions, learning_defaults: Settings
+) -> Settings:
+    """Returns the settings without unset learning options, and refuses those of other algorithms."""
+    kept = {}
+    for name, value in settings.items():
+        applies = name in group.model_fields
+        # A family's defaults are only for the algorithms that have those options.
+        is_unset = value is None or (not applies and value == family.defaults.get(name))
+        if is_unset and (name in learning_defaults or _algorithms_with(name)):
             continue
-        if name not in group.model_fields and (owners := algorithms_with(name)):
+        if not applies and (owners := _algorithms_with(name)):
             raise InputError(
                 f"the option {name!r} does not apply to {agent.algo} on the {agent.api_stack} stack. "
                 f"It is for {', '.join(owners)}"
             )
-        own[name] = value
-    if unknown := own.keys() - group.model_fields.keys():
-        refuse_foreign(family, unknown, _encoder_options)
-    usual = {name: value for name, value in family.defaults.items() if name in group.model_fields}
-    return group.checked({**defaults, **usual, **own, "encoder": encoder})
+        kept[name] = value
+    return kept
 
 
-def blaming(
-    config: StrPath | None, flags: Mapping[str, Any], text: str | None = None
+def _algorithms_with(option_name: str) -> list[str]:
+    """Returns the names of the built-in algorithms that have this option."""
+    return [
+        name
+        for name, algorithm_class in ALGORITHMS.items()
+        if option_name in learning_options(algorithm_class)[0].model_fields
+    ]
+
+
+def _encoder_option_names(family: Family) -> set[str]:
+    groups = (model_options_class(family, encoder) for encoder in family.encoders())
+    return {name for group in groups for name in group.model_fields}
+
+
+def algorithm_named(name: str, api_stack: str = "rlmodule") -> type[Algorithm]:
+    """Returns the class that `--algo` names on that API stack."""
+    built_in = ALGORITHMS
+    if api_stack == "modelv2":  # This import loads RLlib's older stack, so only its users wait for it.
+        from rllib_parse.rllib.algorithms.modelv2 import MODELV2_ALGORITHMS as built_in
+    algorithm_class = find_class(name, built_in, Algorithm, "algorithm")
+    check_supported(algorithm_class)
+    return algorithm_class
+
+
+def _read_learning_options(algorithm: type[Algorithm]) -> tuple[type[Options], Settings]:
+    """Returns an algorithm's group of options, and their values in its default configuration."""
+    config = algorithm.get_default_config()
+    group = config.options_class if isinstance(config, ArrayConfig) else Options
+    if algorithm not in ALGORITHMS.values():
+        group = _with_matching_options(group, config)
+    defaults = {}
+    for name in group.model_fields:
+        value = getattr(config, attribute_of(group, name))
+        # RLlib writes "auto" for some numbers, and a schedule for others.
+        defaults[name] = None if value == "auto" or isinstance(value, list) else value
+    return group, defaults
+
+
+learning_options: Callable[[type[Algorithm]], tuple[type[Options], Settings]] = cache(_read_learning_options)
+
+
+def _with_matching_options(group: type[Options], config: AlgorithmConfig) -> type[Options]:
+    """Extends an outside algorithm's options with each built-in one whose attribute its `config` has."""
+    fields: Settings = {}
+    for algorithm_class in ALGORITHMS.values():
+        built_in_group, _ = learning_options(algorithm_class)
+        for name, field in built_in_group.model_fields.items():
+            attribute = attribute_of(built_in_group, name)
+            # Every RLlib configuration has `num_epochs`, but only one that clips can use it.
+            required_attribute = "clip_param" if name == "epochs" else attribute
+            if name not in group.model_fields and hasattr(config, required_attribute):
+                fields.setdefault(name, _optional_field(field, attribute))
+    return create_model(group.__name__, __base__=group, **fields)
+
+
+def _optional_field(field: FieldInfo, attribute: str) -> tuple[object, FieldInfo]:
+    """Returns the annotation and the definition of a copy of `field` whose default is None."""
+    annotation: Any = Annotated[field.annotation, *field.metadata] if field.metadata else field.annotation
+    return annotation | None, option(None, str(field.description), sets=attribute)
+
+
+def locating_errors(
+    config: StrPath | None, flags: Settings, text: str | None = None
 ) -> AbstractContextManager[None]:
-    """Gives a fault in the options that a file holds with that file's name and line."""
+    """Returns a context that adds the file's name and line to an error in an option that `config` sets.
+
+    `text` is a stored copy of the file, which is then not read.
+    """
     if not config:
         return nullcontext()
     if text is not None:
@@ -126,52 +206,52 @@ def blaming(
     return placed(read_text(path, flags.get("encoding")), str(path), flags)
 
 
-def resumed_settings(stored: Mapping[str, Any], given: Mapping[str, Any], place: object) -> dict[str, Any]:
-    """`stored`, with the budget and the resources of `given`. Anything else that is given must agree."""
-    # The run that it starts from may have moved, and matters only until the first checkpoint.
-    free = {*RunOptions.model_fields, *["init_from"] * bool(stored.get("init_from"))}
-    before = train_options(stored)
-    meant = {name: value for name, value in given.items() if name not in free and value is not None}
+def resumed_settings(stored: Settings, overrides: Settings, folder: object) -> Settings:
+    """Returns a stored run's settings, with the budget and the resources of `overrides`.
+
+    Raises `InputError` if any other override differs from what the run in `folder` was started with.
+    """
+    changeable = set(RunOptions.model_fields)
+    if stored.get("init_from"):  # That run may have moved, and matters only until the first checkpoint.
+        changeable.add("init_from")
+    fixed = {name: value for name, value in overrides.items() if name not in changeable and value is not None}
+    original = resolve(stored)
+
     # These decide what the other options mean, so a change in them is the one to report.
-    kinds = {name: built_in_name(meant[name]) for name in ("algo", "api_stack", "encoder") if name in meant}
-    _require_same(before, kinds | {"env": reference_to(family_named(meant.get("env", before.env)))}, place)
-    asked = train_options({**stored, **meant})
-    _require_same(before, {name: value for name, value in asked if name in meant}, place)
+    classes: Settings = {
+        name: built_in_name(fixed[name]) for name in ("algo", "api_stack", "encoder") if name in fixed
+    }
+    classes["env"] = reference_to(family_named(fixed.get("env", original.options.env)))
+    _require_unchanged(original.options, classes, folder)
+    requested = train_options(stored | fixed)
+    _require_unchanged(original.options, {name: value for name, value in requested if name in fixed}, folder)
+
+    changes = {name: overrides[name] for name in overrides.keys() & changeable}
     # The cluster that a run began on is seldom there to go back to.
-    resumed = overridden({**stored, "address": None}, {name: given[name] for name in given.keys() & free})
-    return resumed | ({"algo_options": _settings_in_use(before, place)} if before.algo_options else {})
+    resumed = overridden(stored | {"address": None}, changes)
+    if original.options.algo_options:
+        resumed["algo_options"] = _effective_algo_options(original, folder)
+    return resumed
 
 
-def _settings_in_use(options: TrainOptions, place: object) -> dict[str, Any]:
-    """Returns a stored run's `algo_options`, without any that an older release took and ignored."""
-    config = algorithm_named(options.algo, options.api_stack).get_default_config()
-    if not isinstance(config, ArrayConfig):
-        return options.algo_options
-    for name in options.algo_options.keys() & vars(config).keys():
-        setattr(config, name, options.algo_options[name])
-    unused = {name for name, _ in unused_settings(config, ArrayConfig())} | {"model"}
-    for name in unused & options.algo_options.keys():
-        warn(f"{place}: the setting {name!r} never had an effect, so training goes on without it")
-    return {name: value for name, value in options.algo_options.items() if name not in unused}
-
-
-def _require_same(before: TrainOptions, values: Mapping[str, object], place: object) -> None:
+def _require_unchanged(original: TrainOptions, values: Mapping[str, object], folder: object) -> None:
     for name, value in values.items():
-        if value != getattr(before, name):
+        if value != getattr(original, name):
             raise InputError(
-                f"{place} was started with {name}={getattr(before, name)!r}. On --resume only the budget and "
-                "the resources may change"
+                f"{folder} was started with {name}={getattr(original, name)!r}. On --resume only the budget "
+                "and the resources may change"
             )
 
 
-def learning_group(options: TrainOptions) -> type[Options]:
-    return learning_options(algorithm_named(options.algo, options.api_stack))[0]
-
-
-def model_part(options: TrainOptions) -> ModelOptions:
-    return options.part(model_options_class(options.family, options.encoder))
-
-
-def warn_of_idle_options(options: TrainOptions) -> None:
-    _, defaults = learning_options(algorithm_named(options.algo, options.api_stack))
-    options.warn_of_idle_options({**defaults, **options.family.defaults})
+def _effective_algo_options(spec: RunSpec, folder: object) -> Settings:
+    """Returns a stored run's `algo_options`, without any that an older release accepted and ignored."""
+    algo_options = spec.options.algo_options
+    config = spec.algorithm_class.get_default_config()
+    if not isinstance(config, ArrayConfig):
+        return algo_options
+    for name in algo_options.keys() & vars(config).keys():
+        setattr(config, name, algo_options[name])
+    unused = {name for name, _ in unused_settings(config, ArrayConfig())} | {"model"}
+    for name in unused & algo_options.keys():
+        warn(f"{folder}: the setting {name!r} never had an effect, so training goes on without it")
+    return {name: value for name, value in algo_options.items() if name not in unused}

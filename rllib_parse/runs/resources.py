@@ -11,14 +11,14 @@ from rllib_parse.rllib.array_algorithm import ArrayAlgorithm
 from rllib_parse.rllib.nodes import require_room
 from rllib_parse.rllib.workers import worker_bundle
 from rllib_parse.runs.options import TrainOptions
-from rllib_parse.runs.resolving import algorithm_named
+from rllib_parse.runs.resolving import RunSpec
 from rllib_parse.utils.errors import InputError, InputWarning
 from rllib_parse.utils.ray_internals import has_autoscaler
 
 
 def claim_resources(config: AlgorithmConfig, options: TrainOptions) -> None:
-    """Settles the use of GPUs on the running Ray, and waits for any nodes that the run needs."""
-    gpus = settled_gpus(options)
+    """Sets the config's GPUs from what Ray has, and waits for any nodes that the run needs."""
+    gpus = gpus_per_learner(options)
     use_gpus(config, options, gpus)
     if not options.workers:
         runner = {"CPU": config.num_cpus_per_env_runner}
@@ -33,54 +33,69 @@ def claim_resources(config: AlgorithmConfig, options: TrainOptions) -> None:
         require_room(bundles, f"{options.workers} workers", options.wait_minutes)
 
 
-def settled_gpus(options: TrainOptions) -> float:
-    """The GPUs for each learner. One that was asked for must work, and one that was not is only a bonus."""
-    wanted, learners = options.wants_gpu, options.remote_learners
-    if wanted is False or (wanted is None and options.encoder == TABLE):  # A table stays on the host.
+def gpus_per_learner(options: TrainOptions) -> float:
+    """Returns the share of a GPU that each learner gets, or 0 to learn on the CPU.
+
+    If a GPU was asked for and cannot be used, it raises `InputError`. If none was, it falls back to the CPU.
+    """
+    is_required, learners = options.wants_gpu, options.remote_learners
+    if is_required is False or (is_required is None and options.encoder == TABLE):  # Tables stay on the CPU.
         return 0.0
-    share, present = options.gpus_per_learner or 1.0, _gpus_in_reach() if learners else 0
-    if not learners and not torch.cuda.is_available():
-        if wanted:
-            raise InputError(
-                "a GPU was asked for, but torch finds none on this machine. Use --device cpu or, for a "
-                "cluster's GPU, add --workers 1"
-            )
+    share = options.gpus_per_learner or 1.0
+    if learners:
+        available = _available_gpus()
+        if available < learners * share:
+            if is_required:
+                return share  # The cluster may yet grow.
+            if available:
+                warnings.warn(
+                    f"{learners} learners cannot share {available:g} GPUs, so they use CPUs", InputWarning, 2
+                )
+            return 0.0
+        fault = ray.get(ray.remote(num_cpus=0, num_gpus=share)(gpu_fault).remote())
+    elif torch.cuda.is_available():
+        fault = gpu_fault()
+    elif is_required:
+        raise InputError(
+            "a GPU was asked for, but torch finds none on this machine. Use --device cpu or, for a "
+            "cluster's GPU, add --workers 1"
+        )
+    else:
         return 0.0
-    if present < learners * share:
-        if present and not wanted:
-            warnings.warn(
-                f"{learners} learners cannot share {present:g} GPUs, so they use CPUs", InputWarning, 2
-            )
-        return share if wanted else 0.0  # The cluster may yet grow.
-    fault = ray.get(ray.remote(num_cpus=0, num_gpus=share)(gpu_fault).remote()) if learners else gpu_fault()
-    if fault and wanted:
+
+    if not fault:
+        return share
+    if is_required:
         raise InputError(
             f"the GPU cannot be used: {fault}. Install a torch that fits it, or use --device cpu"
         )
-    if fault:
-        warnings.warn(f"the GPU cannot be used, so learning is on the CPU: {fault}", InputWarning, 2)
-    return 0.0 if fault else share
+    warnings.warn(f"the GPU cannot be used, so learning is on the CPU: {fault}", InputWarning, 2)
+    return 0.0
 
 
-def remote_gpu_layout(options: TrainOptions) -> dict[str, object]:
+def remote_gpu_layout(spec: RunSpec) -> dict[str, object]:
     """Returns the options that move a run to another node's GPU, if it wants one and this node has none."""
+    options = spec.options
     if not options.wants_gpu or options.remote_learners or torch.cuda.is_available():
         return {}
-    if options.api_stack == "modelv2":  # It learns only in the driver.
+    if options.api_stack == "modelv2":  # That stack learns only in the driver.
         return {"device": "cpu"}
-    has_workers = issubclass(algorithm_named(options.algo), ArrayAlgorithm) and not options.env_runners
-    return {"workers": 1} if has_workers else {"learners": 1}
+    can_use_workers = issubclass(spec.algorithm_class, ArrayAlgorithm) and not options.env_runners
+    return {"workers": 1} if can_use_workers else {"learners": 1}
 
 
-def _gpus_in_reach() -> float:
-    """A Tune trial can use only what was set aside for it."""
+def _available_gpus() -> float:
+    """Returns the cluster's GPUs or, inside a Tune trial, those of its placement group."""
     if group := ray.util.get_current_placement_group():
         return sum(bundle.get("GPU", 0) for bundle in group.bundle_specs)
     return ray.cluster_resources().get("GPU", 0)
 
 
 def gpu_fault() -> str | None:
-    """Why this process cannot compute on its GPU. Torch lists cards that its build has no kernels for."""
+    """Returns why this process cannot compute on its GPU, or None if it can.
+
+    It tries a product, since torch also lists cards that its build has no kernels for.
+    """
     try:
         square = torch.ones(2, 2, device=torch.device("cuda"))
         (square @ square).sum().item()
@@ -90,6 +105,7 @@ def gpu_fault() -> str | None:
 
 
 def use_gpus(config: AlgorithmConfig, options: TrainOptions, gpus: float) -> None:
+    """Gives each learner that share of a GPU, or its CPUs if the share is 0."""
     if options.api_stack == "modelv2":
         config.resources(num_gpus=config.num_gpus or gpus)
     else:

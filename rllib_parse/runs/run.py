@@ -1,148 +1,162 @@
-"""Trains one run from start to finish, or on from its last checkpoint."""
+"""Opens a new or a stored run for training, and trains the stages of its curriculum.
 
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+Torch and Ray take seconds to import. This module imports them only inside its functions, once the folder is
+locked and the request is saved, so that a run which is stopped during start-up can be resumed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.run_files import RESULTS
-from rllib_parse.runs.folder import RunFolder, locked, new_run_path
-from rllib_parse.runs.options import TrainOptions, overridden
-from rllib_parse.runs.pickles import check_checkpoint, check_stored_options
+from rllib_parse.runs.folder import RunFolder, locked
+from rllib_parse.runs.options import overridden
+from rllib_parse.runs.pickles import check_stored_options
 from rllib_parse.runs.presets import read_config
-from rllib_parse.utils.errors import InputError, warn
+from rllib_parse.utils.errors import warn
 from rllib_parse.utils.files import StrPath
 from rllib_parse.utils.interrupts import Interrupted
 from rllib_parse.utils.progress import waiting
+from rllib_parse.utils.types import Results, Settings
 
-# Torch and Ray take seconds to import, so that waits until the folder is locked.
 if TYPE_CHECKING:
-    from rllib_parse.nn.policy import Policy
     from rllib_parse.runs.data import RunData
+    from rllib_parse.runs.loop import Run
+    from rllib_parse.runs.resolving import RunSpec
 
-Watcher = Callable[[dict[str, Any]], None]
 
-
-def train(
-    config: StrPath | None = None,
+@contextmanager
+def open_run(
+    out: StrPath,
+    config: StrPath | None,
+    flags: Settings,
     *,
-    out: StrPath | None = None,
-    resume: bool = False,
-    trust_pickle: bool = False,
-    watcher: Watcher | None = None,
-    materials: "RunData | None" = None,
-    **flags: Any,
-) -> dict[str, Any]:
-    """One run. The arguments are those of `rllib_parse.train`."""
-    if resume and not out:
-        raise InputError("--resume needs the run's folder as --out")
-    folder = RunFolder(Path(out or new_run_path()).expanduser())
+    resume: bool,
+    trust_pickle: bool,
+    watcher: Callable[[Results], None] | None = None,
+    run_data: RunData | None = None,
+) -> Iterator[Run]:
+    """Locks a run's folder, resolves its configuration, reads its data, and yields it ready to train.
+
+    The arguments are those of `rllib_parse.train`. A new run that gets `run_data` reads no corpus.
+    """
+    folder = RunFolder(Path(out).expanduser())
     if not (resume and folder.holds_run()):
-        folder.check_free()  # Someone's own folder gets no lock file.
+        folder.check_free()  # Before locking, so that an unrelated folder gets no lock file.
     with locked(folder.path):
         has_run = resume and folder.holds_run()
-        earlier = folder.options() if has_run else folder.request() if resume else {}
-        context = {name: earlier[name] for name in _preset_keys(earlier)} | flags
-        given = overridden(read_config(config, context) if config else {}, flags)
+        stored = folder.stored_settings() if resume else {}
+        preset_flags = _preset_selectors(stored) | flags
+        overrides = overridden(read_config(config, preset_flags) if config else {}, flags)
         if not trust_pickle:
-            check_stored_options(earlier, given, folder.path)
+            check_stored_options(stored, overrides, folder.path)
+
         if has_run:
-            return _go_on(folder, earlier, given, watcher, trust_pickle)
-        folder.check_free()
-        if resume and not folder.is_begun():
-            warn(f"{folder.path} holds no run to resume, so a new one starts")
-        with folder.requesting(given := overridden(earlier, given)):
+            folder.check_resumable(trust_pickle)
+        else:
+            folder.check_free()
+            if resume and not folder.is_begun():
+                warn(f"{folder.path} holds no run to resume, so a new one starts")
+
+        settings = overridden(stored, overrides)
+        with nullcontext() if has_run else folder.requesting(settings):
             with waiting("Loading torch and RLlib"):
-                from rllib_parse.runs.curriculum import with_inherited_shape
                 from rllib_parse.runs.data import read_run_data
-                from rllib_parse.runs.resolving import blaming, train_options, warn_of_idle_options
+                from rllib_parse.runs.loop import Run
 
-            given = with_inherited_shape(given)
-            with blaming(config, context):
-                options = train_options(given)
-            warn_of_idle_options(options)
-            options.warn_of_departures()
-            return _train(folder, options, materials or read_run_data(options), watcher, trust_pickle)
-
-
-def _preset_keys(options: Mapping[str, Any]) -> list[str]:
-    """Those of the options that decide which file a preset's name stands for."""
-    names = "env", *family_named(options.get("env")).preset_keys
-    return [name for name in names if options.get(name)]
+            if has_run:
+                spec, run_data = _load_stored_run(folder, stored, overrides)
+            else:
+                spec = _resolve_new_run(settings, config, preset_flags)
+                run_data = run_data or read_run_data(spec.options)
+            yield Run(folder, spec, run_data, watcher, trust_pickle)
 
 
-def _go_on(
-    folder: RunFolder,
-    stored: dict[str, Any],
-    given: dict[str, Any],
-    watcher: Watcher | None,
+def _preset_selectors(settings: Settings) -> Settings:
+    """Returns the settings that decide which file a preset's name stands for."""
+    names = "env", *family_named(settings.get("env")).preset_keys
+    return {name: settings[name] for name in names if settings.get(name)}
+
+
+def _resolve_new_run(settings: Settings, config: StrPath | None, preset_flags: Settings) -> RunSpec:
+    """Resolves a new run's settings, and warns of any that have no effect or depart from its track."""
+    from rllib_parse.runs.curriculum import with_inherited_shape
+    from rllib_parse.runs.resolving import locating_errors, resolve
+
+    settings = with_inherited_shape(settings)
+    with locating_errors(config, preset_flags):
+        spec = resolve(settings)
+    spec.warn_of_idle_options()
+    spec.options.warn_of_departures()
+    return spec
+
+
+def _load_stored_run(folder: RunFolder, stored: Settings, overrides: Settings) -> tuple[RunSpec, RunData]:
+    """Returns the configuration and the data that a stored run resumes with."""
+    from rllib_parse.runs.data import RunData, read_run_data
+    from rllib_parse.runs.resolving import resolve, resumed_settings
+
+    spec = resolve(resumed_settings(stored, overrides, folder.path))
+    if folder.checkpoints():  # The weights hold the word vectors, so their file is not needed again.
+        return spec, RunData(folder.task())
+    task = folder.task() if folder.has_policy() else None
+    return spec, read_run_data(spec.options, task)
+
+
+def train_or_resume(
+    path: Path,
+    settings: Settings,
     trust_pickle: bool,
-) -> dict[str, Any]:
-    folder.check_resumable()
-    for checkpoint in folder.checkpoints()[-1:]:  # Before Ray starts.
-        check_checkpoint(checkpoint, trust_pickle)
-    with waiting("Loading torch and RLlib"):
-        from rllib_parse.runs.data import RunData, read_run_data
-        from rllib_parse.runs.resolving import resumed_settings, train_options
+    watcher: Callable[[Results], None] | None = None,
+    run_data: RunData | None = None,
+) -> Results:
+    """Trains a run that is part of a curriculum, a plan or a sweep. If it has begun, it is resumed."""
+    from rllib_parse.runs.loop import train_and_test
 
-    options = train_options(resumed_settings(stored, given, folder.path))
-    if folder.checkpoints():  # Its weights hold the word vectors, so their file is not needed again.
-        materials = RunData(folder.task())
-    else:
-        materials = read_run_data(options, folder.task() if folder.has_policy() else None)
-    return _train(folder, options, materials, watcher, trust_pickle)
+    resume = RunFolder(path).is_begun()
+    with open_run(
+        path, None, settings, resume=resume, trust_pickle=trust_pickle, watcher=watcher, run_data=run_data
+    ) as run:
+        return train_and_test(train_curriculum(run))
 
 
-def _train(
-    folder: RunFolder,
-    options: TrainOptions,
-    materials: "RunData",
-    watcher: Watcher | None,
-    trust_pickle: bool,
-) -> dict[str, Any]:
-    from rllib_parse.runs.loop import learn_and_test
+def train_curriculum(run: Run) -> Run:
+    """Trains the unfinished stages of a run's curriculum, and returns the run set to start from the last.
 
-    if options.curriculum and not folder.checkpoints():
-        materials = materials._replace(start=_train_stages(folder, options, materials, watcher, trust_pickle))
-    return learn_and_test(folder, options, materials, watcher, trust_pickle)
-
-
-def _train_stages(
-    folder: RunFolder,
-    options: TrainOptions,
-    materials: "RunData",
-    watcher: Watcher | None,
-    trust_pickle: bool,
-) -> "Policy":
-    """Trains the stages that are not finished, and returns the last one's policy."""
+    A run that has no curriculum, or is past it, is returned as it is.
+    """
     from rllib_parse.nn.policy import load_policy
     from rllib_parse.rllib.cluster import local_ray, quiet_logs
-    from rllib_parse.runs.build import algorithm_config
+    from rllib_parse.runs.build import build_config
     from rllib_parse.runs.curriculum import stage_folder, stage_settings
     from rllib_parse.runs.data import read_run_data
-    from rllib_parse.runs.resolving import train_options
+    from rllib_parse.runs.resolving import resolve
 
-    stages = stage_settings(options, folder.path)
+    folder, options = run.folder, run.spec.options
+    if not options.curriculum or folder.checkpoints():
+        return run
+    stages = stage_settings(run.spec, folder.path)
     with quiet_logs():
-        algorithm_config(options, *materials)  # Any fault shows now, and not hours later.
-        for own in (train_options(settings | {"init_from": None}) for settings in stages):
-            algorithm_config(own, *read_run_data(own))
+        # Every configuration is built first, so that an error shows now and not hours later.
+        build_config(run.spec, run.run_data)
+        for settings in stages:
+            stage_spec = resolve(settings | {"init_from": None})
+            build_config(stage_spec, read_run_data(stage_spec.options))
         with local_ray(address=options.address) if options.address else nullcontext():
             folder.record(options)
             for number, settings in enumerate(stages, 1):
                 stage = stage_folder(folder.path, number)
-                if not (stage / RESULTS).exists():
-                    try:
-                        train(
-                            out=stage,
-                            resume=RunFolder(stage).is_begun(),
-                            trust_pickle=trust_pickle,
-                            watcher=watcher,
-                            **settings,
-                        )
-                    except Interrupted:
-                        raise Interrupted(
-                            f"Saved in stage {number}. Continue with --out {folder.path} --resume"
-                        ) from None
-    return load_policy(stage)
+                if (stage / RESULTS).exists():
+                    continue
+                try:
+                    train_or_resume(stage, settings, run.trust_pickle, run.watcher)
+                except Interrupted:
+                    raise Interrupted(
+                        f"Saved in stage {number}. Continue with --out {folder.path} --resume"
+                    ) from None
+    last_policy = load_policy(stage_folder(folder.path, len(stages)))
+    return run._replace(run_data=run.run_data._replace(start=last_policy))

@@ -20,7 +20,7 @@ from rllib_parse.envs.chart import sentence
 from rllib_parse.envs.chart.packed import PackedChartEnv
 from rllib_parse.envs.chart.tracks import TRACKS
 from rllib_parse.evaluation.result_files import read_result
-from rllib_parse.runs.benchmark import _planned
+from rllib_parse.runs.benchmark import _requested_runs
 from rllib_parse.runs.presets import read_config
 from rllib_parse.runs.resolving import train_options
 from rllib_parse.runs.sweeps.search_space import read_plan
@@ -165,7 +165,7 @@ def test_the_treebank_track_builds_no_forest(ray_session, tmp_path, monkeypatch,
 
 def test_a_benchmark_takes_every_task_of_a_track_unless_one_is_chosen(tmp_path):
     def runs(config, **flags):
-        plan = _planned({"track": "sparse", **flags}, True, config).values()
+        plan = _requested_runs({"track": "sparse", **flags}, True, config).values()
         return [(int(one["height"]), one["seed"], one["fold"]) for one in plan]
 
     assert runs("best") == [(height, run, run) for height in range(5, 9) for run in range(5)]
@@ -173,7 +173,7 @@ def test_a_benchmark_takes_every_task_of_a_track_unless_one_is_chosen(tmp_path):
     assert (
         runs(tmp_path / "a.yaml") == runs("best", height="6", seed="10") == [(6, 10 + k, k) for k in range(5)]
     )
-    assert len(_planned({"track": "paper"}, True, "best")) == 25
+    assert len(_requested_runs({"track": "paper"}, True, "best")) == 25
 
 
 def test_a_sweep_on_a_track_ranks_by_its_headline(tmp_path):
@@ -251,7 +251,7 @@ def test_a_benchmark_that_was_stopped_at_start_up_resumes_from_another_folder(
     (first / "mine.yaml").write_text("algo: a2c\nhidden_size: 6\nsteps: 64\n")
     with monkeypatch.context() as stopped, pytest.raises(KeyboardInterrupt):
         stopped.chdir(first)
-        stopped.setattr("rllib_parse.runs.benchmark._followed", press_control_c)
+        stopped.setattr("rllib_parse.runs.benchmark._stored_and_new_runs", press_control_c)
         rllib_parse.benchmark("mine.yaml", runs=1, out=tmp_path / "runs")
     shutil.rmtree(first)
     rllib_parse.benchmark(out=tmp_path / "runs", resume=True)

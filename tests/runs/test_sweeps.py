@@ -5,21 +5,27 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
+from ray import tune
+from ray.tune.schedulers import PopulationBasedTraining
+from ray.tune.search import SearchGenerator
+from ray.tune.search.optuna import OptunaSearch
 
 import rllib_parse
 from rllib_parse import InputError, InputWarning
 from rllib_parse.data.downloads import SAMPLE
 from rllib_parse.runs.build import algorithm_config
 from rllib_parse.runs.data import RunData, run_data_key
+from rllib_parse.runs.launcher import Progress
 from rllib_parse.runs.presets import read_config
 from rllib_parse.runs.resolving import train_options
 from rllib_parse.runs.sweeps.drawing import OptunaDraws, RandomDraws
 from rllib_parse.runs.sweeps.record import TrialRecord
 from rllib_parse.runs.sweeps.search_space import read_plan
-from rllib_parse.runs.sweeps.trials import Progress, Trial
+from rllib_parse.runs.sweeps.trials import SweepTrainable
 from tests.paths import ROOT
 
 TUNE_CONFIGS = ROOT / "tune_configs"
@@ -79,9 +85,9 @@ def test_a_trial_averages_its_seeds_and_never_plays_a_test_sentence(ray_session,
     # Playing a sentence with no words is an error.
     examples = tuple(one._replace(words=()) if one.split == "test" else one for one in task.examples)
     plan = read_plan(plan_file(tmp_path, SMALL + "sweep: {seeds: 2, stages: 2}"))
-    materials = {run_data_key(train_options()): RunData(rllib_parse.Task(task.grammar, examples))}
-    trial = object.__new__(Trial)
-    trial.setup({}, plan, materials)
+    data_by_key = {run_data_key(train_options()): RunData(rllib_parse.Task(task.grammar, examples))}
+    trial = object.__new__(SweepTrainable)
+    trial.setup({}, plan, data_by_key)
     half, whole = trial.step(), trial.step()
     assert (half["steps"], half["done"], whole["steps"], whole["done"]) == (512, False, 1024, True)
     regrets = [algorithm.validate()["validation_regret"] for algorithm in trial.algorithms]
@@ -116,7 +122,7 @@ def test_a_mutated_setting_outlasts_the_donors_checkpoint(ray_session, task, tmp
     plan = read_plan(plan_file(tmp_path, SMALL + "sweep: {stages: 2}"))
 
     def trial(**settings):
-        made = object.__new__(Trial)
+        made = object.__new__(SweepTrainable)
         made.setup(settings, plan, {run_data_key(train_options()): RunData(task)})
         return made
 
@@ -251,6 +257,40 @@ def test_a_search_that_goes_on_draws_what_it_would_have_drawn(tmp_path, draws):
         history = [{"validation_regret": settings["lr"]}]
         trials.append(TrialRecord(name=f"t{number}", settings=settings, status="complete", history=history))
     assert len({one.settings["lr"] for one in trials}) == 14
+
+
+def test_tunes_optuna_search_repeats_its_draws_when_it_resumes_from_scores():
+    """This and the next test are why `OptunaDraws` exists."""
+
+    def new_searcher():
+        searcher = OptunaSearch(seed=0)
+        searcher.set_search_properties("score", "min", {"lr": tune.loguniform(1e-4, 1)})
+        return searcher
+
+    first_draw, resumed = new_searcher().suggest("first"), new_searcher()
+    resumed.add_evaluated_point(first_draw, 1.0)
+    assert resumed.suggest("second") == first_draw
+
+
+def test_tunes_optuna_search_takes_no_earlier_scores_for_a_conditional_space():
+    def conditional_space(trial):
+        if trial.suggest_categorical("algo", ["dqn", "ppo"]) == "ppo":
+            trial.suggest_int("epochs", 1, 3)
+
+    with pytest.raises(TypeError, match="Define-by-run"):
+        OptunaSearch(conditional_space, "score", "min").add_evaluated_point({"algo": "dqn"}, 1.0)
+    flat = OptunaSearch()
+    flat.set_search_properties("score", "min", {"algo": tune.choice(["dqn"]), "epochs": tune.randint(1, 4)})
+    with pytest.raises(ValueError, match="Inconsistent parameters"):
+        flat.add_evaluated_point({"algo": "dqn"}, 1.0)
+
+
+def test_tune_refuses_a_searcher_under_population_based_training():
+    """This is why `RecordedSearch` is a `SearchAlgorithm`. Tune wraps a `Searcher` in a `SearchGenerator`."""
+    scheduler = PopulationBasedTraining(metric="score", mode="min", hyperparam_mutations={"lr": [0.1, 0.2]})
+    controller = SimpleNamespace(search_alg=SearchGenerator(tune.search.Searcher()))
+    with pytest.raises(ValueError, match="cannot be used with PopulationBasedTraining"):
+        scheduler.on_trial_add(controller, None)
 
 
 def test_a_sweep_resumes_from_its_folder_alone_and_no_benchmark_takes_that_folder(ray_session, cli, tmp_path):

@@ -1,1 +1,1 @@
-"""Runs and searches as trials of Ray Tune."""
+"""Hyperparameter sweeps on Ray Tune: search spaces, trials, the stored record of a search, and its report."""

@@ -1,81 +1,106 @@
-"""Draws a sweep's settings. A draw depends only on the seed and the earlier trials, so a search can go on."""
+"""Draws a sweep's settings, at random or with Optuna.
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+A draw depends only on the search's seed and on the record of the earlier trials, so a search resumes from
+JSON and draws what it would have drawn.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from ray import tune
+from ray.tune.search.sample import Domain
 from ray.tune.search.variant_generator import generate_variants
 
 from rllib_parse.runs.sweeps.record import RUNNING, TrialRecord
 from rllib_parse.runs.sweeps.search_space import LISTS, Space, SweepPlan
+from rllib_parse.utils.types import Settings
 
-DOMAINS: dict[str, Callable[[list], Any]] = {
-    "grid": tune.grid_search,
-    "choice": tune.choice,
-    "uniform": lambda ends: tune.uniform(*ends),
-    "log_uniform": lambda ends: tune.loguniform(*ends),
-    "integer": lambda ends: tune.randint(ends[0], ends[1] + 1),
-}
+if TYPE_CHECKING:
+    import optuna
 
 
-def domain(space: Space) -> Any:
-    return DOMAINS[space.kind](space.values)
+def tune_domain(space: Space) -> Domain | Settings:
+    """Returns Tune's form of a search space. That of a grid is a plain mapping."""
+    if space.kind == "grid":
+        return tune.grid_search(space.values)
+    if space.kind == "choice":
+        return tune.choice(space.values)
+    low, high = space.values
+    if space.kind == "integer":
+        return tune.randint(low, high + 1)
+    return tune.loguniform(low, high) if space.kind == "log_uniform" else tune.uniform(low, high)
 
 
 class RandomDraws:
+    """Random search, with `trials` draws for each point of any grid. All of them are made at the start."""
+
     def __init__(self, plan: SweepPlan, earlier: Sequence[TrialRecord]) -> None:
-        spec = {"config": {name: domain(space) for name, space in plan.spaces.items()}}
-        stream = np.random.default_rng(plan.options.search_seed)
-        self._settings: list[dict[str, Any]] = []
+        spec = {"config": {name: tune_domain(space) for name, space in plan.spaces.items()}}
+        rng = np.random.default_rng(plan.options.search_seed)
+        self._draws: list[Settings] = []
         for _ in range(plan.options.trials):
             # Points of the grid are the same if they differ only in settings whose conditions fail.
-            points: dict[str, dict[str, Any]] = {}
-            for _, variant in generate_variants(spec, random_state=stream):
+            by_grid_point: dict[str, Settings] = {}
+            for _, variant in generate_variants(spec, random_state=rng):
                 drawn = plan.active(variant["config"])
                 point = {name: value for name, value in drawn.items() if plan.spaces[name].kind == "grid"}
-                points.setdefault(repr(point), drawn)
-            self._settings += points.values()
-        self.total = len(self._settings)
+                by_grid_point.setdefault(repr(point), drawn)
+            self._draws += by_grid_point.values()
+        self.total = len(self._draws)
 
-    def after(self, earlier: Sequence[TrialRecord]) -> dict[str, Any]:
-        return self._settings[len(earlier)]
+    def after(self, earlier: Sequence[TrialRecord]) -> Settings:
+        """Returns the settings of the trial that follows the `earlier` ones."""
+        return self._draws[len(earlier)]
 
 
 class OptunaDraws:
+    """Optuna's TPE sampler, on a study that is rebuilt from the record for each draw.
+
+    Tune's `OptunaSearch` cannot take its place, since it resumes only from a pickle. It accepts no earlier
+    scores for a conditional space, and when it is given them for a plain space, it repeats the earlier draws.
+    """
+
     def __init__(self, plan: SweepPlan, earlier: Sequence[TrialRecord]) -> None:
         import optuna
 
-        self.plan, self.total = plan, plan.options.trials
+        self.plan = plan
+        self.total = plan.options.trials
         self._sampler = optuna.samplers.TPESampler(seed=plan.options.search_seed)
-        for count in range(len(earlier)):  # Its random stream goes on from where it was.
+        for count in range(len(earlier)):  # Repeating the draws brings the sampler's generator up to date.
             self.after(earlier[:count])
 
-    def after(self, earlier: Sequence[TrialRecord]) -> dict[str, Any]:
+    def after(self, earlier: Sequence[TrialRecord]) -> Settings:
+        """Returns the next trial's settings, given the last scores of the `earlier` ones that have ended."""
         plan = self.plan
-        ended = [
-            trial for trial in earlier if trial.history and trial.status != RUNNING and not trial.has_failed
+        scores = [
+            (trial.settings, trial.history[-1][plan.measures[0]])
+            for trial in earlier
+            if trial.history and trial.status != RUNNING and not trial.has_failed
         ]
-        scores = [(trial.settings, trial.history[-1][plan.measures[0]]) for trial in ended]
         distributions = {name: _distribution(space) for name, space in plan.spaces.items()}
-        drawn = optuna_study(plan, scores, self._sampler).ask(distributions).params
-        return plan.active(
-            {
-                name: space.values[drawn[name]] if space.kind in LISTS else drawn[name]
-                for name, space in plan.spaces.items()
-            }
-        )
+        params = optuna_study(plan, scores, self._sampler).ask(distributions).params
+        drawn = {
+            name: space.values[params[name]] if space.kind in LISTS else params[name]
+            for name, space in plan.spaces.items()
+        }
+        return plan.active(drawn)
 
 
 def optuna_study(
-    plan: SweepPlan, scores: Sequence[tuple[Mapping[str, Any], float]], sampler: Any = None
-) -> Any:
+    plan: SweepPlan,
+    scores: Sequence[tuple[Settings, float]],
+    sampler: optuna.samplers.BaseSampler | None = None,
+) -> optuna.Study:
     """Returns a study with a trial for each pair of settings and score. Listed values become indices."""
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    direction: Any = "maximize" if plan.metrics.higher_is_better else "minimize"
-    study = optuna.create_study(sampler=sampler, direction=direction)
+    study = optuna.create_study(
+        sampler=sampler, direction="maximize" if plan.metrics.higher_is_better else "minimize"
+    )
     for settings, score in scores:
         spaces = {name: plan.spaces[name] for name in settings}
         params = {
@@ -87,11 +112,12 @@ def optuna_study(
     return study
 
 
-def _distribution(space: Space) -> Any:
+def _distribution(space: Space) -> optuna.distributions.BaseDistribution:
     from optuna import distributions
 
     if space.kind in LISTS:
         return distributions.CategoricalDistribution(range(len(space.values)))
+    low, high = space.values
     if space.kind == "integer":
-        return distributions.IntDistribution(*space.values)
-    return distributions.FloatDistribution(space.values[0], space.values[1], log=space.kind == "log_uniform")
+        return distributions.IntDistribution(low, high)
+    return distributions.FloatDistribution(low, high, log=space.kind == "log_uniform")

@@ -1,9 +1,9 @@
-"""Says which of a sweep's settings mattered, from trials that are compared at one budget."""
+"""Measures which of a sweep's settings mattered, by comparing its trials at one budget."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import optuna
@@ -12,14 +12,17 @@ from scipy import stats
 from rllib_parse.runs.sweeps.drawing import optuna_study
 from rllib_parse.runs.sweeps.record import TrialRecord
 from rllib_parse.runs.sweeps.search_space import LISTS, Space, SweepPlan
+from rllib_parse.utils.types import Results, Settings
 
 FEWEST_TRIALS = 8  # For importances, so that the best quarter holds two whole trials.
-BEST_SHARE = 0.25
-RANGE_PARTS = 3
+BEST_SHARE = 0.25  # Importance is measured for reaching this top share of the trials.
+RANGE_PARTS = 3  # A range is cut into this many groups, whose effects are compared.
 
 
 class ScoredTrial(NamedTuple):
-    settings: Mapping[str, Any]
+    """A trial's drawn settings, and its score at the stage where trials are compared."""
+
+    settings: Settings
     score: float  # On validation.
 
 
@@ -65,7 +68,7 @@ def importances(plan: SweepPlan, trials: Sequence[ScoredTrial]) -> dict[str, flo
     if len(trials) < FEWEST_TRIALS or not plan.spaces or len({trial.score for trial in trials}) == 1:
         return {}
     evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=BEST_SHARE)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of a setting with a single trial.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # For a setting with one trial.
         shares = optuna.importance.get_param_importances(optuna_study(plan, trials), evaluator=evaluator)
     return {name: float(share) for name, share in shares.items()}
 
@@ -73,7 +76,8 @@ def importances(plan: SweepPlan, trials: Sequence[ScoredTrial]) -> dict[str, flo
 def effects(name: str, space: Space, trials: Sequence[ScoredTrial]) -> list[Effect]:
     """Returns the effect of each listed value of a setting, or of each third of its range."""
     trials = [trial for trial in trials if name in trial.settings]
-    scores, rows = np.array([trial.score for trial in trials]), []
+    scores = np.array([trial.score for trial in trials])
+    rows = []
     for label, is_member in _groups(space, [trial.settings[name] for trial in trials]):
         if is_member.any():
             members, others = scores[is_member], scores[~is_member]
@@ -83,7 +87,7 @@ def effects(name: str, space: Space, trials: Sequence[ScoredTrial]) -> list[Effe
     return rows
 
 
-def _groups(space: Space, values: Sequence[Any]) -> Iterator[tuple[str, np.ndarray]]:
+def _groups(space: Space, values: list) -> Iterator[tuple[str, np.ndarray]]:
     """Yields a label for each part of the space, and which of `values` lie in it."""
     if space.kind in LISTS:
         for listed in space.values:
@@ -102,26 +106,31 @@ def _groups(space: Space, values: Sequence[Any]) -> Iterator[tuple[str, np.ndarr
 
 
 def _difference(members: np.ndarray, others: np.ndarray) -> tuple[float | None, float | None, float | None]:
+    """Returns the difference of the means and the ends of Welch's 95% interval, or None where undefined."""
     if not len(others):
         return None, None, None
     difference = float(members.mean() - others.mean())
     if min(len(members), len(others)) < 2 or not (np.ptp(members) or np.ptp(others)):
         return difference, None, None
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Of a group of equal scores.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # For a group of equal scores.
         low, high = stats.ttest_ind(members, others, equal_var=False).confidence_interval()
     return difference, float(low), float(high)
 
 
-def best_by_compute(plan: SweepPlan, trials: Sequence[TrialRecord]) -> list[dict[str, Any]]:
+def best_by_compute(plan: SweepPlan, trials: Sequence[TrialRecord]) -> list[Results]:
     """Returns a row for each complete trial that beat those before it, with the training spent by then.
 
     `trials` are in the order in which they began. Those that were stopped or failed count as spent too.
     """
-    objective, sign = plan.measures[0], -1 if plan.metrics.higher_is_better else 1
-    rows: list[dict[str, Any]] = []
+    objective = plan.measures[0]
+    sign = -1 if plan.metrics.higher_is_better else 1
+    rows: list[Results] = []
     seconds = 0.0
-    for trial in (trial for trial in trials if trial.history):
-        seconds, score = seconds + trial.history[-1]["seconds"], trial.history[-1][objective]
+    for trial in trials:
+        if not trial.history:
+            continue
+        seconds += trial.history[-1]["seconds"]
+        score = trial.history[-1][objective]
         if trial.status == "complete" and (not rows or sign * score < sign * rows[-1][objective]):
             rows.append({"trial": trial.name, "training_minutes": seconds / 60, objective: score})
     return rows

@@ -1,13 +1,12 @@
-"""What a search has done so far, as JSON beside its trials.
+"""The record of a search, stored as search.json beside its trials.
 
-Tune's own record is made of pickles, so a search goes on from this one, as a new experiment of Tune's.
+Tune's state is made of pickles, so a search resumes from this record instead, as a new Tune experiment.
 """
 
 import json
 import time
 import uuid
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pyarrow.fs import FileSelector, FileSystem
 from pydantic import BaseModel, Field
@@ -16,18 +15,21 @@ from rllib_parse import migrations
 from rllib_parse.core.run_files import FORMAT_VERSION, check_version
 from rllib_parse.utils.errors import warn
 from rllib_parse.utils.files import SCRATCH, writing
+from rllib_parse.utils.types import Results, Settings
 
 RECORD = "search.json"
 RUNNING = "running"
 
 
 class TrialRecord(BaseModel):
+    """One trial of a search: its settings, its results so far, and where it can resume from."""
+
     name: str = Field(pattern=r"^\w+$")
-    settings: dict[str, Any]
-    status: str = RUNNING  # Or complete, stopped, or failed with the reason.
-    history: list[dict[str, Any]] = []  # What it reported at each stage.
-    checkpoint: str | None = None  # The latest, from the record's folder.
-    saved_stages: int = 0  # How much of the history that holds.
+    settings: Settings  # The values that were drawn, by the names of their spaces.
+    status: str = RUNNING  # Or "complete", "stopped", or "failed: " and the reason.
+    history: list[Results] = []  # What it reported at each stage.
+    checkpoint: str | None = None  # The path of the latest, relative to the record's folder.
+    saved_stages: int = 0  # The number of rows of `history` that this checkpoint covers.
 
     @property
     def has_failed(self) -> bool:
@@ -35,13 +37,17 @@ class TrialRecord(BaseModel):
 
 
 class SearchRecord(BaseModel):
+    """The contents of search.json."""
+
     format_version: int = FORMAT_VERSION
-    defaults: dict[str, Any] = {}  # Options that the sweep's file left to defaults which have changed since.
-    seconds: float = 0.0
-    trials: list[TrialRecord] = []
+    defaults: Settings = {}  # Options that the sweep's file left to defaults which have changed since.
+    seconds: float = 0.0  # The time that the search has run for.
+    trials: list[TrialRecord] = []  # In the order in which they were drawn.
 
 
 class Storage(NamedTuple):
+    """The folder of a search's trials and record, on a local disk or in a bucket."""
+
     filesystem: FileSystem
     parent: str
     name: str
@@ -51,31 +57,39 @@ class Storage(NamedTuple):
         return f"{self.parent}/{self.name}"
 
     def files(self) -> set[str]:
-        found = self.filesystem.get_file_info(FileSelector(self.path, allow_not_found=True, recursive=True))
-        return {one.path.removeprefix(f"{self.path}/") for one in found if one.is_file}
+        """Returns the relative paths of all the files under the folder."""
+        selector = FileSelector(self.path, allow_not_found=True, recursive=True)
+        entries = self.filesystem.get_file_info(selector)
+        return {entry.path.removeprefix(f"{self.path}/") for entry in entries if entry.is_file}
 
     def for_new_trials(self) -> "Storage":
-        """Tune unpickles what it finds in its folder, so it only ever gets a new one."""
+        """Returns this folder if empty, or else a new one inside, since Tune unpickles what it finds."""
         if not self.files():
             return self
         return Storage(
             self.filesystem, self.path, f"resumed-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
         )
 
-    def read_record(self, plan: Mapping[str, Any]) -> SearchRecord | None:
-        """`plan` has the options that the sweep's file names."""
+    def read_record(self, file_settings: Settings) -> SearchRecord | None:
+        """Returns the stored record, or None if there is none. A damaged one is replaced by an empty one.
+
+        An older release's record is rebuilt from Tune's JSON files and the settings of the sweep's file.
+        """
 
         def read(name: str) -> bytes:
-            with self.filesystem.open_input_stream(f"{self.path}/{name}") as stream:
-                return stream.readall()
+            with self.filesystem.open_input_stream(f"{self.path}/{name}") as file:
+                return file.readall()
 
         files = self.files()
         try:
-            stored = (
-                json.loads(read(RECORD)) if RECORD in files else migrations.search_record(files, read, plan)
-            )
-            version = stored and stored.get("format_version")
-            record = SearchRecord(**stored) if stored else None
+            if RECORD in files:
+                stored = json.loads(read(RECORD))
+            else:
+                stored = migrations.search_record(files, read, file_settings)
+            if not stored:
+                return None
+            version = stored.get("format_version")
+            record = SearchRecord(**stored)
         except (ValueError, LookupError, TypeError, AttributeError):
             warn(
                 f"the record of the search is damaged, so it starts again. The old trials stay in {self.path}"
@@ -85,9 +99,10 @@ class Storage(NamedTuple):
         return record
 
     def write_record(self, record: SearchRecord) -> None:
+        """Replaces the stored record atomically."""
         scratch = f"{self.path}/{SCRATCH}{RECORD}"
         with writing(self.path):
             self.filesystem.create_dir(self.path)
-            with self.filesystem.open_output_stream(scratch) as stream:
-                stream.write(json.dumps(record.model_dump(), indent=1).encode())
+            with self.filesystem.open_output_stream(scratch) as file:
+                file.write(json.dumps(record.model_dump(), indent=1).encode())
             self.filesystem.move(scratch, f"{self.path}/{RECORD}")

@@ -1,12 +1,8 @@
-"""Ranks a sweep's trials, and writes its tables, its plots and its report.
-
-A sweep's plots.
-"""
+"""Ranks a sweep's trials, and writes its tables, its plots and its report."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -19,74 +15,14 @@ from rllib_parse.runs.sweeps.record import TrialRecord
 from rllib_parse.runs.sweeps.search_space import RANGES, SweepPlan
 from rllib_parse.utils import tables
 from rllib_parse.utils.files import atomically, write_text
-
-
-def learning_curves(plan: SweepPlan, ranking: Sequence[TrialRecord]) -> Figure:
-    """Draws each trial's validation score against its steps, and marks the first of `ranking`."""
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    axes = figure.subplots()
-    for rank, trial in enumerate(ranking):
-        style: dict[str, Any] = (
-            {"color": "grey", "alpha": 0.5} if rank else {"color": "C3", "zorder": 3, "label": "ranked first"}
-        )
-        steps, scores = ([row[name] for row in trial.history] for name in ("steps", plan.measures[0]))
-        axes.plot(steps, scores, "o-", markersize=3, **style)
-    axes.set(xlabel="steps", ylabel=f"validation {plan.metrics.objective}")
-    _scale_scores(axes, plan)
-    axes.legend()
-    return figure
-
-
-def scores_by_setting(
-    plan: SweepPlan, trials: Sequence[ScoredTrial], names: Sequence[str], budget: str
-) -> Figure:
-    """Draws a panel for each of the settings `names`, with a point for each trial that has it."""
-    columns = min(4, len(names))
-    rows = math.ceil(len(names) / columns)
-    figure = Figure(figsize=(max(5, 3.2 * columns), 0.4 + 2.8 * rows), layout="constrained")
-    for place, name in enumerate(names, 1):
-        axes, space = figure.add_subplot(rows, columns, place), plan.spaces[name]
-        values = [trial.settings[name] for trial in trials if name in trial.settings]
-        scores = [trial.score for trial in trials if name in trial.settings]
-        axes.scatter(
-            values if space.kind in RANGES else list(map(space.values.index, values)), scores, alpha=0.6
-        )
-        if space.kind not in RANGES:
-            axes.set_xticks(range(len(space.values)), list(map(str, space.values)), parse_math=False)
-        elif space.kind == "log_uniform":
-            axes.set_xscale("log")
-        axes.set_xlabel(name, parse_math=False)
-        _scale_scores(axes, plan)
-    figure.suptitle(f"Validation {plan.metrics.objective} {budget}", fontsize="medium")
-    return figure
-
-
-def best_against_compute(
-    plan: SweepPlan, records: Sequence[Mapping[str, Any]], total_minutes: float
-) -> Figure:
-    """Draws the rows of `best_by_compute`, and carries the last of them on to the end of the search."""
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    axes = figure.subplots()
-    minutes, scores = ([row[name] for row in records] for name in ("training_minutes", plan.measures[0]))
-    axes.step([*minutes, total_minutes], [*scores, scores[-1]], "o-", where="post", markevery=slice(-1))
-    axes.set(
-        xlabel="minutes of training, over all trials", ylabel=f"best validation {plan.metrics.objective}"
-    )
-    axes.set_xlim(left=0)
-    return figure
-
-
-def _scale_scores(axes: Axes, plan: SweepPlan) -> None:
-    if plan.metrics.objective == "regret":  # It falls over orders of magnitude, towards zero.
-        axes.set_yscale("symlog", linthresh=1)
-        axes.yaxis.set_major_formatter("{x:g}")
-
+from rllib_parse.utils.types import Results
 
 REPORT = "report.md"
 FEWEST_EXAMPLES = 50  # In validation. With fewer, the ranking of good trials is mostly chance.
 
 
 def small_validation_warning(examples: int) -> str | None:
+    """Returns a warning if the validation split is too small to rank trials, or else None."""
     if examples >= FEWEST_EXAMPLES:
         return None
     return (
@@ -110,13 +46,17 @@ def ranked(trials: Sequence[TrialRecord], metrics: Metrics = NO_SCORES) -> list[
 
 def write_report(
     folder: Path, plan: SweepPlan, trials: Sequence[TrialRecord], validation_examples: int
-) -> dict[str, Any]:
-    """Writes the files, and returns their tables: `trials`, `importance`, `effects` and `best_by_compute`."""
-    ranking, compared = ranked(trials, plan.metrics), effects.comparable_trials(plan, trials)
+) -> Results:
+    """Writes a sweep's report, tables and plots in `folder`.
+
+    Returns the tables: `trials` (the best first), `importance`, `effects` and `best_by_compute`.
+    """
+    ranking = ranked(trials, plan.metrics)
+    compared = effects.comparable_trials(plan, trials)
     importance = effects.importances(plan, compared)
     drawn = [name for name in plan.spaces if any(name in trial.settings for trial in compared)]
     names = list(dict.fromkeys([*importance, *drawn]))
-    findings: dict[str, Any] = {
+    findings: Results = {
         "trials": [_trial_row(plan, rank, trial) for rank, trial in enumerate(ranking, 1)],
         "importance": importance,
         "effects": [
@@ -132,14 +72,15 @@ def write_report(
     if measured := [trial for trial in ranking if trial.history]:
         _save(learning_curves(plan, measured), folder / "curves.png")
     if names:
-        _save(scores_by_setting(plan, compared, names, _budget(plan)), folder / "parameters.png")
+        _save(scores_by_setting(plan, compared, names, _compared_budget(plan)), folder / "parameters.png")
     if records := findings["best_by_compute"]:
         minutes = sum(trial.history[-1]["seconds"] for trial in measured) / 60
         _save(best_against_compute(plan, records, minutes), folder / "compute.png")
     return findings
 
 
-def _trial_row(plan: SweepPlan, rank: int, trial: TrialRecord) -> dict[str, Any]:
+def _trial_row(plan: SweepPlan, rank: int, trial: TrialRecord) -> Results:
+    """Returns a trial's row of the ranking. A drawn `steps` is renamed, since that key is taken."""
     last = trial.history[-1] if trial.history else {}
     return {
         "rank": rank,
@@ -150,12 +91,14 @@ def _trial_row(plan: SweepPlan, rank: int, trial: TrialRecord) -> dict[str, Any]
     }
 
 
-def _budget(plan: SweepPlan) -> str:
+def _compared_budget(plan: SweepPlan) -> str:
+    """Returns the words for the point of training at which trials are compared."""
     stage, stages = effects.compared_stage(plan), plan.options.stages
     return "at the end of the budget" if stage == stages else f"after {stage}/{stages} of the budget"
 
 
-def _report_text(plan: SweepPlan, findings: dict[str, Any], compared: int, validation_examples: int) -> str:
+def _report_text(plan: SweepPlan, findings: Results, compared: int, validation_examples: int) -> str:
+    """Returns the Markdown of report.md. `compared` is the number of trials that the effects rest on."""
     direction = "higher" if plan.metrics.higher_is_better else "lower"
     paragraphs = [
         "# Sweep report",
@@ -175,9 +118,12 @@ def _report_text(plan: SweepPlan, findings: dict[str, Any], compared: int, valid
     return "\n\n".join(paragraphs) + "\n"
 
 
-def _effect_paragraphs(plan: SweepPlan, findings: dict[str, Any], compared: int) -> list[str]:
+def _effect_paragraphs(plan: SweepPlan, findings: Results, compared: int) -> list[str]:
+    """Returns the paragraphs and tables of the section on which settings mattered."""
     total = len(findings["trials"])
-    paragraphs = [f"{compared} of the {total} trials are compared, each by its score {_budget(plan)}."]
+    paragraphs = [
+        f"{compared} of the {total} trials are compared, each by its score {_compared_budget(plan)}."
+    ]
     if compared < total:
         paragraphs[0] += " The others failed or ran out of time before that."
     if importance := findings["importance"]:
@@ -199,6 +145,67 @@ def _effect_paragraphs(plan: SweepPlan, findings: dict[str, Any], compared: int)
         tables.markdown(findings["effects"]).rstrip(),
         "![Scores by setting](parameters.png)",
     ]
+
+
+def learning_curves(plan: SweepPlan, ranking: Sequence[TrialRecord]) -> Figure:
+    """Draws each trial's validation score against its steps, and marks the first of `ranking`."""
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    for rank, trial in enumerate(ranking):
+        steps = [row["steps"] for row in trial.history]
+        scores = [row[plan.measures[0]] for row in trial.history]
+        if rank == 0:
+            axes.plot(steps, scores, "o-", markersize=3, color="C3", zorder=3, label="ranked first")
+        else:
+            axes.plot(steps, scores, "o-", markersize=3, color="grey", alpha=0.5)
+    axes.set(xlabel="steps", ylabel=f"validation {plan.metrics.objective}")
+    _scale_scores(axes, plan)
+    axes.legend()
+    return figure
+
+
+def scores_by_setting(
+    plan: SweepPlan, trials: Sequence[ScoredTrial], names: Sequence[str], budget: str
+) -> Figure:
+    """Draws a panel for each of the settings `names`, with a point for each trial that has it."""
+    columns = min(4, len(names))
+    rows = math.ceil(len(names) / columns)
+    figure = Figure(figsize=(max(5, 3.2 * columns), 0.4 + 2.8 * rows), layout="constrained")
+    for panel, name in enumerate(names, 1):
+        axes = figure.add_subplot(rows, columns, panel)
+        space = plan.spaces[name]
+        values = [trial.settings[name] for trial in trials if name in trial.settings]
+        scores = [trial.score for trial in trials if name in trial.settings]
+        positions = values if space.kind in RANGES else [space.values.index(value) for value in values]
+        axes.scatter(positions, scores, alpha=0.6)
+        if space.kind not in RANGES:
+            axes.set_xticks(range(len(space.values)), list(map(str, space.values)), parse_math=False)
+        elif space.kind == "log_uniform":
+            axes.set_xscale("log")
+        axes.set_xlabel(name, parse_math=False)
+        _scale_scores(axes, plan)
+    figure.suptitle(f"Validation {plan.metrics.objective} {budget}", fontsize="medium")
+    return figure
+
+
+def best_against_compute(plan: SweepPlan, records: Sequence[Results], total_minutes: float) -> Figure:
+    """Draws the rows of `best_by_compute`, and carries the last of them on to the end of the search."""
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    minutes = [row["training_minutes"] for row in records]
+    scores = [row[plan.measures[0]] for row in records]
+    axes.step([*minutes, total_minutes], [*scores, scores[-1]], "o-", where="post", markevery=slice(-1))
+    axes.set(
+        xlabel="minutes of training, over all trials", ylabel=f"best validation {plan.metrics.objective}"
+    )
+    axes.set_xlim(left=0)
+    return figure
+
+
+def _scale_scores(axes: Axes, plan: SweepPlan) -> None:
+    if plan.metrics.objective == "regret":  # It falls over orders of magnitude, towards zero.
+        axes.set_yscale("symlog", linthresh=1)
+        axes.yaxis.set_major_formatter("{x:g}")
 
 
 def _save(figure: Figure, path: Path) -> None:

@@ -1,4 +1,4 @@
-"""A sweep's file: a training configuration in which any value may be a search space."""
+"""Reads and checks a sweep's file: a training configuration in which any value may be a search space."""
 
 import copy
 import itertools
@@ -9,24 +9,27 @@ from operator import getitem
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from pydantic.fields import FieldInfo
-
 from rllib_parse import migrations
 from rllib_parse.core.family import Family
 from rllib_parse.core.metrics import Metrics
 from rllib_parse.core.options import Options, nearest, option
 from rllib_parse.core.registry import family_named
-from rllib_parse.runs.data import read_options
-from rllib_parse.runs.resolving import learning_group, train_options
+from rllib_parse.runs.data import data_option_names
+from rllib_parse.runs.resolving import resolve, train_options
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath, read_text
+from rllib_parse.utils.types import Settings
 from rllib_parse.utils.yaml_files import parse_yaml, placed
 
-LISTS, RANGES = ("grid", "choice"), ("uniform", "log_uniform", "integer")
+# The kinds of search space.
+LISTS = ("grid", "choice")
+RANGES = ("uniform", "log_uniform", "integer")
 NESTED_OPTIONS = "algo_options", "custom_model_config", "modelv2_config"  # Their values are mappings.
 
 
 class SweepOptions(Options):
+    """The `sweep:` section of a sweep's file."""
+
     searcher: Literal["random", "optuna"] = option("random", "How settings are drawn.")
     scheduler: Literal["none", "asha", "pbt"] = option("none", "How trials are stopped or replaced.")
     trials: int = option(1, "The settings to draw, for each point of any grid.", ge=1)
@@ -47,19 +50,23 @@ class SweepOptions(Options):
 
 
 class Space(NamedTuple):
-    kind: str
+    """The search space of one setting."""
+
+    kind: str  # One of `LISTS` or `RANGES`.
     values: list[Any]  # A list's members, or a range's two ends, both included.
     when: Mapping[str, list[Any]] = {}  # It is drawn only if each of these settings has one of its values.
 
 
 @dataclass
 class SweepPlan:
+    """A sweep's file, parsed. A draw is a mapping from the names of spaces to one value of each."""
+
     options: SweepOptions
-    fixed: dict[str, Any]
+    fixed: Settings  # The training settings that are the same for all trials.
     spaces: dict[str, Space]  # One inside a nested option is named by its path, with dots.
 
-    def settings(self, drawn: Mapping[str, object]) -> dict[str, Any]:
-        """The training options for one value from each space."""
+    def settings(self, drawn: Mapping[str, object]) -> Settings:
+        """Returns a trial's training settings: the fixed ones, with the drawn values put in."""
         settings = copy.deepcopy(self.fixed)
         for name, value in drawn.items():
             *outer, last = name.split(".")
@@ -68,9 +75,8 @@ class SweepPlan:
 
     @property
     def families(self) -> list[Family]:
-        return list(
-            map(family_named, self.spaces["env"].values if "env" in self.spaces else [self.fixed.get("env")])
-        )
+        names = self.spaces["env"].values if "env" in self.spaces else [self.fixed.get("env")]
+        return [family_named(name) for name in names]
 
     @property
     def metrics(self) -> Metrics:
@@ -78,69 +84,82 @@ class SweepPlan:
 
     @property
     def measures(self) -> list[str]:
-        """What a trial reports of its validation. It is ranked by the first."""
+        """The validation results that a trial reports. Trials are ranked by the first."""
         scores = [name for family in self.families for name in family.metrics.score_names]
         return [f"validation_{name}" for name in dict.fromkeys([self.metrics.objective, *scores])]
 
     @property
-    def first_values(self) -> dict[str, Any]:
+    def first_values(self) -> Settings:
         return {name: space.values[0] for name, space in self.spaces.items()}
 
-    def active(self, drawn: Mapping[str, Any]) -> dict[str, Any]:
+    def active(self, drawn: Settings) -> Settings:
         """Returns those of the drawn values whose spaces' conditions hold."""
-        kept: dict[str, Any] = {}
+        kept: Settings = {}
         for name, space in self.spaces.items():
             if all(parent in kept and kept[parent] in values for parent, values in space.when.items()):
                 kept[name] = drawn[name]
         return kept
 
-    def draws_with(self, name: str) -> Iterator[dict[str, Any]]:
+    def _combinations(self, names: list[str]) -> Iterator[Settings]:
+        """Yields a draw for each combination of these spaces' values. The rest have their first values."""
+        for values in itertools.product(*(self.spaces[name].values for name in names)):
+            yield self.first_values | dict(zip(names, values, strict=True))
+
+    def draws_with(self, name: str) -> Iterator[Settings]:
         """Yields a draw for each way to meet that space's conditions. The rest have their first values."""
-        parents = set(self.spaces[name].when)
-        for other in reversed(self.spaces):
-            parents |= self.spaces[other].when.keys() if other in parents else set()
-        names = [other for other in self.spaces if other in parents]
-        for values in itertools.product(*(self.spaces[parent].values for parent in names)):
-            if name in self.active(drawn := self.first_values | dict(zip(names, values, strict=True))):
+        ancestors = set(self.spaces[name].when)
+        for other in reversed(self.spaces):  # A condition names only spaces above its own.
+            if other in ancestors:
+                ancestors |= self.spaces[other].when.keys()
+        for drawn in self._combinations([other for other in self.spaces if other in ancestors]):
+            if name in self.active(drawn):
                 yield drawn
 
-    def probes(self) -> Iterator[dict[str, Any]]:
+    def probes(self) -> Iterator[Settings]:
         """Yields settings that between them hold every listed value and both ends of every range."""
         draws = [self.first_values]
         for name, space in self.spaces.items():
             draws += [drawn | {name: value} for drawn in self.draws_with(name) for value in space.values]
-        return map(self.settings, {repr(drawn): drawn for drawn in map(self.active, draws)}.values())
+        distinct = {repr(drawn): drawn for drawn in map(self.active, draws)}
+        return map(self.settings, distinct.values())
 
-    def holds(self, drawn: Mapping[str, Any]) -> bool:
-        """Whether these are one value from each space whose conditions they meet."""
-        return drawn.keys() == self.active(self.first_values | dict(drawn)).keys() and all(
-            value in space.values
-            if (space := self.spaces[name]).kind in LISTS
-            else isinstance(value, int | float)
-            for name, value in drawn.items()
-        )
+    def holds(self, drawn: Settings) -> bool:
+        """Returns whether this plan could have made the draw. A range is taken to hold any number."""
+        if drawn.keys() != self.active(self.first_values | drawn).keys():
+            return False
+        for name, value in drawn.items():
+            space = self.spaces[name]
+            is_member = value in space.values if space.kind in LISTS else isinstance(value, int | float)
+            if not is_member:
+                return False
+        return True
 
-    def readings(self) -> Iterator[dict[str, Any]]:
-        """Settings that between them need every task and every set of word vectors."""
-        names = [name for name in self.spaces if any(name in read_options(one) for one in self.families)]
-        for values in itertools.product(*(self.spaces[name].values for name in names)):
-            yield self.settings(self.active(self.first_values | dict(zip(names, values, strict=True))))
+    def readings(self) -> Iterator[Settings]:
+        """Yields settings that between them need every task and every set of word vectors."""
+        for drawn in self._combinations([name for name in self.spaces if self.decides_data(name)]):
+            yield self.settings(self.active(drawn))
+
+    def decides_data(self, name: str) -> bool:
+        """Returns whether the setting decides what is read from files, which happens before the search."""
+        return any(name in data_option_names(family) for family in self.families)
 
     def mutable(self) -> dict[str, Space]:
-        """What population-based training may change in a model that is already learning."""
-        learning = learning_group(train_options(next(self.probes()))).model_fields
+        """Returns the spaces that population-based training may change in a model that is learning."""
+        learning_names = resolve(next(self.probes())).learning_group.model_fields
         parents = {parent for space in self.spaces.values() for parent in space.when}
         return {
             name: space
             for name, space in self.spaces.items()
-            if name in learning and space.kind != "grid" and not space.when and name not in parents
+            if name in learning_names and space.kind != "grid" and not space.when and name not in parents
         }
 
 
 def read_plan(path: StrPath, encoding: str | None = None, track: str | None = None) -> SweepPlan:
+    """Reads a sweep's file, with `track` in place of its own. Raises `InputError`, with the line, if bad."""
     text = read_text(path, encoding)
     values = migrations.configuration(Path(path), parse_yaml(text, str(path)))
-    values.update({"track": track} if track else {})
+    if track:
+        values["track"] = track
     with placed(text, str(path)):
         section = values.pop("sweep", None) or {}
         if not isinstance(section, dict):
@@ -149,33 +168,41 @@ def read_plan(path: StrPath, encoding: str | None = None, track: str | None = No
             raise InputError("a sweep keeps to one track, so the value for 'track' cannot be a space")
         if dotted := [name for name in values if "." in str(name)]:
             raise InputError(f"unknown option {dotted[0]!r}; indent a setting under algo_options instead")
-        spaces = {name: _space(name, value) for name, value in values.items() if _is_space(name, value)}
+        spaces = {name: _parse_space(name, value) for name, value in values.items() if _is_space(name, value)}
         fixed = {name: value for name, value in values.items() if name not in spaces}
         for name in NESTED_OPTIONS:
             spaces |= _take_inner_spaces(name, fixed.get(name))
         plan = SweepPlan(SweepOptions.checked(section), fixed, spaces)
-        _check(plan)
+        _check_conditions(plan)
+        _check_ranges(plan)
+        _check_trials(plan)
+        _check_searcher(plan)
     return plan
 
 
 def _is_space(name: str, value: object) -> bool:
+    """Returns whether an option's value is a space. A nested option's is one only if it lists mappings."""
     return isinstance(value, dict) and (name not in NESTED_OPTIONS or not value.keys().isdisjoint(LISTS))
 
 
-def _take_inner_spaces(path: str, settings: Any) -> dict[str, Space]:
-    """Removes the spaces from nested settings, in which a mapping may also be just a value."""
+def _take_inner_spaces(path: str, settings: object) -> dict[str, Space]:
+    """Removes the spaces from nested settings, and returns them by dotted path. Other mappings stay."""
+    if not isinstance(settings, dict):
+        return {}
     spaces = {}
-    for name, value in list(settings.items()) if isinstance(settings, dict) else ():
+    for name, value in list(settings.items()):
         if isinstance(value, dict) and not value.keys().isdisjoint(LISTS + RANGES):
-            spaces[f"{path}.{name}"] = _space(f"{path}.{name}", settings.pop(name))
+            spaces[f"{path}.{name}"] = _parse_space(f"{path}.{name}", settings.pop(name))
         else:
             spaces |= _take_inner_spaces(f"{path}.{name}", value)
     return spaces
 
 
-def _space(name: str, value: dict[str, Any]) -> Space:
+def _parse_space(name: str, value: Settings) -> Space:
+    """Parses a mapping such as `{uniform: [0, 1], when: {algo: dqn}}`."""
     value = dict(value)
-    if not isinstance(when := value.pop("when", {}), dict):
+    when = value.pop("when", {})
+    if not isinstance(when, dict):
         raise InputError(
             f"the condition for {name!r} needs settings and their values, such as when: {{algo: dqn}}"
         )
@@ -191,9 +218,8 @@ def _space(name: str, value: dict[str, Any]) -> Space:
     if kind in RANGES:
         numbers = (int,) if kind == "integer" else (int, float)
         if len(values) != 2 or any(type(end) not in numbers for end in values) or not values[0] < values[1]:
-            raise InputError(
-                f"the range for {name!r} needs two {'whole ' * (kind == 'integer')}numbers, the lower first"
-            )
+            noun = "whole numbers" if kind == "integer" else "numbers"
+            raise InputError(f"the range for {name!r} needs two {noun}, the lower first")
         if kind == "log_uniform" and values[0] <= 0:
             raise InputError(f"the log-uniform range for {name!r} must be above zero")
     allowed = {parent: listed if isinstance(listed, list) else [listed] for parent, listed in when.items()}
@@ -201,6 +227,7 @@ def _space(name: str, value: dict[str, Any]) -> Space:
 
 
 def _check_conditions(plan: SweepPlan) -> None:
+    """Refuses a `when` that does not name listed values of earlier spaces, or that can never hold."""
     earlier: dict[str, Space] = {}
     for name, space in plan.spaces.items():
         for parent, values in space.when.items():
@@ -212,7 +239,7 @@ def _check_conditions(plan: SweepPlan) -> None:
                 raise InputError(
                     f"the condition for {name!r} has {unlisted[0]!r}, which is no value of {parent}"
                 )
-        if space.when and any(name in read_options(family) for family in plan.families):
+        if space.when and plan.decides_data(name):
             raise InputError(
                 f"the space for {name!r} takes no condition, since each value is read beforehand"
             )
@@ -221,23 +248,24 @@ def _check_conditions(plan: SweepPlan) -> None:
         earlier[name] = space
 
 
-def _check_range(name: str, kind: str, family: Family, field: FieldInfo | None) -> None:
-    if name in read_options(family):
-        raise InputError(
-            f"the space for {name!r} must be a grid or a choice, since each value is read beforehand"
-        )
-    if field and kind != "integer" and "float" not in str(field.annotation):
-        raise InputError(f"the space for {name!r} must be a grid, a choice or an integer range")
-
-
-def _check(plan: SweepPlan) -> None:
-    _check_conditions(plan)
+def _check_ranges(plan: SweepPlan) -> None:
+    """Refuses a range for an option that decides the data, and a real range for one that takes no floats."""
     ranges = {name: space for name, space in plan.spaces.items() if space.kind in RANGES}
     for family, (name, space) in itertools.product(plan.families, ranges.items()):
         settings = plan.settings(plan.active(next(plan.draws_with(name))))
-        rest = {key: value for key, value in settings.items() if key not in ranges}
-        _check_range(name, space.kind, family, type(train_options(rest, env=family)).model_fields.get(name))
-    if len({(one.metrics.objective, one.metrics.higher_is_better) for one in plan.families}) > 1:
+        without_ranges = {key: value for key, value in settings.items() if key not in ranges}
+        field = type(train_options(without_ranges, env=family)).model_fields.get(name)
+        if name in data_option_names(family):
+            raise InputError(
+                f"the space for {name!r} must be a grid or a choice, since each value is read beforehand"
+            )
+        if field and space.kind != "integer" and "float" not in str(field.annotation):
+            raise InputError(f"the space for {name!r} must be a grid, a choice or an integer range")
+
+
+def _check_trials(plan: SweepPlan) -> None:
+    """Refuses invalid training options, and those under which trials cannot be run or ranked."""
+    if len({(family.metrics.objective, family.metrics.higher_is_better) for family in plan.families}) > 1:
         raise InputError("the values for 'env' rank their agents by different measures: sweep each apart")
     for settings in plan.probes():
         options = train_options(settings)
@@ -251,6 +279,10 @@ def _check(plan: SweepPlan) -> None:
             )
         if options.address or options.cpus:
             raise InputError("a sweep takes its address and cpus from the command line")
+
+
+def _check_searcher(plan: SweepPlan) -> None:
+    """Refuses a searcher or a scheduler that cannot work with the plan's spaces."""
     sweep = plan.options
     if sweep.searcher == "optuna" and any(space.kind == "grid" for space in plan.spaces.values()):
         raise InputError("Optuna cannot search a grid: use a choice, or the random searcher")
