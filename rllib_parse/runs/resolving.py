@@ -168,7 +168,8 @@ def _read_learning_options(algorithm: type[Algorithm]) -> tuple[type[Options], S
     return group, defaults
 
 
-learning_options: Callable[[type[Algorithm]], tuple[type[Options], Settings]] = cache(_read_learning_options)
+# Cached, since building a default configuration is slow, and each algorithm must keep one group class.
+learning_options: Callable[..., tuple[type[Options], Settings]] = cache(_read_learning_options)
 
 
 def _with_matching_options(group: type[Options], config: AlgorithmConfig) -> type[Options]:
