@@ -1,6 +1,7 @@
-"""What every algorithm gains here, on any runner: a budget, validation, and a policy in each checkpoint.
+"""The base class of every algorithm that this package trains, whether on our runner or on RLlib's.
 
-Checkpoints at an address, such as s3://bucket/name. They pass through a local folder.
+It adds a training budget, periodic validation, and checkpoints that hold a policy. A checkpoint may be at a
+URI such as s3://bucket/name, in which case it passes through a local folder.
 """
 
 import json
@@ -12,10 +13,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
+import torch
 from pyarrow import fs
 from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from rllib_parse.core.metrics import measured
 from rllib_parse.core.registry import reference_to
@@ -26,141 +28,106 @@ from rllib_parse.nn.interface import Model
 from rllib_parse.nn.policy import POLICY_FOLDER, Policy, episode_options_of
 from rllib_parse.rllib.budget import DEFAULT_BUDGET, Budget, Counters
 from rllib_parse.rllib.cluster import ensure_ray
-from rllib_parse.rllib.nodes import device_name
-from rllib_parse.rllib.rendezvous import for_remote_learners
+from rllib_parse.rllib.rendezvous import LearnerBackendConfig
 from rllib_parse.rllib.validation import BackgroundValidation, validation_results
+from rllib_parse.utils import ray_internals
 from rllib_parse.utils.files import StrPath, reading, write_text
-
-
-def _located(path: StrPath, filesystem: fs.FileSystem | None) -> tuple[fs.FileSystem, str]:
-    if filesystem is None and "://" in str(path):
-        return fs.FileSystem.from_uri(path)
-    return filesystem or fs.LocalFileSystem(), str(path)
-
-
-@contextmanager
-def written_to(path: StrPath, filesystem: fs.FileSystem | None = None) -> Iterator[tuple[Path, str]]:
-    """A local folder whose contents end up at `path`, and the name that opens them there."""
-    found, place = _located(path, filesystem)
-    if isinstance(found, fs.LocalFileSystem):
-        yield Path(place).resolve(), str(Path(place).resolve())
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        yield Path(folder), str(path)
-        found.create_dir(place)
-        fs.copy_files(folder, place, destination_filesystem=found, use_threads=False)
-
-
-@contextmanager
-def read_from(path: StrPath, filesystem: fs.FileSystem | None = None) -> Iterator[Path]:
-    """A local folder with the contents of `path`."""
-    found, place = _located(path, filesystem)
-    if isinstance(found, fs.LocalFileSystem):
-        yield Path(place).resolve()
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        fs.copy_files(place, folder, source_filesystem=found, use_threads=False)
-        yield Path(folder)
-
-
-def _at_its_worst(episode: dict[str, float]) -> dict[str, float]:
-    """Gives a cut episode the return that goes with its regret, which is an upper bound."""
-    if episode["unfinished"] and not math.isnan(episode.get("regret", math.nan)):
-        return episode | {"return": episode["optimal_return"] - episode["regret"]}
-    return episode
-
-
-def _train_results(episodes: list[dict[str, float]]) -> dict[str, float | None]:
-    # An episode in which a reference took steps says nothing of the agent.
-    unguided = [episode for episode in episodes if not episode.get("guided")]
-    results = summarise(unguided)
-    if len(measured(unguided, "regret")) < len(measured(unguided, "optimal_return")):
-        # Some were cut, and their family has no bound. A mean of the others would flatter the agent.
-        results |= {"regret": None, "return": None}
-    names = "return", "steps", "regret", "unfinished", "masked_actions"
-    return {f"train_{name}": results[name] for name in names}
+from rllib_parse.utils.types import Results, Settings
 
 
 class ParsingAlgorithm(Algorithm):
-    """Adds `steps`, `episodes`, `progress`, `device`, `family`, `train_*` and `validation_*` to each result.
+    """An RLlib `Algorithm` with a budget, validation, and a policy in each checkpoint.
 
-    It reads `budget` and `validations` from the configuration, if they are there.
+    It reads `budget` and `validations` from the configuration, if they are there. It adds `steps`,
+    `episodes`, `progress`, `device`, `family`, `train_*` and `validation_*` to each result.
+
+    Attributes:
+        counters: How much training has been done.
+        budget: How much training is to be done.
+        ended_episodes: The metrics of each episode that ended in the latest iteration.
+        should_stop: Is called between rounds, and ends the iteration early if it returns true.
+        device_name: The device or devices that learning runs on.
     """
 
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         ensure_ray()
-        super().__init__(*arguments, **keywords)
+        self._is_tune_trial = kwargs.get("storage") is not None  # Only Tune gives a trainable its storage.
+        super().__init__(*args, **kwargs)
 
-    def setup(self, config: Any) -> None:
+    def setup(self, config: AlgorithmConfig) -> None:
         self.counters = Counters()
         self.budget = Budget(*getattr(self.config, "budget", DEFAULT_BUDGET))
-        self.ended_episodes: list[dict[str, float]] = []  # In the latest iteration.
-        self.should_stop: Callable[[], bool] = lambda: False  # It can cut an iteration short.
-        self._validation: dict[str, Any] = {}
+        self.ended_episodes: list[dict[str, float]] = []
+        self.should_stop: Callable[[], bool] = lambda: False
+        self._latest_validation: Results = {}
         self._background: BackgroundValidation | None = None
         self._clocked_at = time.monotonic()
-        with for_remote_learners():
+        with ray_internals.learner_backend(LearnerBackendConfig()):
             super().setup(config)
         self.device_name = self._learning_device()
 
     def _learning_device(self) -> str:
         if not self.config.enable_rl_module_and_learner:
-            return device_name(self.current_model().device)
-        answers = self.learner_group.foreach_learner(lambda learner: device_name(learner.device))
-        return ", ".join(answer.get() for answer in answers)
+            return _device_name(self.current_model().device)
+        replies = self.learner_group.foreach_learner(lambda learner: _device_name(learner.device))
+        return ", ".join(reply.get() for reply in replies)
 
-    def has_lost_a_learner(self) -> bool:
-        if not self.config.num_learners:
-            return False
-        answers = self.learner_group.foreach_learner(lambda _: True, timeout_seconds=10)
-        return sum(answer.ok for answer in answers) < self.config.num_learners
+    def _setup_logdir(self) -> None:
+        """Makes a log folder only under Tune. RLlib would leave an empty one in ~/ray_results each run."""
+        if self._is_tune_trial:
+            super()._setup_logdir()
+        else:
+            self._logdir = tempfile.gettempdir()
 
     def cleanup(self) -> None:
         if self._background:
             self._background.stop()
         super().cleanup()
 
-    def _setup_logdir(self) -> None:
-        """Outside Tune, RLlib would leave an empty folder in ~/ray_results for every run."""
-        if self._storage:
-            super()._setup_logdir()
-        else:
-            self._logdir = tempfile.gettempdir()
+    def has_lost_a_learner(self) -> bool:
+        """Returns whether a remote learner has died, or does not reply within ten seconds."""
+        if not self.config.num_learners:
+            return False
+        replies = self.learner_group.foreach_learner(lambda _: True, timeout_seconds=10)
+        return sum(reply.ok for reply in replies) < self.config.num_learners
 
     @property
     def progress(self) -> float:
+        """The fraction of the budget that has been used, from 0 to 1."""
         return self.budget.progress(self.counters)
 
     @property
     def name(self) -> str:
-        """What `--algo` calls it, if it is one of ours."""
-        is_ours = type(self).__module__ == "rllib_parse"
-        return type(self).__name__.removeprefix("ModelV2").lower() if is_ours else type(self).__qualname__
+        """The name that `--algo` takes for a built-in algorithm, and otherwise the name of the class."""
+        cls = type(self)
+        if cls.__module__ == "rllib_parse":
+            return cls.__name__.removeprefix("ModelV2").lower()
+        return cls.__qualname__
 
     @property
     def validating_at(self) -> int | None:
-        """The steps of the weights that are being validated in the background, if any are."""
+        """The step count of the weights that are being validated in the background, or None."""
         return self._background.steps if self._background and self._background.is_busy else None
 
     def current_model(self) -> Model:
+        """Returns the model with the latest weights."""
         raise NotImplementedError
 
     def policy_model(self) -> Model:
-        """The model that is validated and saved."""
+        """Returns the model that is validated and saved. By default it is the current one."""
         return self.current_model()
 
-    def model_settings(self) -> dict[str, Any]:
-        """The task and the model's options."""
+    def model_settings(self) -> Settings:
+        """Returns the model's options, with the task under the key `task`."""
         raise NotImplementedError
 
-    def count(self, result: dict[str, Any]) -> None:
-        """Brings `counters` and `ended_episodes` up to date, where `training_step` has not."""
-
     def policy(self) -> Policy:
+        """Returns `policy_model` as a `Policy`, which can be played and saved without Ray."""
         settings = self.model_settings()
-        family, env_config = settings["task"].family, self.config.env_config
+        family = settings["task"].family
+        env_config = self.config.env_config
         episode_options = episode_options_of(env_config, family)
-        practice = {
+        practice_options = {
             name: env_config[name] for name in family.practice_options.model_fields if name in env_config
         }
         return Policy(
@@ -169,92 +136,191 @@ class ParsingAlgorithm(Algorithm):
             model_options_of(settings),
             episode_options,
             has_values=getattr(self.config, "vf_loss_coeff", 0) > 0,
-            training={"algo": self.name, "steps": self.counters.steps} | practice,
+            training={"algo": self.name, "steps": self.counters.steps} | practice_options,
         )
 
-    def clock(self) -> None:
-        """Brings the training time up to date. Validating and saving are no part of it."""
-        before, self._clocked_at = self._clocked_at, time.monotonic()
-        self.counters.seconds += self._clocked_at - before
-
-    def step(self) -> dict[str, Any]:
-        self._clocked_at, self.ended_episodes = time.monotonic(), []
+    def step(self) -> Results:
+        """Runs one of RLlib's iterations, validates if that is due, and adds our keys to the result."""
+        self._clocked_at = time.monotonic()
+        self.ended_episodes = []
         result = super().step()
-        self.count(result)
-        self.clock()
+        self._after_step(result)
+        self._add_elapsed_time()
         validated = self._validate_if_due()
-        self.ended_episodes = list(map(_at_its_worst, self.ended_episodes))
+        self.ended_episodes = [_with_worst_case_return(episode) for episode in self.ended_episodes]
         return {
             **result,
-            **{name: getattr(self.counters, name) for name in ("steps", "episodes", "seconds")},
+            "steps": self.counters.steps,
+            "episodes": self.counters.episodes,
+            "seconds": self.counters.seconds,
             "progress": self.progress,
             "device": self.device_name,
             "family": reference_to(self.model_settings()["task"].family),
             **_train_results(self.ended_episodes),
             "validated": validated,
-            **self._validation,
+            **self._latest_validation,
         }
 
+    def _after_step(self, result: Results) -> None:
+        """Lets a subclass add to RLlib's result, and update `counters` and `ended_episodes` from it."""
+
+    def _add_elapsed_time(self) -> None:
+        """Brings `counters.seconds` up to date. Validating and saving do not count as training time."""
+        now = time.monotonic()
+        self.counters.seconds += now - self._clocked_at
+        self._clocked_at = now
+
+    def validate(self, to_the_end: bool = True) -> Results:
+        """Plays the validation split greedily.
+
+        Args:
+            to_the_end: Whether to play every episode to its end. If false, episodes are cut at the training
+                step limit, and the results of the cut ones are estimated from a sample.
+
+        Returns:
+            The `validation_*` figures, or nothing if the task has no validation split.
+        """
+        step_limit = None if to_the_end else self.config.env_config.get("step_limit")
+        self._latest_validation = validation_results(self.policy(), step_limit, self.counters.steps)
+        self.counters.validated = self.progress
+        return self._latest_validation
+
     def _validate_if_due(self) -> bool:
-        """Whether there are new results."""
-        if not (validations := getattr(self.config, "validations", 0)):
+        """Validates at evenly spaced points of the budget. Returns whether there are new results."""
+        validations = getattr(self.config, "validations", 0)
+        if not validations:
             return False
         is_due = int(self.progress * validations) > int(self.counters.validated * validations)
-        # Tune wants its metric in every result, so under Tune the first validation is waited for.
-        if (
-            getattr(self.config, "overlap", False)
-            and self.progress < 1
-            and (self._validation or not self._storage)
-        ):
+        is_finished = self.progress == 1
+        # Tune wants its metric in every result, so a trial must wait for its first validation.
+        must_wait = is_finished or (self._is_tune_trial and not self._latest_validation)
+        if getattr(self.config, "overlap", False) and not must_wait:
             return self._validate_in_background(is_due)
-        # Past its budget, as under a user's own stopping rule, a run is validated at every iteration.
-        if validated := is_due or self.progress == 1 or not self._validation:
-            self.validate(to_the_end=self.progress == 1)
-        return validated
+        # A run that goes on past its budget, under a user's stopping rule, is validated every iteration.
+        if is_due or is_finished or not self._latest_validation:
+            self.validate(to_the_end=is_finished)
+            return True
+        return False
 
     def _validate_in_background(self, is_due: bool) -> bool:
-        self._background = self._background or BackgroundValidation(self.model_settings(), self.policy())
-        found = self._background.finished()
-        self._validation = found or self._validation
+        """Collects a finished validation, and starts one if it is due. Returns whether one had finished."""
+        if self._background is None:
+            self._background = BackgroundValidation(self.model_settings(), self.policy())
+        results = self._background.poll()
+        if results:
+            self._latest_validation = results
         if is_due and not self._background.is_busy:
-            self._background.begin(
-                self.policy(), self.config.env_config.get("step_limit"), self.counters.steps
-            )
+            step_limit = self.config.env_config.get("step_limit")
+            self._background.start(self.policy(), step_limit, self.counters.steps)
             self.counters.validated = self.progress
-        return bool(found)
-
-    def validate(self, to_the_end: bool = True) -> dict[str, Any]:
-        """Greedy play of the validation split. Unless `to_the_end`, training's step limit holds."""
-        limit = None if to_the_end else self.config.env_config.get("step_limit")
-        self._validation = validation_results(self.policy(), limit, self.counters.steps)
-        self.counters.validated = self.progress
-        return self._validation
+        return bool(results)
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
+        # On the new stack, RLlib calls `save_to_path`, which saves these.
         if not self.config.enable_rl_module_and_learner:
-            self._save_ours(Path(checkpoint_dir))
+            self._save_extra_files(Path(checkpoint_dir))
         super().save_checkpoint(checkpoint_dir)
 
     def load_checkpoint(self, checkpoint_dir: str) -> None:
         super().load_checkpoint(checkpoint_dir)
         self._restore_ours(Path(checkpoint_dir))
 
-    def save_to_path(self, path: Any = None, *, filesystem: Any = None, **keywords: Any) -> str:
-        with written_to(path or Path(tempfile.gettempdir(), str(uuid.uuid4())), filesystem) as (folder, name):
-            super().save_to_path(folder, **keywords)
-            self._save_ours(folder)
-        return name
+    def save_to_path(
+        self, path: StrPath | None = None, *, filesystem: fs.FileSystem | None = None, **kwargs: object
+    ) -> str:
+        """Saves RLlib's checkpoint, with the policy and the counters.
 
-    def restore_from_path(self, path: Any, *, filesystem: Any = None, **keywords: Any) -> None:
+        Args:
+            path: A folder or a URI. By default, a new temporary folder.
+            filesystem: The PyArrow file system that `path` is on, if `path` does not say.
+            **kwargs: Passed to RLlib's `save_to_path`.
+
+        Returns:
+            The location of the checkpoint.
+        """
+        path = path or Path(tempfile.gettempdir(), str(uuid.uuid4()))
+        with _staging_folder(path, filesystem) as (folder, location):
+            super().save_to_path(folder, **kwargs)
+            self._save_extra_files(folder)
+        return location
+
+    def restore_from_path(
+        self, path: StrPath, *, filesystem: fs.FileSystem | None = None, **kwargs: object
+    ) -> None:
+        """Restores the state that `save_to_path` saved.
+
+        Args:
+            path: A folder or a URI.
+            filesystem: The PyArrow file system that `path` is on, if `path` does not say.
+            **kwargs: Passed to RLlib's `restore_from_path`.
+        """
         with read_from(path, filesystem) as folder:
-            super().restore_from_path(folder, **keywords)
+            super().restore_from_path(folder, **kwargs)
             self._restore_ours(folder)
 
-    def _save_ours(self, folder: Path) -> None:
+    def _save_extra_files(self, folder: Path) -> None:
+        """Adds the policy and the counters to RLlib's checkpoint."""
         self.policy().save(folder / POLICY_FOLDER)
         write_text(folder / COUNTERS, json.dumps(asdict(self.counters)))
 
     def _restore_ours(self, folder: Path) -> None:
+        """Restores what RLlib's own state lacks, from the files of `_save_extra_files`."""
         with reading(folder / COUNTERS) as data:
             self.counters = Counters(**json.loads(data))
+        # Under a longer budget, the same steps are less progress.
         self.counters.validated = min(self.counters.validated, self.progress)
+
+
+def _device_name(device: torch.device) -> str:
+    return f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else str(device)
+
+
+def _with_worst_case_return(episode: dict[str, float]) -> dict[str, float]:
+    """Returns the metrics with, for a cut episode, the return that matches the upper bound on its regret."""
+    if episode["unfinished"] and not math.isnan(episode.get("regret", math.nan)):
+        return episode | {"return": episode["optimal_return"] - episode["regret"]}
+    return episode
+
+
+def _train_results(episodes: list[dict[str, float]]) -> dict[str, float | None]:
+    """Returns the `train_*` figures, over the episodes in which no reference policy took a step."""
+    unguided = [episode for episode in episodes if not episode.get("guided")]
+    results = summarise(unguided)
+    if len(measured(unguided, "regret")) < len(measured(unguided, "optimal_return")):
+        # Some were cut, and their family cannot bound the regret. A mean of the rest would flatter the agent.
+        results |= {"regret": None, "return": None}
+    names = "return", "steps", "regret", "unfinished", "masked_actions"
+    return {f"train_{name}": results[name] for name in names}
+
+
+def _locate(path: StrPath, filesystem: fs.FileSystem | None) -> tuple[fs.FileSystem, str]:
+    """Returns the file system that a path or URI is on, and the path within it."""
+    if filesystem is None and "://" in str(path):
+        return fs.FileSystem.from_uri(path)
+    return filesystem or fs.LocalFileSystem(), str(path)
+
+
+@contextmanager
+def _staging_folder(path: StrPath, filesystem: fs.FileSystem | None) -> Iterator[tuple[Path, str]]:
+    """Yields a local folder whose contents end up at `path`, and the location to open them from."""
+    filesystem, destination = _locate(path, filesystem)
+    if isinstance(filesystem, fs.LocalFileSystem):
+        local_path = Path(destination).resolve()
+        yield local_path, str(local_path)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder), str(path)
+        filesystem.create_dir(destination)
+        fs.copy_files(folder, destination, destination_filesystem=filesystem, use_threads=False)
+
+
+@contextmanager
+def read_from(path: StrPath, filesystem: fs.FileSystem | None = None) -> Iterator[Path]:
+    """Yields a local folder with the contents of `path`: the folder itself, or a temporary download."""
+    filesystem, source = _locate(path, filesystem)
+    if isinstance(filesystem, fs.LocalFileSystem):
+        yield Path(source).resolve()
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        fs.copy_files(source, folder, source_filesystem=filesystem, use_threads=False)
+        yield Path(folder)

@@ -1,305 +1,304 @@
-"""The array path: an Algorithm that moves whole arrays between RLlib's runner and learner groups.
+"""The training loop of our algorithms, which pass packed arrays between RLlib's runners and learners.
 
-A new algorithm subclasses `LearningOptions`, `ArrayLearner`, `ArrayConfig` and `ArrayAlgorithm`; see a2c.py.
+Training is a series of rounds. In each, the runners take a few steps in every episode slot, `minibatches`
+chooses what to learn from, and the learners take gradient steps on that. One of RLlib's iterations is as many
+rounds as make `steps_per_iteration` steps. Weights and checkpoints are in array_state.py.
 """
 
-import json
 import math
 import time
 from functools import cached_property
-from pathlib import Path
 from statistics import fmean
-from typing import Any, ClassVar
-from unittest import mock
+from typing import ClassVar
 
 import numpy as np
 import ray
 import torch
-from ray.rllib.core import COMPONENT_METRICS_LOGGER, DEFAULT_MODULE_ID
-from ray.rllib.env.env_runner_group import EnvRunnerGroup
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, EVALUATION_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from ray.tune import PlacementGroupFactory
-from ray.tune.result import TRAINING_ITERATION
 
-from rllib_parse import migrations
-from rllib_parse.core.run_files import POLICY_FOLDER, SETTINGS
 from rllib_parse.core.summary import summarise
 from rllib_parse.evaluation.agents import play_policy
-from rllib_parse.nn.interface import Model
-from rllib_parse.nn.policy import load_policy
-from rllib_parse.nn.weights import load_weights, numpy_weights
-from rllib_parse.rllib.algorithm import ParsingAlgorithm
-from rllib_parse.rllib.array_config import ALGORITHM_OF, ArrayConfig
-from rllib_parse.rllib.averaging import AveragedModel
+from rllib_parse.nn.weights import numpy_weights
+from rllib_parse.rllib.array_config import ALGORITHM_BY_CONFIG, ArrayConfig
+from rllib_parse.rllib.array_state import ArrayAlgorithmState, AveragedModel
 from rllib_parse.rllib.collector import Rollout
-from rllib_parse.rllib.experience import Fragment, Shipment, split_evenly
+from rllib_parse.rllib.experience import Fragment, SerializedFragments, split_evenly
 from rllib_parse.rllib.learner import Minibatches
 from rllib_parse.rllib.module import check_model_settings, is_rllib_model, observation_boxes
 from rllib_parse.rllib.overlap import RoundQueue
-from rllib_parse.rllib.runner import Report, spaces_by_id
-from rllib_parse.rllib.snapshots import resume_from, take_snapshots
-from rllib_parse.rllib.worker_group import Iteration, Team, means_by_name
-from rllib_parse.rllib.workers import Workers, worker_bundle
-from rllib_parse.utils.files import reading
+from rllib_parse.rllib.runner import RoundRequest, RoundResult, SpacesById, spaces_by_id
+from rllib_parse.rllib.worker_group import WorkerGroup
+from rllib_parse.rllib.workers import Iteration, WorkerPool, means_by_name, worker_bundle
+from rllib_parse.utils import ray_internals
 from rllib_parse.utils.public import public
-
-
-def _usual_means(episodes: list[dict[str, float]]) -> dict[str, float]:
-    """Under RLlib's own names, for users' Tune scripts."""
-    return {
-        f"episode_{theirs}_mean": fmean(episode[ours] for episode in episodes)
-        for theirs, ours in (("return", "return"), ("len", "steps"))
-    }
+from rllib_parse.utils.types import Results, Settings
 
 
 @public
-class ArrayAlgorithm(ParsingAlgorithm):
+class ArrayAlgorithm(ArrayAlgorithmState):
+    """The base class of our RLlib algorithms, which alternate rounds of sampling and learning.
+
+    A new algorithm subclasses `LearningOptions`, `ArrayLearner`, `ArrayConfig` and this class, as `A2C` does.
+    Here it need only set `config_class`. To replay experience, it also overrides `minibatches`.
+
+    Attributes:
+        config_class: The class of the algorithm's configuration.
+        counters: The steps, episodes and seconds of training so far.
+        rng: The generator to shuffle and replay with. Its state is saved in checkpoints.
+        learner_count: The number of learners, which is 1 for a local one.
+        average: The running mean of the weights, once `average_fraction` has started it.
+        worker_pool: In a driver that has `workers`, the actors that train in its place. Otherwise None.
+        worker_group: The workers that this process averages gradients with. Outside a worker, only itself.
+    """
+
     config_class: ClassVar[type[ArrayConfig]] = ArrayConfig
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "config_class" in vars(cls):
-            ALGORITHM_OF.setdefault(cls.config_class, cls)
+            ALGORITHM_BY_CONFIG.setdefault(cls.config_class, cls)
 
     @classmethod
     def get_default_config(cls) -> ArrayConfig:
         return cls.config_class(cls)
 
     @classmethod
-    def default_resource_request(cls, config: Any) -> Any:
-        config = cls.get_default_config().update_from_dict(config)
-        if not config.workers:
-            return super().default_resource_request(config)
-        return PlacementGroupFactory(
-            [{}, *[worker_bundle(config)] * config.workers], config.placement_strategy
-        )
+    def default_resource_request(cls, config: ArrayConfig | Settings) -> PlacementGroupFactory:
+        """Returns what Tune must reserve for a trial. With workers, the driver itself needs nothing."""
+        full_config = cls.get_default_config().update_from_dict(config)
+        if not full_config.workers:
+            return super().default_resource_request(full_config)
+        worker_bundles = [worker_bundle(full_config)] * full_config.workers
+        return PlacementGroupFactory([{}, *worker_bundles], full_config.placement_strategy)
 
-    def setup(self, config: Any) -> None:
-        # Only the driver reads a corpus. Workers get the task inside the configuration.
+    def setup(self, config: ArrayConfig) -> None:
+        """Resolves the configuration, and starts the runners and learners, or the workers."""
+        # Only the driver reads a corpus. Other processes get the task inside the configuration.
         self.config = config = config.resolved()
         if is_rllib_model(config.model_settings):
             config.observation_boxes = config.observation_boxes or observation_boxes(config.env_config)
         check_model_settings(config.model_settings)
-        self.team, self.worker_group = Team(), Workers(self, config) if config.workers else None
+        self.worker_group = WorkerGroup()
+        self.worker_pool = None
         if config.workers:
-            config.num_gpus_per_learner = 0  # The driver's learner only holds their state.
+            self.worker_pool = WorkerPool(self, type(self), config)
+            config.num_gpus_per_learner = 0  # The driver's learner only holds the workers' state.
         config.freeze()
         torch.set_num_threads(config.torch_threads)
-        with mock.patch.object(
-            EnvRunnerGroup, "get_spaces", lambda _: spaces_by_id(config.observation_boxes)
-        ):
+        with ray_internals.assumed_spaces(spaces_by_id(config.observation_boxes)):
             super().setup(config)
-        del self.spaces
-        self.stream = np.random.default_rng(config.seed)
+        del self.spaces  # Uncovers the property below.
+        self.rng = np.random.default_rng(config.seed)
         self.learner_count = max(1, config.num_learners)
-        self._weights_are_fetched, self._version = False, 0
+        self.average = None
+        self._weights_are_fetched = False
+        self._weights_version = 0  # The number of rounds that have been learnt from.
         self._queue = RoundQueue(self.env_runner_group, config.allowed_lag)
-        self.average: AveragedModel | None = None
         if not config.num_learners:
-            self.env_runner.model = self._ask_learner(lambda learner: learner.model)
+            self.env_runner.model = self._call_learner(lambda learner: learner.model)
 
     @cached_property
-    def spaces(self) -> Any:
-        """Gymnasium's spaces. They measure every sentence, so `setup` does without them if the model can."""
+    def spaces(self) -> SpacesById:
+        """Gymnasium's spaces. They are computed on first use, since that means measuring every sentence."""
         return self.env_runner.get_spaces()
 
     def _learning_device(self) -> str:
-        if not self.worker_group:
+        if not self.worker_pool:
             return super()._learning_device()
-        self.worker_group.wait_until_ready()
-        return ", ".join(self.worker_group.devices)
+        self.worker_pool.wait_until_ready(self.counters)
+        return ", ".join(self.worker_pool.devices)
 
     def cleanup(self) -> None:
-        if self.worker_group:
-            self.worker_group.stop()
+        if self.worker_pool:
+            self.worker_pool.stop()
         super().cleanup()
 
-    def join(self, team: Team) -> None:
-        """Makes this one of several workers."""
-        self.team = team
-        self._ask_learner(lambda learner: setattr(learner, "team", team))
+    def join(self, worker_group: WorkerGroup) -> None:
+        """Makes this algorithm one of a group of workers, which average their gradients."""
+        self.worker_group = worker_group
+        self._call_learner(lambda learner: setattr(learner, "worker_group", worker_group))
 
     def minibatches(self, fragments: list[Fragment], new_steps: int) -> Minibatches:
-        """What to learn from after a round of sampling: a multiple of `learner_count` minibatches.
+        """Chooses what to learn from after a round of sampling. By default, it shuffles and splits the round.
 
-        Among workers, `new_steps` is their mean, so that all make as many.
+        Args:
+            fragments: The round's experience.
+            new_steps: The number of steps in the round. In a worker it is the mean over all workers, so that
+                all make the same number of minibatches.
+
+        Returns:
+            A list of fragments for each minibatch. Their number must be a multiple of `learner_count`, and
+            may be 0.
         """
         updates = max(1, round(new_steps / (self.config.minibatch_size or math.inf)))
-        order = self.stream.permutation(len(fragments))
+        order = self.rng.permutation(len(fragments))
         return split_evenly([fragments[index] for index in order], updates * self.learner_count)
 
     def extra_metrics(self) -> dict[str, float]:
+        """Returns figures, by name, to add to `learning` in each iteration's result."""
         return {}
 
     def training_step(self) -> None:
+        """Trains for `steps_per_iteration` steps in each worker, and logs to RLlib's metrics."""
         first_step = self.counters.steps
-        episodes, self._learning, logged = (self.worker_group or self).iterate(
-            first_step + self.config.steps_per_iteration * max(1, self.config.workers)
-        )
-        self.ended_episodes += episodes
-        key = (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME)
-        self.metrics.log_value(key, self.counters.steps - first_step, reduce="lifetime_sum")
-        if logged:
-            self.metrics.aggregate(logged, key=ENV_RUNNER_RESULTS)
-        if episodes:
-            self.metrics.log_dict(_usual_means(episodes), key=ENV_RUNNER_RESULTS, window=1)
+        iteration = self.iterate(first_step + self.config.steps_per_iteration * max(1, self.config.workers))
+        self.ended_episodes += iteration.episodes
+        self._learning_metrics = iteration.learning
+        steps_key = (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME)
+        self.metrics.log_value(steps_key, self.counters.steps - first_step, reduce="lifetime_sum")
+        if iteration.callback_metrics:
+            self.metrics.aggregate(iteration.callback_metrics, key=ENV_RUNNER_RESULTS)
+        if iteration.episodes:
+            self.metrics.log_dict(_rllib_episode_means(iteration.episodes), key=ENV_RUNNER_RESULTS, window=1)
 
-    def count(self, result: dict[str, Any]) -> None:
-        result["learning"] = self._learning
+    def _after_step(self, result: Results) -> None:
+        result["learning"] = self._learning_metrics
 
     def iterate(self, until: int) -> Iteration:
-        """Rounds of sampling and learning, up to that many steps in all, or to the end of the budget."""
-        was_over, self._clocked_at = self.progress == 1, time.monotonic()
+        """Runs rounds of sampling and learning, here or in the workers. It always runs at least one.
+
+        Args:
+            until: The value of `counters.steps` to stop at. Reaching the end of the budget also stops it, and
+                so does `should_stop`.
+
+        Returns:
+            The metrics of those rounds.
+        """
+        if self.worker_pool:
+            self.counters, iteration = self.worker_pool.iterate(self.counters, until)
+            return iteration
+        began_within_budget = self.progress < 1
+        self._begin_iteration()
+        while True:
+            minibatches = self._sample_round()
+            if minibatches:
+                losses = self.learner_group.update(**self._update_arguments(minibatches))
+                self._after_update(losses)
+            self._update_average()
+            has_spent_budget = began_within_budget and self.progress == 1
+            if self.counters.steps >= until or has_spent_budget or self.should_stop():
+                return self._iteration_metrics()
+
+    def _begin_iteration(self) -> None:
+        self._clocked_at = time.monotonic()
+        self._episode_metrics: list[dict[str, float]] = []
         self._losses: list[dict[str, float]] = []
         self._lags: list[int] = []
-        self._logged: list[dict[str, Any]] = []
-        episodes = self._round()
-        while self.counters.steps < until and (was_over or self.progress < 1) and not self.should_stop():
-            episodes += self._round()
-        lag = {"lag": fmean(self._lags)} if self.config.overlap else {}
-        learning = {"lr": self._lr, **means_by_name(self._losses), **lag, **self.extra_metrics()}
-        return Iteration(episodes, learning, self._logged)
+        self._callback_metrics: list[Results] = []
 
-    def _round(self) -> list[dict[str, float]]:
-        """Returns the episodes that it ended."""
-        config, counters, team = self.config, self.counters, self.team
+    def _iteration_metrics(self) -> Iteration:
+        learning = {"lr": self._lr, **means_by_name(self._losses)}
+        if self.config.overlap:
+            learning["lag"] = fmean(self._lags)
+        return Iteration(self._episode_metrics, learning | self.extra_metrics(), self._callback_metrics)
+
+    def _sample_round(self) -> Minibatches:
+        """Advances the schedules, samples a round, counts it, and returns the minibatches to learn from."""
+        config, counters, group = self.config, self.counters, self.worker_group
         counters.explored = max(counters.explored, self.progress)
         self._lr = config.lr * (1 - (1 - config.final_lr_fraction) * self.progress)
-        started, rollouts = time.perf_counter(), self._sample()
-        own_steps = sum(rollout.steps for rollout in rollouts)
+
+        started_at = time.perf_counter()
+        rollouts = self._sample()
+        local_steps = sum(rollout.steps for rollout in rollouts)
         episodes = [episode for rollout in rollouts for episode in rollout.episodes]
-        steps, ended = team.note_round(
-            own_steps,
-            len(episodes),
-            own_steps / config.num_envs_per_env_runner,
-            time.perf_counter() - started,
+        self._episode_metrics += episodes
+        total_steps, total_episodes = group.record_round(
+            steps=local_steps,
+            episodes=len(episodes),
+            length=local_steps / config.num_envs_per_env_runner,
+            seconds=time.perf_counter() - started_at,
         )
-        counters.steps, counters.episodes = counters.steps + steps, counters.episodes + ended
-        fragments = [one for rollout in rollouts for one in rollout.fragments]
-        minibatches = self.minibatches(fragments, steps // team.size)
-        # A worker may have nothing to replay yet. And under a budget of minutes, all must stop together.
-        self.clock()
-        updates, counters.seconds = team.gather(len(minibatches), counters.seconds).min(0).tolist()
-        self._learn(minibatches[: int(updates)])
-        if config.average_fraction and self.progress >= 1 - config.average_fraction:
+        counters.steps += total_steps
+        counters.episodes += total_episodes
+
+        fragments = [fragment for rollout in rollouts for fragment in rollout.fragments]
+        minibatches = self.minibatches(fragments, total_steps // group.size)
+        # Workers take as many gradient steps as the one with the fewest, which may have nothing to replay
+        # yet. They also agree on the time, so that under a budget of minutes they all stop together.
+        self._add_elapsed_time()
+        minibatch_count, counters.seconds = group.gather(len(minibatches), counters.seconds).min(0).tolist()
+        return minibatches[: int(minibatch_count)]
+
+    def _update_arguments(self, minibatches: Minibatches) -> dict[str, object]:
+        """Returns the keywords for `LearnerGroup.update`, with the minibatches dealt among the learners."""
+        timesteps = {"steps": self.counters.steps, "lr": self._lr, "progress": self.counters.explored}
+        if not self.config.num_learners:
+            return {"batch": minibatches, "timesteps": timesteps}
+        batches = [
+            [SerializedFragments(fragments) for fragments in minibatches[learner :: self.learner_count]]
+            for learner in range(self.learner_count)
+        ]
+        return {"batches": batches, "timesteps": timesteps}
+
+    def _after_update(self, losses: list[dict[str, float]]) -> None:
+        """Records what each learner logged in the round, and that the weights have changed."""
+        self._losses += losses
+        self._weights_are_fetched = False
+        self._weights_version += 1
+
+    def _update_average(self) -> None:
+        fraction = self.config.average_fraction
+        if fraction and self.progress >= 1 - fraction:
             self.average = self.average or AveragedModel(self.current_model())
             self.average.add(self.current_model())
-        return episodes
 
     def _sample(self) -> list[Rollout]:
-        reports = self._sample_remotely()
-        if not reports:
-            self.current_model()
-            most = self._length_left(runners=self.team.size)
-            length, seconds = self.team.allowance(self.config.round_length, most)
-            reports = [self.env_runner.report(**self._call(length), seconds=seconds)]
-        self._lags += [self._version - report.version for report in reports]
-        self._logged += [report.metrics for report in reports if report.metrics]
-        return [report.rollout for report in reports]
+        """Returns one rollout from each healthy remote runner, or else one from the local runner."""
+        results = self._sample_remotely() or [self._sample_locally()]
+        self._lags += [self._weights_version - result.weights_version for result in results]
+        self._callback_metrics += [result.callback_metrics for result in results if result.callback_metrics]
+        return [result.rollout for result in results]
 
-    def _sample_remotely(self) -> list[Report]:
-        """Fills the queue with rounds under the latest weights, as far as the budget goes, and takes one."""
-        runners, weights = self.env_runner_group.num_healthy_remote_workers(), None
-        while runners and self._queue.has_room and (lengths := self._lengths(runners)):
+    def _sample_locally(self) -> RoundResult:
+        self.current_model()  # Fetches any remote learner's weights into the local runner.
+        max_length = self._remaining_length(runners=self.worker_group.size)
+        length, seconds = self.worker_group.round_limits(self.config.round_length, max_length)
+        return self.env_runner.sample_round(self._round_request(length), seconds)
+
+    def _sample_remotely(self) -> list[RoundResult]:
+        """Requests as many rounds as the queue and the budget allow, and returns the oldest round."""
+        runners = self.env_runner_group.num_healthy_remote_workers()
+        weights = None
+        while runners and self._queue.has_room and (lengths := self._next_round_lengths(runners)):
             weights = weights or ray.put(numpy_weights(self.current_model()))
             steps = sum(lengths) * runners * self.config.num_envs_per_env_runner
-            self._queue.ask([self._call(length) for length in lengths], weights, steps)
+            self._queue.request([self._round_request(length) for length in lengths], weights, steps)
         return self._queue.take()
 
-    def _lengths(self, runners: int) -> list[int]:
-        """Those of the next request's rounds, which stop at the end of a budget of steps."""
+    def _next_round_lengths(self, runners: int) -> list[int]:
+        """Returns the length of each round of the next remote call. They stop at the end of a step budget."""
         length = self.config.round_length
-        total = int(min(length * self._queue.rounds_a_request, self._length_left(runners)))
-        return [min(length, total - done) for done in range(0, total, length)]
+        total = int(min(length * self._queue.rounds_per_call, self._remaining_length(runners)))
+        return [min(length, total - start) for start in range(0, total, length)]
 
-    def _length_left(self, runners: int) -> float:
-        """The steps of each slot that would end a budget of steps."""
-        if (left := (self.budget.steps or 0) - self.counters.steps) <= 0:
+    def _remaining_length(self, runners: int) -> float:
+        """Returns the steps per slot that would use up a step budget. Infinite with none, or a spent one."""
+        remaining_steps = (self.budget.steps or 0) - self.counters.steps
+        if remaining_steps <= 0:
             return math.inf
-        return math.ceil((left - self._queue.steps) / (runners * self.config.num_envs_per_env_runner))
+        slots = runners * self.config.num_envs_per_env_runner
+        return math.ceil((remaining_steps - self._queue.pending_steps) / slots)
 
-    def _call(self, length: int) -> dict[str, Any]:
-        counters = self.counters
-        return {
-            "length": length,
-            "progress": counters.explored,
-            "steps": counters.steps,
-            "version": self._version,
-        }
-
-    def _learn(self, minibatches: Minibatches) -> None:
-        if not minibatches:
-            return
-        shares = [minibatches[learner :: self.learner_count] for learner in range(self.learner_count)]
-        data: dict[str, Any] = {"batch": shares[0]}
-        if self.config.num_learners:
-            data = {"batches": [list(map(Shipment, share)) for share in shares]}
-        timesteps = {"steps": self.counters.steps, "lr": self._lr, "progress": self.counters.explored}
-        self._losses += self.learner_group.update(**data, timesteps=timesteps)
-        self._weights_are_fetched, self._version = False, self._version + 1
-
-    def current_model(self) -> Model:
-        """The local runner's model, which is the learner's own unless that is remote."""
-        self._catch_up()
-        if self.config.num_learners and not self._weights_are_fetched:
-            weights = self._ask_learner(lambda learner: learner.numpy_weights())
-            load_weights(self.env_runner.model, weights)
-            self._weights_are_fetched = True
-        return self.env_runner.model
-
-    def policy_model(self) -> Model:
-        self._catch_up()
-        # A longer budget moves the stretch that is averaged, so a resumed run may be short of it again.
-        if self.progress < 1 - self.config.average_fraction:
-            self.average = None
-        return self.average.model if self.average else self.current_model()
-
-    def model_settings(self) -> dict[str, Any]:
-        return self.config.model_settings
-
-    def get_module(self, module_id: str = DEFAULT_MODULE_ID) -> Any:
-        self.current_model()
-        return self.env_runner.module if module_id == DEFAULT_MODULE_ID else None
-
-    def get_weights(self, policies: Any = None) -> dict[str, Any]:
-        self._catch_up()
-        return super().get_weights(policies)
-
-    def set_weights(self, weights: dict[str, Any]) -> None:
-        self._catch_up()
-        self._change_state()
-        self.learner_group.set_weights(weights)
-        self.average = None
-
-    def begin_again(self, weights: dict[str, np.ndarray]) -> None:
-        """Gives the model other weights, and the optimiser a fresh start."""
-        self._change_state()
-        self.learner_group.foreach_learner(lambda learner: learner.begin_again(weights))
-        self.average = None
-
-    def _catch_up(self) -> None:
-        if self.worker_group:
-            self.worker_group.catch_up()
-
-    def _change_state(self) -> None:
-        """Whatever other processes have made of the state so far no longer counts."""
-        self._queue.discard()
-        self._weights_are_fetched = False
-        if self.worker_group:
-            self.worker_group.follow_driver()
+    def _round_request(self, length: int) -> RoundRequest:
+        return RoundRequest(length, self.counters.explored, self.counters.steps, self._weights_version)
 
     @classmethod
-    def _should_create_evaluation_env_runners(cls, eval_config: Any) -> bool:
+    def _should_create_evaluation_env_runners(cls, eval_config: AlgorithmConfig) -> bool:
         return False
 
-    def _evaluate_on_local_env_runner(self, env_runner: Any) -> tuple[None, int, int, list]:
-        """What RLlib's `evaluate()` plays: each sentence of the validation split once, greedily."""
-        policy, given = self.policy(), dict(self.config.evaluation_config or {}).get("env_config") or {}
-        episodes = play_policy(policy, policy.make_env(**{"split": "validation", **given}))
+    def _evaluate_on_local_env_runner(self, env_runner: EnvRunner) -> tuple[None, int, int, list]:
+        """Implements RLlib's `evaluate()`: plays each sentence of the validation split once, greedily."""
+        policy = self.policy()
+        overrides = dict(self.config.evaluation_config or {}).get("env_config") or {}
+        episodes = play_policy(policy, policy.make_env(**{"split": "validation", **overrides}))
         results = (
             summarise(episodes, policy.task.family.metrics)
-            | _usual_means(episodes)
+            | _rllib_episode_means(episodes)
             | {"num_episodes": len(episodes)}
         )
         logger = MetricsLogger(root=False)
@@ -308,58 +307,10 @@ class ArrayAlgorithm(ParsingAlgorithm):
         steps = int(sum(episode["steps"] for episode in episodes))
         return None, steps, steps, []
 
-    def _ask_learner(self, question: Any) -> Any:
-        return next(iter(self.learner_group.foreach_learner(question, remote_actor_ids=[0]))).get()
 
-    def _restore_ours(self, folder: Path) -> None:
-        super()._restore_ours(folder)
-        with reading(folder / POLICY_FOLDER / SETTINGS) as data:
-            is_cut = migrations.has_cut_table_keys(json.loads(data))
-        if is_cut:
-            table = numpy_weights(load_policy(folder).model)
-            self.set_weights({DEFAULT_MODULE_ID: {f"model.{name}": array for name, array in table.items()}})
-
-    def save_to_path(self, *arguments: Any, **keywords: Any) -> str:
-        self._catch_up()
-        return super().save_to_path(*arguments, **keywords)
-
-    def get_checkpointable_components(self) -> list[tuple[str, Any]]:
-        return [
-            (name, part)
-            for name, part in super().get_checkpointable_components()
-            if part is self.learner_group
-        ]
-
-    def get_state(self, components: Any = None, **keywords: Any) -> dict[str, Any]:
-        self._catch_up()
-        state = super().get_state(components, **keywords)
-        if components:
-            return state
-        if self.average:
-            state["average"] = self.average.count, numpy_weights(self.average.model)
-        if self._resumes_exactly:
-            state["snapshots"] = take_snapshots(self)
-        return state | {"stream": self.stream.bit_generator.state}
-
-    @property
-    def _resumes_exactly(self) -> bool:
-        """Overlapped runners are ahead of a checkpoint, and workers' rounds follow the clock."""
-        return not (self.config.overlap or self.worker_group or self.team.size > 1)
-
-    def training_state(self) -> dict[str, Any]:
-        """What passes between the driver and its workers. Each keeps its own records and random streams."""
-        own = COMPONENT_METRICS_LOGGER, TRAINING_ITERATION, "snapshots", "stream"
-        return {name: part for name, part in self.get_state().items() if name not in own}
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        migrations.algorithm_state(state)
-        self._change_state()
-        super().set_state(state)
-        if "stream" in state:
-            self.stream.bit_generator.state = state["stream"]
-        if "snapshots" in state and self._resumes_exactly:
-            resume_from(state["snapshots"], self)
-        if "average" in state:
-            self.average = AveragedModel(self.current_model())
-            self.average.count, weights = state["average"]
-            load_weights(self.average.model, weights)
+def _rllib_episode_means(episodes: list[dict[str, float]]) -> dict[str, float]:
+    """Returns the mean return and length under RLlib's names, which users' Tune scripts look for."""
+    return {
+        "episode_return_mean": fmean(episode["return"] for episode in episodes),
+        "episode_len_mean": fmean(episode["steps"] for episode in episodes),
+    }

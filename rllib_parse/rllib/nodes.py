@@ -1,36 +1,29 @@
-"""Checks that a cluster has room for a job, and waits while its autoscaler adds nodes.
-
-What is said of the devices that learners use.
-"""
+"""Checks that a cluster has room for a job, and waits while its autoscaler adds nodes."""
 
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import ray
-import torch
 from ray.util import placement_group, remove_placement_group
 
 from rllib_parse.utils import ray_internals
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.progress import say
 
+Bundle = Mapping[str, float]  # The resources of one process, which must all be on one node.
 
-def device_name(device: torch.device) -> str:
-    return f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else str(device)
+FIRST_REPORT_SECONDS = 5  # The autoscaler looks at its requests this often.
+REPORT_SECONDS = 30
 
 
 def check_unshared(learners: int, gpus_per_learner: float | None) -> None:
-    """Ray would put them on one GPU and choose NCCL for their gradients, which then refuses."""
+    """Raises `InputError` if several learners would share a GPU, which NCCL does not allow."""
     if learners > 1 and 0 < (gpus_per_learner or 0) < 1:
         raise InputError(
             f"{learners} learners cannot share a GPU. Give each its own with --gpus-per-learner 1, or use "
             "only one"
         )
-
-
-Bundle = Mapping[str, float]  # The resources of one process, which must all be on one node.
-FIRST_REPORT_SECONDS, REPORT_SECONDS = 5, 30  # The autoscaler looks at its requests every 5 seconds.
 
 
 def has_other_nodes() -> bool:
@@ -41,11 +34,12 @@ def has_other_nodes() -> bool:
 def has_room(bundles: Sequence[Bundle]) -> bool:
     """Returns whether the nodes that are up could hold these processes, if they ran nothing else."""
     nodes = _node_resources()
+    # A greedy packing: the largest bundles first, each on the fullest node that can hold it.
     for bundle in sorted(bundles, key=lambda bundle: (-bundle.get("GPU", 0), -bundle.get("CPU", 0))):
-        roomy = [node for node in nodes if all(node[name] >= bundle[name] - 1e-6 for name in bundle)]
-        if not roomy:
+        fitting = [node for node in nodes if all(node[name] >= bundle[name] - 1e-6 for name in bundle)]
+        if not fitting:
             return False
-        min(roomy, key=lambda node: (node["GPU"], node["CPU"])).subtract(bundle)
+        min(fitting, key=lambda node: (node["GPU"], node["CPU"])).subtract(bundle)
     return True
 
 
@@ -56,8 +50,9 @@ class NodeWait:
     """
 
     def __init__(self, bundles: Sequence[Bundle], purpose: str, minutes: float) -> None:
-        self.bundles, self.minutes = bundles, minutes
-        self.need = f"{_described(_total(bundles))} for {purpose}"
+        self.bundles = bundles
+        self.minutes = minutes
+        self.need = f"{_describe(_total(bundles))} for {purpose}"
         self.reset()
 
     def reset(self) -> None:
@@ -65,7 +60,7 @@ class NodeWait:
         self._next_report = self._began + FIRST_REPORT_SECONDS
 
     def check(self) -> None:
-        """Says what is awaited every `REPORT_SECONDS`. Raises `InputError` once the time is up."""
+        """Reports on the wait every `REPORT_SECONDS`. Raises `InputError` once the time is up."""
         if has_room(self.bundles):
             self.reset()
         elif time.monotonic() - self._began > 60 * self.minutes:
@@ -84,11 +79,12 @@ def require_room(bundles: Sequence[Bundle], purpose: str, minutes: float, copies
     The autoscaler is asked for `copies` of them, so that it launches all the nodes that the job will use at
     once. Only the first copy is waited for.
     """
-    bundles = [needed for bundle in bundles if (needed := dict(+Counter(bundle)))]
+    bundles = [{name: amount for name, amount in bundle.items() if amount > 0} for bundle in bundles]
+    bundles = [bundle for bundle in bundles if bundle]
     if not bundles or has_room(bundles):
         return
     if not ray_internals.has_autoscaler():
-        raise _too_small(bundles, purpose)
+        raise _too_small_error(bundles, purpose)
     wait = NodeWait(bundles, purpose, minutes)
     say(f"Waiting up to {minutes:g} minutes for the autoscaler to add {wait.need}")
     groups = [placement_group(bundles) for _ in range(copies)]
@@ -106,19 +102,20 @@ def require_room(bundles: Sequence[Bundle], purpose: str, minutes: float, copies
             remove_placement_group(group)
 
 
-def _too_small(bundles: Sequence[Bundle], purpose: str) -> InputError:
-    needed, present = _total(bundles), Counter(ray.cluster_resources())
+def _too_small_error(bundles: Sequence[Bundle], purpose: str) -> InputError:
+    """Returns the error that says what a cluster with no autoscaler lacks."""
+    needed = _total(bundles)
+    available = Counter(ray.cluster_resources())
     advice = "Ask for fewer, or join a larger cluster with --address"
     for name in ("GPU", "CPU"):
-        if needed[name] > present[name]:
+        if needed[name] > available[name]:
+            if name == "CPU":
+                advice += ". On one machine, --cpus lets workers share cores"
             return InputError(
-                f"{needed[name]:g} {name}s are needed for {purpose}, but Ray has {present[name]:g} and no "
+                f"{needed[name]:g} {name}s are needed for {purpose}, but Ray has {available[name]:g} and no "
                 f"autoscaler. {advice}"
-                + (". On one machine, --cpus lets workers share cores" if name == "CPU" else "")
             )
-    return InputError(
-        f"no node is large enough for its share of {_described(needed)} for {purpose}. {advice}"
-    )
+    return InputError(f"no node is large enough for its share of {_describe(needed)} for {purpose}. {advice}")
 
 
 def _node_resources() -> list[Counter]:
@@ -129,7 +126,8 @@ def _total(bundles: Sequence[Bundle]) -> Counter:
     return sum(map(Counter, bundles), Counter())
 
 
-def _described(resources: Bundle) -> str:
+def _describe(resources: Bundle) -> str:
+    """Returns a phrase such as "2 CPUs and 1 GPU"."""
     return " and ".join(
         f"{amount:g} {name}{'s' if amount != 1 else ''}" for name, amount in resources.items()
     )

@@ -1,13 +1,28 @@
-"""The options that the algorithms share. Each declares the rest beside its loss."""
+"""The options that all our algorithms share. Each algorithm declares its others in its own file."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rllib_parse.core.options import Options, option, traits_of
+from rllib_parse.utils.types import Settings
 
 
 class LearningOptions(Options):
-    defaults: ClassVar[Mapping[str, object]] = {}  # A subclass's own, for the options that it inherits.
+    """The options of every algorithm of ours. Each field is a flag, a YAML key and a setting of the config.
+
+    Attributes:
+        defaults: A subclass's new defaults for the options that it inherits, by name.
+        lr: The learning rate at the start.
+        final_lr_fraction: The fraction of `lr` that the rate falls to, linearly, over the budget.
+        grad_clip: The largest global norm of the gradient, or 0 for no limit.
+        envs_per_runner: The number of episodes that each runner plays at once.
+        rollout_length: The steps that each of those takes in a round.
+        batch_size: The steps in one gradient step, over all learners, or None for a whole round.
+        weight_decay: Adam's decoupled weight decay.
+        average_fraction: The last fraction of the budget, over which the saved policy's weights are averaged.
+    """
+
+    defaults: ClassVar[Mapping[str, object]] = {}
 
     lr: float = option(2e-3, "The learning rate at the start.", gt=0)
     final_lr_fraction: float = option(0.1, "The share of --lr that is left at the end.", ge=0, le=1)
@@ -30,7 +45,8 @@ class LearningOptions(Options):
     )
 
     @classmethod
-    def default_values(cls) -> dict[str, Any]:
+    def default_values(cls) -> Settings:
+        """Returns each option's default, after applying the `defaults` of this class and of its bases."""
         values = {name: field.default for name, field in cls.model_fields.items()}
         for base in reversed(cls.__mro__):
             values |= vars(base).get("defaults", {})
@@ -38,12 +54,17 @@ class LearningOptions(Options):
 
 
 class ReturnOptions(LearningOptions):
-    """For an algorithm that estimates returns."""
+    """The options of an algorithm that estimates returns.
+
+    Attributes:
+        gamma: The discount.
+        td_lambda: The λ of the returns, where 0 is one-step TD. On the config it is `lambda_`.
+    """
 
     gamma: float = option(0.5, "The discount.", ge=0, le=1)
     td_lambda: float = option(0.0, "The λ of the returns; 0 is one-step TD.", sets="lambda_", ge=0, le=1)
 
 
 def attribute_of(group: type[Options], name: str) -> str:
-    """What an option sets on an RLlib configuration."""
+    """Returns the name of the attribute that an option sets on an RLlib configuration."""
     return traits_of(group.model_fields[name]).sets or name

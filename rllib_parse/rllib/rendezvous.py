@@ -1,32 +1,35 @@
-"""Joins processes into torch's process group, listening only at the address that Ray gave their node."""
+"""Joins workers or remote learners into torch's process group.
+
+They listen only at the address that Ray gave their node. Left to itself, torch would listen on every
+interface.
+"""
 
 import os
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import ray
-from ray.rllib.core.learner import learner_group
-from ray.train.torch.config import TorchConfig, _TorchBackend
+from ray.train.torch import TorchConfig
 from torch import distributed
 
 from rllib_parse.rllib.cluster import INTERFACE_VARIABLES, interface_at
 
 Address = tuple[str, int]
-PATIENCE = timedelta(minutes=10)  # With a silent member. A first round may have to compile for minutes.
+TIMEOUT = timedelta(minutes=10)  # For a silent member. A first round may have to compile for minutes.
 
-_hosted: list[distributed.TCPStore] = []  # A store closes once nothing holds it.
+_hosted_store: list[distributed.TCPStore] = []  # Holds the latest store, which would otherwise close.
 
 
 def open_store() -> Address:
-    """Where the members will meet. Left to itself, torch would listen on every interface."""
+    """Opens the store through which the members find each other, and returns its address."""
     host = ray.util.get_node_ip_address()
     listener = socket.create_server((host, 0), family=socket.getaddrinfo(host, 0)[0][0])
     port = listener.getsockname()[1]
-    _hosted[:] = [
+    _hosted_store[:] = [
         distributed.TCPStore(
             host,
             port,
@@ -40,25 +43,24 @@ def open_store() -> Address:
 
 
 def join(address: Address, rank: int, size: int, uses_gpus: bool) -> None:
+    """Joins the process group whose store is at `address`, and leaves any earlier group."""
     if distributed.is_initialized():
         distributed.destroy_process_group()
     if interface := interface_at(ray.util.get_node_ip_address()):
         for variable in INTERFACE_VARIABLES:
             os.environ.setdefault(variable, interface)
-    store, backend = (
-        distributed.TCPStore(*address, timeout=PATIENCE, use_libuv=False),
-        "cpu:gloo,cuda:nccl" if uses_gpus else "gloo",
-    )
-    with _patient_threads():
-        distributed.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=PATIENCE)
+    store = distributed.TCPStore(*address, timeout=TIMEOUT, use_libuv=False)
+    backend = "cpu:gloo,cuda:nccl" if uses_gpus else "gloo"
+    with _batch_scheduling():
+        distributed.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=TIMEOUT)
 
 
 @contextmanager
-def _patient_threads() -> Iterator[None]:
-    """On Linux, the threads that start inside this wait for their turn when they wake.
+def _batch_scheduling() -> Iterator[None]:
+    """On Linux, gives `SCHED_BATCH` to threads that start in the block, so that they do not preempt others.
 
-    With every core busy, Gloo's would displace the thread whose lock it needs, and spin for a whole time
-    slice. That made a small all-reduce take 2 ms in place of 0.3.
+    With every core busy, Gloo's threads would preempt the thread whose lock they need, and then spin for a
+    whole time slice. That makes a small all-reduce take 2 ms in place of 0.3.
     """
     with ExitStack() as stack:
         with suppress(OSError):  # Some containers refuse, which only costs that time.
@@ -68,29 +70,40 @@ def _patient_threads() -> Iterator[None]:
         yield
 
 
-class _Backend(_TorchBackend):
-    share_cuda_visible_devices: ClassVar[bool] = False  # As RLlib has it.
+class _LearnerActors(Protocol):
+    """The part of Ray Train's group of actors that `on_start` uses."""
 
-    def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        address, size = worker_group.execute_single(0, open_store), len(worker_group)
+    def __len__(self) -> int: ...
+
+    def get_resources_per_worker(self) -> dict[str, float]: ...
+
+    def execute_single(self, index: int, function: Callable[[], Address]) -> Address: ...
+
+    def execute_single_async(
+        self, index: int, function: Callable[..., None], *args: object
+    ) -> ray.ObjectRef: ...
+
+
+TorchBackend: Any = TorchConfig().backend_cls
+
+
+class _LearnerBackend(TorchBackend):
+    """Ray Train's torch backend, but with the process group formed by `open_store` and `join`."""
+
+    share_cuda_visible_devices: ClassVar[bool] = False  # As in RLlib's own backend.
+
+    def on_start(self, worker_group: _LearnerActors, backend_config: TorchConfig) -> None:
+        address = worker_group.execute_single(0, open_store)
+        size = len(worker_group)
         uses_gpus = worker_group.get_resources_per_worker().get("GPU", 0) > 0
-        ray.get(
-            [
-                worker_group.execute_single_async(rank, join, address, rank, size, uses_gpus)
-                for rank in range(size)
-            ]
-        )
+        joins = [
+            worker_group.execute_single_async(rank, join, address, rank, size, uses_gpus)
+            for rank in range(size)
+        ]
+        ray.get(joins)
 
 
-class _BackendConfig(TorchConfig):
-    backend_cls = _Backend
+class LearnerBackendConfig(TorchConfig):
+    """Has RLlib's remote learners form their process group as our workers do."""
 
-
-@contextmanager
-def for_remote_learners() -> Iterator[None]:
-    """RLlib's learners that are built inside this meet in the same way. RLlib has no setting for it."""
-    usual, learner_group._get_backend_config = learner_group._get_backend_config, lambda _: _BackendConfig()
-    try:
-        yield
-    finally:
-        learner_group._get_backend_config = usual
+    backend_cls = _LearnerBackend

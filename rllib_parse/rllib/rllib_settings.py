@@ -1,4 +1,4 @@
-"""The settings and hooks of RLlib that our engine does not use. It refuses each, with the reason.
+"""Refuses, with a reason, each setting and hook of RLlib that our engine would otherwise ignore.
 
 Every other setting of `AlgorithmConfig` is honoured. A test goes through them all.
 """
@@ -6,7 +6,6 @@ Every other setting of `AlgorithmConfig` is honoured. A test goes through them a
 import fnmatch
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core import DEFAULT_MODULE_ID
@@ -19,7 +18,7 @@ from rllib_parse.rllib.options import attribute_of
 from rllib_parse.rllib.runner import ArrayEnvRunner
 from rllib_parse.utils.errors import InputError
 
-# By reason, the settings that must keep their defaults. A name that ends in * stands for all that begin so.
+# The settings that must keep their defaults, by the reason. A * in a name is a wildcard.
 REFUSED = {
     "our engine takes a ModelV2 as it is. For RLlib's older stack, use ModelV2PPOConfig and its like": """
         enable_rl_module_and_learner enable_env_runner_and_connector_v2""",
@@ -82,11 +81,15 @@ REFUSED = {
         learning_starts replay_batch_size replay_sequence_length replay_mode _disable_execution_plan_api
         _disable_initialize_loss_from_dummy_batch""",
 }
-# A learner of the user's may read these. Ours do only where the algorithm has an option for them.
+# A user's learner may read these. Ours read them only if the algorithm has an option that sets them.
 FOR_LEARNERS = "gamma", "num_epochs", "learner_config_dict"
+# Methods of RLlib's `Learner` that `ArrayLearner.update` never reaches.
 UNCALLED_HOOKS = (
-    *("compute_losses", "compute_gradients", "apply_gradients"),
-    *("postprocess_gradients", "postprocess_gradients_for_module"),
+    "compute_losses",
+    "compute_gradients",
+    "apply_gradients",
+    "postprocess_gradients",
+    "postprocess_gradients_for_module",
 )
 
 
@@ -101,7 +104,7 @@ def refusal_reasons() -> dict[str, str]:
     }
 
 
-def unused_settings(config: Any, defaults: AlgorithmConfig) -> Iterator[tuple[str, str]]:
+def unused_settings(config: AlgorithmConfig, defaults: AlgorithmConfig) -> Iterator[tuple[str, str]]:
     """Yields the name of each setting that has been changed and would have no effect, with the reason."""
     for name, reason in refusal_reasons().items():
         if name == "policies":  # RLlib rewrites the one default policy as it builds.
@@ -113,22 +116,27 @@ def unused_settings(config: Any, defaults: AlgorithmConfig) -> Iterator[tuple[st
         if is_changed:
             yield name, reason
     if config.learner_class.__module__ == "rllib_parse":
-        options = config.options_class
-        used = {attribute_of(options, name) for name in options.model_fields}
-        changed = [name for name in FOR_LEARNERS if getattr(config, name) != getattr(AlgorithmConfig(), name)]
-        changed += ["clip_rewards"] if config.clip_rewards and "gamma" not in used else []
-        # Tune and `update_from_dict` set any name at all, such as that of an option of RLlib's own PPO.
-        strangers = vars(config).keys() - vars(defaults).keys() - {"class"}
-        for name in [*changed, *sorted(strangers & _settings_of_stock_algorithms())]:
-            if name not in used:
-                yield name, "this algorithm's loss does not read it"
+        for name in _settings_unread_by_loss(config, defaults):
+            yield name, "this algorithm's loss does not read it"
 
 
-def check_settings(config: Any, defaults: AlgorithmConfig) -> None:
+def _settings_unread_by_loss(config: AlgorithmConfig, defaults: AlgorithmConfig) -> list[str]:
+    """Returns the changed settings that only a loss could read, and that a built-in learner's does not."""
+    options_class = config.options_class
+    used = {attribute_of(options_class, name) for name in options_class.model_fields}
+    changed = [name for name in FOR_LEARNERS if getattr(config, name) != getattr(AlgorithmConfig(), name)]
+    if config.clip_rewards and "gamma" not in used:  # An algorithm with no discount reads no rewards.
+        changed.append("clip_rewards")
+    # Tune and `update_from_dict` set any name at all, such as that of an option of RLlib's own PPO.
+    added = vars(config).keys() - vars(defaults).keys() - {"class"}
+    changed += sorted(added & _settings_of_stock_algorithms())
+    return [name for name in changed if name not in used]
+
+
+def check_settings(config: AlgorithmConfig, defaults: AlgorithmConfig) -> None:
     """Raises `InputError` for the first setting, or hook of the learner, that would be ignored."""
-    if not issubclass(config.env_runner_cls, ArrayEnvRunner) or not issubclass(
-        config.learner_class, ArrayLearner
-    ):
+    has_our_runner = issubclass(config.env_runner_cls, ArrayEnvRunner)
+    if not (has_our_runner and issubclass(config.learner_class, ArrayLearner)):
         raise InputError("env_runner_cls must subclass ArrayEnvRunner, and learner_class ArrayLearner")
     if config.model["custom_model_config"] or changed_model_keys(config.model):
         raise InputError("'model' is for a custom_model. Our models take rl_module(model_config={...})")

@@ -1,7 +1,8 @@
-"""Workers that each sample and learn, as in DD-PPO (Wijmans et al., 2020).
+"""Workers that each sample and learn, as in DD-PPO (Wijmans et al., 2020), and the pool that manages them.
 
-Each is a whole algorithm, with a runner and a learner of its own, and only gradients travel between them.
-The driver's algorithm takes their state when it is asked for it, and gives that to any that start again.
+Each worker is a Ray actor that runs a whole algorithm, with its own runner and learner, and only gradients
+travel between them (see worker_group.py). The driver fetches their state only when it needs it, as for a
+checkpoint. If a worker is lost, all of them restart from the state that the driver last fetched.
 """
 
 import pickle
@@ -9,32 +10,67 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from statistics import fmean
 from textwrap import shorten
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import ray
-from ray import cloudpickle
+from ray import ObjectRef, cloudpickle
+from ray.actor import ActorHandle
 from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
+from ray.rllib.utils.typing import StateDict
 
 from rllib_parse.rllib import rendezvous
+from rllib_parse.rllib.array_config import ArrayConfig
 from rllib_parse.rllib.budget import Counters
 from rllib_parse.rllib.nodes import NodeWait
-from rllib_parse.rllib.worker_group import DistributedTeam, Iteration, LostWorkerError
+from rllib_parse.rllib.worker_group import DistributedWorkerGroup, LostWorkerError
 from rllib_parse.utils.errors import DivergedError, InputError, warn
 from rllib_parse.utils.progress import say
+from rllib_parse.utils.types import Results
 
 T = TypeVar("T")
-LOSSES = RayActorError, OutOfMemoryError, LostWorkerError  # The second is Ray's, which kills a worker.
-GRACE_SECONDS = 30  # After the first worker is ready. Later ones join between iterations.
-MOST_LOSSES = 3  # In a row, with no iteration ended. Then the work itself is what kills them.
+
+# Ray raises `OutOfMemoryError` when it has killed a worker to free memory.
+WORKER_FAILURES = RayActorError, OutOfMemoryError, LostWorkerError
+# How long the first ready worker waits for the rest. Later ones join between iterations.
+GRACE_SECONDS = 30
+# After this many failures with no iteration completed, the work itself is taken to be the cause.
+MOST_LOSSES = 3
+
+
+class Iteration(NamedTuple):
+    """The metrics of one iteration's rounds, from one process or from all workers."""
+
+    episodes: list[dict[str, float]]  # The metrics of each episode that ended.
+    learning: dict[str, float]  # The means of what the learners logged, and the schedules' values.
+    callback_metrics: list[Results]  # What the user's callbacks logged in the runners.
+
+    @classmethod
+    def merge(cls, iterations: Sequence[Self]) -> Self:
+        """Combines one iteration from each worker."""
+        return cls(
+            [episode for iteration in iterations for episode in iteration.episodes],
+            means_by_name([iteration.learning for iteration in iterations]) | {"workers": len(iterations)},
+            [metrics for iteration in iterations for metrics in iteration.callback_metrics],
+        )
+
+
+def means_by_name(records: Sequence[dict[str, float]]) -> dict[str, float]:
+    """Returns the mean of each name, over the records that have it."""
+    names = dict.fromkeys(name for record in records for name in record)
+    return {name: fmean(record[name] for record in records if name in record) for name in names}
 
 
 class Worker:
-    """State travels as bytes: arrays from Ray's store would be one piece of memory in all the workers."""
+    """The Ray actor that runs one worker's algorithm.
 
-    def build(self, algorithm_class: type, config: Any) -> str:
-        """Builds the algorithm, and returns its device. In a constructor, a fault would pass for a loss."""
+    State travels as pickled bytes, because arrays from Ray's object store would be shared by all the workers.
+    """
+
+    def build(self, algorithm_class: type, config: ArrayConfig) -> str:
+        """Builds the algorithm, and returns its device. An error in `__init__` would look like a crash."""
         self.algorithm = algorithm_class(config=config)
         return self.algorithm.device_name
 
@@ -42,150 +78,190 @@ class Worker:
         return rendezvous.open_store()
 
     def join(self, address: rendezvous.Address, rank: int, size: int) -> None:
+        """Joins the process group that meets at `address`, and leaves any earlier one."""
         try:
-            rendezvous.join(address, rank, size, self.algorithm.config.num_gpus_per_learner > 0)
+            rendezvous.join(address, rank, size, uses_gpus=self.algorithm.config.num_gpus_per_learner > 0)
         except RuntimeError as error:
             raise LostWorkerError(str(error)) from error
-        self.algorithm.join(DistributedTeam())
+        self.algorithm.join(DistributedWorkerGroup())
 
     def iterate(self, counters: Counters, until: int) -> bytes:
+        """Trains from `counters` up to step `until`. Returns the new counters and the metrics, pickled."""
         self.algorithm.counters = counters
-        return cloudpickle.dumps((counters, self.algorithm.iterate(until)))
+        iteration = self.algorithm.iterate(until)
+        return cloudpickle.dumps((self.algorithm.counters, iteration))
 
-    def state(self) -> bytes:
+    def get_state(self) -> bytes:
         return pickle.dumps(self.algorithm.training_state())
 
     def set_state(self, state: bytes) -> None:
-        self.algorithm.average = None  # Unless the state has one.
+        self.algorithm.average = None  # A state with no average would leave the old one in place.
         self.algorithm.set_state(pickle.loads(state))
 
 
 def worker_resources(threads: int, gpus: float) -> dict[str, float]:
-    return {"CPU": float(threads)} | ({"GPU": gpus} if gpus else {})
+    """Returns Ray's resources for a process with this many threads and GPUs."""
+    resources = {"CPU": float(threads)}
+    if gpus:
+        resources["GPU"] = gpus
+    return resources
 
 
-def worker_bundle(config: Any) -> dict[str, float]:
+def worker_bundle(config: ArrayConfig) -> dict[str, float]:
     """Returns the resources of one worker of this configuration."""
     cpus = config.torch_threads if config.num_cpus_per_learner in ("auto", 0) else config.num_cpus_per_learner
     return worker_resources(cpus, config.num_gpus_per_learner) | config.custom_resources_per_learner
 
 
-class Workers:
-    """The driver's side. `members` are the workers that have joined the team."""
+class Driver(Protocol):
+    """What a `WorkerPool` needs of the driver's algorithm, which keeps the state that workers start from."""
 
-    def __init__(self, driver: Any, config: Any) -> None:
-        self._driver, self._config = driver, config.copy(copy_frozen=False)
-        self._ahead_of: Counters | None = None  # The counters of the driver's state, once that is behind.
+    def training_state(self) -> StateDict: ...
+
+    def set_state(self, state: StateDict) -> None: ...
+
+
+class WorkerPool:
+    """Starts the workers, has them train, and restarts them when one is lost.
+
+    A restart goes back to an earlier step, so the methods take the driver's counters and return new ones.
+
+    Attributes:
+        members: The workers that have joined the process group, in order of rank.
+        devices: The name of each member's device.
+    """
+
+    def __init__(self, driver: Driver, algorithm_class: type, config: ArrayConfig) -> None:
+        self._driver = driver
+        self._algorithm_class = algorithm_class
+        self._config = config.copy(copy_frozen=False)
+        # While the workers are ahead of the driver's state, the counters that go with that state.
+        self._restart_point: Counters | None = None
         self._start()
 
-    def _start(self) -> None:
-        config = self._config
-        resources = worker_bundle(config)
-        cpus, gpus = resources.pop("CPU"), resources.pop("GPU", 0)
-        kind: Any = ray.remote(num_cpus=cpus, num_gpus=gpus, resources=resources)(Worker)
-        self.members: list[Any] = []
-        self.devices: list[str] = []
-        self._starting = {}
-        for number in range(config.workers):
-            own = config.for_worker()
-            if config.seed is not None:
-                own.seed = int(np.random.default_rng([config.seed, number]).integers(2**31))
-            actor = kind.remote()
-            self._starting[actor.build.remote(type(self._driver), own)] = actor
-        self._need_state = True
+    def wait_until_ready(self, counters: Counters) -> None:
+        """Waits for the first workers, and joins them into a group."""
+        self._with_restarts(lambda _: self._admit_ready_workers(), counters)
+        if self._starting:
+            say(f"{len(self.members)} of {self._config.workers} workers are up. The rest join when they are")
+
+    def iterate(self, counters: Counters, until: int) -> tuple[Counters, Iteration]:
+        """Trains up to step `until`, and returns the new counters and the metrics.
+
+        Steps that are lost with a worker are taken again, so the step count that is returned never falls.
+        """
+        return self._with_restarts(partial(self._iterate_once, until=until), counters)
+
+    def sync_driver(self, counters: Counters) -> Counters:
+        """Gives the driver the workers' state, and returns its counters. Lost steps are first taken again."""
+        while self._restart_point:
+            try:
+                self._fetch_state()
+            except WORKER_FAILURES as error:
+                earlier_counters = self._restart(error, counters)
+                counters, _ = self.iterate(earlier_counters, until=counters.steps)
+        return counters
+
+    def mark_workers_stale(self) -> None:
+        """Notes that the driver's state has been replaced, so that the workers get it before they go on."""
+        self._restart_point = None
+        self._workers_are_stale = True
 
     def stop(self) -> None:
         for actor in [*self.members, *self._starting.values()]:
             ray.kill(actor)
 
-    def wait_until_ready(self) -> None:
-        """Forms the first team."""
-        self._with_restarts(self._admit)
-        if self._starting:
-            say(f"{len(self.members)} of {self._config.workers} workers are up. The rest join when they are")
+    def _start(self) -> None:
+        """Starts all the actors, each with its own seed, and does not wait for them."""
+        config = self._config
+        resources = worker_bundle(config)
+        cpus = resources.pop("CPU")
+        gpus = resources.pop("GPU", 0)
+        actor_class = ray.remote(num_cpus=cpus, num_gpus=gpus, resources=resources)(Worker)
+        self.members: list[ActorHandle] = []
+        self.devices: list[str] = []
+        self._starting: dict[ObjectRef, ActorHandle] = {}  # By their calls of `build`.
+        for index in range(config.workers):
+            worker_config = config.for_worker()
+            if config.seed is not None:
+                worker_config.seed = int(np.random.default_rng([config.seed, index]).integers(2**31))
+            actor = actor_class.remote()
+            self._starting[actor.build.remote(self._algorithm_class, worker_config)] = actor
+        self._workers_are_stale = True
 
-    def _admit(self) -> None:
-        """Forms a new team, if more workers are ready. It waits only while there is none."""
-        if not (starting := list(self._starting)):
+    def _admit_ready_workers(self) -> None:
+        """Forms a new process group, if more workers are ready. It blocks only while there are no members."""
+        builds = list(self._starting)
+        if not builds:
             return
         if not self.members:
-            wait = NodeWait([worker_bundle(self._config)], "a worker", self._config.wait_minutes)
-            while not ray.wait(starting, timeout=1)[0]:
-                wait.check()
-        ready, _ = ray.wait(starting, num_returns=len(starting), timeout=0 if self.members else GRACE_SECONDS)
+            node_wait = NodeWait([worker_bundle(self._config)], "a worker", self._config.wait_minutes)
+            while not ray.wait(builds, timeout=1)[0]:
+                node_wait.check()
+        ready, _ = ray.wait(builds, num_returns=len(builds), timeout=0 if self.members else GRACE_SECONDS)
         if not ready:
             return
         self._fetch_state()
-        self.devices += _results(ready)
-        self.members += [self._starting.pop(one) for one in ready]
-        [address], size = _results([self.members[0].open_store.remote()]), len(self.members)
-        _results([one.join.remote(address, rank, size) for rank, one in enumerate(self.members)])
-        self._need_state = True
+        self.devices += _get_all(ready)
+        self.members += [self._starting.pop(build) for build in ready]
+        [address] = _get_all([self.members[0].open_store.remote()])
+        size = len(self.members)
+        _get_all([worker.join.remote(address, rank, size) for rank, worker in enumerate(self.members)])
+        self._workers_are_stale = True
 
-    def iterate(self, until: int) -> Iteration:
-        """After a loss, the steps since the driver's state are taken again, so no count ever falls."""
-        return self._with_restarts(partial(self._iterate, until))
+    def _iterate_once(self, counters: Counters, until: int) -> tuple[Counters, Iteration]:
+        self._admit_ready_workers()
+        if self._workers_are_stale:
+            state = ray.put(pickle.dumps(self._driver.training_state()))
+            _get_all([worker.set_state.remote(state) for worker in self.members])
+            self._workers_are_stale = False
+        self._restart_point = self._restart_point or replace(counters)
+        replies = _get_all([worker.iterate.remote(counters, until) for worker in self.members])
+        worker_counters, iterations = zip(*map(pickle.loads, replies), strict=True)
+        # All workers have the same counters. The driver measures the time for itself.
+        return replace(worker_counters[0], seconds=counters.seconds), Iteration.merge(iterations)
 
-    def _with_restarts(self, work: Callable[[], T]) -> T:
-        """Does the work, and starts all the workers again each time that one is lost."""
+    def _fetch_state(self) -> None:
+        """Gives the driver the first worker's state, if the workers are ahead of it.
+
+        That stands for them all: they have the same weights, and their replay buffers come from one policy.
+        """
+        if self._restart_point:
+            [state] = _get_all([self.members[0].get_state.remote()])
+            self._driver.set_state(pickle.loads(state))
+            self._restart_point = None
+            self._workers_are_stale = False
+
+    def _with_restarts(self, work: Callable[[Counters], T], counters: Counters) -> T:
+        """Returns `work(counters)`. Each time that a worker is lost, it restarts them all and tries again."""
         for _ in range(MOST_LOSSES - 1):
             try:
-                return work()
-            except LOSSES as error:
-                self._recover(error)
+                return work(counters)
+            except WORKER_FAILURES as error:
+                counters = self._restart(error, counters)
         try:
-            return work()
-        except LOSSES as error:
+            return work(counters)
+        except WORKER_FAILURES as error:
             raise InputError(
                 f"workers were lost {MOST_LOSSES} times in a row. The last error: {cause_of(error)}"
             ) from error
 
-    def _iterate(self, until: int) -> Iteration:
-        driver = self._driver
-        self._admit()
-        if self._need_state:
-            state = ray.put(pickle.dumps(driver.training_state()))
-            _results([one.set_state.remote(state) for one in self.members])
-            self._need_state = False
-        self._ahead_of = self._ahead_of or replace(driver.counters)
-        answers = _results([one.iterate.remote(driver.counters, until) for one in self.members])
-        (counters, *_), iterations = zip(*map(pickle.loads, answers), strict=True)
-        driver.counters = replace(counters, seconds=driver.counters.seconds)
-        return Iteration.joined(iterations)
-
-    def _recover(self, error: Exception) -> None:
-        driver = self._driver
-        if self._ahead_of:
-            driver.counters = replace(self._ahead_of, seconds=driver.counters.seconds)
-        warn(f"a worker was lost. All start again, from step {driver.counters.steps:,}. {cause_of(error)}")
-        self._ahead_of = None
+    def _restart(self, error: Exception, counters: Counters) -> Counters:
+        """Replaces all the workers, and returns the counters that they start again from."""
+        if self._restart_point:
+            counters = replace(self._restart_point, seconds=counters.seconds)
+        warn(f"a worker was lost. All start again, from step {counters.steps:,}. {cause_of(error)}")
+        self._restart_point = None
         self.stop()
         self._start()
-
-    def catch_up(self) -> None:
-        """Brings the driver's state up to its counters."""
-        while self._ahead_of:
-            try:
-                self._fetch_state()
-            except LOSSES as error:
-                until = self._driver.counters.steps
-                self._recover(error)
-                self.iterate(until)
-
-    def _fetch_state(self) -> None:
-        """The first worker's stands for all: they have the same weights, and replay from the same policy."""
-        if self._ahead_of:
-            [state] = _results([self.members[0].state.remote()])
-            self._driver.set_state(pickle.loads(state))
-            self._ahead_of, self._need_state = None, False
-
-    def follow_driver(self) -> None:
-        """The driver's state has been changed, and is now the one that counts."""
-        self._ahead_of, self._need_state = None, True
+        return counters
 
 
-def _results(calls: Sequence[Any]) -> list[Any]:
-    """Raises the first fault to happen, since the other workers may be waiting for the one that had it."""
+def _get_all(calls: Sequence[ObjectRef]) -> list[Any]:
+    """Returns the results of remote calls, or raises the first error as soon as it happens.
+
+    It cannot wait for all the calls first, since the other workers may be blocked on the one that failed.
+    """
     pending = list(calls)
     while pending:
         done, pending = ray.wait(pending)
@@ -194,17 +270,18 @@ def _results(calls: Sequence[Any]) -> list[Any]:
         except RayTaskError as error:
             if isinstance(error.cause, InputError | DivergedError):
                 raise error.cause from None
-            if isinstance(error.cause, LostWorkerError):  # Another worker may be about to give the reason.
-                _raise_first_cause(pending)
+            if isinstance(error.cause, LostWorkerError) and pending:
+                _raise_root_cause(pending)
             raise
     return ray.get(list(calls))
 
 
-def _raise_first_cause(calls: list[Any]) -> None:
-    """Raises the error of any of these calls that has failed for a reason of its own."""
-    for call in ray.wait(calls, num_returns=len(calls), timeout=2)[0] if calls else ():
+def _raise_root_cause(calls: list[ObjectRef]) -> None:
+    """Waits briefly for the calls, and raises any error that is not just a result of another's failure."""
+    done, _ = ray.wait(calls, num_returns=len(calls), timeout=2)
+    for call in done:
         with suppress(LostWorkerError):
-            _results([call])
+            _get_all([call])
 
 
 def cause_of(error: Exception) -> str:

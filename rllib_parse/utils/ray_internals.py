@@ -1,12 +1,12 @@
-"""What Ray has no public interface for: its autoscaler's reports, its registry, and how it starts.
+"""Every import of a private module of Ray, and every patch of Ray.
 
-The tests run each of these against the real Ray, and so fail if Ray changes them.
+Each is here because Ray has no public way to do the same. tests/rllib/test_ray_internals.py fails if a new
+Ray changes any of them.
 """
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from unittest import mock
 
 import ray
@@ -17,10 +17,15 @@ from ray.autoscaler.v2.utils import is_autoscaler_v2
 from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply
 from ray.experimental.internal_kv import internal_kv_get_gcs_client
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.core.learner import learner_group
+from ray.rllib.core.learner.learner import Learner
+from ray.rllib.env.env_runner_group import EnvRunnerGroup
+from ray.train.backend import BackendConfig
 from ray.tune.registry import RLLIB_MODEL, _global_registry
 
-# Where the first version of the autoscaler leaves its reports.
-STATUS_KEY, ERROR_KEY = b"__autoscaling_status", b"__autoscaling_error"
+# The keys of Ray's internal store under which version 1 of the autoscaler reports.
+STATUS_KEY = b"__autoscaling_status"
+ERROR_KEY = b"__autoscaling_error"
 
 
 def default_cluster_address() -> str | None:
@@ -28,22 +33,59 @@ def default_cluster_address() -> str | None:
     return get_ray_address_from_environment(None, None)
 
 
+def single_node_mode() -> AbstractContextManager[object]:
+    """In the block, Ray takes loopback for this node's address, and does not look for a route out.
+
+    The environment variable for this comes too late, since Ray reads it when it is imported.
+    """
+    return mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False)
+
+
 @contextmanager
 def starting_lazily(start: Callable[[], object]) -> Iterator[None]:
-    """Has the first call that needs Ray run `start`, in place of a bare `ray.init()`."""
-    put = ray.put
+    """In the block, the first call that needs Ray runs `start`, in place of a bare `ray.init()`."""
+    original_put = ray.put
 
-    def put_unless_config(value: object, **keywords: Any) -> object:
-        # RLlib stores its configuration for remote runners, even if there are none.
-        is_spared = isinstance(value, AlgorithmConfig) and not (value.num_env_runners or ray.is_initialized())
-        return value if is_spared else put(value, **keywords)
+    def start_if_needed() -> None:
+        if not ray.is_initialized():
+            start()
+
+    def put_unless_unused(value: object, **kwargs: object) -> object:
+        # RLlib stores its configuration for remote runners even if there are none, which would start Ray.
+        if isinstance(value, AlgorithmConfig) and not value.num_env_runners and not ray.is_initialized():
+            return value
+        return original_put(value, **kwargs)
 
     with (
-        mock.patch.object(auto_init_hook, "auto_init_ray", lambda: ray.is_initialized() or start()),
-        mock.patch.object(ray, "put", put_unless_config),
-        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # Or it looks for a route out.
+        mock.patch.object(auto_init_hook, "auto_init_ray", start_if_needed),
+        mock.patch.object(ray, "put", put_unless_unused),
+        single_node_mode(),
     ):
         yield
+
+
+def learner_backend(backend_config: BackendConfig) -> AbstractContextManager[object]:
+    """In the block, RLlib forms the process group of new remote learners with this Ray Train backend."""
+    return mock.patch.object(learner_group, "_get_backend_config", lambda _: backend_config)
+
+
+def assumed_spaces(spaces: Mapping[str, object]) -> AbstractContextManager[object]:
+    """In the block, a new algorithm takes these spaces, and does not ask a runner to compute them."""
+    return mock.patch.object(EnvRunnerGroup, "get_spaces", lambda _: spaces)
+
+
+def on_learner_thread_error(learner: Learner, handle: Callable[[Exception], None]) -> None:
+    """Has an IMPALA or APPO learner's thread pass any error to `handle`, and go on running."""
+    thread = learner._learner_thread
+    update = thread._update_method
+
+    def guarded_update(**kwargs: object) -> None:
+        try:
+            update(**kwargs)
+        except Exception as error:
+            handle(error)
+
+    thread._update_method = guarded_update
 
 
 def registered_model(name: str) -> type | None:
@@ -59,7 +101,7 @@ def has_autoscaler() -> bool:
     """
     if is_autoscaler_v2(fetch_from_server=True):
         return any(node.instance_id for node in _cluster_status().cluster_resource_state.node_states)
-    report = json.loads(_stored(STATUS_KEY) or "{}").get("autoscaler_report") or {}
+    report = json.loads(_stored_value(STATUS_KEY) or "{}").get("autoscaler_report") or {}
     return any(not node_type.startswith("node_") for node_type in report.get("active_nodes", ()))
 
 
@@ -71,19 +113,21 @@ def infeasible_groups() -> set[str]:
 
 def autoscaler_report() -> str:
     """Returns the part of `ray status` that lists nodes, launches and failures, on one line."""
-    error = _stored(ERROR_KEY) or b""
-    status = debug_status(_stored(STATUS_KEY), None, address=internal_kv_get_gcs_client().address)
+    error = _stored_value(ERROR_KEY) or b""
+    status = debug_status(_stored_value(STATUS_KEY), None, address=internal_kv_get_gcs_client().address)
     node_section = status.split("Node status\n")[-1].partition("\nResources\n")[0]
     # A launch that keeps failing is listed once for each attempt.
     lines = dict.fromkeys(
         line.partition("(latest_attempt")[0] for line in node_section.splitlines() if line.strip("- ")
     )
-    return " ".join(" ".join([*lines, *error.decode().splitlines()[-1:]]).split())
+    last_error_line = error.decode().splitlines()[-1:]
+    report = " ".join([*lines, *last_error_line])
+    return " ".join(report.split())
 
 
-def _cluster_status() -> Any:
+def _cluster_status() -> GetClusterStatusReply:
     return GetClusterStatusReply.FromString(internal_kv_get_gcs_client().get_cluster_status())
 
 
-def _stored(key: bytes) -> bytes | None:
+def _stored_value(key: bytes) -> bytes | None:
     return internal_kv_get_gcs_client().internal_kv_get(key, None)

@@ -101,10 +101,10 @@ class A2CConfig(ArrayConfig):
     def explorer(self, progress: float) -> Explore:
         return self.round_at(progress) if self.samples else super().explorer(progress)
 
-    def collector(self, env: PackedEnv, model: Model, stream: np.random.Generator) -> Collector:
+    def collector(self, env: PackedEnv, model: Model, rng: np.random.Generator) -> Collector:
         if not self.samples:
-            return super().collector(env, model, stream)
-        return WholeCollector(env, model, self.num_envs_per_env_runner, stream, self.overlap)
+            return super().collector(env, model, rng)
+        return WholeCollector(env, model, self.num_envs_per_env_runner, rng, self.overlap)
 
 
 @public

@@ -3,6 +3,7 @@
 The replay buffer.
 """
 
+from collections.abc import Iterable
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -20,7 +21,7 @@ from rllib_parse.nn.interface import Model
 from rllib_parse.rllib.array_algorithm import ArrayAlgorithm
 from rllib_parse.rllib.array_config import ArrayConfig
 from rllib_parse.rllib.collector import Explore
-from rllib_parse.rllib.experience import Fragment, Steps
+from rllib_parse.rllib.experience import Batched, Fragment, Steps
 from rllib_parse.rllib.learner import ArrayLearner, Minibatches
 from rllib_parse.rllib.options import ReturnOptions
 from rllib_parse.utils.public import public
@@ -42,10 +43,10 @@ class Replay:
             oldest += 1
         del self.episodes[:oldest]
 
-    def sample(self, steps: float, stream: np.random.Generator) -> list[Fragment]:
+    def sample(self, steps: float, rng: np.random.Generator) -> list[Fragment]:
         """Episodes with about `steps` steps in all."""
         count = max(1, round(steps * len(self.episodes) / self.steps))
-        return [self.episodes[index] for index in stream.integers(len(self.episodes), size=count)]
+        return [self.episodes[index] for index in rng.integers(len(self.episodes), size=count)]
 
 
 LOSSES: dict[str, Any] = {"huber": functional.huber_loss, "mse": functional.mse_loss}
@@ -89,12 +90,13 @@ class DQNLearner(ArrayLearner):
             self.target = module.target
         self._steps_before: int | None = None
 
-    def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
+    def prepare_minibatches(self, minibatches: Minibatches, steps_sampled: int) -> Iterable[Batched]:
+        """First copies the weights to the target network, if that is due."""
         period, before = self.config.target_network_update_freq, self._steps_before
         if self.target and before is not None and steps_sampled // period > before // period:
             self.target.load_state_dict(self.model.state_dict())
         self._steps_before = steps_sampled
-        super().learn(minibatches, steps_sampled)
+        return super().prepare_minibatches(minibatches, steps_sampled)
 
     def snapshot(self) -> dict[str, Any]:
         return super().snapshot() | {"steps_before": self._steps_before}
@@ -132,10 +134,10 @@ class DQNConfig(ArrayConfig):
         epsilon = self.epsilon_at(progress)
 
         def epsilon_greedy(
-            scores: np.ndarray, candidates: Rows[np.ndarray], stream: np.random.Generator
+            scores: np.ndarray, candidates: Rows[np.ndarray], rng: np.random.Generator
         ) -> np.ndarray:
-            explores = stream.random(len(candidates.sizes)) < epsilon
-            return np.where(explores, stream.integers(candidates.sizes), best_choices(scores, candidates))
+            explores = rng.random(len(candidates.sizes)) < epsilon
+            return np.where(explores, rng.integers(candidates.sizes), best_choices(scores, candidates))
 
         return epsilon_greedy
 
@@ -160,8 +162,8 @@ class DQN(ArrayAlgorithm):
         )
         if not self.replay.steps:
             return []
-        share = config.minibatch_size * self.team.share / self.learner_count
-        return [self.replay.sample(share, self.stream) for _ in range(int(updates) * self.learner_count)]
+        share = config.minibatch_size * self.worker_group.share / self.learner_count
+        return [self.replay.sample(share, self.rng) for _ in range(int(updates) * self.learner_count)]
 
     def extra_metrics(self) -> dict[str, float]:
         return {"epsilon": self.config.epsilon_at(self.counters.explored), "replay_steps": self.replay.steps}

@@ -4,6 +4,7 @@ It needs no oracle and no shaped reward.
 """
 
 import math
+from collections.abc import Iterable
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -17,7 +18,7 @@ from rllib_parse.rllib.algorithms.cost_losses import COST_LOSSES, CostOptions
 from rllib_parse.rllib.array_algorithm import ArrayAlgorithm
 from rllib_parse.rllib.array_config import ArrayConfig
 from rllib_parse.rllib.collector import Explore
-from rllib_parse.rllib.experience import Fragment, States
+from rllib_parse.rllib.experience import Batched, Fragment, States
 from rllib_parse.rllib.learner import ArrayLearner, Minibatches
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.public import public
@@ -50,9 +51,9 @@ def _joined(states: list[LabelledState]) -> LabelledState:
 
 @public
 class HindsightLearner(ArrayLearner):
-    def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
+    def prepare_minibatches(self, minibatches: Minibatches, steps_sampled: int) -> Iterable[Batched]:
         for minibatch in cast(list[list[LabelledState]], minibatches):
-            self.learn_from(States(minibatch, self.env, self.model))
+            yield States(minibatch, self.env, self.model)
 
     def loss(self, states: States) -> Tensor:
         scores, candidates = self.score(states).candidates, states.batch.candidates
@@ -72,7 +73,7 @@ class HindsightConfig(ArrayConfig):
     def explorer(self, progress: float) -> Explore:
         """Heat falls to 1 over the budget. Without it, the agent keeps to the first parses that it finds."""
         heat = self.temperature + (1 - self.temperature) * progress
-        return lambda scores, candidates, stream: sampled_choices(scores / heat, candidates, stream)
+        return lambda scores, candidates, rng: sampled_choices(scores / heat, candidates, rng)
 
     @property
     def learns_from_replay(self) -> bool:
@@ -106,9 +107,9 @@ class Hindsight(ArrayAlgorithm):
         if not self.replay:
             return []
         updates = max(1, round(new_steps * config.training_intensity / config.minibatch_size))
-        share = int(config.minibatch_size * self.team.share / self.learner_count)
+        share = int(config.minibatch_size * self.worker_group.share / self.learner_count)
         shape = updates * self.learner_count, max(1, share // config.sequence_length)
-        drawn = self.stream.integers(len(self.replay), size=shape).tolist()
+        drawn = self.rng.integers(len(self.replay), size=shape).tolist()
         return cast(Minibatches, [[self.replay[index] for index in row] for row in drawn])
 
     def _look_back(self, ended: list[Trajectory]) -> None:
@@ -116,7 +117,7 @@ class Hindsight(ArrayAlgorithm):
         length = self.config.sequence_length
         for trajectory in ended:
             step_count = len(trajectory.choices)
-            sequences = self.stream.permutation(math.ceil(step_count / length))
+            sequences = self.rng.permutation(math.ceil(step_count / length))
             kept = np.sort(sequences[: math.ceil(STATES_AN_EPISODE / length)])
             steps = (length * kept[:, None] + np.arange(length)).flatten()
             states = env.labelled_states(trajectory, steps[steps < step_count])

@@ -3,6 +3,7 @@
 Runners label each state that they roll in to with its actions' costs, and learners fit the scores to those.
 """
 
+from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
@@ -18,7 +19,7 @@ from rllib_parse.rllib.algorithms.roll_outs import RollIn, Search, SearchCollect
 from rllib_parse.rllib.array_algorithm import ArrayAlgorithm
 from rllib_parse.rllib.array_config import ArrayConfig
 from rllib_parse.rllib.collector import Collector, Explore
-from rllib_parse.rllib.experience import CostedFragment, Steps
+from rllib_parse.rllib.experience import Batched, CostedFragment, Steps
 from rllib_parse.rllib.learner import ArrayLearner, Minibatches
 from rllib_parse.rllib.options import ReturnOptions
 from rllib_parse.utils.errors import InputError
@@ -70,11 +71,13 @@ class LOLSOptions(DAggerOptions):
 
 @public
 class SearchLearner(ArrayLearner):
-    def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
+    def prepare_minibatches(self, minibatches: Minibatches, steps_sampled: int) -> Iterable[Batched]:
         if self.config.learnt_share == 1:
-            return super().learn(minibatches, steps_sampled)
-        for fragments in minibatches:
-            self.learn_from(SelectedStates(cast(list[CostedFragment], fragments), self.env, self.model))
+            return super().prepare_minibatches(minibatches, steps_sampled)
+        return (
+            SelectedStates(cast(list[CostedFragment], fragments), self.env, self.model)
+            for fragments in minibatches
+        )
 
     def selected_loss(self, states: SelectedStates) -> Tensor:
         steps = states.step_count
@@ -126,8 +129,8 @@ class DAggerConfig(ArrayConfig):
             self.reference, rolls_out=False, beta=1.0, actions=0, horizon=0, easy_share=self.learnt_share
         )
 
-    def collector(self, env: PackedEnv, model: Model, stream: np.random.Generator) -> Collector:
-        return SearchCollector(env, model, self.num_envs_per_env_runner, stream, self.search)
+    def collector(self, env: PackedEnv, model: Model, rng: np.random.Generator) -> Collector:
+        return SearchCollector(env, model, self.num_envs_per_env_runner, rng, self.search)
 
     def reference_share(self, progress: float) -> float:
         if self.roll_in == "reference":

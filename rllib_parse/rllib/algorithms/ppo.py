@@ -1,5 +1,6 @@
 """PPO: several epochs of the clipped objective on each round of fresh experience."""
 
+from collections.abc import Iterable
 from typing import ClassVar
 
 import numpy as np
@@ -10,7 +11,7 @@ from rllib_parse.core.options import option
 from rllib_parse.nn.groups import log_softmax
 from rllib_parse.nn.interface import RewardModel
 from rllib_parse.rllib.algorithms.a2c import A2C, A2CConfig, A2CLearner, A2COptions
-from rllib_parse.rllib.experience import OldPolicy, Steps, standardised, weighted_mean
+from rllib_parse.rllib.experience import Batched, OldPolicy, Steps, standardised, weighted_mean
 from rllib_parse.rllib.learner import ArrayLearner, Minibatches
 from rllib_parse.rllib.options import LearningOptions
 from rllib_parse.utils.public import public
@@ -25,14 +26,15 @@ class PPOOptions(A2COptions):
 
 @public
 class PPOLearner(A2CLearner):
-    def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
+    def prepare_minibatches(self, minibatches: Minibatches, steps_sampled: int) -> Iterable[Batched]:
+        """Yields every minibatch once in each epoch, in a new order."""
         batches = [Steps(fragments, self.env, self.model) for fragments in minibatches]
         for steps in batches:
             steps.old_policy = self._old_policy(steps)
-        stream = np.random.default_rng(steps_sampled)
+        rng = np.random.default_rng(steps_sampled)
         for _ in range(self.config.num_epochs):
-            for index in stream.permutation(len(batches)):
-                self.learn_from(batches[index])
+            for index in rng.permutation(len(batches)):
+                yield batches[index]
 
     @torch.no_grad()
     def _old_policy(self, steps: Steps) -> OldPolicy:

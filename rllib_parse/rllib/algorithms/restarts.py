@@ -6,6 +6,7 @@ fresh reward model; and a last part in which the policy is frozen.
 """
 
 import math
+from collections.abc import Iterable
 from copy import deepcopy
 from statistics import fmean
 from typing import Any, ClassVar, NamedTuple
@@ -21,7 +22,7 @@ from rllib_parse.nn.weights import numpy_weights
 from rllib_parse.rllib.algorithms.a2c import A2C, A2CConfig, A2CLearner, A2COptions
 from rllib_parse.rllib.algorithms.ppo import PPOLearner, PPOOptions
 from rllib_parse.rllib.collector import Rollout, Round
-from rllib_parse.rllib.experience import Steps
+from rllib_parse.rllib.experience import Batched, Steps
 from rllib_parse.rllib.learner import Minibatches
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.public import public
@@ -73,9 +74,10 @@ class RestartsLearner(PPOLearner):
     def phase(self) -> Phase:
         return self.config.phase(self.progress)
 
-    def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
+    def prepare_minibatches(self, minibatches: Minibatches, steps_sampled: int) -> Iterable[Batched]:
         is_clipped = self.config.num_epochs and not self.phase.plan.is_greedy
-        (PPOLearner.learn if is_clipped else A2CLearner.learn)(self, minibatches, steps_sampled)
+        learner_class = PPOLearner if is_clipped else A2CLearner
+        return learner_class.prepare_minibatches(self, minibatches, steps_sampled)
 
     def loss(self, steps: Steps) -> Tensor:
         if self.phase.plan.is_greedy:  # Only the reward model learns.
@@ -135,17 +137,17 @@ class Restarts(A2C):
             self._end_restart()
         return super()._sample()
 
-    def _learn(self, minibatches: Minibatches) -> None:
-        super()._learn(minibatches)
+    def _after_update(self, losses: list[dict[str, float]]) -> None:
+        super()._after_update(losses)
         if self.config.phase(self.counters.explored).within > 1 - MEASURED_SHARE:
-            self.restarts["losses"].append(self._losses[-1]["reward_loss"])
+            self.restarts["losses"].append(losses[-1]["reward_loss"])
 
     def _end_restart(self) -> None:
         restarts, model = self.restarts, self.current_model()
         assert isinstance(model, RewardModel)
         # Workers must keep the same restart, and begin the next from the same weights.
         mean, seed = (
-            self.team.gather(fmean(restarts["losses"] or [math.inf]), int(self.stream.integers(2**31)))
+            self.worker_group.gather(fmean(restarts["losses"] or [math.inf]), int(self.rng.integers(2**31)))
             .mean(0)
             .tolist()
         )

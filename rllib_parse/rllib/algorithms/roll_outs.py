@@ -34,14 +34,14 @@ def drawn_weights(
     costs: np.ndarray,
     candidates: Rows[np.ndarray],
     least: float,
-    stream: np.random.Generator,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """[states]: zero, or the inverse of the chance of being kept, which is `least` or more."""
     first = candidates.offsets[:-1]
     odds = np.exp(scores - np.repeat(np.maximum.reduceat(scores, first), candidates.sizes))
     wrong = np.add.reduceat(odds * (costs > 0), first) / np.add.reduceat(odds, first)
     chances = np.sqrt(wrong / HARD).clip(least, 1)
-    return (stream.random(len(chances)) < chances) / chances
+    return (rng.random(len(chances)) < chances) / chances
 
 
 class SelectedStates:
@@ -97,12 +97,12 @@ class RollIn:
 
 class SearchCollector(Collector):
     def __init__(
-        self, env: PackedEnv, model: Model, size: int, stream: np.random.Generator, search: Search
+        self, env: PackedEnv, model: Model, size: int, rng: np.random.Generator, search: Search
     ) -> None:
-        super().__init__(env, model, size, stream)
+        super().__init__(env, model, size, rng)
         self.search, self.copies = search, env.variant()
         self.copy_actor = Actor(model, self.copies, size * search.actions)
-        self.copy_reference = reference_player(self.copies, search.reference, stream)
+        self.copy_reference = reference_player(self.copies, search.reference, rng)
         self._costs: list[list[np.ndarray]] = [[] for _ in range(size)]
         self._weights: list[list[float]] = [[] for _ in range(size)]
         self._guided = np.zeros(size, bool)  # Whether the reference has taken a step of the episode.
@@ -112,7 +112,7 @@ class SearchCollector(Collector):
         scores, observations = self.actor.scores(self.slots)
         candidates, exact = observations.candidates, self.env.reference_costs(self.slots)
         # Among equally good actions the reference takes the learner's favourite, as it will itself.
-        advised = reference_choices(self.search.reference, exact, candidates.offsets, scores, self.stream)
+        advised = reference_choices(self.search.reference, exact, candidates.offsets, scores, self.rng)
         if self.search.rolls_out:
             costs = self._rolled_out_costs(scores, candidates, advised)
         elif self.search.reference == "optimal":
@@ -122,15 +122,15 @@ class SearchCollector(Collector):
             costs[candidates.offsets[:-1] + advised] = 0
         weights = np.ones(len(self.slots))
         if self.search.easy_share < 1:
-            weights = drawn_weights(scores, costs, candidates, self.search.easy_share, self.stream)
+            weights = drawn_weights(scores, costs, candidates, self.search.easy_share, self.rng)
         for slot, ((first, stop), weight) in enumerate(
             zip(pairwise(candidates.offsets.tolist()), weights.tolist(), strict=True)
         ):
             self._costs[slot].append(costs[first:stop])
             self._weights[slot].append(weight)
-        follows = self.stream.random(len(self.slots)) < explore.reference_share
+        follows = self.rng.random(len(self.slots)) < explore.reference_share
         self._guided |= follows
-        return np.where(follows, advised, explore(scores, candidates, self.stream))
+        return np.where(follows, advised, explore(scores, candidates, self.rng))
 
     def _rolled_out_costs(
         self, scores: np.ndarray, candidates: Rows[np.ndarray], advised: np.ndarray
@@ -144,7 +144,7 @@ class SearchCollector(Collector):
         for copy, slot in enumerate(state[tried].tolist()):
             self.copies.copy_from(self.env, slot, copy)
         # One draw serves all of a state's actions, or the costs would compare the two policies.
-        by_reference = (self.stream.random(len(sizes)) < self.search.beta)[state[tried]]
+        by_reference = (self.rng.random(len(sizes)) < self.search.beta)[state[tried]]
         returns = np.full(len(scores), np.nan, np.float32)
         returns[tried] = self._roll_out(tried - first[state[tried]], by_reference)
         return np.fmax.reduceat(returns, first)[state] - returns
