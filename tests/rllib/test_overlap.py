@@ -14,7 +14,7 @@ import rllib_parse
 from rllib_parse import InputError
 from rllib_parse.nn.building import model_of
 from rllib_parse.nn.groups import log_softmax
-from rllib_parse.rllib.experience import Shipment, Steps
+from rllib_parse.rllib.experience import SerializedFragments, Steps
 from rllib_parse.runs.build import algorithm_config
 from rllib_parse.runs.resolving import train_options
 
@@ -49,9 +49,9 @@ def test_fragments_arrive_as_they_were_sent(task, algo):
     collector = config.collector(env, model, np.random.default_rng(0))
     sent = collector.collect(30, config.explorer(0), False).fragments
     for fragments in (sent, []):
-        arrived = pickle.loads(pickle.dumps(Shipment(fragments)))
+        arrived = pickle.loads(pickle.dumps(SerializedFragments(fragments)))
         assert repr(arrived) == repr(fragments)
-    assert len(pickle.dumps(Shipment(sent))) < len(pickle.dumps(sent))
+    assert len(pickle.dumps(SerializedFragments(sent))) < len(pickle.dumps(sent))
 
 
 def test_runners_send_the_log_probabilities_that_their_weights_give(drawn):

@@ -45,7 +45,7 @@ def finish(algorithm):
 
 
 def in_workers(algorithm, function):
-    return ray.get([one.__ray_call__.remote(function) for one in algorithm.worker_group.members])
+    return ray.get([one.__ray_call__.remote(function) for one in algorithm.worker_pool.members])
 
 
 def note_every_update(algorithm):
@@ -113,7 +113,7 @@ def test_a_slow_worker_takes_fewer_steps_and_a_killed_one_costs_only_those_since
 ):
     def slow_down(worker):
         env, step = worker.algorithm.env_runner.env, worker.algorithm.env_runner.env.step
-        pause = 0.1 * worker.algorithm.team.rank
+        pause = 0.1 * worker.algorithm.worker_group.rank
         env.step = lambda *arguments: time.sleep(pause) or step(*arguments)
 
     with running(task, algo="ppo", steps=16000) as algorithm:
@@ -122,7 +122,7 @@ def test_a_slow_worker_takes_fewer_steps_and_a_killed_one_costs_only_those_since
         saved = algorithm.counters.steps
         in_workers(algorithm, slow_down)
         reached = algorithm.train()["steps"]
-        fast, slow = in_workers(algorithm, lambda worker: worker.algorithm.team.share)
+        fast, slow = in_workers(algorithm, lambda worker: worker.algorithm.worker_group.share)
         assert fast > 2 * slow and fast + slow == pytest.approx(2)
 
         pids = in_workers(algorithm, lambda _: os.getpid())
@@ -134,7 +134,9 @@ def test_a_slow_worker_takes_fewer_steps_and_a_killed_one_costs_only_those_since
 
         # A fault in one worker is the run's own, though the other is left waiting.
         def diverge(worker):
-            for weight in worker.algorithm.current_model().parameters() if worker.algorithm.team.rank else ():
+            for weight in (
+                worker.algorithm.current_model().parameters() if worker.algorithm.worker_group.rank else ()
+            ):
                 weight.data.fill_(torch.nan)
 
         in_workers(algorithm, diverge)

@@ -10,7 +10,7 @@ import rllib_parse
 from rllib_parse.nn.policy import Actor
 from rllib_parse.rllib import rendezvous
 from rllib_parse.rllib.learner import ArrayLearner
-from rllib_parse.rllib.worker_group import DistributedTeam
+from rllib_parse.rllib.worker_group import DistributedWorkerGroup
 from rllib_parse.runs.build import algorithm_config
 from rllib_parse.runs.presets import given_options
 from rllib_parse.runs.resolving import train_options
@@ -88,17 +88,17 @@ def train_on_cpu_by_choice(out):
 
 
 def train_as_a_worker(preset, flags):
-    """The counts of a worker's updates and acting steps. Its team has one member, and a real all-reduce."""
+    """The counts of a worker's updates and acting steps. Its group has one member, and a real all-reduce."""
     options = train_options(given_options(preset, flags | {"validations": 0}))
     config = algorithm_config(options, options.family.build_task(options)).learners(num_gpus_per_learner=1)
     with fake_gpu():
         algorithm = config.build_algo()
         rendezvous.join(rendezvous.open_store(), 0, 1, uses_gpus=False)
-        algorithm.join(DistributedTeam())
+        algorithm.join(DistributedWorkerGroup())
         with (
             counting(ArrayLearner, "update") as updates,
             counting(Actor, "infer") as acts,
-            counting(DistributedTeam, "average_gradients") as averages,
+            counting(DistributedWorkerGroup, "average_gradients") as averages,
             mock.patch("torch.distributed.all_reduce", _all_reduce_what_is_held),
         ):
             algorithm.iterate(flags["steps"])
