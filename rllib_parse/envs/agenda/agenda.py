@@ -1,7 +1,11 @@
-"""One agenda for a whole sentence, so that a repair can reach any distance back.
+"""The agenda of parser states that wait to be expanded, and the compiled steps of a search over it.
 
-A state's score is its log-probability given its own words, so states at different words compare. They wait in
-one heap for each number of words read, and an expansion takes the best of one heap.
+One agenda serves a whole sentence, so a repair can reach any distance back. A state's score is its
+log-probability given the words that it has read, so states at different words are comparable.
+
+An *entry* is a successor that waits: an expanded state and an action from it. Entries wait in one max-heap
+for each number of words read, and an expansion takes the best entry of one heap. The sentence's end counts as
+one more word. These functions never enlarge the arrays: `search.Search` does that beforehand.
 """
 
 from typing import NamedTuple
@@ -9,189 +13,254 @@ from typing import NamedTuple
 import numpy as np
 
 from rllib_parse.envs.agenda import transitions
-from rllib_parse.envs.agenda.scoring import HOPELESS, Buffers, Network, Words, action_scores, quickest_action
-from rllib_parse.envs.agenda.transitions import CLOSE, DEPTH, END, ITEM_LAST, READ, WIDTH
-from rllib_parse.utils.compiled import (
-    NONE,
-    jit,
-    jit_no_alloc,
-    look_up,
-    put,
+from rllib_parse.envs.agenda.scoring import (
+    MIN_ACTION_SCORE,
+    Buffers,
+    Network,
+    WordInputs,
+    action_scores,
+    quickest_action,
 )
+from rllib_parse.envs.agenda.transitions import CLOSE, DEPTH, END, ITEM_LAST, READ, WIDTH
+from rllib_parse.utils.compiled import NONE, jit, jit_no_alloc, look_up, put
 
-FROM, STEP, LEFT, RIGHT = range(4)  # An entry: a state, the action from it, and its children in a skew heap.
-STATES, ENTRIES, NEWEST, SPENT = range(
-    4
-)  # Counts. `SPENT` are the expansions since `NEWEST` words were read.
-OFFERED = 4
-STATE_COLUMNS = ("read", "spent", "doubt", "last_doubt")
-CANDIDATE_COLUMNS = ("behind", "gap", "fall", "step", "depth")
-TENTHS = 10  # Scores are observed in tenths of a nat.
+# The columns of an entry: a state, an action from it, and the entry's two children in its skew heap.
+ENTRY_PARENT, ENTRY_ACTION, LEFT, RIGHT, ENTRY_WIDTH = range(5)
+# The counters: the states, the entries, the most words that an expanded state has read, and the expansions
+# since a state first read that many.
+STATES, ENTRIES, FRONTIER, SPENT = range(4)
+
+OFFERED = 4  # The most heaps that an agent chooses among.
+TENTHS = 10  # Observations are integers, so they give scores in tenths of a nat.
+STATE_COLUMNS = (
+    "read",  # The `FRONTIER` counter.
+    "spent",  # The `SPENT` counter.
+    "doubt",  # Minus the score of the first state that reached the frontier.
+    "last_doubt",  # How much the last word added to that.
+)
+CANDIDATE_COLUMNS = (
+    "behind",  # 0 if the entry reads a new word, 1 if it is at the frontier, and so on.
+    "gap",  # How far its score is below the best on offer.
+    "fall",  # How far its score is below that of the first state to read as many words, up to the frontier.
+    "step",  # Its kind of action: 0 projects, 1 attaches, 2 closes, and 3 reads or ends.
+    "depth",  # The open phrases before that action.
+)
+PROJECT_STEP, READ_STEP = 0, 3
 
 
 class Agenda(NamedTuple):
-    states: np.ndarray  # Those expanded, in order.
-    state_scores: np.ndarray
-    entries: np.ndarray
-    scores: np.ndarray  # By entry.
-    # Entries that lead to states with one key are twins, and only a better one than the last is added.
-    twins: np.ndarray  # A hash table, from a key to its best entry, or from a parent's to its `twin_rows`.
-    twin_rows: np.ndarray  # [states, symbols]: the best entry that reads or projects from like parents.
-    roots: np.ndarray  # By number of words read, where the end counts as one more.
-    first_scores: np.ndarray  # Likewise: the score of the first state to have read so many.
-    counts: np.ndarray
+    """The arrays of one search.
+
+    Entries that lead to states with the same key are duplicates. A duplicate is added only if its score is
+    better than that of every earlier one.
+    """
+
+    states: np.ndarray  # [states, WIDTH]: the start, and then the expanded states in order.
+    state_scores: np.ndarray  # [states]
+    entries: np.ndarray  # [entries, ENTRY_WIDTH]
+    entry_scores: np.ndarray  # [entries]
+    # A hash table, from a state's key to its best entry, and from a parent's key to a row of `best_entries`.
+    duplicates: np.ndarray
+    best_entries: np.ndarray  # [states, symbols]: the best entry for each action that reads or projects.
+    roots: np.ndarray  # [words + 2]: each heap's best entry, or `NONE`.
+    first_scores: np.ndarray  # [words + 2]: the score of the first state to have read that many words.
+    counts: np.ndarray  # [4]: the counters.
     buffers: Buffers
-    successor: np.ndarray  # Room for one state.
-    successor_scores: np.ndarray  # Room for a score of each action.
+    successor: np.ndarray  # Scratch space for one state.
+    successor_scores: np.ndarray  # Scratch space for the score of each action.
 
 
 @jit_no_alloc(forceinline=True)
-def _merged(agenda: Agenda, one: int, other: int) -> int:
-    entries, root, last = agenda.entries, NONE, NONE
-    while one != NONE or other != NONE:
-        if one == NONE or (other != NONE and agenda.scores[other] > agenda.scores[one]):
-            one, other = other, one
+def _merge_heaps(agenda: Agenda, heap: int, other: int) -> int:
+    """Merges two skew heaps, each named by its root entry or `NONE`, and returns the new root."""
+    entries = agenda.entries
+    root = last = NONE
+    while heap != NONE or other != NONE:
+        if heap == NONE or (other != NONE and agenda.entry_scores[other] > agenda.entry_scores[heap]):
+            heap, other = other, heap
         if last == NONE:
-            root = one
+            root = heap
         else:
-            entries[last, LEFT] = one
+            entries[last, LEFT] = heap
         if other == NONE:
             break
-        last, one = one, entries[one, RIGHT]
+        last = heap
+        heap = entries[last, RIGHT]
         entries[last, RIGHT] = entries[last, LEFT]
     return root
 
 
 @jit_no_alloc(forceinline=True)
-def _twin_row(agenda: Agenda, number: int) -> int:
-    """Finds a state's row of `twin_rows`, or starts it.
+def _best_entries_row(agenda: Agenda, state_id: int) -> int:
+    """Returns a state's row of `best_entries`, and starts one if there is none.
 
-    Reading or projecting gives twins only from parents that differ in no more than `ITEM_LAST`. So those
-    share a row, which saves a look-up for each of their many successors.
+    Reading or projecting gives duplicates only from parents that differ in no more than `ITEM_LAST`. Such
+    parents share a row, which saves a hash look-up for each of their many successors.
     """
-    key = transitions.key_of(agenda.states[number], ITEM_LAST)
-    row = look_up(agenda.twins, key)
+    key = transitions.state_key(agenda.states[state_id], ITEM_LAST)
+    row = look_up(agenda.duplicates, key)
     if row == NONE:
-        row = number
-        put(agenda.twins, key, row)
-        for action in range(agenda.twin_rows.shape[1]):
-            agenda.twin_rows[row, action] = NONE
+        row = state_id
+        put(agenda.duplicates, key, row)
+        for action in range(agenda.best_entries.shape[1]):
+            agenda.best_entries[row, action] = NONE
     return row
 
 
 @jit_no_alloc
-def grow(agenda: Agenda, network: Network, words: Words, number: int, hurries: bool) -> None:
-    """Puts a state's successors on the agenda. If it `hurries`, only the one that is quickest to read on."""
-    state, symbols, counts = agenda.states[number], network.symbols, agenda.counts
-    scores, twin_row = agenda.successor_scores, agenda.twin_rows[_twin_row(agenda, number)]
-    action_scores(network, words, agenda.states, number, agenda.buffers, scores)
+def push_successors(
+    agenda: Agenda, network: Network, words: WordInputs, state_id: int, only_quickest: bool
+) -> None:
+    """Puts a state's successors on the agenda, except for very unlikely ones and worse duplicates.
+
+    With `only_quickest`, it adds only the successor on the shortest way to the next word. That one then
+    replaces the rest of its heap.
+    """
+    symbols, counts, scores = network.symbols, agenda.counts, agenda.successor_scores
+    state = agenda.states[state_id]
+    best_entries = agenda.best_entries[_best_entries_row(agenda, state_id)]
+    action_scores(network, words, agenda.states, state_id, agenda.buffers, scores)
     quickest = quickest_action(words, state, scores)
-    # The successors first make small heaps of their own, since a merge into a large heap is slow.
-    staying, reading = NONE, NONE
+    # The successors first make two small heaps, since a merge into a large heap is slow.
+    same_word_heap = next_word_heap = NONE
     for action in range(len(scores)):
-        if action != quickest and (hurries or scores[action] < HOPELESS):
+        if action != quickest and (only_quickest or scores[action] < MIN_ACTION_SCORE):
             continue
-        score, entry, key = agenda.state_scores[number] + scores[action], counts[ENTRIES], NONE
+        score = agenda.state_scores[state_id] + scores[action]
+
+        key = NONE  # An action that reads or projects needs none.
         if action <= END:
-            transitions.follow(symbols, agenda.states, number, action, agenda.successor)
-            key = transitions.key_of(agenda.successor, WIDTH)
-        twin = twin_row[action] if key == NONE else look_up(agenda.twins, key)
-        if twin != NONE and agenda.scores[twin] >= score and not hurries:
+            transitions.apply_action(symbols, agenda.states, state_id, action, agenda.successor)
+            key = transitions.state_key(agenda.successor, WIDTH)
+        duplicate = best_entries[action] if key == NONE else look_up(agenda.duplicates, key)
+        if duplicate != NONE and agenda.entry_scores[duplicate] >= score and not only_quickest:
             continue
+
+        entry = counts[ENTRIES]
+        counts[ENTRIES] = entry + 1
         if key == NONE:
-            twin_row[action] = entry
+            best_entries[action] = entry
         else:
-            put(agenda.twins, key, entry)
-        row, agenda.scores[entry], counts[ENTRIES] = agenda.entries[entry], score, entry + 1
-        row[FROM], row[STEP], row[LEFT], row[RIGHT] = number, action, NONE, NONE
-        reads = END <= action < symbols.first_phrase
-        if hurries:
-            agenda.roots[state[READ] + reads] = entry
-        elif reads:
-            reading = _merged(agenda, reading, entry)
+            put(agenda.duplicates, key, entry)
+        agenda.entry_scores[entry] = score
+        row = agenda.entries[entry]
+        row[ENTRY_PARENT] = state_id
+        row[ENTRY_ACTION] = action
+        row[LEFT] = row[RIGHT] = NONE
+
+        reads_word = END <= action < symbols.first_phrase
+        if only_quickest:
+            agenda.roots[state[READ] + reads_word] = entry
+        elif reads_word:
+            next_word_heap = _merge_heaps(agenda, next_word_heap, entry)
         else:
-            staying = _merged(agenda, staying, entry)
-    for heap, root in ((state[READ], staying), (state[READ] + 1, reading)):
-        agenda.roots[heap] = _merged(agenda, agenda.roots[heap], root)
+            same_word_heap = _merge_heaps(agenda, same_word_heap, entry)
+    for heap, root in ((state[READ], same_word_heap), (state[READ] + 1, next_word_heap)):
+        agenda.roots[heap] = _merge_heaps(agenda, agenda.roots[heap], root)
 
 
 @jit
-def on_offer(agenda: Agenda, budget: int) -> np.ndarray:
-    """The heaps to choose from, the best first. The one that has read most is always among them.
+def offered_heaps(agenda: Agenda, budget: int) -> np.ndarray:
+    """Returns up to `OFFERED` heaps to choose from, the best first. The furthest heap is always among them.
 
-    Past the budget, only the newest states are offered, and past twice that, only those that read most.
+    After `budget` expansions at one word, the heaps behind the frontier are left out. After twice that many,
+    only the furthest is offered.
     """
-    roots, newest, spent = agenda.roots, agenda.counts[NEWEST], agenda.counts[SPENT]
+    roots, scores = agenda.roots, agenda.entry_scores
     furthest = len(roots) - 1
     while furthest and roots[furthest] == NONE:
         furthest -= 1
-    first = 0 if spent < budget else min(newest, furthest) if spent < 2 * budget else furthest
-    heaps, count = np.empty(OFFERED + 1, np.int64), 0
-    for heap in range(first, furthest + 1):
+    if agenda.counts[SPENT] < budget:
+        earliest = 0
+    elif agenda.counts[SPENT] < 2 * budget:
+        earliest = min(agenda.counts[FRONTIER], furthest)
+    else:
+        earliest = furthest
+
+    # An insertion sort. The spare last cell takes the heap that drops out.
+    heaps = np.empty(OFFERED + 1, np.int64)
+    count = 0
+    for heap in range(earliest, furthest + 1):
         if roots[heap] == NONE:
             continue
-        place = count
-        while place and agenda.scores[roots[heap]] > agenda.scores[roots[heaps[place - 1]]]:
-            heaps[place], place = heaps[place - 1], place - 1
-        heaps[min(place, OFFERED - 1) if heap == furthest else place] = heap
+        rank = count
+        while rank and scores[roots[heap]] > scores[roots[heaps[rank - 1]]]:
+            heaps[rank] = heaps[rank - 1]
+            rank -= 1
+        if heap == furthest:
+            rank = min(rank, OFFERED - 1)
+        heaps[rank] = heap
         count = min(count + 1, OFFERED)
     return heaps[:count]
 
 
 @jit_no_alloc
-def expand(agenda: Agenda, network: Network, words: Words, heap: int, budget: int) -> None:
-    counts, entry = agenda.counts, agenda.roots[heap]
-    row, number = agenda.entries[entry], counts[STATES]
-    parent, action = row[FROM], row[STEP]
-    agenda.roots[heap] = _merged(agenda, row[LEFT], row[RIGHT])
-    transitions.follow(network.symbols, agenda.states, parent, action, agenda.states[number])
-    agenda.state_scores[number], counts[STATES], counts[SPENT] = (
-        agenda.scores[entry],
-        number + 1,
-        counts[SPENT] + 1,
-    )
-    if heap > counts[NEWEST]:
-        counts[NEWEST], counts[SPENT], agenda.first_scores[heap] = heap, 0, agenda.scores[entry]
+def expand(agenda: Agenda, network: Network, words: WordInputs, heap: int, budget: int) -> None:
+    """Pops a heap's best entry, builds its state, and puts that state's successors on the agenda."""
+    counts = agenda.counts
+    entry = agenda.roots[heap]
+    row = agenda.entries[entry]
+    parent, action = row[ENTRY_PARENT], row[ENTRY_ACTION]
+    agenda.roots[heap] = _merge_heaps(agenda, row[LEFT], row[RIGHT])
+
+    state_id = counts[STATES]
+    transitions.apply_action(network.symbols, agenda.states, parent, action, agenda.states[state_id])
+    agenda.state_scores[state_id] = agenda.entry_scores[entry]
+    counts[STATES] += 1
+    counts[SPENT] += 1
+    if heap > counts[FRONTIER]:
+        counts[FRONTIER] = heap
+        counts[SPENT] = 0
+        agenda.first_scores[heap] = agenda.entry_scores[entry]
     if action != END:
-        grow(agenda, network, words, number, counts[SPENT] >= 2 * budget)
+        push_successors(agenda, network, words, state_id, counts[SPENT] >= 2 * budget)
 
 
 @jit
-def pursue(agenda: Agenda, network: Network, words: Words, choice: int, budget: int, most: int) -> bool:
-    """Expands by one rank among the offers, until a new word is read. Returns whether it was on offer."""
-    newest = agenda.counts[NEWEST]
-    for done in range(most):
-        heaps = on_offer(agenda, budget)
-        if not done and not 0 <= choice < len(heaps):
+def repeat_choice(
+    agenda: Agenda, network: Network, words: WordInputs, choice: int, budget: int, repeats: int
+) -> bool:
+    """Expands the offered heap of rank `choice`, `repeats` times or until a new word is read.
+
+    Returns whether that rank was on offer at first. If fewer heaps are offered later, it takes the last.
+    """
+    frontier = agenda.counts[FRONTIER]
+    for repeat in range(repeats):
+        heaps = offered_heaps(agenda, budget)
+        if repeat == 0 and not 0 <= choice < len(heaps):
             return False
         expand(agenda, network, words, heaps[min(choice, len(heaps) - 1)], budget)
-        if agenda.counts[NEWEST] > newest:
+        if agenda.counts[FRONTIER] > frontier:
             break
     return True
 
 
 @jit
-def view(agenda: Agenda, budget: int) -> tuple[np.ndarray, np.ndarray]:
-    """A row of `STATE_COLUMNS`, and one of `CANDIDATE_COLUMNS` for each heap on offer."""
-    newest, firsts = agenda.counts[NEWEST], agenda.first_scores
-    doubt, last_doubt = -firsts[newest], firsts[max(0, newest - 1)] - firsts[newest]
-    state = np.array([newest, agenda.counts[SPENT], TENTHS * doubt, TENTHS * last_doubt]).astype(np.int32)
-    if newest == len(agenda.roots) - 1:
+def observe(agenda: Agenda, budget: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns a row of `STATE_COLUMNS`, and a row of `CANDIDATE_COLUMNS` for each heap on offer.
+
+    A search that has ended gets one candidate row of zeros.
+    """
+    frontier, first_scores = agenda.counts[FRONTIER], agenda.first_scores
+    doubt = -first_scores[frontier]
+    last_doubt = first_scores[max(0, frontier - 1)] - first_scores[frontier]
+    state = np.array([frontier, agenda.counts[SPENT], TENTHS * doubt, TENTHS * last_doubt]).astype(np.int32)
+    if frontier == len(agenda.roots) - 1:
         return state, np.zeros((1, len(CANDIDATE_COLUMNS)), np.int32)
-    heaps = on_offer(agenda, budget)
-    rows, scores = (
-        np.empty((len(heaps), len(CANDIDATE_COLUMNS)), np.int32),
-        agenda.scores[agenda.roots[heaps]],
-    )
-    for row, heap in enumerate(heaps):
+
+    heaps = offered_heaps(agenda, budget)
+    scores = agenda.entry_scores[agenda.roots[heaps]]
+    candidates = np.empty((len(heaps), len(CANDIDATE_COLUMNS)), np.int32)
+    for rank, heap in enumerate(heaps):
         parent, action, _, _ = agenda.entries[agenda.roots[heap]]
-        gap, fall = scores[0] - scores[row], firsts[min(heap, newest)] - scores[row]
-        kind = action if action <= CLOSE else 3 * (heap > agenda.states[parent, READ])
-        rows[row] = (
-            newest + 1 - heap,
-            int(TENTHS * gap),
-            int(TENTHS * fall),
-            kind,
-            agenda.states[parent, DEPTH],
-        )
-    return state, rows
+        behind = frontier + 1 - heap
+        gap = scores[0] - scores[rank]
+        fall = first_scores[min(heap, frontier)] - scores[rank]
+        if action <= CLOSE:
+            step = action
+        elif heap > agenda.states[parent, READ]:
+            step = READ_STEP
+        else:
+            step = PROJECT_STEP
+        candidates[rank] = behind, int(TENTHS * gap), int(TENTHS * fall), step, agenda.states[parent, DEPTH]
+    return state, candidates

@@ -1,4 +1,9 @@
-"""A word-by-word beam over the generative model: all analyses read a word before any reads the next."""
+"""A word-synchronous beam search over the generative model: all analyses read a word before any goes on.
+
+An *analysis* is a hypothesis in the beam between two words. An *extension* is a sequence of actions from an
+analysis, whose last reads the next word or ends the sentence. Extensions that reach equivalent states are
+merged into one new analysis, and their probabilities are summed.
+"""
 
 import heapq
 from collections.abc import Iterator
@@ -8,138 +13,162 @@ import numpy as np
 
 from rllib_parse.envs.agenda import transitions
 from rllib_parse.envs.agenda.scoring import (
-    HOPELESS,
+    MIN_ACTION_SCORE,
     Buffers,
     Network,
-    Words,
+    WordInputs,
     action_scores,
-    buffers_for,
+    new_buffers,
     quickest_action,
 )
-from rllib_parse.envs.agenda.transitions import END, WIDTH
-from rllib_parse.utils.compiled import (
-    NONE,
-    grown,
-    jit,
-    look_up,
-    new_table,
-    put,
-)
+from rllib_parse.envs.agenda.transitions import DEPTH, END, WIDTH
+from rllib_parse.utils.compiled import NONE, grown, jit, look_up, new_table, put
+
+SPARE_STATES = 64  # A margin on the estimate of the states that one word needs.
 
 
-class Width(NamedTuple):
-    """The search at a word goes on for longer where the likeliest analyses fail to read it.
+class BeamWidth(NamedTuple):
+    """The limits of the search at each word.
 
-    On the pairs of examples/garden-paths.csv, a wider one changed the mean effects by 0.2 bits at most.
+    The margins are relative, so the search goes on for longer where the likeliest analyses fail to read the
+    word. On the pairs of examples/garden-paths.csv, a wider beam moved the mean effects by 0.2 bits at most.
     """
 
-    searched: float = 12.0  # In nats below the mass that has read the word: what is still expanded.
-    kept: float = 18.0  # Below the likeliest way to read it: what goes on to the next word.
-    expansions: int = 2000  # These two are the most at a word.
-    ways: int = 2000
+    expand_margin: float = 12.0  # States are expanded down to this many nats below all that read the word.
+    keep_margin: float = 18.0  # Extensions are kept down to this many nats below the likeliest.
+    max_expansions: int = 2000
+    max_extensions: int = 2000
 
 
-class Ways(NamedTuple):
-    """The ways to read one word, or to end the sentence. The first four are by way."""
+class Beam(NamedTuple):
+    """The analyses before a word."""
 
-    origins: np.ndarray  # Which of the analyses before the word it goes on from.
-    scores: np.ndarray  # The log of its weight, where those analyses have 1 in all.
-    states: np.ndarray  # The numbers of the states that they reach.
-    analyses: np.ndarray  # Ways whose states have one future are one analysis.
-    before: np.ndarray  # By earlier analysis: its log-probability.
-    sources: np.ndarray  # Likewise: the number of its state.
-    table: np.ndarray  # All states so far.
+    state_ids: np.ndarray  # [analyses]
+    log_probs: np.ndarray  # [analyses], normalised.
 
 
-def ways_by_word(network: Network, words: Words, width: Width) -> Iterator[Ways]:
-    """For each token, and then for the end."""
-    table, count = np.zeros((1, WIDTH), np.int64), 1
-    sources, before = np.zeros(1, np.int64), np.zeros(1)
-    buffers = buffers_for(network)
+class Extensions(NamedTuple):
+    """The extensions of a beam over one word, or over the sentence's end, the likeliest first."""
+
+    beam: Beam
+    origins: np.ndarray  # [extensions]: the analysis in `beam` that each extends.
+    scores: np.ndarray  # [extensions]: that analysis's log-probability, plus the scores of the actions.
+    state_ids: np.ndarray  # [extensions]: the state that each reaches.
+    merged_into: np.ndarray  # [extensions]: the analysis of the next beam that each belongs to.
+    states: np.ndarray  # [states, WIDTH]: all the states so far.
+
+
+class _StateTable(NamedTuple):
+    states: np.ndarray  # [capacity, WIDTH]
+    used: int  # The rows that are filled.
+
+
+def ways_by_word(network: Network, words: WordInputs, width: BeamWidth) -> Iterator[Extensions]:
+    """Yields the extensions at each token of a sentence, and then those at its end."""
+    states = np.zeros((1, WIDTH), np.int64)
+    state_count = 1
+    beam = Beam(state_ids=np.zeros(1, np.int64), log_probs=np.zeros(1))
+    buffers = new_buffers(network)
     for _ in range(len(words.roles)):
-        # Past its budget, a search may still need two steps for each open phrase.
-        room = count + width.expansions + width.ways + 2 * table[sources, transitions.DEPTH].max() + 64
-        table = grown(table, room) if room > len(table) else table
-        found, count = _search(
-            network,
-            words,
-            buffers,
-            table[:room],
-            count,
-            sources,
-            before,
-            width.searched,
-            width.kept,
-            width.expansions,
-        )
-        found = found[np.argsort(-found[:, 0], kind="stable")[: width.ways]]
-        found = found[found[:, 0] >= found[0, 0] - width.kept]
-        scores, (origins, parents, actions) = found[:, 0], found[:, 1:].T.astype(np.int64, order="C")
-        keys = _follow_all(network.symbols, table, count, parents, actions)
-        _, firsts, analyses = np.unique(keys, return_index=True, return_inverse=True)
-        states, count = np.arange(count, count + len(keys)), count + len(keys)
-        yield Ways(origins, scores, states, analyses, before, sources, table)
-        masses = np.bincount(analyses, np.exp(scores - scores[0]))
-        sources, before = states[firsts], np.log(masses / masses.sum())
+        # Past its limit on expansions, the search may still need two actions for each open phrase.
+        wrap_up = 2 * states[beam.state_ids, DEPTH].max()
+        capacity = state_count + width.max_expansions + width.max_extensions + wrap_up + SPARE_STATES
+        if capacity > len(states):
+            states = grown(states, capacity)
+        table = _StateTable(states[:capacity], state_count)
+        rows, state_count = _extend_beam(network, words, buffers, table, beam, width)
+
+        rows = rows[np.argsort(-rows[:, 0], kind="stable")[: width.max_extensions]]
+        rows = rows[rows[:, 0] >= rows[0, 0] - width.keep_margin]
+        scores = rows[:, 0]
+        origins, parents, actions = rows[:, 1:].T.astype(np.int64, order="C")
+        keys = _append_states(network.symbols, states, state_count, parents, actions)
+        state_ids = np.arange(state_count, state_count + len(keys))
+        state_count += len(keys)
+        _, representatives, merged_into = np.unique(keys, return_index=True, return_inverse=True)
+        yield Extensions(beam, origins, scores, state_ids, merged_into, states)
+
+        masses = np.bincount(merged_into, np.exp(scores - scores[0]))
+        beam = Beam(state_ids[representatives], np.log(masses / masses.sum()))
 
 
 @jit(nogil=True)
-def _search(
-    network: Network,
-    words: Words,
-    buffers: Buffers,
-    table: np.ndarray,
-    count: int,
-    sources: np.ndarray,
-    before: np.ndarray,
-    searched: float,
-    kept: float,
-    most: int,
+def _extend_beam(
+    network: Network, words: WordInputs, buffers: Buffers, table: _StateTable, beam: Beam, width: BeamWidth
 ) -> tuple[np.ndarray, int]:
-    """Each way's score, origin, last state and reading action; and the number of states in `table`."""
-    symbols, total, expanded = network.symbols, -np.inf, 0
-    # About half of the states look to the network like an earlier one, and share its row of scores.
-    most_rows, row_count = len(sources) + len(table) - count, 0
-    score_rows, row_by_key = np.empty((most_rows, len(network.output_bias)), np.float32), new_table(most_rows)
-    # An entry: its cost, its origin, and a state with the action from it, if any.
-    waiting = [(-before[origin], origin, sources[origin], NONE + 0) for origin in range(len(sources))]
-    heapq.heapify(waiting)
-    found = [(0.0, 0.0, 0.0, 0.0)][:0]
-    while waiting and -waiting[0][0] > total - searched and (expanded < most or not found):
-        cost, origin, number, action = heapq.heappop(waiting)
+    """Searches best first from a beam's analyses for the extensions that read the next word.
+
+    Returns a row for each extension, and the new number of states in `table`. A row has the extension's
+    score, its origin in the beam, and the state and the action with which it reads.
+    """
+    symbols = network.symbols
+    states, state_count = table
+    # About half of the states have the same features as an earlier one, and share its row of scores.
+    max_rows = len(beam.state_ids) + len(states) - state_count
+    score_rows = np.empty((max_rows, len(network.output_bias)), np.float32)
+    row_by_key = new_table(max_rows)
+    row_count = 0
+
+    # An entry is a cost, which is minus a score, an origin, a state, and the action from it, if any.
+    # Adding 0 makes Numba type the action as any integer, and not as the literal -1.
+    queue = [
+        (-beam.log_probs[origin], origin, beam.state_ids[origin], NONE + 0)
+        for origin in range(len(beam.state_ids))
+    ]
+    heapq.heapify(queue)
+    extensions = [(0.0, 0.0, 0.0, 0.0)][:0]  # An empty list whose type Numba knows.
+    log_mass = -np.inf  # Of the extensions so far.
+    expansions = 0
+    while (
+        queue
+        and -queue[0][0] > log_mass - width.expand_margin
+        and (expansions < width.max_expansions or not extensions)
+    ):
+        cost, origin, state_id, action = heapq.heappop(queue)
+        expansions += 1
         if action != NONE:
-            if count == len(table):
+            if state_count == len(states):
                 raise IndexError("the beam has outgrown its room")
-            transitions.follow(symbols, table, number, action, table[count])
-            number, count = count, count + 1
-        key = transitions.features_key(table, number)
+            transitions.apply_action(symbols, states, state_id, action, states[state_count])
+            state_id = state_count
+            state_count += 1
+
+        key = transitions.features_key(states, state_id)
         row = look_up(row_by_key, key)
         if row == NONE:
-            row, row_count = row_count, row_count + 1
+            row = row_count
+            row_count += 1
             put(row_by_key, key, row)
-            action_scores(network, words, table, number, buffers, score_rows[row])
-        scores, expanded = score_rows[row], expanded + 1
+            action_scores(network, words, states, state_id, buffers, score_rows[row])
+        scores = score_rows[row]
+
         for action in range(END, symbols.first_phrase):
-            if scores[action] - cost > total - kept:
-                found.append((scores[action] - cost, float(origin), float(number), float(action)))
-                total = np.logaddexp(total, scores[action] - cost)
-        quickest, hurries = quickest_action(words, table[number], scores), expanded >= most
-        if hurries:
-            waiting.clear()
+            score = scores[action] - cost
+            if score > log_mass - width.keep_margin:
+                extensions.append((score, float(origin), float(state_id), float(action)))
+                log_mass = np.logaddexp(log_mass, score)
+
+        # Past the limit, only this state goes on, by the shortest way to the word.
+        quickest = quickest_action(words, states[state_id], scores)
+        only_quickest = expansions >= width.max_expansions
+        if only_quickest:
+            queue.clear()
+        threshold = max(MIN_ACTION_SCORE, log_mass - width.expand_margin + cost)
         for action in range(len(scores)):
-            is_hopeful = not hurries and scores[action] > max(HOPELESS, total - searched + cost)
-            if not END <= action < symbols.first_phrase and (is_hopeful or action == quickest):
-                heapq.heappush(waiting, (cost - scores[action], origin, number, action))
-    return np.array(found), count
+            is_promising = not only_quickest and scores[action] > threshold
+            if not END <= action < symbols.first_phrase and (is_promising or action == quickest):
+                heapq.heappush(queue, (cost - scores[action], origin, state_id, action))
+    return np.array(extensions), state_count
 
 
 @jit
-def _follow_all(
-    symbols: transitions.Symbols, table: np.ndarray, count: int, parents: np.ndarray, actions: np.ndarray
+def _append_states(
+    symbols: transitions.Symbols, states: np.ndarray, first_id: int, parents: np.ndarray, actions: np.ndarray
 ) -> np.ndarray:
-    """Adds their states to `table`, and returns their keys."""
+    """Writes the state after each parent's action into `states`, from `first_id` on. Returns their keys."""
     keys = np.empty(len(parents), np.int64)
-    for way in range(len(parents)):
-        transitions.follow(symbols, table, parents[way], actions[way], table[count + way])
-        keys[way] = transitions.key_of(table[count + way], WIDTH)
+    for index in range(len(parents)):
+        new_state = states[first_id + index]
+        transitions.apply_action(symbols, states, parents[index], actions[index], new_state)
+        keys[index] = transitions.state_key(new_state, WIDTH)
     return keys

@@ -1,26 +1,31 @@
-"""The searcher's environment, as shared code knows it."""
+"""The agenda environment's `Family`, through which commands, algorithms and stored runs reach it."""
 
 from collections.abc import Mapping
 from operator import truediv
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
-from rllib_parse.core.family import Results
 from rllib_parse.core.metrics import Metrics, Score
 from rllib_parse.core.parses import ParseRequest, Parses
 from rllib_parse.core.plain_family import LazyFamily
 from rllib_parse.core.play import play
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.core.summary import summarise
-from rllib_parse.core.task import require_unchanged
+from rllib_parse.core.task import BaseTask, require_unchanged
 from rllib_parse.data.treebank_scores import METRICS
 from rllib_parse.envs.agenda.options import AgendaOptions, SearcherTaskOptions
 from rllib_parse.envs.agenda.task import SearcherTask
 from rllib_parse.evaluation.intervals import mean_interval
 from rllib_parse.utils.progress import tracked
+from rllib_parse.utils.types import Results
+
+if TYPE_CHECKING:
+    from rllib_parse.envs.agenda.packed import PackedAgendaEnv
+    from rllib_parse.nn.policy import Policy
 
 
-def best_first_episodes(env: Any) -> list[dict[str, float]]:
+def best_first_episodes(env: "PackedAgendaEnv") -> list[dict[str, float]]:
+    """Searches each sentence of the environment's split best first, and returns each episode's metrics."""
     episodes = []
     for example in tracked(env.examples, "Searching best first"):
         env.reset(0, example)
@@ -30,9 +35,16 @@ def best_first_episodes(env: Any) -> list[dict[str, float]]:
 
 
 class AgendaFamily(LazyFamily):
-    name, env_id, task_class = "agenda", "rllib_parse/Agenda-v0", SearcherTask
-    task_options, episode_options, has_oracle = SearcherTaskOptions, AgendaOptions, False
-    presets, agents = Path(__file__).parent / "presets", Path(__file__).parent / "agents"
+    """The agent chooses which analysis a generative left-corner parser expands next."""
+
+    name = "agenda"
+    env_id = "rllib_parse/Agenda-v0"
+    task_class = SearcherTask
+    task_options = SearcherTaskOptions
+    episode_options = AgendaOptions
+    has_oracle = False
+    presets = Path(__file__).parent / "presets"
+    agents = Path(__file__).parent / "agents"
     metrics = Metrics(
         (
             *METRICS.scores,
@@ -41,7 +53,7 @@ class AgendaFamily(LazyFamily):
         objective="return",
         higher_is_better=True,
     )
-    # The tree is judged at the end, so no episode is cut short and nothing is discounted.
+    # The tree is scored at the end, so no episode is cut short and nothing is discounted.
     defaults: ClassVar = {
         "algo": "a2c",
         "encoder": "distance",
@@ -51,7 +63,7 @@ class AgendaFamily(LazyFamily):
     }
 
     @property
-    def env_class(self) -> Any:  # type: ignore[override]
+    def env_class(self) -> "type[PackedAgendaEnv]":  # type: ignore[override]
         from rllib_parse.envs.agenda.packed import PackedAgendaEnv
 
         return PackedAgendaEnv
@@ -59,32 +71,40 @@ class AgendaFamily(LazyFamily):
     def build_task(self, options: CorpusOptions) -> SearcherTask:
         return SearcherTask.of(options.part(SearcherTaskOptions))
 
-    def build_task_for(self, own: Any, options: CorpusOptions) -> SearcherTask:
-        require_unchanged(own, options, ("language_model", "reader_epochs"))
-        # Nothing is trained here, so any text will do.
-        unlimited = options.part(SearcherTaskOptions).model_copy(update={"unrestricted": False})
-        return SearcherTask.of(unlimited, own.grammar)
+    def build_task_for(self, run_task: BaseTask, options: CorpusOptions) -> SearcherTask:
+        """Builds a task on other trees, with the generative model that a run has already trained."""
+        require_unchanged(run_task, options, ("language_model", "reader_epochs"))
+        # Nothing is trained here, so the texts' licences do not matter.
+        task_options = options.part(SearcherTaskOptions).model_copy(update={"unrestricted": False})
+        return SearcherTask.of(task_options, cast(SearcherTask, run_task).grammar)
 
     def encoders(self) -> Mapping[str, type]:
         from rllib_parse.envs.agenda.model import Distance
 
         return {"distance": Distance}
 
-    def baselines(self, env: Any) -> dict[str, Results]:
+    def baselines(self, env: "PackedAgendaEnv") -> dict[str, Results]:  # type: ignore[override]
         return {"best-first": summarise(best_first_episodes(env), self.metrics)}
 
-    def chosen_options(self, policy: Any) -> dict[str, object]:
-        if policy.episode_options.order != "auto" or not policy.task.split_sizes()["validation"]:
+    def chosen_options(self, policy: "Policy") -> dict[str, object]:
+        """Resolves `order="auto"` after training.
+
+        The learned order is chosen only if the confidence interval of its gain in return over best-first
+        search, on the validation split, lies above zero.
+        """
+        order = cast(AgendaOptions, policy.episode_options).order
+        if order != "auto" or not policy.task.split_sizes()["validation"]:
             return {}
-        env = policy.make_env(split="validation")
-        both = zip(play(env, policy.player), best_first_episodes(env), strict=True)
-        _, least_gain, _ = mean_interval([learned["return"] - fixed["return"] for learned, fixed in both])
-        return {"order": "learned" if least_gain > 0 else "best-first"}  # A tie goes to the simpler.
+        env = cast("PackedAgendaEnv", policy.make_env(split="validation"))
+        pairs = zip(play(env, policy.player), best_first_episodes(env), strict=True)
+        gains = [learned["return"] - best_first["return"] for learned, best_first in pairs]
+        _, lower_bound, _ = mean_interval(gains)
+        return {"order": "learned" if lower_bound > 0 else "best-first"}
 
-    def parse(self, policy: Any, request: ParseRequest) -> Parses:
-        from rllib_parse.envs.agenda.parse import searched_parses
+    def parse(self, policy: "Policy", request: ParseRequest) -> Parses:
+        from rllib_parse.envs.agenda.parse import parse_sentences
 
-        return searched_parses(policy, request)
+        return parse_sentences(policy, request)
 
 
 AGENDA = AgendaFamily()

@@ -1,4 +1,4 @@
-"""The searcher's words and symbols, and the way between a tree and its actions."""
+"""The searcher's vocabulary and symbols, and the conversion between a tree and its left-corner actions."""
 
 import re
 from collections import Counter
@@ -6,108 +6,161 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self, cast
 
 import numpy as np
 
 from rllib_parse.data.tokens import shape_of
 from rllib_parse.data.tree import Tree
-from rllib_parse.envs.agenda.transitions import ATTACH, CLOSE, END, NOTHING, Symbols
-from rllib_parse.envs.agenda.trees import is_tag, plain
+from rllib_parse.envs.agenda.transitions import ATTACH, CLOSE, END, FIRST_TAG, NOTHING, Symbols
+from rllib_parse.envs.agenda.trees import base_label, is_preterminal
 
-RESERVED = ("", "attach", "close", "end")
-LEAST_SYMBOLS = 10  # A feature that is a size shares the symbols' table.
-HEADS = {"NP": "NN", "NML": "NN", "NX": "NN", "ADJP": "JJ", "S": "VP", "SQ": "VP", "SINV": "VP"}
-# A reader is passed on with its words, so it keeps no address, handle or telephone number.
+RESERVED_LABELS = ("", "attach", "close", "end")  # Of the symbols before `FIRST_TAG`.
+# A phrase's head is its last child whose label starts like this, or else its first child.
+HEAD_PREFIXES = {"NP": "NN", "NML": "NN", "NX": "NN", "ADJP": "JJ", "S": "VP", "SQ": "VP", "SINV": "VP"}
+MIN_SPELLING_COUNT = 3  # A rarer word has no embedding of its own.
+# A trained reader is shared with its vocabulary, so that keeps no address, handle or telephone number.
 PERSONAL = re.compile(r"\w@|@\w|://|www\.|\w\.(?:com|org|edu|gov|net)\b|\d{3}[-.]\d{4}|\d{7}")
 
 
 @dataclass(frozen=True)
 class Inventory:
-    words: list[str]  # Those that were trained on.
-    spellings: list[str]  # The shapes, and the words in lower case that have vectors of their own.
+    """The words, labels and counts that were collected from the training trees.
+
+    Attributes:
+        words: The words that were trained on.
+        spellings: What has an embedding: the frequent words in lower case, and the word shapes.
+        tags: The refined part-of-speech tags.
+        phrases: The refined labels of phrases.
+        past_forms: By word in lower case, its counts as a past tense and as a passive participle.
+        sisters: Rows of a phrase, a child or `NOTHING`, the next child or `CLOSE`, and their count.
+    """
+
+    words: list[str]
+    spellings: list[str]
     tags: list[str]
     phrases: list[str]
-    past_forms: dict[str, list[int]]  # By word in lower case, its uses as a past tense and as a passive.
-    sisters: list[list[int]]  # A phrase, a child or `NOTHING`, the next child or `CLOSE`, and their count.
+    past_forms: dict[str, list[int]]
+    sisters: list[list[int]]
 
     is_open = True  # An unknown word is read by its shape.
 
     @classmethod
-    def of(cls, trees: Sequence[Tree]) -> Self:
+    def from_trees(cls, trees: Sequence[Tree]) -> Self:
+        """Collects the inventory of trees whose labels have been refined."""
         words = [word for tree in trees for word in tree.words() if not PERSONAL.search(word)]
-        common = (word for word, count in Counter(map(str.lower, words)).items() if count > 2)
-        tags, phrases = (
-            sorted({node.label for tree in trees for node in tree.subtrees() if is_tag(node) == wanted})
-            for wanted in (True, False)
+        word_counts = Counter(map(str.lower, words))
+        frequent_words = {word for word, count in word_counts.items() if count >= MIN_SPELLING_COUNT}
+        nodes = [node for tree in trees for node in tree.subtrees()]
+        inventory = cls(
+            words=sorted(set(words)),
+            spellings=sorted(frequent_words | set(map(shape_of, set(words)))),
+            tags=sorted({node.label for node in nodes if is_preterminal(node)}),
+            phrases=sorted({node.label for node in nodes if not is_preterminal(node)}),
+            past_forms={},
+            sisters=[],
         )
-        spellings, past_forms = sorted({*common, *map(shape_of, set(words))}), dict[str, list[int]]()
-        bare, sisters = cls(sorted(set(words)), spellings, tags, phrases, {}, []), Counter[tuple[int, ...]]()
-        for node in (node for tree in trees for node in tree.subtrees()):
-            if not is_tag(node):
-                children = [NOTHING, *map(bare.symbol_of, node.children), CLOSE]
-                sisters.update((bare.symbol_of(node), *two) for two in pairwise(children))
+
+        past_forms: dict[str, list[int]] = {}
+        sister_counts: Counter[tuple[int, int, int]] = Counter()
+        for node in nodes:
+            if not is_preterminal(node):
+                phrase = inventory.symbol_of(node)
+                children = [NOTHING, *map(inventory.symbol_of, _subtrees_below(node)), CLOSE]
+                sister_counts.update((phrase, left, right) for left, right in pairwise(children))
             elif node.label in ("VBD", "VBN"):
-                past_forms.setdefault(node.words()[0].lower(), [0, 0])[node.label == "VBN"] += 1
-        return replace(bare, past_forms=past_forms, sisters=[[*key, count] for key, count in sisters.items()])
+                counts = past_forms.setdefault(node.words()[0].lower(), [0, 0])
+                counts[0 if node.label == "VBD" else 1] += 1
+        sisters = [[*triple, count] for triple, count in sister_counts.items()]
+        return replace(inventory, past_forms=past_forms, sisters=sisters)
 
     @cached_property
     def word_numbers(self) -> dict[str, int]:
-        return {word: number for number, word in enumerate(self.words)}
+        return _numbered(self.words, first=0)
 
     @cached_property
     def labels(self) -> list[str]:
-        """By symbol."""
-        return [*RESERVED, *self.tags, *self.phrases]
+        """Each symbol's label."""
+        return [*RESERVED_LABELS, *self.tags, *self.phrases]
 
     @cached_property
-    def plain_labels(self) -> list[str]:
-        """By symbol, the treebank's label that it refines."""
-        return list(map(plain, self.labels))
+    def base_labels(self) -> list[str]:
+        """Each symbol's label in the treebank, without its refinement."""
+        return list(map(base_label, self.labels))
 
     @cached_property
     def symbols(self) -> Symbols:
-        bare = self.plain_labels
-        takes_head = [[child.startswith(HEADS.get(label, " ")) for child in bare] for label in bare]
-        return Symbols(len(RESERVED) + len(self.tags), np.array(takes_head))
+        labels = self.base_labels
+        takes_head = [
+            [phrase in HEAD_PREFIXES and child.startswith(HEAD_PREFIXES[phrase]) for child in labels]
+            for phrase in labels
+        ]
+        return Symbols(FIRST_TAG + len(self.tags), np.array(takes_head))
 
     @cached_property
-    def _numbers(self) -> tuple[dict[str, int], ...]:
-        firsts = (self.spellings, 1), (self.tags, len(RESERVED)), (self.phrases, self.symbols.first_phrase)
-        return tuple({name: number for number, name in enumerate(*one)} for one in firsts)
+    def _spelling_ids(self) -> dict[str, int]:
+        return _numbered(self.spellings, first=1)
 
-    def spelt(self, words: Iterable[str]) -> list[list[int]]:
-        """By word, the numbers of its spelling and of its shape, or 0."""
-        return [[self._numbers[0].get(one, 0) for one in (word.lower(), shape_of(word))] for word in words]
+    @cached_property
+    def _tag_ids(self) -> dict[str, int]:
+        return _numbered(self.tags, first=FIRST_TAG)
+
+    @cached_property
+    def _phrase_ids(self) -> dict[str, int]:
+        return _numbered(self.phrases, first=self.symbols.first_phrase)
+
+    def encode_spellings(self, words: Iterable[str]) -> list[list[int]]:
+        """Returns [words, 2]: the id of each word in lower case, and that of its shape. 0 is unknown."""
+        ids = self._spelling_ids
+        return [[ids.get(word.lower(), 0), ids.get(shape_of(word), 0)] for word in words]
 
     def action_name(self, action: int) -> str:
-        verb = "" if action <= END else "read " if action < self.symbols.first_phrase else "project "
-        return verb + self.labels[action]
+        label = self.labels[action]
+        if action <= END:
+            return label
+        return f"read {label}" if action < self.symbols.first_phrase else f"project {label}"
 
-    def symbol_of(self, node: Any) -> int:
-        return self._numbers[1 if is_tag(node) else 2][node.label]
+    def symbol_of(self, node: Tree) -> int:
+        ids = self._tag_ids if is_preterminal(node) else self._phrase_ids
+        return ids[node.label]
 
     def actions_of(self, tree: Tree) -> list[int]:
-        def actions(node: Any) -> Iterator[int]:
-            if is_tag(node):
+        """Returns the left-corner derivation of a refined tree."""
+
+        def derive(node: Tree) -> Iterator[int]:
+            if is_preterminal(node):
                 yield self.symbol_of(node)
                 return
-            for place, child in enumerate(node.children):
-                yield from actions(child)
-                yield ATTACH if place else self.symbol_of(node)
+            for index, child in enumerate(_subtrees_below(node)):
+                yield from derive(child)
+                yield self.symbol_of(node) if index == 0 else ATTACH
             yield CLOSE
 
-        return [*actions(tree), END]
+        return [*derive(tree), END]
 
     def built_by(self, actions: Iterable[int], words: Sequence[str]) -> list[Tree]:
-        """The open phrases from the outermost, and then any finished item, in the treebank's labels."""
-        built: list[Tree] = []
+        """Returns the stack that the actions build, in the treebank's labels.
+
+        It has the open phrases from the outermost, and then any finished constituent. After a whole
+        derivation, it has just the sentence's tree.
+        """
+        stack: list[Tree] = []
         unread = iter(words)
         for action in actions:
             if action == ATTACH:
-                item, (label, children) = built.pop(), built.pop()
-                built.append(Tree(label, (*children, item)))
+                constituent = stack.pop()
+                label, children = stack.pop()
+                stack.append(Tree(label, (*children, constituent)))
             elif action > END:
-                child = next(unread) if action < self.symbols.first_phrase else built.pop()
-                built.append(Tree(self.plain_labels[action], (child,)))
-        return built
+                child = next(unread) if action < self.symbols.first_phrase else stack.pop()
+                stack.append(Tree(self.base_labels[action], (child,)))
+        return stack
+
+
+def _numbered(names: Iterable[str], first: int) -> dict[str, int]:
+    return {name: number for number, name in enumerate(names, first)}
+
+
+def _subtrees_below(phrase: Tree) -> tuple[Tree, ...]:
+    """Returns a phrase's children. In a refined tree every word has a tag, so none of them is a word."""
+    return cast(tuple[Tree, ...], phrase.children)

@@ -7,13 +7,16 @@ from rllib_parse.core.options import option
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.data.treebanks import RungOptions
 
-GPT2, NO_MODEL = "openai-community/gpt2", "none"
-# The standard reader was trained on the vectors of these very weights.
+NO_MODEL = "none"  # As a language model's name, it asks for none.
+GPT2 = "openai-community/gpt2"
+# The standard reader was trained on the vectors of exactly this revision.
 GPT2_REVISION = "607a30d783dfa663caf39e06633721c8d4cfcd7e"
 Order = Literal["auto", "best-first", "learned"]
 
 
 class SearcherTaskOptions(CorpusOptions):
+    """The options that choose the trees, and train the generative model on them."""
+
     max_words: int | None = option(40, "Leave out longer sentences; 0 for no limit.", ge=0)
     language_model: str = option(
         NO_MODEL,
@@ -28,15 +31,17 @@ class SearcherTaskOptions(CorpusOptions):
     )
 
     def rung(self) -> RungOptions:
-        """The trees of the chart reader, but with their function tags."""
+        """Returns options that select the same trees as the chart reader's, but keep their function tags."""
         shared = self.part(CorpusOptions).model_dump()
-        everything = {"height": 3, "max_height": 200, "roots": "any", "first_child": "any"}
+        any_shape = {"height": 3, "max_height": 200, "roots": "any", "first_child": "any"}
         return RungOptions.checked(
-            shared | everything | {"max_words": self.max_words, "keep_punctuation": True}
+            shared | any_shape | {"max_words": self.max_words, "keep_punctuation": True}
         )
 
 
 class AgendaOptions(SharedEpisodeOptions):
+    """The options that set the search's reward, budget and order."""
+
     expansion_cost: float = option(0.001, "What an expansion costs. A word in a perfect tree earns 1.", ge=0)
     word_budget: int = option(
         2000, "Past this many expansions at a word, only the newest states go on.", ge=1, le=100_000

@@ -5,73 +5,97 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate, takewhile
 from operator import eq
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from rllib_parse.data.tokens import straightened
-from rllib_parse.envs.agenda.language_model import SEPARATORS, LanguageModel
+from rllib_parse.envs.agenda.language_model import SEPARATORS, ForwardOutput, LanguageModel
 
 SPACES = ("\u0120", "\u2581", " ")  # How tokenisers mark a piece that begins a word.
 
 
 def surprisals(model: LanguageModel, texts: Sequence[Sequence[str]]) -> list[list[float]]:
-    """By text and word, the bits given the words before it. Each word comes with the space before it, if any.
+    """Returns the surprisal in bits of each word of each text, given the words before it.
 
-    A leading space says that the word before has ended, so its cost belongs to that word (Pimentel and
-    Meister, 2024).
+    Each word comes with its leading space, if it has one. That space says that the word before has ended, so
+    its cost is moved to that word (Pimentel and Meister, 2024).
     """
-    encodings = [_encoded(model, list(map(straightened, words))) for words in texts]
-    sequences = [pieces for pieces, _ in encodings]
-    # By text and piece: the log-probabilities of the next piece, and of a word's end.
-    next_logs, end_logs = ([np.zeros(len(pieces)) for pieces in sequences] for _ in range(2))
-    opening = len(model.opening)
-
-    def logits_of(pieces: Tensor, count: int, **caching: Any) -> Any:
-        return model.model(pieces, logits_to_keep=count, **caching)
-
-    for number, start, logits in model.run(logits_of, sequences, opening):
-        pieces = sequences[number]
-        may_follow, may_begin = _edges_of_words(model, logits.shape[1])
-        for place, row in enumerate(logits, start):
-            logs, following = row.log_softmax(0), pieces[min(place + 1, len(pieces) - 1)]
-            edge = may_begin if place == opening - 1 and may_begin[following] else may_follow
-            next_logs[number][place], end_logs[number][place] = logs[following], logs[edge].logsumexp(0)
+    encodings = [_encode_words(model, list(map(straightened, words))) for words in texts]
+    next_log_probs, boundary_log_probs = _piece_log_probs(model, [pieces for pieces, _ in encodings])
     bits = []
-    for words, (_, ends), nexts, word_ends in zip(texts, encodings, next_logs, end_logs, strict=True):
+    for index, (words, (_, ends)) in enumerate(zip(texts, encodings, strict=True)):
         # A word is not known to have ended where the next follows with no space.
         has_ended = [True, *(word.startswith(" ") for word in words[1:]), True][: len(ends)]
-        totals = np.append(0, nexts.cumsum())[ends] + word_ends[ends] * has_ended
-        bits.append((np.diff(-totals) / math.log(2)).tolist())
+        # The log-probability of the text up to the end of its prefix, and then of each word.
+        log_probs = np.append(0, next_log_probs[index].cumsum())[ends]
+        log_probs += boundary_log_probs[index][ends] * has_ended
+        bits.append((np.diff(-log_probs) / math.log(2)).tolist())
     return bits
 
 
-def _encoded(model: LanguageModel, words: Sequence[str]) -> tuple[list[int], np.ndarray]:
-    """The pieces of the whole text after the opening, and the place of the opening's last and each word's."""
-    text, stops = "".join(words), list(accumulate(map(len, words)))
+def _piece_log_probs(
+    model: LanguageModel, texts: Sequence[list[int]]
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Returns two log-probabilities after each piece of each text: of the next piece, and of a word's end."""
+
+    def forward(pieces: Tensor, count: int, **cache_options: object) -> ForwardOutput:
+        return model.model(pieces, logits_to_keep=count, **cache_options)
+
+    next_log_probs = [np.zeros(len(pieces)) for pieces in texts]
+    boundary_log_probs = [np.zeros(len(pieces)) for pieces in texts]
+    prefix_length = len(model.prefix)
+    for index, start, logits in model.run(forward, texts, prefix_length):
+        pieces = texts[index]
+        may_follow_word, is_unspaced = _boundary_masks(model, logits.shape[1])
+        for position, row in enumerate(logits, start):
+            log_probs = row.log_softmax(0)
+            next_piece = pieces[min(position + 1, len(pieces) - 1)]
+            # A first word with no leading space is conditioned on having none.
+            starts_unspaced = position == prefix_length - 1 and is_unspaced[next_piece]
+            is_boundary = is_unspaced if starts_unspaced else may_follow_word
+            next_log_probs[index][position] = log_probs[next_piece]
+            boundary_log_probs[index][position] = log_probs[is_boundary].logsumexp(0)
+    return next_log_probs, boundary_log_probs
+
+
+def _encode_words(model: LanguageModel, words: Sequence[str]) -> tuple[list[int], np.ndarray]:
+    """Encodes a text whole, after the model's prefix.
+
+    Returns the pieces, and [1 + words] positions: of the prefix's last piece, and then of each word's.
+    """
+    text = "".join(words)
+    word_stops = list(accumulate(map(len, words)))  # In characters.
     options = {"add_special_tokens": False, "split_special_tokens": True}
     if model.tokenizer.is_fast:
         encoding = model.tokenizer(text, return_offsets_mapping=True, **options)
         pieces = encoding["input_ids"]
         # A piece belongs to the word in which it begins. A lone space may be given no width, at its end.
-        starts = [start - (0 < start == stop) for start, stop in encoding["offset_mapping"]]
-        counts = np.searchsorted(starts, stops).tolist()
+        piece_starts = [
+            start - 1 if 0 < start == stop else start for start, stop in encoding["offset_mapping"]
+        ]
+        piece_counts = np.searchsorted(piece_starts, word_stops).tolist()
     else:  # A tokeniser that is written in Python gives no offsets.
         pieces = model.tokenizer.encode(text, **options)
-        prefixes = (model.tokenizer.encode(text[:stop], **options) for stop in stops)
-        counts = [sum(takewhile(bool, map(eq, pieces, prefix))) for prefix in prefixes]
-    return model.opening + pieces, np.array([0, *counts]) + len(model.opening) - 1
+        piece_counts = [
+            _common_prefix_length(pieces, model.tokenizer.encode(text[:stop], **options))
+            for stop in word_stops
+        ]
+    return model.prefix + pieces, np.array([0, *piece_counts]) + len(model.prefix) - 1
+
+
+def _common_prefix_length(first: Sequence[int], second: Sequence[int]) -> int:
+    return sum(takewhile(bool, map(eq, first, second)))
 
 
 @cache
-def _edges_of_words(model: LanguageModel, size: int) -> tuple[Tensor, Tensor]:
-    """By each of `size` pieces: whether it may follow a whole word, and whether it has no leading space."""
+def _boundary_masks(model: LanguageModel, size: int) -> tuple[Tensor, Tensor]:
+    """Returns two masks [size] of pieces: those that may follow a whole word, and those with no space."""
     vocabulary = {token: piece for token, piece in model.tokenizer.get_vocab().items() if piece < size}
     is_spaced = torch.zeros(size, dtype=torch.bool)
     is_spaced[[piece for token, piece in vocabulary.items() if token.startswith(SPACES)]] = True
-    may_follow = is_spaced.clone() if is_spaced.any() else ~is_spaced  # Not all tokenisers mark spaces.
+    may_follow_word = is_spaced.clone() if is_spaced.any() else ~is_spaced  # Not all tokenisers mark spaces.
     endings = (model.tokenizer.eos_token or model.tokenizer.bos_token, *SEPARATORS)
-    may_follow[[vocabulary[token] for token in endings if token in vocabulary]] = True
-    return may_follow, ~is_spaced
+    may_follow_word[[vocabulary[token] for token in endings if token in vocabulary]] = True
+    return may_follow_word, ~is_spaced

@@ -1,91 +1,123 @@
-"""The vector that a frozen language model gives each token of a sentence."""
+"""The vector that a frozen language model gives each token of a sentence: a middle layer's hidden state."""
 
 import copy
 import json
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rllib_parse.data.tokens import straightened
-from rllib_parse.envs.agenda.language_model import LanguageModel
+from rllib_parse.envs.agenda.language_model import ForwardOutput, LanguageModel
 from rllib_parse.nn.pretrained import pretrained_digest
 from rllib_parse.utils.cache import remembered
 from rllib_parse.utils.progress import tracked
 
-DEPTH = 7 / 12  # Syntax is clearest a little past the middle.
-BATCH = 48  # Sentences.
-CACHED_TOGETHER = 20 * BATCH
-SPELLINGS = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "``": '"', "''": '"'}
+LAYER_FRACTION = 7 / 12  # The share of the blocks that are run. Syntax is clearest a little past the middle.
+BATCH = 48  # The sentences in one forward pass over a corpus.
+SHARD = 20 * BATCH  # The sentences in one entry of the disk cache.
+TREEBANK_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "``": '"', "''": '"'}
 NO_SPACE_AFTER = {"(", "[", "$", "-", "/"}
 NO_SPACE_BEFORE = {*".,;:!?)]%-/", "...", "n't", "'s", "'re", "'ve", "'ll", "'d", "'m", "'"}
 
 
-def as_written(tokens: Sequence[str]) -> list[str]:
-    """A treebank's tokens as a language model knows text: each with its space before it, if it has one."""
-    written, is_joined, is_quoting = [], True, False
-    for token in tokens:
-        text = straightened(SPELLINGS.get(token, token))
-        is_quoting ^= text == '"'
-        closes = text.lower() in NO_SPACE_BEFORE or (text == '"' and not is_quoting)
-        written.append(text if is_joined or closes else f" {text}")
-        is_joined = text in NO_SPACE_AFTER or (text == '"' and is_quoting)
-    return written
+class Encoding(NamedTuple):
+    """A sentence as the language model's pieces."""
+
+    pieces: list[int]  # The first one starts the text.
+    token_ends: np.ndarray  # [tokens]: the position of each token's last piece.
 
 
 def word_vectors(model: LanguageModel, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
-    """By sentence, [tokens, size]."""
-    encodings, lower = [encoded(model, tokens) for tokens in sentences], _lower_layers(model)
-    states: list[list[Tensor]] = [[] for _ in sentences]
+    """Returns each sentence's vectors, [tokens, size] in float16.
 
-    def states_of(pieces: Tensor, _count: int, **caching: Any) -> Any:
-        return lower(pieces, **caching)
+    Not even the rounding of a token's vector depends on later tokens or on the other sentences.
+    """
+    encodings = [encode_tokens(model, tokens) for tokens in sentences]
+    lower_layers = _lower_layers(model)
 
-    for number, _, outputs in model.run(states_of, [pieces for pieces, _ in encodings], opening=1):
-        states[number].append(outputs.half())
-    return [torch.cat(parts)[ends].numpy() for parts, (_, ends) in zip(states, encodings, strict=True)]
+    def forward(pieces: Tensor, count: int, **cache_options: object) -> ForwardOutput:
+        return lower_layers(pieces, **cache_options)
+
+    texts = [encoding.pieces for encoding in encodings]
+    hidden_states: list[list[Tensor]] = [[] for _ in sentences]
+    for index, _, outputs in model.run(forward, texts, prefix_length=1):
+        hidden_states[index].append(outputs.half())
+    return [
+        torch.cat(parts)[encoding.token_ends].numpy()
+        for parts, encoding in zip(hidden_states, encodings, strict=True)
+    ]
 
 
 def corpus_vectors(model: LanguageModel, sentences: Sequence[Sequence[str]]) -> list[np.ndarray]:
-    """As `word_vectors`, in larger batches. A real corpus takes minutes, so they are cached as they come."""
-    order = sorted(range(len(sentences)), key=lambda number: len(encoded(model, sentences[number])[0]))
-    digest, vectors = pretrained_digest(model.tokenizer, model.model), dict[int, np.ndarray]()
-    for first in tracked(range(0, len(order), CACHED_TOGETHER), "Running the language model"):
-        part = [sentences[number] for number in order[first : first + CACHED_TOGETHER]]
-        joined = remembered(
-            "vectors", __file__, json.dumps([digest, part]), partial(_joined_vectors, model, part)
-        )
-        vectors |= zip(order[first:], np.split(joined, np.cumsum(list(map(len, part)))[:-1]), strict=False)
-    return [vectors[number] for number in range(len(sentences))]
+    """Returns what `word_vectors` does, up to rounding, but faster, in larger batches.
+
+    A real corpus takes minutes, so each shard is cached on disk as soon as it is done.
+    """
+    lengths = [len(encode_tokens(model, tokens).pieces) for tokens in sentences]
+    by_length = sorted(range(len(sentences)), key=lengths.__getitem__)
+    digest = pretrained_digest(model.tokenizer, model.model)
+    vectors: dict[int, np.ndarray] = {}
+    for start in tracked(range(0, len(by_length), SHARD), "Running the language model"):
+        indices = by_length[start : start + SHARD]
+        shard = [sentences[index] for index in indices]
+        key = json.dumps([digest, shard])
+        concatenated = remembered("vectors", __file__, key, partial(_shard_vectors, model, shard))
+        boundaries = np.cumsum([len(tokens) for tokens in shard])[:-1]
+        vectors.update(zip(indices, np.split(concatenated, boundaries), strict=True))
+    return [vectors[index] for index in range(len(sentences))]
 
 
 @torch.no_grad()
-def _joined_vectors(model: LanguageModel, sentences: Sequence[Sequence[str]]) -> np.ndarray:
-    encodings = [encoded(model, tokens) for tokens in sentences]
-    long = [number for number, (pieces, _) in enumerate(encodings) if len(pieces) > model.window]
-    vectors = dict(zip(long, word_vectors(model, [sentences[number] for number in long]), strict=True))
-    order = [number for number in range(len(sentences)) if number not in vectors]
-    for first in range(0, len(order), BATCH):
-        batch = order[first : first + BATCH]
-        pieces = nn.utils.rnn.pad_sequence([torch.tensor(encodings[number][0]) for number in batch], True)
-        states = _lower_layers(model)(pieces, use_cache=False)[0].half().numpy()
-        vectors |= {number: row[encodings[number][1]] for number, row in zip(batch, states, strict=True)}
-    return np.concatenate([vectors[number] for number in range(len(sentences))])
+def _shard_vectors(model: LanguageModel, sentences: Sequence[Sequence[str]]) -> np.ndarray:
+    """Returns the vectors of all the sentences' tokens, concatenated."""
+    encodings = [encode_tokens(model, tokens) for tokens in sentences]
+    # A sentence that is longer than the model's window needs several passes.
+    long = [index for index, encoding in enumerate(encodings) if len(encoding.pieces) > model.window]
+    vectors = dict(zip(long, word_vectors(model, [sentences[index] for index in long]), strict=True))
+    short = [index for index in range(len(sentences)) if index not in vectors]
+    for start in range(0, len(short), BATCH):
+        batch = short[start : start + BATCH]
+        rows = [torch.tensor(encodings[index].pieces) for index in batch]
+        padded = nn.utils.rnn.pad_sequence(rows, batch_first=True)
+        hidden_states = _lower_layers(model)(padded, use_cache=False)[0].half().numpy()
+        for index, row in zip(batch, hidden_states, strict=True):
+            vectors[index] = row[encodings[index].token_ends]
+    return np.concatenate([vectors[index] for index in range(len(sentences))])
 
 
-def encoded(model: LanguageModel, tokens: Sequence[str]) -> tuple[list[int], np.ndarray]:
-    """The pieces, after one that starts a text, and the place of each token's last.
+def as_written(tokens: Sequence[str]) -> list[str]:
+    """Returns a treebank's tokens as they stand in ordinary text, each with its leading space, if any."""
+    written = []
+    joins_next = True
+    in_quotes = False
+    for token in tokens:
+        text = straightened(TREEBANK_ESCAPES.get(token, token))
+        is_quote = text == '"'
+        if is_quote:
+            in_quotes = not in_quotes
+        joins_previous = text.lower() in NO_SPACE_BEFORE or (is_quote and not in_quotes)
+        written.append(text if joins_next or joins_previous else f" {text}")
+        joins_next = text in NO_SPACE_AFTER or (is_quote and in_quotes)
+    return written
+
+
+def encode_tokens(model: LanguageModel, tokens: Sequence[str]) -> Encoding:
+    """Splits a sentence's tokens into the language model's pieces.
 
     Each token is encoded alone, so that `do` and `n't` have a vector each. Trained readers depend on this
     encoding, its first piece included.
     """
-    starts = (model.tokenizer.bos_token_id, model.tokenizer.eos_token_id, *model.opening)
-    start = next(piece for piece in starts if piece is not None)
-    by_token = [_pieces_of(model, text) or [start] for text in as_written(tokens)]
-    return [start, *(piece for pieces in by_token for piece in pieces)], np.cumsum(list(map(len, by_token)))
+    candidates = (model.tokenizer.bos_token_id, model.tokenizer.eos_token_id, *model.prefix)
+    start_piece = next(piece for piece in candidates if piece is not None)
+    by_token = [_pieces_of(model, text) or [start_piece] for text in as_written(tokens)]
+    return Encoding(
+        pieces=[start_piece, *(piece for pieces in by_token for piece in pieces)],
+        token_ends=np.cumsum([len(pieces) for pieces in by_token]),
+    )
 
 
 @cache
@@ -95,15 +127,19 @@ def _pieces_of(model: LanguageModel, text: str) -> list[int]:
 
 @cache
 def _lower_layers(model: LanguageModel) -> nn.Module:
-    return _lower_part(model.model.base_model, model.config.num_hidden_layers)
+    return _without_upper_blocks(model.model.base_model, model.config.num_hidden_layers)
 
 
-def _lower_part(module: Any, blocks: int) -> Any:
-    """The same weights, less the blocks whose work would be thrown away, however deep their list lies."""
+def _without_upper_blocks(module: nn.Module, block_count: int) -> nn.Module:
+    """Returns a copy of a module that shares its weights, and runs only its lower transformer blocks.
+
+    Architectures nest their list of blocks differently, so it is recognised by its length.
+    """
     if isinstance(module, nn.ModuleList):
-        return module[: round(DEPTH * blocks)] if len(module) == blocks else module
-    lower = copy.copy(module)
-    lower._modules = {
-        key: None if part is None else _lower_part(part, blocks) for key, part in module._modules.items()
+        return module[: round(LAYER_FRACTION * block_count)] if len(module) == block_count else module
+    truncated = copy.copy(module)
+    truncated._modules = {
+        name: None if child is None else _without_upper_blocks(child, block_count)
+        for name, child in module._modules.items()
     }
-    return lower
+    return truncated

@@ -1,1 +1,1 @@
-"""The reader that searches an agenda."""
+"""The searcher as a reader: its effort, its beliefs and its trees at each word of a text."""

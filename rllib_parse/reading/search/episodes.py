@@ -1,65 +1,51 @@
-"""A search, expansion by expansion, in the form of `viewer_states`."""
+"""Turns a search into an episode for the viewer, with one step for each expansion.
 
-from typing import Any
+reading/protocol.py describes the form of an episode.
+"""
 
 from scipy.special import softmax
 
 from rllib_parse.envs.agenda.inventory import Inventory
 from rllib_parse.envs.agenda.packed import PackedAgendaEnv
 from rllib_parse.envs.agenda.transitions import ACTION, ATTACH, CLOSE, END, PARENT, READ
-from rllib_parse.envs.agenda.trees import MARK, plain
+from rllib_parse.envs.agenda.trees import MARK
 from rllib_parse.reading.protocol import State, dead_end, mark_repair
-from rllib_parse.reading.search.readings import Searched
+from rllib_parse.reading.search.readings import SearchReading
+from rllib_parse.utils.types import Json
 
-OPEN = "…"  # Stands for what an open phrase may yet gain.
+OPEN = "…"  # Stands for the children that an open phrase may yet gain.
 
 
-def search_episode(env: PackedAgendaEnv, tokens: list[str], reading: Searched) -> dict[str, Any]:
-    """Each expansion adds one edge: the phrase or the word that it changes."""
+def search_episode(env: PackedAgendaEnv, tokens: list[str], reading: SearchReading) -> Json:
+    """Returns the viewer's episode for a sentence's search. It replays the search in the slot 0 of `env`."""
     inventory = env.model.inventory
-    edges: list[dict[str, Any]] = []
-    stacks: list[list[int]] = [[]]  # By state, its edges.
+    edges, stacks = _edges_and_stacks(inventory, tokens, reading)
+    candidates = _replay_candidates(env, tokens, reading)
 
-    def text_of(action: int, read: int) -> str:
-        return f"{_in_words(inventory, action)}, at {tokens[min(read, len(tokens)) - 1]!r}"
-
-    for parent, action, read in reading.states[1:, [PARENT, ACTION, READ]].tolist():
-        stack, label = stacks[parent].copy(), plain(inventory.labels[action])
-        is_phrase = action >= inventory.symbols.first_phrase
-        if action == ATTACH:
-            item, phrase = stack.pop(), stack.pop()
-            tree = [*edges[phrase]["tree"], item]
-        elif action in (CLOSE, END):
-            tree = edges[stack.pop()]["tree"]
-        else:
-            tree = [label, stack.pop() if is_phrase else [tokens[read - 1]]]
-        stacks.append([*stack, len(edges)])
-        edges.append(
-            {"text": text_of(action, read), "tree": tree, "wants": [OPEN] * (is_phrase or action == ATTACH)}
-        )
-
-    env.reset_to_sentence(0, tokens)
-    search, offers = env.search(0), []
-    for heap in reading.states[1:, READ].tolist():
-        actions, reads, scores = zip(*search.offers(), strict=True)
-        offers.append(list(zip(map(text_of, actions, reads), softmax(scores).round(4).tolist(), strict=True)))
-        search.expand_at(heap)
-    offers.append([])
-
-    states: list[State] = [{"read": 0, "edges": 0, "action": None, "analysis": [], "candidates": offers[0]}]
-    for token, (expanded, _, reread) in enumerate(reading.work()):
-        own = [
-            {"read": token + 1, "edges": number, "action": edges[number - 1]["text"], "is_effort": True}
-            | {"analysis": stacks[number], "newest": number - 1, "candidates": offers[number]}
-            for number in expanded
+    states: list[State] = [
+        {"read": 0, "edges": 0, "action": None, "analysis": [], "candidates": candidates[0]}
+    ]
+    for token, work in enumerate(reading.work_by_token()):
+        token_states: list[State] = [
+            {
+                "read": token + 1,
+                "edges": state_id,
+                "action": edges[state_id - 1]["text"],
+                "is_effort": True,
+                "analysis": stacks[state_id],
+                "newest": state_id - 1,
+                "candidates": candidates[state_id],
+            }
+            for state_id in work.expanded
         ]
-        before = stacks[expanded.start - 1]
-        if reread is not None:
-            mark_repair(own, before, reread)
+        previous_stack = stacks[work.expanded.start - 1]
+        if work.reread_from is not None:
+            mark_repair(token_states, previous_stack, work.reread_from)
         if token in reading.given_up:
             cause = f"The search's budget ran out at {tokens[token]!r}, so only the newest analyses went on."
-            own.insert(-1, dead_end(inventory, tokens[token], own[-2], before, edges) | {"dead_end": cause})
-        states += own
+            giving_up = dead_end(inventory, tokens[token], token_states[-2], previous_stack, edges)
+            token_states.insert(-1, giving_up | {"dead_end": cause})
+        states += token_states
     return {
         "words": tokens,
         "edges": edges,
@@ -70,9 +56,58 @@ def search_episode(env: PackedAgendaEnv, tokens: list[str], reading: Searched) -
     }
 
 
-def _in_words(inventory: Inventory, action: int) -> str:
-    if action <= END:
-        return inventory.labels[action]
-    label, _, kind = inventory.labels[action].partition(MARK)
-    verb = "read" if action < inventory.symbols.first_phrase else "begin"
-    return f"{verb} {label} ({kind})" if kind else f"{verb} {label}"
+def _edges_and_stacks(
+    inventory: Inventory, tokens: list[str], reading: SearchReading
+) -> tuple[list[Json], list[list[int]]]:
+    """Returns an edge for each expansion, and each state's stack as a list of the edges' indices.
+
+    An expansion's edge is the phrase or the word that it changes.
+    """
+    edges: list[Json] = []
+    stacks: list[list[int]] = [[]]
+    for parent, action, words_read in reading.states[1:, [PARENT, ACTION, READ]].tolist():
+        stack = stacks[parent].copy()
+        is_projection = action >= inventory.symbols.first_phrase
+        if action == ATTACH:
+            child = stack.pop()
+            tree = [*edges[stack.pop()]["tree"], child]
+        elif action in (CLOSE, END):
+            tree = edges[stack.pop()]["tree"]
+        elif is_projection:
+            tree = [inventory.base_labels[action], stack.pop()]
+        else:
+            tree = [inventory.base_labels[action], [tokens[words_read - 1]]]
+        is_open = is_projection or action == ATTACH
+        text = _describe_action(inventory, tokens, action, words_read)
+        stacks.append([*stack, len(edges)])
+        edges.append({"text": text, "tree": tree, "wants": [OPEN] if is_open else []})
+    return edges, stacks
+
+
+def _replay_candidates(
+    env: PackedAgendaEnv, tokens: list[str], reading: SearchReading
+) -> list[list[tuple[str, float]]]:
+    """Returns the choices on offer in each state, as their descriptions and relative probabilities."""
+    inventory = env.model.inventory
+    env.reset_to_sentence(0, tokens)
+    search = env.search(0)
+    candidates = []
+    for words_read in reading.states[1:, READ].tolist():
+        offers = search.offers()
+        texts = [_describe_action(inventory, tokens, offer.action, offer.words_read) for offer in offers]
+        probs = softmax([offer.score for offer in offers]).round(4).tolist()
+        candidates.append(list(zip(texts, probs, strict=True)))
+        search.expand_at(words_read)
+    candidates.append([])  # The final state offers nothing.
+    return candidates
+
+
+def _describe_action(inventory: Inventory, tokens: list[str], action: int, words_read: int) -> str:
+    """Returns a text such as "begin VP (passive), at 'raced'"."""
+    text = inventory.labels[action]
+    if action > END:
+        label, _, refinement = text.partition(MARK)
+        verb = "read" if action < inventory.symbols.first_phrase else "begin"
+        text = f"{verb} {label} ({refinement})" if refinement else f"{verb} {label}"
+    last_token = tokens[min(words_read, len(tokens)) - 1]
+    return f"{text}, at {last_token!r}"

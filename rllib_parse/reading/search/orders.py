@@ -1,54 +1,83 @@
-"""Compares the learned order of search with best first, on held-out trees."""
+"""Compares the learned order of search with best-first search, on held-out trees."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from rllib_parse.envs.agenda.packed import PackedAgendaEnv
 from rllib_parse.evaluation.intervals import ratio_resamples
-from rllib_parse.reading.protocol import bounds, f1_resamples
-from rllib_parse.reading.search.readings import BATCH, Searched, finish, searched_in
+from rllib_parse.reading.protocol import Parse, bounds, f1_resamples
+from rllib_parse.reading.search.readings import BATCH, finish_searches
 from rllib_parse.utils.progress import tracked
+from rllib_parse.utils.types import Results
 
 if TYPE_CHECKING:
     from rllib_parse.nn.policy import Policy
 
 
-def both_orders(
-    own: PackedAgendaEnv, policy: "Policy", split: str
-) -> tuple[list[Any], list[Searched], list[dict[str, Any]]]:
-    """The examples, their searches in the run's order, and a row for each order and their difference."""
+class OrderScores(NamedTuple):
+    """How one order did on a split. Each array has the estimate, and then its bootstrap resamples."""
+
+    parses: list[Parse]
+    f1: np.ndarray
+    expansions: np.ndarray  # The mean for a token.
+    percentiles: list[float]  # The median and the 99th percentile of the expansions at a token.
+
+
+def compare_orders(env: PackedAgendaEnv, policy: "Policy", split: str) -> tuple[list[Parse], list[Results]]:
+    """Returns a split's parses in the run's own order, and a row for each order and for their difference.
+
+    An untrained policy searches best first, so it gets only that row.
+    """
     from rllib_parse.envs.agenda.model import Distance
 
     is_untrained = isinstance(policy.model, Distance) and not policy.model.distance.weight.any()
-    default = "learned" if own.options.order == "learned" and not is_untrained else "best-first"
-    rows, figures, kept = [], [], list[Searched]()
-    for order in ["best-first"] if is_untrained else ["best-first", "learned"]:
-        env, searched = own.variant(order=order, split=split), []
-        examples = [env.task.examples[index] for index in env.examples]
-        for first in tracked(range(0, len(examples), BATCH), f"Searching, {order}"):
-            slots = np.arange(len(batch := env.examples[first : first + BATCH]))
-            for slot, example in enumerate(batch):
-                env.reset(slot, example)
-            finish(env, policy, slots)
-            searched += [searched_in(env, slot) for slot in range(len(batch))]
-        efforts = [[len(work.expanded) for work in one.work()] for one in searched]
-        scores = f1_resamples(
-            (one.tree, reading.tree) for one, reading in zip(examples, searched, strict=True)
-        )
-        figures.append(
-            np.array([scores, ratio_resamples(*np.array([(sum(one), len(one)) for one in efforts]).T)])
-        )
-        tail = np.percentile(np.concatenate(efforts), [50, 99]).tolist()
-        rows.append(_order_row(order + " (the default)" * (order == default), figures[-1], tail))
-        kept = searched if order == default else kept
+    orders = ["best-first"] if is_untrained else ["best-first", "learned"]
+    default = "learned" if env.options.order == "learned" and not is_untrained else "best-first"
+    scores_by_order = {order: _score_order(env.variant(order=order, split=split), policy) for order in orders}
+
+    rows = []
+    for order, scores in scores_by_order.items():
+        name = f"{order} (the default)" if order == default else order
+        rows.append(_table_row(name, scores.f1, scores.expansions, scores.percentiles))
     if not is_untrained:
-        rows.append(_order_row("learned less best-first", figures[1] - figures[0], [None, None]))
-    return examples, kept, rows
+        learned, best_first = scores_by_order["learned"], scores_by_order["best-first"]
+        f1_gain = learned.f1 - best_first.f1
+        extra_expansions = learned.expansions - best_first.expansions
+        rows.append(_table_row("learned less best-first", f1_gain, extra_expansions, [None, None]))
+    return scores_by_order[default].parses, rows
 
 
-def _order_row(order: str, resamples: np.ndarray, tail: list) -> dict[str, Any]:
-    row: dict[str, Any] = {"order": order}
-    for name, own in zip(("f1", "expansions"), resamples, strict=True):
-        row |= {name: float(own[0])} | {f"{name}_{end}": value for end, value in bounds(own).items()}
-    return row | dict(zip(("median_expansions", "p99_expansions"), tail, strict=True))
+def _score_order(env: PackedAgendaEnv, policy: "Policy") -> OrderScores:
+    """Searches the environment's split in the environment's order."""
+    readings = []
+    for start in tracked(range(0, len(env.examples), BATCH), f"Searching, {env.options.order}"):
+        batch = env.examples[start : start + BATCH]
+        for slot, example in enumerate(batch):
+            env.reset(slot, example)
+        readings += finish_searches(env, policy, len(batch))
+    parses = [
+        Parse(env.task.examples[example].tree, reading.tree, not reading.given_up)
+        for example, reading in zip(env.examples, readings, strict=True)
+    ]
+    expansions = [[len(work.expanded) for work in reading.work_by_token()] for reading in readings]
+    totals = np.array([sum(by_token) for by_token in expansions])
+    lengths = np.array([len(by_token) for by_token in expansions])
+    return OrderScores(
+        parses=parses,
+        f1=f1_resamples((parse.gold, parse.tree) for parse in parses),
+        expansions=ratio_resamples(totals, lengths),
+        percentiles=np.percentile(np.concatenate(expansions), [50, 99]).tolist(),
+    )
+
+
+def _table_row(
+    order: str, f1: np.ndarray, expansions: np.ndarray, percentiles: Sequence[float | None]
+) -> Results:
+    row: Results = {"order": order}
+    for name, resamples in (("f1", f1), ("expansions", expansions)):
+        row[name] = float(resamples[0])
+        row |= {f"{name}_{side}": bound for side, bound in bounds(resamples).items()}
+    row["median_expansions"], row["p99_expansions"] = percentiles
+    return row

@@ -1,9 +1,9 @@
-"""The searcher, as a reader."""
+"""The searcher's implementation of the `Reader` protocol."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -11,11 +11,18 @@ from rllib_parse.data.stimuli import Stimulus, Vocabulary
 from rllib_parse.envs.agenda.packed import PackedAgendaEnv
 from rllib_parse.envs.agenda.version import version_of
 from rllib_parse.reading.protocol import MEASURES, Analysis, Parse
-from rllib_parse.reading.search.beliefs import beliefs_of, leading_analyses
+from rllib_parse.reading.search.beliefs import compute_beliefs
+from rllib_parse.reading.search.derivations import likeliest_trees
 from rllib_parse.reading.search.episodes import search_episode
-from rllib_parse.reading.search.orders import both_orders
-from rllib_parse.reading.search.readings import SEARCH_MEASURES, Searched, search_all, search_measures
+from rllib_parse.reading.search.orders import compare_orders
+from rllib_parse.reading.search.readings import (
+    SEARCH_MEASURES,
+    SearchReading,
+    search_measures,
+    search_sentences,
+)
 from rllib_parse.utils.progress import waiting
+from rllib_parse.utils.types import Json, Results
 
 if TYPE_CHECKING:
     from rllib_parse.nn.policy import Policy
@@ -24,56 +31,68 @@ THREADS = 4  # About a third of a beam's time is in Python, so more would gain l
 
 
 class SearchReader:
+    """Reads with two searches over one generative model. `Reader` documents the methods.
+
+    The agenda search gives the measures of effort. A beam search gives the probabilistic measures, the tags
+    and the likeliest trees. `options` override the policy's episode options.
+    """
+
     columns: tuple[str, ...] = (*MEASURES, *SEARCH_MEASURES)
-    is_paced = has_heavy_tail = has_beam = True
+    is_paced = True
+    has_heavy_tail = True
+    has_beam = True
     is_stochastic = True  # Samples are drawn from the learned order.
 
-    def __init__(self, policy: "Policy", **options: Any) -> None:
-        self.policy, self.env = policy, cast(PackedAgendaEnv, policy.make_env(**(options | {"split": "all"})))
-        self.task: Any = policy.task
+    def __init__(self, policy: "Policy", **options: object) -> None:
+        self.policy = policy
+        self.task = policy.task
+        self.env = cast(PackedAgendaEnv, policy.make_env(**(options | {"split": "all"})))
         self.vocabulary: Vocabulary = self.env.model.inventory
         self.language_model: str | None = self.env.model.language_model
         self.version: str | None = version_of(policy)
-        self._beliefs = cache(partial(beliefs_of, self.env.model))  # Every sample has the same.
         budget = self.env.options.word_budget
         self.give_up_note = f"{budget} expansions did not read it, so only the newest analyses went on"
+        # The beam does not depend on the order of the agenda search, so all samples share it.
+        self._beliefs = cache(partial(compute_beliefs, self.env.model))
 
     def check_limits(self, tokens: Sequence[str]) -> None:
         self.env.options.check_length(len(tokens))
 
     def read_all(
         self, sentences: Sequence[Sequence[str]], seed: Sequence[int] | None = None
-    ) -> list[Searched]:
-        readings = search_all(self.env, self.policy, sentences, seed)
-        # The beams run side by side. The measures, the tags and the trees then find them in the cache.
+    ) -> list[SearchReading]:
+        readings = search_sentences(self.env, self.policy, sentences, seed)
+        # The beams run in parallel now. The measures, the tags and the trees then find them in the cache.
+        vectors = [reading.vectors for reading in readings]
         with ThreadPoolExecutor(THREADS) as pool, waiting("Weighing analyses", len(readings)) as update:
-            for _ in pool.map(self._beliefs, map(tuple, sentences), [one.vectors for one in readings]):
+            for _ in pool.map(self._beliefs, map(tuple, sentences), vectors):
                 update(advance=1)
         return readings
 
-    def measures(self, word_count: int, sentences: list[tuple[Stimulus, Searched]]) -> dict[str, np.ndarray]:
-        found = search_measures(word_count, sentences)
+    def measures(
+        self, word_count: int, sentences: list[tuple[Stimulus, SearchReading]]
+    ) -> dict[str, np.ndarray]:
+        measures = search_measures(word_count, sentences)
         updates, surprisals, entropies = np.zeros((3, word_count))
-        for (tokens, owners), reading in sentences:
-            beliefs, ends = self._beliefs(tuple(tokens), reading.vectors), [*owners, owners[-1]]
-            np.add.at(updates, ends, beliefs.updates)
-            np.add.at(surprisals, ends, beliefs.surprisals)
-            entropies[ends] = beliefs.entropies  # A word keeps its last token's.
-        return found | {"belief_update": updates, "syntactic_surprisal": surprisals, "entropy": entropies}
+        for (tokens, token_words), reading in sentences:
+            beliefs = self._beliefs(tuple(tokens), reading.vectors)
+            words = [*token_words, token_words[-1]]  # The sentence's end belongs to its last word.
+            np.add.at(updates, words, beliefs.updates)
+            np.add.at(surprisals, words, beliefs.surprisals)
+            entropies[words] = beliefs.entropies  # A word keeps the entropy after its last token.
+        return measures | {"belief_update": updates, "syntactic_surprisal": surprisals, "entropy": entropies}
 
-    def tags(self, tokens: Sequence[str], reading: Searched) -> list[str]:
+    def tags(self, tokens: Sequence[str], reading: SearchReading) -> list[str]:
         return self._beliefs(tuple(tokens), reading.vectors).tags[:-1]
 
-    def analyses(self, tokens: Sequence[str], reading: Searched, read: int) -> list[Analysis]:
+    def analyses(self, tokens: Sequence[str], reading: SearchReading, read: int) -> list[Analysis]:
         derivations = self._beliefs(tuple(tokens), reading.vectors).derivations
-        return leading_analyses(self.env.model.inventory, tokens, derivations, read)
+        return likeliest_trees(self.env.model.inventory, tokens, derivations, read)
 
-    def episode(self, tokens: list[str]) -> dict[str, Any]:
-        return search_episode(self.env, tokens, *search_all(self.env, self.policy, [tokens], None))
+    def episode(self, tokens: list[str]) -> Json:
+        [reading] = search_sentences(self.env, self.policy, [tokens], seed=None)
+        return search_episode(self.env, tokens, reading)
 
-    def held_out(self, split: str) -> tuple[list[Parse], dict[str, Any]]:
-        examples, readings, orders = both_orders(self.env, self.policy, split)
-        pairs = zip(examples, readings, strict=True)
-        return [Parse(one.tree, reading.tree, not reading.given_up) for one, reading in pairs], {
-            "orders": orders
-        }
+    def held_out(self, split: str) -> tuple[list[Parse], Results]:
+        parses, rows = compare_orders(self.env, self.policy, split)
+        return parses, {"orders": rows}

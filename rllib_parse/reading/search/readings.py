@@ -1,8 +1,8 @@
-"""Has the searcher read sentences, and measures the work at each word."""
+"""Runs the agenda search over sentences, and measures its work at each word."""
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -12,102 +12,125 @@ from rllib_parse.data.stimuli import Stimulus
 from rllib_parse.data.tree import Tree
 from rllib_parse.envs.agenda.agenda import OFFERED
 from rllib_parse.envs.agenda.packed import PackedAgendaEnv
-from rllib_parse.envs.agenda.search import first_readings, path_to
+from rllib_parse.envs.agenda.search import frontier_states, path_to
 from rllib_parse.envs.agenda.transitions import ACTION, DEPTH, END, READ
 from rllib_parse.utils.progress import tracked
 
 if TYPE_CHECKING:
     from rllib_parse.nn.policy import Policy
 
+# The columns that the searcher's table has beyond those of every reader.
 SEARCH_MEASURES = ("off_path", "reach", "belief_update", "syntactic_surprisal", "lm_surprisal")
-BATCH = 32  # A long search holds tens of megabytes.
+BATCH = 32  # The searches that run at once. A long one holds tens of megabytes.
 
 
 class TokenWork(NamedTuple):
-    expanded: range  # The numbers of the states expanded since the token before was first read.
-    path: list[int]  # The states that lead to the last of them.
-    reread_from: int | None  # The first token that this path reads otherwise than the last token's did.
+    """The part of a search that it took to read one token."""
+
+    expanded: range  # The ids of the states that were expanded since the token before was first read.
+    path: list[int]  # The ids of the states that lead to the last of those.
+    # After a repair, the first token that this path analyses differently from the previous token's path.
+    reread_from: int | None
 
 
-class Searched(NamedTuple):
-    """One sentence as it was searched."""
+class SearchReading(NamedTuple):
+    """The record of one sentence's finished search."""
 
-    states: np.ndarray
-    vectors: bytes
-    given_up: list[int]
+    states: np.ndarray  # The start, and then the state of each expansion.
+    vectors: bytes  # The sentence's word vectors, which the beam reuses.
+    given_up: list[int]  # The tokens at which the search ran past its budget.
     tree: Tree | None
 
-    def work(self) -> list[TokenWork]:
-        """By token. The last one's includes the wrap-up."""
-        stops, found, before = first_readings(self.states), [], [0]
-        for first, last in pairwise([*stops[:-2], stops[-1]]):
+    @classmethod
+    def from_slot(cls, env: PackedAgendaEnv, slot: int) -> Self:
+        search = env.search(slot)
+        vectors = env.playing(slot).vectors
+        return cls(search.states.copy(), vectors, search.tokens_past_budget(), env.tree(slot))
+
+    def work_by_token(self) -> list[TokenWork]:
+        """Returns the work at each token. The last token's includes finishing the tree."""
+        boundaries = frontier_states(self.states)
+        del boundaries[-2]  # The last token's work goes on to the sentence's end.
+        work = []
+        previous_path = [0]
+        for previous_last, last in pairwise(boundaries):
             path = [0, *path_to(self.states, last)]
-            parting = max(set(path) & set(before))
-            reread = None if parting == first else int(self.states[parting, READ])
-            found.append(TokenWork(range(first + 1, last + 1), before := path, reread))
-        return found
+            last_shared = max(set(path) & set(previous_path))
+            reread_from = None if last_shared == previous_last else int(self.states[last_shared, READ])
+            work.append(TokenWork(range(previous_last + 1, last + 1), path, reread_from))
+            previous_path = path
+        return work
 
 
-def searched_in(env: PackedAgendaEnv, slot: int) -> Searched:
-    search = env.search(slot)
-    return Searched(
-        search.states.copy(),
-        env.playing(slot).vectors,
-        search.tokens_past_budget(),
-        env.tree(slot),
-    )
-
-
-def search_all(
+def search_sentences(
     env: PackedAgendaEnv, policy: "Policy", sentences: Sequence[Sequence[str]], seed: Sequence[int] | None
-) -> list[Searched]:
-    """In the run's order, or with a seed, by draws from the learned one that all sentences share."""
-    env = env.variant(order="learned") if seed else env
-    # All at once, so that the language model's batches hold sentences of like length.
-    contexts, readings = env.model.contexts(sentences), []
-    # Only a learned order gains from a batch. A lone search takes over the memory of the one before.
-    size = BATCH if env.options.order == "learned" else 1
-    for first in tracked(range(0, len(sentences), size), "Reading sentences"):
-        batch = sentences[first : first + size]
+) -> list[SearchReading]:
+    """Searches each sentence in the environment's order, or with a seed, by sampling the learned order."""
+    if seed:
+        env = env.variant(order="learned")
+    # All at once, so that the language model's batches hold sentences of similar length.
+    contexts = env.model.contexts(sentences)
+    # Only a learned order gains from a batch. A lone search reuses the memory of the one before.
+    batch_size = BATCH if env.options.order == "learned" else 1
+    readings = []
+    for start in tracked(range(0, len(sentences), batch_size), "Reading sentences"):
+        batch = sentences[start : start + batch_size]
         for slot, tokens in enumerate(batch):
-            env.reset_to_sentence(slot, tokens, contexts[first + slot])
-        finish(env, policy, np.arange(len(batch)), seed)
-        readings += [searched_in(env, slot) for slot in range(len(batch))]
+            env.reset_to_sentence(slot, tokens, contexts[start + slot])
+        readings += finish_searches(env, policy, len(batch), seed)
     return readings
 
 
-def finish(
-    env: PackedAgendaEnv, policy: "Policy", slots: np.ndarray, seed: Sequence[int] | None = None
-) -> None:
-    if env.options.order != "learned":
-        for slot in slots.tolist():
+def finish_searches(
+    env: PackedAgendaEnv, policy: "Policy", slot_count: int, seed: Sequence[int] | None = None
+) -> list[SearchReading]:
+    """Plays the episodes in the first `slot_count` slots to their ends, and returns their records."""
+    if env.options.order == "learned":
+        _play_learned_order(env, policy, np.arange(slot_count), seed)
+    else:
+        for slot in range(slot_count):
             env.finish_best_first(slot)
-        return
-    stream = np.random.default_rng(seed)
+    return [SearchReading.from_slot(env, slot) for slot in range(slot_count)]
+
+
+def _play_learned_order(
+    env: PackedAgendaEnv, policy: "Policy", slots: np.ndarray, seed: Sequence[int] | None
+) -> None:
+    """Plays the policy greedily, or with a seed, samples from it by the Gumbel-max trick.
+
+    All the sentences share each step's noise, so that no reading depends on the others in its batch.
+    """
+    rng = np.random.default_rng(seed)
     while len(slots):
         observations = env.observe(slots)
-        scores, offers = policy.model.infer(observations)[0], observations.candidates
+        candidates = observations.candidates
+        scores = policy.model.infer(observations)[0]
         if seed:
-            scores = (
-                scores + stream.gumbel(size=OFFERED)[np.arange(len(offers)) - offers.offsets[offers.group]]
-            )
-        slots = slots[env.step(slots, best_choices(scores, offers))[1] == Status.RUNNING]
+            ranks = np.arange(len(candidates)) - candidates.offsets[candidates.group]
+            scores = scores + rng.gumbel(size=OFFERED)[ranks]
+        _, statuses = env.step(slots, best_choices(scores, candidates))
+        slots = slots[statuses == Status.RUNNING]
 
 
-def search_measures(word_count: int, sentences: list[tuple[Stimulus, Searched]]) -> dict[str, np.ndarray]:
-    """By word. Those that the search does not have are left out."""
+def search_measures(
+    word_count: int, sentences: list[tuple[Stimulus, SearchReading]]
+) -> dict[str, np.ndarray]:
+    """Returns the measures that come from the agenda search, each [words], for one item's sentences."""
     names = "steps", "predicts", "completes", "reopens", "open_constituents", "gave_up", "off_path", "reach"
-    found = {name: np.zeros(word_count) for name in names}
-    for (_, owners), reading in sentences:
-        for token, (owner, (expanded, path, reread)) in enumerate(zip(owners, reading.work(), strict=True)):
-            states = reading.states[expanded.start : expanded.stop]
-            found["predicts"][owner] += (states[:, ACTION] > END).sum()
-            found["completes"][owner] += (states[:, ACTION] <= END).sum()
-            found["reopens"][owner] += (states[:, READ] < owners.index(owner)).sum()
-            found["open_constituents"][owner] = states[-1, DEPTH]
-            found["off_path"][owner] += len(expanded) - sum(number in expanded for number in path)
-            found["reach"][owner] = max(
-                found["reach"][owner], owner - owners[token if reread is None else reread]
-            )
-        found["gave_up"][np.array(owners)[reading.given_up]] = 1
-    return found | {"steps": found["predicts"] + found["completes"]}
+    measures = {name: np.zeros(word_count) for name in names}
+    for (_, token_words), reading in sentences:
+        for word, work in zip(token_words, reading.work_by_token(), strict=True):
+            states = reading.states[work.expanded.start : work.expanded.stop]
+            first_token = token_words.index(word)
+            on_path = sum(state_id in work.expanded for state_id in work.path)
+            measures["predicts"][word] += (states[:, ACTION] > END).sum()
+            measures["completes"][word] += (states[:, ACTION] <= END).sum()
+            measures["reopens"][word] += (states[:, READ] < first_token).sum()
+            measures["open_constituents"][word] = states[-1, DEPTH]
+            measures["off_path"][word] += len(work.expanded) - on_path
+            if work.reread_from is not None:
+                reach = word - token_words[work.reread_from]
+                measures["reach"][word] = max(measures["reach"][word], reach)
+        measures["gave_up"][np.array(token_words)[reading.given_up]] = 1
+    measures["steps"] = measures["predicts"] + measures["completes"]
+    return measures

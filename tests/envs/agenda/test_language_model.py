@@ -13,7 +13,7 @@ from rllib_parse import InputError
 from rllib_parse.envs.agenda.language_model import LanguageModel, language_model
 from rllib_parse.envs.agenda.options import GPT2, GPT2_REVISION
 from rllib_parse.envs.agenda.surprisal import surprisals
-from rllib_parse.envs.agenda.word_vectors import as_written, corpus_vectors, encoded, word_vectors
+from rllib_parse.envs.agenda.word_vectors import as_written, corpus_vectors, encode_tokens, word_vectors
 from tests.tiny_models import TEXT, byte_tokenizer, tiny_causal_model, tiny_masked_model, tiny_opt
 
 WORDS = ["the", "old", "zebra", "fell"]
@@ -136,7 +136,7 @@ def test_surprisal_is_of_the_plain_spelling(tiny_model):
 
 def test_past_the_window_a_pass_has_the_start_token_and_half_a_window_before_it(tiny_model):
     model = language_model(tiny_model)
-    pieces, ends = encoded(model, WORDS * 20)
+    pieces, ends = encode_tokens(model, WORDS * 20)
     later = (ends >= 128) & (ends < 192)
     with torch.no_grad():
         states = model.model(torch.tensor([[pieces[0], *pieces[65:192]]]), output_hidden_states=True)
@@ -161,7 +161,7 @@ def test_a_cache_gives_the_values_of_plain_passes(tiny_model, window):
 
 def test_vectors_come_from_the_middle_wherever_the_blocks_lie(tmp_path):
     model = language_model(tiny_opt(tmp_path))
-    pieces, ends = encoded(model, WORDS * 6)
+    pieces, ends = encode_tokens(model, WORDS * 6)
     with torch.no_grad():
         hidden = model.model(torch.tensor([pieces]), output_hidden_states=True).hidden_states[2]
         expected = model.model.base_model.decoder.final_layer_norm(hidden)[0, ends]

@@ -7,6 +7,7 @@ from rllib_parse.data.tree import Tree
 from rllib_parse.data.treebank_transforms import strip_function_tags
 from rllib_parse.envs.agenda import agenda, scoring, transitions
 from rllib_parse.envs.agenda.inventory import Inventory
+from rllib_parse.envs.agenda.network import DerivationSteps
 from rllib_parse.envs.agenda.options import SearcherTaskOptions
 from rllib_parse.envs.agenda.search import path_to
 from rllib_parse.envs.agenda.trees import read_trees, refined
@@ -21,12 +22,12 @@ def task():
 
 
 def test_a_trees_actions_build_it_again():
-    trees = [one.tree for one in read_trees(SearcherTaskOptions()).examples]
-    inventory = Inventory.of(finer := [refined(tree, ()) for tree in trees])
+    trees = [example.tree for example in read_trees(SearcherTaskOptions()).examples]
+    inventory = Inventory.from_trees(finer := [refined(tree, ()) for tree in trees])
     for tree, fine in zip(trees, finer, strict=True):
         actions = inventory.actions_of(fine)
         assert inventory.built_by(actions, tree.words()) == [strip_function_tags(tree)]
-        _, places, licensed = transitions.targets_of(inventory.symbols, np.array(actions))
+        _, places, licensed = transitions.derivation_features(inventory.symbols, np.array(actions))
         assert licensed[range(len(actions)), actions].all() and (places <= places[:, :1]).all()
 
 
@@ -44,7 +45,7 @@ def test_labels_are_refined_by_form_and_function():
 def test_the_compiled_steps_equal_the_trained_networks(task):
     model, example = (
         task.grammar,
-        next(one for one in read_trees(SearcherTaskOptions()).examples if len(one.words) > 6),
+        next(example for example in read_trees(SearcherTaskOptions()).examples if len(example.words) > 6),
     )
     actions = model.inventory.actions_of(refined(example.tree, model.inventory.tags))
     vectors, network = model.vectors(example.words), model._torch_network
@@ -53,18 +54,21 @@ def test_the_compiled_steps_equal_the_trained_networks(task):
         np.zeros((len(actions) + 1, transitions.WIDTH), int),
         0,
     )
-    buffers, scores = scoring.buffers_for(model.network), np.empty(len(model.inventory.labels), np.float32)
+    buffers, scores = scoring.new_buffers(model.network), np.empty(len(model.inventory.labels), np.float32)
     for step, action in enumerate(actions):
-        scoring.step_scores(model.network, words, states, step, buffers, scores)
+        scoring.action_log_probs(model.network, words, states, step, buffers, scores)
         total -= scores[action]
-        transitions.follow(model.inventory.symbols, states, step, action, states[step + 1])
+        transitions.apply_action(model.inventory.symbols, states, step, action, states[step + 1])
     inputs = torch.tensor(np.frombuffer(vectors, np.int8) / 24).view(1, len(example.words), -1)
-    lessons = [
-        torch.tensor(one) for one in transitions.targets_of(model.inventory.symbols, np.array(actions))
+    features = [
+        torch.tensor(array)
+        for array in transitions.derivation_features(model.inventory.symbols, np.array(actions))
     ]
     tags = torch.ones(inputs.shape[:2], dtype=int)
     whole, tags_alone = (
-        network.loss(inputs, tags, *(one[:stop] for one in (*lessons, torch.tensor(actions))))
+        network.loss(
+            inputs, tags, DerivationSteps(*(field[:stop] for field in (*features, torch.tensor(actions))))
+        )
         for stop in (None, 0)
     )
     assert total == pytest.approx(float(whole - tags_alone) * len(example.words), rel=1e-3)
@@ -75,16 +79,16 @@ def test_best_first_always_expands_the_likeliest_state(task):
     env.reset_to_sentence(0, "the saw fell the a")
     search = env.search(0)
     while not search.has_ended:
-        own = search.agenda
+        arrays = search.agenda
         waiting = {
             (*row[:2],): score
             for row, score in zip(
-                own.entries[: own.counts[agenda.ENTRIES]].tolist(), own.scores, strict=False
+                arrays.entries[: arrays.counts[agenda.ENTRIES]].tolist(), arrays.entry_scores, strict=False
             )
         }
         for done in search.states[1:, [transitions.PARENT, transitions.ACTION]].tolist():
             del waiting[(*done,)]
-        search.expand_at(search.offers()[0][1])
+        search.expand_at(search.offers()[0].words_read)
         assert search.agenda.state_scores[len(search.states) - 1] == max(waiting.values())
         if len(search.states) > 300:
             break
@@ -106,25 +110,27 @@ def test_a_successor_waits_only_if_it_beats_every_earlier_way_to_its_state(task)
     for number, state in enumerate(search.states[: len(search.states) - search.has_ended]):
         scoring.action_scores(network, search.words, search.states, number, search.agenda.buffers, scores)
         quickest = scoring.quickest_action(search.words, state, scores)
-        for action in sorted({quickest, *np.flatnonzero(scores >= scoring.HOPELESS)}):
-            transitions.follow(network.symbols, search.states, number, action, successor)
+        for action in sorted({quickest, *np.flatnonzero(scores >= scoring.MIN_ACTION_SCORE)}):
+            transitions.apply_action(network.symbols, search.states, number, action, successor)
             key, score = successor[transitions.BELOW_KEY :].tobytes(), search.agenda.state_scores[number]
             if key in best_by_state and best_by_state[key] >= score + scores[action]:
                 dropped += 1
             else:
                 best_by_state[key] = score + scores[action]
                 expected.append([number, action])
-    entries = search.agenda.entries[: search.agenda.counts[agenda.ENTRIES], [agenda.FROM, agenda.STEP]]
+    entries = search.agenda.entries[
+        : search.agenda.counts[agenda.ENTRIES], [agenda.ENTRY_PARENT, agenda.ENTRY_ACTION]
+    ]
     assert dropped > 100 and entries.tolist() == expected
 
 
 @pytest.mark.parametrize("budget", [1, 5, 40])
 def test_any_order_ends_in_a_tree_within_the_budget(task, budget):
-    env, stream = rllib_parse.make_packed(ID, task=task, word_budget=budget), np.random.default_rng(0)
+    env, rng = rllib_parse.make_packed(ID, task=task, word_budget=budget), np.random.default_rng(0)
     for _ in range(5):
         env.reset_to_sentence(0, JUMBLED)
         slots = np.arange(1)
-        while not env.step(slots, stream.integers(env.observe(slots).candidates.sizes))[1][0]:
+        while not env.step(slots, rng.integers(env.observe(slots).candidates.sizes))[1][0]:
             pass
         assert isinstance(tree := env.tree(0), Tree) and tree.words() == tuple(JUMBLED.split())
         assert env.metrics(0)["expansions"] < 10 * (2 * budget + 10)
@@ -150,4 +156,4 @@ def test_it_keeps_the_protocol():
 
 def test_it_has_the_released_readers_test_sentences(open_corpus):
     examples = read_trees(SearcherTaskOptions(corpus=open_corpus, shares="86/4/10")).examples
-    assert sum(one.split == "test" for one in examples) == 1641
+    assert sum(example.split == "test" for example in examples) == 1641
