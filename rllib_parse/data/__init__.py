@@ -1,1 +1,1 @@
-"""What any family can read: downloads, bracketed trees, tables of sentences and word vectors."""
+"""Input data for any environment: corpus downloads, treebanks, users' sentences, tokens and word vectors."""

@@ -1,6 +1,7 @@
-"""Finds the files of a corpus that is given by its path, and the splits that their names give.
+"""Locates the files of a corpus.
 
-Finds named corpora, and downloads them from their pinned sources.
+A corpus with a name is listed in `files/catalogue.json`, and is downloaded from a pinned source on first use.
+A corpus that is given by its path is searched for files, whose names may say which split they belong to.
 """
 
 import json
@@ -19,60 +20,70 @@ from rllib_parse.utils.files import cache_folder
 from rllib_parse.utils.progress import tracked, waiting
 
 DATA_VARIABLE = "RLLIB_PARSE_DATA"
-RETRIES = 4  # Pooch waits a second longer before each.
+RETRIES = 4  # Of a failed download. Pooch waits a second longer before each.
 GLOVE_URL = "https://nlp.stanford.edu/data/glove.6B.zip"
 GLOVE_SHA256 = "617afb2fe6cbd085c235baf7a465b96f4112bd7f7ccb2b2cbd649fed9cbcf2fb"
+SAMPLE = Path(__file__).parent / "files" / "sample.mrg"
+# The words in a path that name a split.
+SPLIT_NAMES: dict[str, Split] = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SPLIT_NAMES |= dict.fromkeys(("dev", "development", "val", "valid", "validation"), "validation")
+_DOCUMENTATION = re.compile(r"README|LICEN[CS]E", re.IGNORECASE)
 
 
 class Source(NamedTuple):
-    holds: str
+    """A corpus's entry in the catalogue."""
+
+    holds: str  # What kind of data it is, for messages.
     credit: str
     licence: str
     url: str  # The folder that the files' paths start from.
     files: dict[str, list[str]]  # By local name: the path under `url`, and the SHA-256.
     treebank: str = ""  # A pattern for the files that hold constituency trees.
     splits: dict[str, str] | None = None  # By official split, the file that lists its documents.
-    unrestricted: str = ""  # A pattern for the files whose text is known to ask no more than credit.
+    unrestricted: str = ""  # A pattern for the files whose licence is known to require only attribution.
 
 
 @cache
 def catalogue() -> dict[str, Source]:
+    """Returns the corpora that can be downloaded, by name."""
     text = (Path(__file__).parent / "files" / "catalogue.json").read_text(encoding="utf-8")
     return {name: Source(**fields) for name, fields in json.loads(text).items()}
 
 
 def corpus_roots() -> list[Path]:
-    """The folders in which named corpora are looked for, in order."""
+    """Returns the folders in which named corpora are looked for, in order."""
     return [Path(root) for root in (os.environ.get(DATA_VARIABLE), cache_folder() / "corpora") if root]
 
 
 def fetch_corpus(name: str) -> Path:
-    """The folder of a named corpus: under RLLIB_PARSE_DATA, else in the cache, filled if need be."""
+    """Returns a named corpus's folder under RLLIB_PARSE_DATA, or else downloads the corpus to the cache."""
     source = catalogue()[name]
 
-    def missing(folder: Path) -> list[str]:
+    def missing_files(folder: Path) -> list[str]:
         return [file for file in source.files if not (folder / file).is_file()]
 
-    if (root := os.environ.get(DATA_VARIABLE)) and (folder := Path(root, name)).is_dir():
-        if lacking := missing(folder):
+    root = os.environ.get(DATA_VARIABLE)
+    if root and Path(root, name).is_dir():
+        folder = Path(root, name)
+        if missing := missing_files(folder):
             raise InputError(
-                f"{folder} lacks {len(lacking)} of the corpus's files, such as {lacking[0]} "
-                f"(from {source.url}{source.files[lacking[0]][0]})"
+                f"{folder} lacks {len(missing)} of the corpus's files, such as {missing[0]} "
+                f"(from {source.url}{source.files[missing[0]][0]})"
             )
         return folder
     folder = cache_folder() / "corpora" / name
-    if lacking := missing(folder):
+    if missing := missing_files(folder):
         print(
             f"Downloading {name} to {folder}\n  {source.credit}\n  Licence: {source.licence}", file=sys.stderr
         )
-        for file in tracked(lacking, "Downloading"):
+        for file in tracked(missing, "Downloading"):
             path, checksum = source.files[file]
             download(source.url + path, checksum, folder / file)
     return folder
 
 
 def download(url: str, checksum: str, target: Path) -> None:
-    """Pooch writes to a scratch file and checks it, so a failure leaves nothing behind."""
+    """Downloads a file and checks its SHA-256. A failure raises InputError, and leaves no partial file."""
     import pooch
 
     pooch.get_logger().setLevel("WARNING")
@@ -94,7 +105,7 @@ def download(url: str, checksum: str, target: Path) -> None:
 
 
 def glove() -> tuple[Path, str]:
-    """Stanford's archive of GloVe 6B, and the member to read."""
+    """Returns the path of Stanford's GloVe 6B archive, downloaded if need be, and the member to read."""
     archives = [root / "glove" / "glove.6B.zip" for root in corpus_roots()]
     archive = next((archive for archive in archives if archive.is_file()), archives[-1])
     if not archive.is_file():
@@ -104,19 +115,19 @@ def glove() -> tuple[Path, str]:
 
 
 def wsj_sample() -> list[tuple[str, bytes]]:
-    """The names and contents of the files in NLTK's sample of the Penn Treebank."""
+    """Returns the names and contents of the files in NLTK's Penn Treebank sample, downloaded if need be."""
     import nltk
 
-    def find() -> list[tuple[str, bytes]]:
+    def read_files() -> list[tuple[str, bytes]]:
         folder = nltk.data.find("corpora/treebank/combined/")
         files = []
         for name in nltk.corpus.reader.find_corpus_fileids(folder, r"wsj_.*\.mrg"):
-            with folder.join(name).open() as stream:
-                files.append((f"treebank/combined/{name}", stream.read()))
+            with folder.join(name).open() as file:
+                files.append((f"treebank/combined/{name}", file.read()))
         return files
 
     try:
-        return find()
+        return read_files()
     except LookupError:
         pass
     downloader = nltk.downloader.Downloader()
@@ -126,7 +137,7 @@ def wsj_sample() -> list[tuple[str, bytes]]:
     )
     try:
         downloader.download("treebank", quiet=True, raise_on_error=True)
-        return find()
+        return read_files()
     except (OSError, ValueError, LookupError) as error:
         raise InputError(
             f"could not download wsj-sample through {downloader.url}: {str(error).strip()}. To fill it by "
@@ -134,18 +145,12 @@ def wsj_sample() -> list[tuple[str, bytes]]:
         ) from error
 
 
-SAMPLE = Path(__file__).parent / "files" / "sample.mrg"
-SPLIT_NAMES: dict[str, Split] = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-SPLIT_NAMES |= dict.fromkeys(("dev", "development", "val", "valid", "validation"), "validation")
-_PAPERWORK = re.compile(r"README|LICEN[CS]E", re.IGNORECASE)
-
-
 def corpus_names() -> list[str]:
     return ["sample", "open", "wsj-sample", *catalogue()]
 
 
 def files_at(entry: str, suffixes: tuple[str, ...]) -> list[Path]:
-    """A file, whatever its name, or those under a folder that have one of the suffixes."""
+    """Returns the file at `entry`, whatever its name, or the files in that folder with one of `suffixes`."""
     path = Path(entry).expanduser()
     if not entry or not path.exists():
         raise InputError(
@@ -155,9 +160,10 @@ def files_at(entry: str, suffixes: tuple[str, ...]) -> list[Path]:
 
 
 def named_split(file: Path, entry: str) -> Split | None:
-    """By the last such word of the file's name, as in en_ewt-ud-dev.conllu, or else by its nearest folder.
+    """Returns the split that a file's path names, or None.
 
-    Folders count up to the one that `entry` names, or that it is in.
+    The last such word in the file's name decides, as in en_ewt-ud-dev.conllu, or else the nearest folder.
+    Folders are considered up to `entry`, or up to the folder that holds it if it is a file.
     """
     root = Path(entry).expanduser()
     top = root if root.is_dir() else root.parent
@@ -167,33 +173,37 @@ def named_split(file: Path, entry: str) -> Split | None:
 
 
 def files_under(folder: Path) -> Iterator[Path]:
-    """The files at any depth, but for hidden ones. Each folder is visited once, however it is linked."""
+    """Yields the files at any depth, except hidden ones. It follows links, but visits each folder once."""
 
-    def unreadable(error: OSError) -> None:
+    def raise_unreadable(error: OSError) -> None:
         raise InputError(f"{error.filename}: cannot be read: {error.strerror}")
 
     visited = set()
-    for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:
+    for parent, folders, names in os.walk(folder, onerror=raise_unreadable, followlinks=True):
+        real_path = os.path.realpath(parent)
+        if real_path in visited:
             folders.clear()
             continue
-        visited.add(real)
+        visited.add(real_path)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         yield from (Path(parent, name) for name in names if not name.startswith("."))
 
 
 def suffix_of(path: Path) -> str:
-    """The suffix in lower case, or that before a `.gz`."""
+    """Returns the suffix in lower case, ignoring a final `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def _treebank_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    files = [path for path in files_under(folder) if not _PAPERWORK.match(path.name)]
-    found = [path for path in files if suffix_of(path) in suffixes]
-    others = Counter(suffix or "no suffix" for suffix in map(suffix_of, files) if suffix not in suffixes)
-    listing = ", ".join(f"{count} with {suffix}" for suffix, count in sorted(others.items()))
-    if not found:
+    """Returns the folder's files that have one of the suffixes, sorted, and warns of any others."""
+    files = [path for path in files_under(folder) if not _DOCUMENTATION.match(path.name)]
+    treebank_files = [path for path in files if suffix_of(path) in suffixes]
+    other_suffixes = Counter(
+        suffix or "no suffix" for suffix in map(suffix_of, files) if suffix not in suffixes
+    )
+    listing = ", ".join(f"{count} with {suffix}" for suffix, count in sorted(other_suffixes.items()))
+    if not treebank_files:
         raise InputError(f"{folder}: no treebank files ({' '.join(suffixes)}); found {listing or 'no files'}")
-    if others:
+    if other_suffixes:
         warn(f"{folder}: passed over files that are not named as treebanks: {listing}")
-    return sorted(found, key=lambda path: path.parts)
+    return sorted(treebank_files, key=lambda path: path.parts)

@@ -1,6 +1,6 @@
-"""Cuts an item into the sentences and tokens that a grammar can read.
+"""Splits the text of an experimental item into the sentences and tokens that a grammar can read.
 
-Where English sentences end, judged from a sentence's tokens so far and those of the next word.
+The end of an English sentence is judged from its tokens so far, and from those of the next word.
 """
 
 import re
@@ -11,30 +11,30 @@ from rllib_parse.core.protocol import Sentence
 from rllib_parse.data.tokens import (
     as_known,
     is_punctuation,
-    pieces_of,
     split_at_marks,
     straightened,
     stray_parts,
+    tokens_by_piece,
     words_of,
 )
 
 
-def _words(text: str) -> frozenset[str]:
+def _word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# Abbreviations that something always follows.
-LEADING = _words("mr mrs ms messrs mme mlle prof mt approx ca cf viz vs v e.g i.e")
+# Abbreviations that never end a sentence.
+NEVER_FINAL = _word_set("mr mrs ms messrs mme mlle prof mt approx ca cf viz vs v e.g i.e")
 # Titles that are abbreviations before a name, if they have a capital.
-TITLES = _words("adm cmdr col cpl fr ft gov hon maj pres pvt rep sen ste supt")
-# These may be words, or may end a sentence. They are abbreviations before a number or a small letter.
-SHORT_FORMS = _words(
+TITLES = _word_set("adm cmdr col cpl fr ft gov hon maj pres pvt rep sen ste supt")
+# These may be ordinary words, or end a sentence. They are abbreviations before a number or a lower-case word.
+SHORT_FORMS = _word_set(
     "apt art assn ave avg blvd c ch chap dept ed eds eq eqs esp est excl ext fig figs ft govt hr hrs ibid "
     "incl jul jun lb lbs mar max min mins misc no nos oz p para pp pt rd ref refs resp sec sect tab tbsp tel "
     "tsp univ vol vols wk yd yr yrs mon tue tues wed thu thur thurs fri"
 )
 # Words that have a capital only where they begin a sentence.
-STARTERS = _words(
+SENTENCE_STARTERS = _word_set(
     "a after afterwards all also although an and another as at because before both but by despite did do "
     "does during each even eventually every everybody everyone everything finally for from he her here his "
     "how however if in instead is it its later many meanwhile most my neither no nobody none not nothing now "
@@ -42,72 +42,34 @@ STARTERS = _words(
     "soon still such suddenly that the their then there therefore these they this those though thus to today "
     "unfortunately was we were what when where which while who why with yesterday yet you your"
 )
-LONGEST_UNLISTED = 5  # In letters. A longer word that the vocabulary lacks is not taken for an abbreviation.
-_TRAILING = _words("\" ' '' ` \u2019 \u201d ) ] } -RRB- -RSB-")
+MAX_ABBREVIATION_LETTERS = 5  # An unknown word that is longer than this is not taken for an abbreviation.
+# Quotes and brackets, which may follow a sentence's final punctuation.
+_TRAILING = _word_set("\" ' '' ` \u2019 \u201d ) ] } -RRB- -RSB-")
 _ELLIPSIS = re.compile(r"\.{2,}|…\.?")
 
 
-def is_abbreviated(tokens: Sequence[str], following: Sequence[str], vocabulary: Container[str]) -> bool:
-    """Whether the last of `tokens` is a full stop that the next word shows to be part of the one before."""
-    if len(tokens) < 2 or tokens[-1] != "." or not tokens[-2].isalpha() or not following:
-        return False
-    word, lowered, next_word = tokens[-2], tokens[-2].lower(), _first_word(following)
-    if lowered in LEADING or (lowered in TITLES and word.istitle() and not _is_starter(following)):
-        return True
-    goes_on = _goes_on(tokens, next_word)
-    if lowered in SHORT_FORMS:
-        return goes_on or any(map(str.isdigit, next_word))
-    return goes_on and len(word) <= LONGEST_UNLISTED and word not in vocabulary and lowered not in vocabulary
-
-
-def ends_sentence(tokens: Sequence[str], following: Sequence[str]) -> bool:
-    """Whether a sentence ends with the last of `tokens`, where `following` are the next word's."""
-    end = len(tokens)
-    while end > 1 and tokens[end - 1] in _TRAILING:
-        end -= 1
-    mark, next_word = tokens[end - 1], _first_word(following)
-    if following and all(token in (".", "!", "?") for token in following):
-        return False
-    if _ELLIPSIS.fullmatch(mark) or list(tokens[max(0, end - 2) : end]) == [".", "."]:
-        has_words = not all(map(is_punctuation, tokens))
-        return has_words and next_word[:1].isupper() and next_word != "I"
-    if mark in ("!", "?"):
-        return not _goes_on(tokens, next_word)
-    if mark == ".":
-        return end == len(tokens) or not _goes_on(tokens, next_word)
-    if not mark.endswith((".", "!")) or mark[:-1].lower() in LEADING:
-        return False
-    return _is_starter(following) or (mark == "etc." and next_word.istitle() and next_word != "I")
-
-
-def _first_word(tokens: Sequence[str]) -> str:
-    return next((token for token in tokens if not is_punctuation(token)), "")
-
-
-def _goes_on(tokens: Sequence[str], next_word: str) -> bool:
-    """A small letter continues a sentence, unless that began with one, as in text that has no capitals."""
-    return next_word.islower() and next_word[0].isalpha() and not _first_word(tokens).islower()
-
-
-def _is_starter(following: Sequence[str]) -> bool:
-    word = _first_word(following)
-    return word.istitle() and word.lower() in STARTERS
-
-
 class Vocabulary(Protocol):
-    @property
-    def word_numbers(self) -> Mapping[str, int]: ...
+    """What tokenising needs to know about a grammar."""
 
     @property
-    def is_open(self) -> bool: ...
+    def word_numbers(self) -> Mapping[str, int]:
+        """The number of each word that the grammar has."""
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the grammar can also read words that it lacks."""
 
 
 class Stimulus(NamedTuple):
+    """One sentence of an item."""
+
     tokens: list[str]
-    owners: list[int]  # By token, the item's word that it is part of.
+    owners: list[int]  # For each token, the index of the item's word that it came from.
 
 
-class _WithoutStrays:
+class _WellSplitWords:
+    """A treebank's vocabulary, without the tokens that its makers failed to split, such as `week.`."""
+
     def __init__(self, words: Container[str]) -> None:
         self.words = words
 
@@ -116,47 +78,115 @@ class _WithoutStrays:
 
 
 def closed_words(grammar: Vocabulary | None) -> Container[str]:
-    """The words of a closed vocabulary, in which a sign is no markup."""
+    """Returns the words of a closed vocabulary, or none for an open one. A sign in these is not markup."""
     return () if grammar is None or grammar.is_open else grammar.word_numbers
 
 
+def tokens_by_sentence(text: Sentence, grammar: Vocabulary) -> list[list[str]]:
+    """Returns the tokens of each sentence of a text.
+
+    A list of tokens is taken as one sentence. Only its quotes and Unicode spellings may be changed.
+    """
+    known = grammar.word_numbers
+    if isinstance(text, str):
+        return [sentence.tokens for sentence in sentences_of(words_of(text, known), grammar)] or [[]]
+    return [[as_known(word, known) or straightened(word) for word in text]]
+
+
 def sentences_of(words: list[str], grammar: Vocabulary) -> list[Stimulus]:
-    """A grammar with no punctuation is shown none. A capital that it does not know is lowered."""
-    known = _WithoutStrays(grammar.word_numbers) if grammar.is_open else grammar.word_numbers
-    keeps_signs = grammar.is_open and "." in known
+    """Tokenises an item's words, and divides them into sentences.
+
+    Punctuation that the grammar cannot read is dropped. A token is put in lower case if the grammar has it
+    only so.
+    """
+    known = _WellSplitWords(grammar.word_numbers) if grammar.is_open else grammar.word_numbers
+    keeps_all_punctuation = grammar.is_open and "." in known
     pieces = [
-        (place, tokens)
-        for place, word in enumerate(words)
+        (word_index, tokens)
+        for word_index, word in enumerate(words)
         for part in split_at_marks(word, known)
-        for tokens in pieces_of(part, known)
+        for tokens in tokens_by_piece(part, known)
         if tokens
     ]
     sentences = [Stimulus([], [])]
-    typed: list[str] = []  # The sentence's tokens so far, with all its capitals and punctuation.
-    for number, (place, tokens) in enumerate(pieces, 1):
-        sentence, following = sentences[-1], pieces[number][1] if number < len(pieces) else []
-        typed += tokens
-        if tokens[1:] and is_abbreviated(typed, following, known):
-            typed[-2:] = [abbreviation := "".join(tokens[-2:])]
+    raw_tokens: list[str] = []  # The current sentence so far, with all its capitals and punctuation.
+    for piece_index, (word_index, tokens) in enumerate(pieces):
+        sentence = sentences[-1]
+        following = pieces[piece_index + 1][1] if piece_index + 1 < len(pieces) else []
+        raw_tokens += tokens
+        if len(tokens) > 1 and _ends_in_abbreviation(raw_tokens, following, known):
+            abbreviation = "".join(tokens[-2:])
+            raw_tokens[-2:] = [abbreviation]
             if grammar.is_open:
                 tokens = [*tokens[:-2], abbreviation]
         for token in tokens:
-            if is_punctuation(token) and token not in known and not keeps_signs:
+            if is_punctuation(token) and token not in known and not keeps_all_punctuation:
                 continue
-            # Inside a sentence, a capital is an open vocabulary's best hint of a name.
-            may_lower = not (grammar.is_open and any(map(str.isalnum, "".join(sentence.tokens[:20]))))
-            lowered = as_known(token.lower(), known) if may_lower and token not in known else None
-            sentence.tokens.append(lowered or token)
-            sentence.owners.append(place)
-        if ends_sentence(typed, following):
+            sentence.tokens.append(_adjust_case(token, sentence.tokens, known, grammar.is_open))
+            sentence.owners.append(word_index)
+        if _ends_sentence(raw_tokens, following):
             sentences.append(Stimulus([], []))
-            typed = []
+            raw_tokens = []
     return [sentence for sentence in sentences if sentence.tokens]
 
 
-def tokens_by_sentence(text: Sentence, grammar: Vocabulary) -> list[list[str]]:
-    """Text is split as `read` does it. A list of tokens is one sentence, in which only quotes may change."""
-    known = grammar.word_numbers
-    if isinstance(text, str):
-        return [one.tokens for one in sentences_of(words_of(text, known), grammar)] or [[]]
-    return [[as_known(word, known) or straightened(word) for word in text]]
+def _adjust_case(token: str, preceding: list[str], known: Container[str], is_open: bool) -> str:
+    """Returns the token in lower case if only that is known, and otherwise unchanged."""
+    if token in known:
+        return token
+    # After a sentence's first word, a capital is the best sign of a name, which an open vocabulary can use.
+    if is_open and any(map(str.isalnum, "".join(preceding[:20]))):
+        return token
+    return as_known(token.lower(), known) or token
+
+
+def _ends_in_abbreviation(tokens: Sequence[str], following: Sequence[str], known: Container[str]) -> bool:
+    """Returns whether `tokens` end in an abbreviation's full stop. `following` are the next word's tokens."""
+    if len(tokens) < 2 or tokens[-1] != "." or not tokens[-2].isalpha() or not following:
+        return False
+    word = tokens[-2]
+    lowered = word.lower()
+    next_word = _first_word(following)
+    if lowered in NEVER_FINAL or (lowered in TITLES and word.istitle() and not _is_starter(following)):
+        return True
+    continues = _continues_sentence(tokens, next_word)
+    if lowered in SHORT_FORMS:
+        return continues or any(map(str.isdigit, next_word))
+    return continues and len(word) <= MAX_ABBREVIATION_LETTERS and word not in known and lowered not in known
+
+
+def _ends_sentence(tokens: Sequence[str], following: Sequence[str]) -> bool:
+    """Returns whether a sentence ends with the last of `tokens`. `following` are the next word's tokens."""
+    if following and all(token in (".", "!", "?") for token in following):
+        return False
+    end = len(tokens)
+    while end > 1 and tokens[end - 1] in _TRAILING:
+        end -= 1
+    last = tokens[end - 1]
+    next_word = _first_word(following)
+    if _ELLIPSIS.fullmatch(last) or list(tokens[max(0, end - 2) : end]) == [".", "."]:
+        has_words = not all(map(is_punctuation, tokens))
+        return has_words and next_word[:1].isupper() and next_word != "I"
+    if last in ("!", "?"):
+        return not _continues_sentence(tokens, next_word)
+    if last == ".":
+        return end == len(tokens) or not _continues_sentence(tokens, next_word)
+    if not last.endswith((".", "!")) or last[:-1].lower() in NEVER_FINAL:
+        return False
+    # The last token has its own punctuation, as `U.S.` and `Yahoo!` do, so only the next word can tell.
+    return _is_starter(following) or (last == "etc." and next_word.istitle() and next_word != "I")
+
+
+def _first_word(tokens: Sequence[str]) -> str:
+    return next((token for token in tokens if not is_punctuation(token)), "")
+
+
+def _continues_sentence(tokens: Sequence[str], next_word: str) -> bool:
+    """Returns whether the next word is in lower case, in a sentence that itself began with a capital."""
+    return next_word.islower() and next_word[0].isalpha() and not _first_word(tokens).islower()
+
+
+def _is_starter(following: Sequence[str]) -> bool:
+    """Returns whether the next word has a capital that only the start of a sentence would give it."""
+    word = _first_word(following)
+    return word.istitle() and word.lower() in SENTENCE_STARTERS

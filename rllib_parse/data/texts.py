@@ -1,4 +1,4 @@
-"""Refuses what would pass for a list of sentences, and would be misread as one."""
+"""Checks of users' input, which refuse what looks like a list of sentences but would be misread as one."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,8 +7,10 @@ from typing import Any
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath
 
-FEWEST_WORDS, SHARE_OF_WORDS = 3, 0.9  # So many items, of which so many are one word, are a list of words.
-SCRIPTS = {
+# An input is taken for a list of words if at least this many items, and this share of them, are single words.
+MIN_SINGLE_WORDS, MIN_SINGLE_WORD_SHARE = 3, 0.9
+# Formats of experiment software and data, each with a pattern for a line that gives it away.
+SCRIPT_FORMATS = {
     "a Linger file": re.compile(r"#\s+\S+\s+\d+\s+\S+\s*$|\?\s.*\s[YN]\s*$"),
     "an Ibex or PCIbex script": re.compile(r"\s*(?:var\s+\w+\s*=|PennController\b|newTrial\s*\()"),
     "JSON": re.compile(
@@ -19,9 +21,10 @@ _SENTENCE_END = re.compile(r"[.!?\u3002\uff01\uff1f][\"'\u201d\u2019\u300d)]*$")
 
 
 def listed(sentences: object, allow_tokens: bool = False) -> list[Any]:
-    """The sentences that a caller passed: a text, or an iterable of texts or, if allowed, of token lists.
+    """Returns a caller's sentences as a list. They may be one text, or an iterable of texts.
 
-    Raises an `InputError` for anything else. Iterating over a table would give the names of its columns.
+    With `allow_tokens`, a sentence may also be an iterable of tokens, which becomes a list. Anything else
+    raises InputError. That includes a table, since iterating over one would give the names of its columns.
     """
     if isinstance(sentences, str):
         return [sentences]
@@ -30,17 +33,19 @@ def listed(sentences: object, allow_tokens: bool = False) -> list[Any]:
             f"expected a list of texts, and found a value of type {type(sentences).__name__}. "
             'Give one column of a table, as in table["sentence"], or save it as a file'
         )
-    items = list(sentences)
-    for number, item in enumerate(items, 1):
-        may_be_tokens = allow_tokens and isinstance(item, Iterable) and not _is_table(item)
-        if may_be_tokens and not isinstance(item, str):
-            item = items[number - 1] = list(item)
-        if not (isinstance(item, str) or (may_be_tokens and all(isinstance(token, str) for token in item))):
+    checked = []
+    for number, sentence in enumerate(list(sentences), 1):
+        is_valid = isinstance(sentence, str)
+        if not is_valid and allow_tokens and isinstance(sentence, Iterable) and not _is_table(sentence):
+            sentence = list(sentence)
+            is_valid = all(isinstance(token, str) for token in sentence)
+        if not is_valid:
             raise InputError(
-                f"expected a list of texts, and item {number} is of type {type(item).__name__}: "
-                f"{repr(item)[:60]}"
+                f"expected a list of texts, and item {number} is of type {type(sentence).__name__}: "
+                f"{repr(sentence)[:60]}"
             )
-    return items
+        checked.append(sentence)
+    return checked
 
 
 def _is_table(value: object) -> bool:
@@ -48,11 +53,13 @@ def _is_table(value: object) -> bool:
 
 
 def check_not_word_by_word(texts: Sequence[str]) -> None:
-    """Raises an `InputError` if the items seem to be the words of a running text."""
-    items = [text.strip() for text in texts if text.strip()]
-    words = [item for item in items if len(re.split(r"[\s|*_]+", item.strip("|*_"))) == 1]
-    are_words = len(words) >= max(FEWEST_WORDS, SHARE_OF_WORDS * len(items))
-    if are_words and 2 * sum(bool(_SENTENCE_END.search(word)) for word in words) <= len(words):
+    """Raises InputError if the texts seem to be the words of a running text, one in each row."""
+    nonempty = [text.strip() for text in texts if text.strip()]
+    words = [text for text in nonempty if len(re.split(r"[\s|*_]+", text.strip("|*_"))) == 1]
+    are_mostly_words = len(words) >= max(MIN_SINGLE_WORDS, MIN_SINGLE_WORD_SHARE * len(nonempty))
+    # Sentences of a language that is written without spaces also look like words, but end in punctuation.
+    sentence_count = sum(bool(_SENTENCE_END.search(word)) for word in words)
+    if are_mostly_words and 2 * sentence_count <= len(words):
         raise InputError(
             f"the items are single words ({', '.join(repr(word[:20]) for word in words[:3])}, ...), and each "
             "would be read as a sentence, with no context. Join each text's words in one row. If they are "
@@ -61,9 +68,9 @@ def check_not_word_by_word(texts: Sequence[str]) -> None:
 
 
 def check_not_a_script(path: StrPath, lines: Iterable[tuple[int, str]]) -> None:
-    """Raises an `InputError` if a file's numbered lines are in a format that holds more than sentences."""
+    """Raises InputError if a file's numbered lines are in a format that holds more than sentences."""
     for number, line in lines:
-        for name, pattern in SCRIPTS.items():
+        for name, pattern in SCRIPT_FORMATS.items():
             if pattern.match(line):
                 raise InputError(
                     f"{path}, line {number}: this seems to be {name}, and each line would be read as an "

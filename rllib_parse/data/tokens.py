@@ -1,37 +1,30 @@
-"""From English words as a participant sees them to a treebank's tokens.
+"""Splits English words, as a reader sees them, into Penn Treebank tokens, and gives unknown words a shape.
 
-Each word is judged alone. sentence_ends.py has what needs the next word.
-
-A word's shape, which stands in for it where it is unknown.
+Each word is tokenised alone, and a word that the vocabulary has stays whole. Decisions that need the next
+word, such as where a sentence ends, are made in `stimuli`.
 """
 
 import re
 import unicodedata
 from collections.abc import Container
 
-# Shapes stand among a grammar's words. They hold a space, which no word of a sentence can.
+# Shapes share a vocabulary with real words. Each contains a space, so it cannot be mistaken for one.
 ANY_SHAPE = "<any word>"
 SUFFIXES = ("ing", "ed", "ly", "ion", "ity", "est", "er", "al", "ive", "ble", "ous", "ic", "ss", "s", "y")
-RARE = 5  # A word seen no more often may well have a tag that it was not seen with.
+RARE = 5  # A word that is seen at most this often may well have a tag that it was never seen with.
 
-
-def shape_of(word: str) -> str:
-    if any(letter.isdigit() for letter in word):
-        return "<mixed number>" if any(letter.isalpha() for letter in word) else "<plain number>"
-    if not any(letter.isalpha() for letter in word):
-        return "<other signs>"
-    case = "upper" if word.isupper() else "capital" if word[0].isupper() else "lower"
-    ending = next((f"-{end}" for end in SUFFIXES if word.endswith(end) and len(word) > len(end) + 1), "word")
-    return f"<{case}{' hyphenated' * ('-' in word)} {ending}>"
-
-
-STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u201e", '\'\'"""', "\u200b\u00ad\ufeff")
+INVISIBLE = "\u200b\u00ad\ufeff"  # A zero-width space, a soft hyphen and a byte-order mark.
+_DROP_INVISIBLE = str.maketrans("", "", INVISIBLE)
+_STRAIGHTEN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u201e", '\'\'"""', INVISIBLE)
 BRACKETS = {"(": "-LRB-", ")": "-RRB-"}
-TITLES = "mr|mrs|ms|dr|prof|st|mt|jr|sr|vs|etc|inc|ltd|co|gen|sgt|capt|lt|rev|corp|bros"
+ABBREVIATIONS = "mr|mrs|ms|dr|prof|st|mt|jr|sr|vs|etc|inc|ltd|co|gen|sgt|capt|lt|rev|corp|bros"
 MONTHS = "Jan|Feb|Apr|Aug|Sept?|Oct|Nov|Dec"
 PUNCTUATION = ".,;:!?'\"`()[]{}-\u2013\u2014…«»¿¡"
-_ABBREVIATION = re.compile(rf"(?:(?i:{TITLES})|{MONTHS}|al|[A-HJ-Z])\.|(?:[A-Z][a-z]?\.|[a-z]\.){{2,}}")
+_ABBREVIATION = re.compile(
+    rf"(?:(?i:{ABBREVIATIONS})|{MONTHS}|al|[A-HJ-Z])\.|(?:[A-Z][a-z]?\.|[a-z]\.){{2,}}"
+)
 _OPENERS, _CLOSERS = "\"'([{$£€#", "\"')]},;:.!?%…"
+# A clitic is a shortened word that is written onto another, and that treebanks split off: `do n't`, `it 's`.
 _CLITIC = re.compile(r"(.+)(n't|'s|'re|'ve|'ll|'d|'m|(?<=^can)not)", re.IGNORECASE)
 _JOINTS = re.compile("(--+|[\u2013\u2014…]|\\.\\.\\.|(?<=\\w)-(?=\\w))")
 _DASH = "--+|[\u2013\u2014]"
@@ -40,6 +33,7 @@ _DASH_BESIDE_SIGN = re.compile(
 )
 ADDRESS = r"\w+://\S*|www\.\S+|[\w.+-]+@[\w.-]+"
 _CLOSER, _OPENER = f"[{re.escape(_CLOSERS)}\u2019\u201d]", "[(\\[{$£€\u2018\u201c\u201e]"
+# Punctuation inside a word that should have had a space beside it.
 _INNER_MARKS = re.compile(
     rf"""
     # A match with no group stays as it is: an address, 1,000, 6:45, U.S.'s, it's and well-known.
@@ -51,21 +45,42 @@ _INNER_MARKS = re.compile(
     """,
     re.VERBOSE,
 )
+# The point before the second of two clitics, as in `wouldn't've`.
 _SECOND_CLITIC = re.compile(r"(?<=['\u2019][tdm])(?=['\u2019]ve\b)|(?<=['\u2019]ll)(?=['\u2019]ve\b)")
 
 
+def shape_of(word: str) -> str:
+    """Returns the class that stands in for an unknown word, such as `<capital hyphenated -ing>`."""
+    has_letter = any(character.isalpha() for character in word)
+    if any(character.isdigit() for character in word):
+        return "<mixed number>" if has_letter else "<plain number>"
+    if not has_letter:
+        return "<other signs>"
+    if word.isupper():
+        case = "upper"
+    elif word[0].isupper():
+        case = "capital"
+    else:
+        case = "lower"
+    hyphenation = " hyphenated" if "-" in word else ""
+    endings = (f"-{suffix}" for suffix in SUFFIXES if word.endswith(suffix) and len(word) > len(suffix) + 1)
+    return f"<{case}{hyphenation} {next(endings, 'word')}>"
+
+
 def straightened(word: str) -> str:
-    return unicodedata.normalize("NFC", word).translate(STRAIGHT)
+    """Returns the word in Unicode's composed form, with straight quotes and no invisible characters."""
+    return unicodedata.normalize("NFC", word).translate(_STRAIGHTEN_QUOTES)
 
 
 def words_of(text: str, vocabulary: Container[str] = ()) -> list[str]:
-    """Any white space parts words, but for a non-breaking space inside one that the vocabulary has."""
-    pieces = re.split(r"\s+", text, flags=re.ASCII)
-    return [
-        word
-        for piece in pieces
-        for word in ([piece] if piece.strip() and piece in vocabulary else piece.split())
-    ]
+    """Splits a text at white space, except at a non-breaking space inside a word of the vocabulary."""
+    words = []
+    for chunk in re.split(r"\s+", text, flags=re.ASCII):
+        if chunk.strip() and chunk in vocabulary:
+            words.append(chunk)
+        else:
+            words += chunk.split()
+    return words
 
 
 def is_punctuation(token: str) -> bool:
@@ -73,67 +88,93 @@ def is_punctuation(token: str) -> bool:
 
 
 def as_known(token: str, vocabulary: Container[str]) -> str | None:
-    """The vocabulary's spelling of it. Unicode has two for an accented letter."""
+    """Returns the vocabulary's spelling of a token, or None. Unicode has two for each accented letter."""
     spellings = (token, unicodedata.normalize("NFC", token), unicodedata.normalize("NFD", token))
-    return next((one for one in spellings if one in vocabulary), None)
+    return next((spelling for spelling in spellings if spelling in vocabulary), None)
 
 
 def stray_parts(token: str, vocabulary: Container[str]) -> list[str]:
-    """The known tokens of one that a treebank left unsplit, such as `week.` or `it's`. Others have none."""
+    """Returns the known words in a token that a treebank failed to split, such as `week.` or `it's`.
+
+    Returns an empty list for any other token.
+    """
     plain = straightened(token)
     if is_punctuation(plain) or _ABBREVIATION.fullmatch(plain):
         return []
     bare = plain.lstrip('"([').rstrip('.,;:!?")]')
-    clitic = _CLITIC.fullmatch(bare)
-    parts = clitic.groups() if clitic else [bare] if bare != plain else []
+    if clitic := _CLITIC.fullmatch(bare):
+        parts = list(clitic.groups())
+    elif bare != plain:
+        parts = [bare]
+    else:
+        return []
     spellings = [part if part in vocabulary else part.lower() for part in parts]
     return spellings if all(part in vocabulary for part in spellings) else []
 
 
 def split_at_marks(word: str, vocabulary: Container[str] = ()) -> list[str]:
-    """The words in one that lacks a space beside its punctuation, such as `waited…(for` or `yes,no`."""
-
-    def spaced(marks: re.Match[str]) -> str:
-        if marks["slash"] or marks["stop"]:
-            return " / " if marks["slash"] else ". "
-        return marks[0] if marks["closers"] is None else " ".join(marks.group("closers", "hyphen", "openers"))
-
-    spellings = (word, straightened(word).lstrip(_OPENERS).rstrip(_CLOSERS))
-    if any(spelling in vocabulary or spelling.lower() in vocabulary for spelling in spellings):
+    """Splits words that are joined by punctuation with no space, such as `waited…(for` or `yes,no`."""
+    bare = straightened(word).lstrip(_OPENERS).rstrip(_CLOSERS)
+    if _is_known(word, vocabulary) or _is_known(bare, vocabulary):
         return [word]
-    return _SECOND_CLITIC.sub(" ", _INNER_MARKS.sub(spaced, word)).split()
+    return _SECOND_CLITIC.sub(" ", _INNER_MARKS.sub(_add_spaces, word)).split()
+
+
+def _add_spaces(marks: re.Match[str]) -> str:
+    """Returns a match of `_INNER_MARKS` with the spaces that it should have had."""
+    if marks["slash"]:
+        return " / "
+    if marks["stop"]:
+        return ". "
+    if marks["closers"] is None:
+        return marks[0]
+    return " ".join(marks.group("closers", "hyphen", "openers"))
+
+
+def _is_known(word: str, vocabulary: Container[str]) -> bool:
+    return word in vocabulary or word.lower() in vocabulary
 
 
 def tokens_of(word: str, vocabulary: Container[str]) -> list[str]:
-    """The word's tokens. What the vocabulary has stays whole."""
-    return [token for tokens in pieces_of(word, vocabulary) for token in tokens]
+    """Splits a word into tokens: `"Don't!"` gives `"`, `Do`, `n't`, `!` and `"`."""
+    return [token for tokens in tokens_by_piece(word, vocabulary) for token in tokens]
 
 
-def pieces_of(word: str, vocabulary: Container[str]) -> list[list[str]]:
-    """As `tokens_of`, for each side of a dash, since a sentence ends inside `slept.--The`."""
-    pieces = [] if word in vocabulary else list(filter(None, _DASH_BESIDE_SIGN.split(word)))
-    return [_piece(piece, vocabulary) for piece in pieces or [word]]
+def tokens_by_piece(word: str, vocabulary: Container[str]) -> list[list[str]]:
+    """Returns a word's tokens, grouped so that a sentence can end between groups, as in `slept.--The`."""
+    if word in vocabulary:
+        return [[word]]
+    pieces = [piece for piece in _DASH_BESIDE_SIGN.split(word) if piece]
+    return [_tokenise(piece, vocabulary) for piece in pieces or [word]]
 
 
-def _piece(word: str, vocabulary: Container[str]) -> list[str]:
+def _tokenise(word: str, vocabulary: Container[str]) -> list[str]:
+    """Splits off opening and closing punctuation, and splits the core between them."""
     if word in vocabulary:
         return [word]
-    word = word.translate({key: None for key, plain in STRAIGHT.items() if plain is None})
+    word = word.translate(_DROP_INVISIBLE)
     plain = straightened(word)
     if plain in vocabulary:
         return [plain]
-    rest = plain.lstrip(_OPENERS)
-    before, core = plain[: len(plain) - len(rest)], rest.rstrip(_CLOSERS)
-    after = rest[len(core) :]
-    if len(word) == len(plain) and (typed := word[len(before) :][: len(core)]) in vocabulary:
-        core = typed  # A grammar may spell its own words with curly apostrophes.
-    if core and after.startswith(".") and (f"{core}." in vocabulary or _ABBREVIATION.fullmatch(f"{core}.")):
-        core, after = core + ".", after[1:]
-    tokens = list(before)
-    for part in filter(
-        None, [core] if core in vocabulary or core.lower() in vocabulary else _JOINTS.split(core)
-    ):
-        clitic = None if part in vocabulary or part.lower() in vocabulary else _CLITIC.fullmatch(part)
-        tokens += clitic.groups() if clitic else [part]
-    tokens += re.findall(r"\.{2,}|.", after)
+    core_start = len(plain) - len(plain.lstrip(_OPENERS))
+    core = plain[core_start:].rstrip(_CLOSERS)
+    core_end = core_start + len(core)
+    openers, closers = plain[:core_start], plain[core_end:]
+    # A grammar may spell its words with curly apostrophes, so the core is also tried as it was typed.
+    if len(word) == len(plain) and word[core_start:core_end] in vocabulary:
+        core = word[core_start:core_end]
+    if core and closers.startswith(".") and (f"{core}." in vocabulary or _ABBREVIATION.fullmatch(f"{core}.")):
+        core += "."
+        closers = closers[1:]
+    tokens = [*openers, *_split_core(core, vocabulary), *re.findall(r"\.{2,}|.", closers)]
     return [as_known(token, vocabulary) or BRACKETS.get(token, token) for token in tokens]
+
+
+def _split_core(core: str, vocabulary: Container[str]) -> list[str]:
+    """Splits an unknown word at hyphens, dashes and ellipses, and splits clitics off its unknown parts."""
+    parts = [core] if _is_known(core, vocabulary) else _JOINTS.split(core)
+    tokens: list[str] = []
+    for part in filter(None, parts):
+        clitic = None if _is_known(part, vocabulary) else _CLITIC.fullmatch(part)
+        tokens += clitic.groups() if clitic else [part]
+    return tokens

@@ -1,6 +1,8 @@
-"""How a parse is scored against the treebank's tree.
+"""Labelled-bracket F1 of a parse against the treebank's tree, counted in two ways.
 
-Brackets as EVALB counts them under COLLINS.prm, the parameters of published scores.
+`f1` compares all the brackets as they stand. `evalb_f1` counts as EVALB does under COLLINS.prm, the
+parameters of published scores: it ignores punctuation and function tags. Both are computed from *tallies*,
+the counts of matched, built and gold brackets, which are summed over sentences before the ratio is taken.
 """
 
 import re
@@ -11,21 +13,42 @@ from typing import TypeVar
 import numpy as np
 
 from rllib_parse.core.metrics import Metrics, Score
-from rllib_parse.data.tree import Tree
+from rllib_parse.data.tree import Brackets, Tree
 
+BRACKET_TALLIES = ("matched", "built", "gold")
 EVALB_TALLIES = ("evalb_matched", "evalb_built", "evalb_gold")
-DELETED = frozenset({"TOP", "-NONE-", ",", ":", "``", "''", "."})
-SAME_LABELS = {"PRT": "ADVP"}
+EVALB_DELETED_LABELS = frozenset({"TOP", "-NONE-", ",", ":", "``", "''", "."})
+EVALB_EQUAL_LABELS = {"PRT": "ADVP"}
+Number = TypeVar("Number", float, np.ndarray)
+
+
+def f1(matched: Number, built: Number, gold: Number) -> Number:
+    return 2 * matched / (built + gold)
+
+
+METRICS = Metrics(
+    (Score("f1", BRACKET_TALLIES, f1), Score("evalb_f1", EVALB_TALLIES, f1)), counts=("gave_up",)
+)
+
+
+def bracket_tallies(gold: Brackets, tree: Tree | None) -> tuple[int, int, int]:
+    """Returns one sentence's counts of matched, built and gold brackets. `tree` is None if parsing failed."""
+    return _tallies(gold, tree.brackets() if tree else Counter())
 
 
 def evalb_tallies(gold: Tree, tree: Tree | None) -> tuple[int, int, int]:
-    """The gold tags say which words are punctuation. With no tree, no bracket has been built."""
-    kept = [0, *accumulate(tag not in DELETED for tag in _tags(gold))]
-    wanted, built = (_brackets(one, kept) for one in (gold, tree))
-    return (wanted & built).total(), built.total(), wanted.total()
+    """Returns the same counts as EVALB would. The gold tree's tags decide which words are punctuation."""
+    positions = [0, *accumulate(tag not in EVALB_DELETED_LABELS for tag in _tags(gold))]
+    built = _evalb_brackets(tree, positions) if tree else Counter()
+    return _tallies(_evalb_brackets(gold, positions), built)
+
+
+def _tallies(gold: Brackets, built: Brackets) -> tuple[int, int, int]:
+    return (gold & built).total(), built.total(), gold.total()
 
 
 def _tags(tree: Tree) -> list[str]:
+    """Returns the label directly above each word."""
     tags, open_labels = [], []
     for node in tree.walk():
         if isinstance(node, Tree):
@@ -37,30 +60,11 @@ def _tags(tree: Tree) -> list[str]:
     return tags
 
 
-def _brackets(tree: Tree | None, kept: list[int]) -> Counter[tuple[str, int, int]]:
-    """`kept` has, for each boundary, the words before it that count."""
-    found: Counter[tuple[str, int, int]] = Counter()
-    for (label, start, end), count in tree.brackets().items() if tree else ():
-        bare = re.split("[-=]", label)[0]
-        if bare not in DELETED and kept[start] < kept[end]:
-            found[SAME_LABELS.get(bare, bare), kept[start], kept[end]] += count
-    return found
-
-
-Number = TypeVar("Number", float, np.ndarray)
-BRACKET_TALLIES = ("matched", "built", "gold")
-
-
-def bracket_tallies(gold: Counter[tuple[str, int, int]], tree: Tree | None) -> tuple[int, int, int]:
-    """The `BRACKET_TALLIES` of one sentence. With no tree, no bracket has been built."""
-    built = tree.brackets() if tree else gold - gold
-    return (gold & built).total(), built.total(), gold.total()
-
-
-def f1(matched: Number, built: Number, gold: Number) -> Number:
-    return 2 * matched / (built + gold)
-
-
-METRICS = Metrics(
-    (Score("f1", BRACKET_TALLIES, f1), Score("evalb_f1", EVALB_TALLIES, f1)), counts=("gave_up",)
-)
+def _evalb_brackets(tree: Tree, positions: list[int]) -> Brackets:
+    """Returns the brackets that EVALB counts. `positions` renumbers word boundaries to skip punctuation."""
+    brackets: Brackets = Counter()
+    for (label, start, end), count in tree.brackets().items():
+        category = re.split("[-=]", label)[0]
+        if category not in EVALB_DELETED_LABELS and positions[start] < positions[end]:
+            brackets[EVALB_EQUAL_LABELS.get(category, category), positions[start], positions[end]] += count
+    return brackets

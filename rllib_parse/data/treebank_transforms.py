@@ -1,6 +1,7 @@
-"""Left factoring, which lets a parser name a phrase without guessing its unread children.
+"""Transforms treebank trees into the form that grammars are induced from.
 
-Brings treebank trees to the form that grammars are induced from.
+Normalising removes empty elements, indices, wrappers and punctuation. Left factoring makes trees binary,
+which lets a parser name a phrase without guessing the children that it has not yet read.
 """
 
 import re
@@ -9,52 +10,66 @@ from functools import cache
 from rllib_parse.data.brackets import WRAPPERS
 from rllib_parse.data.tree import Tree
 
-NOT_SPOKEN = frozenset({"-NONE-", "CODE", "SU"})
-BOOKKEEPING = frozenset({"ID", "METADATA"})  # Beside the sentence, in the Penn historical corpora.
-PUNCTUATION = frozenset(
+UNSPOKEN_LABELS = frozenset({"-NONE-", "CODE", "SU"})  # Traces and transcribers' marks.
+METADATA_LABELS = frozenset({"ID", "METADATA"})  # Siblings of the sentence, in the Penn historical corpora.
+PUNCTUATION_LABELS = frozenset(
     {".", ",", ":", "-LRB-", "-RRB-", "-LSB-", "-RSB-", "-LCB-", "-RCB-", "HYPH", "NFP", "``", "''"}
 )
-_BOTH = NOT_SPOKEN | PUNCTUATION
 ADJUNCT_TAGS = frozenset({"ADV", "TMP", "LOC", "MNR", "PRP", "DIR", "BNF", "EXT"})
+# Marks the nodes that factoring adds: "NP rest" holds an NP's later children. No treebank label has a space.
+REST = " rest"
 
 
 def normalise(tree: Tree, keep_punctuation: bool = False) -> Tree | None:
-    """The pruned and unwrapped tree, or None if its wrapper is left with several children or none."""
-    root: Tree | str | None = _pruned(tree, keep_punctuation)
+    """Returns the tree without its wrapper, unspoken elements, indices and, by default, punctuation.
+
+    Returns None if no word is left, or if the wrapper holds several trees.
+    """
+    root: Tree | str | None = _prune_root(tree, keep_punctuation)
     while isinstance(root, Tree) and root.label in WRAPPERS:
         root = root.children[0] if len(root.children) == 1 else None
     return root if isinstance(root, Tree) else None
 
 
 def has_words(tree: Tree, keep_punctuation: bool) -> bool:
-    return _pruned(tree, keep_punctuation) is not None
+    """Returns whether any word survives the pruning that `normalise` does."""
+    return _prune_root(tree, keep_punctuation) is not None
 
 
-def _pruned(tree: Tree, keep_punctuation: bool) -> Tree | None:
+def _prune_root(tree: Tree, keep_punctuation: bool) -> Tree | None:
+    """Prunes a whole tree, and drops any metadata that its wrapper holds."""
     if tree.label in WRAPPERS:
-        kept = (one for one in tree.children if isinstance(one, str) or one.label not in BOOKKEEPING)
-        tree = Tree(tree.label, tuple(kept))
-    return _prune(tree, NOT_SPOKEN if keep_punctuation else _BOTH)
+        children = (
+            child for child in tree.children if isinstance(child, str) or child.label not in METADATA_LABELS
+        )
+        tree = Tree(tree.label, tuple(children))
+    return _prune(tree, keep_punctuation)
 
 
-def _prune(tree: Tree, removed: frozenset[str]) -> Tree | None:
-    # A phrase that has a sign's label still has words.
-    if tree.label in NOT_SPOKEN or (tree.label in removed and all(isinstance(c, str) for c in tree.children)):
+def _prune(tree: Tree, keep_punctuation: bool) -> Tree | None:
+    """Removes unspoken elements, punctuation and indices, and then any node that has no children left."""
+    if tree.label in UNSPOKEN_LABELS:
+        return None
+    # A punctuation label is removed only directly above a word. A phrase may have one and hold real words.
+    has_removed_label = not keep_punctuation and tree.label in PUNCTUATION_LABELS
+    if has_removed_label and all(isinstance(child, str) for child in tree.children):
         return None
     children = []
     for child in tree.children:
-        kept = child if isinstance(child, str) else _prune(child, removed)
-        if kept is not None:
-            children.append(kept)
+        pruned = child if isinstance(child, str) else _prune(child, keep_punctuation)
+        if pruned is not None:
+            children.append(pruned)
     return Tree(_without_indices(tree.label), tuple(children)) if children else None
 
 
 @cache
 def _without_indices(label: str) -> str:
+    """Turns NP-SBJ-1 or NP-SBJ=2 into NP-SBJ."""
     return re.sub(r"(?<=.)(?:[-=]\d+)+$", "", label)
 
 
 def bare_category(label: str) -> str:
+    """Returns a label without its function tags: NP for NP-SBJ. A label such as -LRB- stays whole."""
     return label if label.startswith("-") else label.partition("-")[0]
 
 
@@ -64,6 +79,7 @@ def strip_function_tags(tree: Tree) -> Tree:
 
 
 def has_adjunct(tree: Tree) -> bool:
+    """Returns whether any node is an ADVP, or has an adverbial function tag such as TMP."""
     for node in tree.subtrees():
         category, *function_tags = node.label.split("-")
         if category == "ADVP" or not ADJUNCT_TAGS.isdisjoint(function_tags):
@@ -71,18 +87,16 @@ def has_adjunct(tree: Tree) -> bool:
     return False
 
 
-REST = " rest"  # "NP rest" is an NP's children after some earlier one. No treebank label holds a space.
-
-
 def collapsed(tree: Tree) -> Tree:
-    """The tree with no node whose only child has its label."""
+    """Returns the tree with each unary chain of one label, such as `NP -> NP`, reduced to a single node."""
     children = tuple(child if isinstance(child, str) else collapsed(child) for child in tree.children)
-    is_repeat = len(children) == 1 and isinstance(children[0], Tree) and children[0].label == tree.label
-    return children[0] if is_repeat else Tree(tree.label, children)  # type: ignore[return-value]
+    if len(children) == 1 and isinstance(children[0], Tree) and children[0].label == tree.label:
+        return children[0]
+    return Tree(tree.label, children)
 
 
 def factored(tree: Tree) -> Tree:
-    """`A -> X Y Z` becomes `A -> X (A rest -> Y (A rest -> Z))`."""
+    """Returns the left-factored tree: `A -> X Y Z` becomes `A -> X (A rest -> Y (A rest -> Z))`."""
     first, *others = (child if isinstance(child, str) else factored(child) for child in tree.children)
     rest: tuple[Tree, ...] = ()
     for child in reversed(others):
@@ -91,7 +105,11 @@ def factored(tree: Tree) -> Tree:
 
 
 def spliced(children: list[Tree | str]) -> tuple[Tree | str, ...]:
-    """A node's children with the factoring undone, if it has been undone beneath them."""
+    """Undoes one level of factoring: if the last child is a "rest" node, its children take its place.
+
+    Applied to each node from the bottom up, it restores the original tree.
+    """
     last = children[-1]
-    is_rest = isinstance(last, Tree) and last.label.endswith(REST)
-    return (*children[:-1], *last.children) if is_rest else tuple(children)  # type: ignore[union-attr]
+    if isinstance(last, Tree) and last.label.endswith(REST):
+        return (*children[:-1], *last.children)
+    return tuple(children)

@@ -1,4 +1,4 @@
-"""Reads word vectors in GloVe's text format, and reduces them as the paper does."""
+"""Reads word vectors in GloVe's or word2vec's text format, and reduces them by PCA, as the paper does."""
 
 import gzip
 import io
@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from statistics import mode
-from typing import Any
+from typing import IO
 
 import numpy as np
 
@@ -19,75 +19,103 @@ from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import decoded
 from rllib_parse.utils.progress import waiting
 
-SAMPLED_ROWS, SAMPLED_BYTES = 100, 1 << 20  # The file may hold gigabytes, so its start decides its form.
+# A file may hold gigabytes, so the vectors' length and the text's encoding are judged from its start.
+SAMPLED_ROWS = 100
+SAMPLED_BYTES = 1 << 20
+ZIP_MAGIC, GZIP_MAGIC = b"PK\x03\x04", b"\x1f\x8b"
 
 
 def load_vectors(source: str, words: Sequence[str], size: int, encoding: str | None = None) -> np.ndarray:
-    """[words + 1, size]: the principal components of the words' vectors, padded with zeros if too few.
+    """Returns [words + 1, size]: the words' vectors, projected on their principal components.
 
-    A word that the file lacks, as spelt and in lower case, gets the file's mean vector. So does the last
-    row, which is for unknown words.
+    `source` is a path, or "glove" to download GloVe. If there are fewer than `size` components, the rest are
+    zeros. A word that the file lacks, both as spelt and in lower case, gets the file's mean vector. So does
+    the last row, which is for unknown words.
     """
     path, member = downloads.glove() if source == "glove" else (Path(source).expanduser(), None)
-    found, mean = read_vectors(path, {*words, *(word.lower() for word in words)}, member, encoding)
-    rows = [found.get(word, found.get(word.lower())) for word in words]
+    vectors, file_mean = read_vectors(path, {*words, *(word.lower() for word in words)}, member, encoding)
+    rows = [vectors.get(word, vectors.get(word.lower())) for word in words]
     known = np.array([row for row in rows if row is not None])
     if not len(known):
         raise InputError(f"{path}: it has none of the grammar's words")
-    if lacking := len(rows) - len(known):
-        warn(f"{path}: {lacking} of the grammar's {len(rows)} words have no vector, and get the mean one")
-    axes = np.linalg.svd(known - known.mean(0), full_matrices=False)[2][:size]
-    axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(1)])[:, None]  # SVD leaves signs open.
-    reduced = (np.array([mean if row is None else row for row in [*rows, None]]) - known.mean(0)) @ axes.T
-    return np.pad(reduced, ((0, 0), (0, size - len(axes)))).astype(np.float32)
+    if missing_count := len(rows) - len(known):
+        warn(
+            f"{path}: {missing_count} of the grammar's {len(rows)} words have no vector, and get the mean one"
+        )
+
+    centre = known.mean(0)
+    components = np.linalg.svd(known - centre, full_matrices=False)[2][:size]
+    # An SVD leaves each component's sign open. Making its largest element positive fixes it.
+    largest = components[np.arange(len(components)), np.abs(components).argmax(1)]
+    components *= np.sign(largest)[:, None]
+    table = np.array([file_mean if row is None else row for row in [*rows, None]])
+    reduced = (table - centre) @ components.T
+    return np.pad(reduced, ((0, 0), (0, size - len(components)))).astype(np.float32)
 
 
 def read_vectors(
     path: Path, wanted: set[str], member: str | None = None, encoding: str | None = None
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """The vectors of the wanted words, and the mean of all. Only those stay in memory."""
-    found: dict[str, np.ndarray] = {}
-    total: Any = 0
-    count = odd = first_odd = 0
-    with _lines(path, member, encoding) as lines, waiting("Reading word vectors") as show:
-        rows = ((number, _fields(line)) for number, line in enumerate(lines, 1) if line.strip())
-        top = list(islice(rows, SAMPLED_ROWS))
-        size, has_header = _size([fields for _, fields in top])
-        for number, fields in chain(top[has_header:], rows):
-            if (vector := _vector(fields, size)) is None:
-                odd, first_odd = odd + 1, first_odd or number
+    """Returns the vectors of the wanted words, and the mean of all the file's. No others are kept in memory.
+
+    The file may be compressed. `member` names the file to read in a zip archive. Malformed rows are skipped
+    with a warning, unless they are the majority, which raises InputError.
+    """
+    vectors: dict[str, np.ndarray] = {}
+    vector_sum = np.zeros(())
+    valid_count = malformed_count = first_malformed_line = 0
+    with _open_lines(path, member, encoding) as lines, waiting("Reading word vectors") as update_bar:
+        rows = ((number, _split_fields(line)) for number, line in enumerate(lines, 1) if line.strip())
+        first_rows = list(islice(rows, SAMPLED_ROWS))
+        size, has_header = _detect_size([fields for _, fields in first_rows])
+        if has_header:
+            del first_rows[0]
+        for number, fields in chain(first_rows, rows):
+            vector = _parse_vector(fields, size)
+            if vector is None:
+                malformed_count += 1
+                first_malformed_line = first_malformed_line or number
                 continue
-            total, count = total + vector, count + 1
-            if (word := " ".join(fields[:-size])) in wanted:
-                found.setdefault(word, vector)
-            if not count % 10_000:
-                show(description=f"Reading word vectors: {count:,}")
-    expected = f"{path}, line {first_odd}: expected a word and {size or 'some'} numbers"
-    if odd > count:
-        raise InputError(expected)
-    if not count:
+            vector_sum = vector_sum + vector
+            valid_count += 1
+            word = " ".join(fields[:-size])
+            if word in wanted:
+                vectors.setdefault(word, vector)
+            if valid_count % 10_000 == 0:
+                update_bar(description=f"Reading word vectors: {valid_count:,}")
+    message = f"{path}, line {first_malformed_line}: expected a word and {size or 'some'} numbers"
+    if malformed_count > valid_count:
+        raise InputError(message)
+    if not valid_count:
         raise InputError(f"{path}: no word vectors were found")
-    if odd:
-        warn(f"{expected}. Such rows were skipped: {odd:,} of {odd + count:,}")
-    return found, total / count
+    if malformed_count:
+        warn(f"{message}. Such rows were skipped: {malformed_count:,} of {malformed_count + valid_count:,}")
+    return vectors, vector_sum / valid_count
 
 
-def _fields(line: str) -> list[str]:
+def _split_fields(line: str) -> list[str]:
+    """Splits at spaces and tabs only, since a word may contain other white space."""
     return list(filter(None, line.rstrip("\r\n").replace("\t", " ").split(" ")))
 
 
-def _size(rows: list[list[str]]) -> tuple[int, bool]:
-    """The length of a vector, and whether the first row is word2vec's header."""
-    if rows and re.fullmatch(r"[0-9]+ [1-9][0-9]{0,5}", " ".join(rows[0])):
+def _detect_size(rows: list[list[str]]) -> tuple[int, bool]:
+    """Returns the length of a vector, and whether the first row is word2vec's header."""
+    if not rows:
+        return 0, False
+    if re.fullmatch(r"[0-9]+ [1-9][0-9]{0,5}", " ".join(rows[0])):
         return int(rows[0][1]), True
-    return mode(list(map(_count_numbers, rows)) or [0]), False
+    return mode(map(_count_trailing_numbers, rows)), False
 
 
-def _vector(fields: list[str], size: int) -> np.ndarray | None:
-    """None for an odd row: one with no word, too few or too many numbers, or bytes that are no text."""
-    if not 0 < size < len(fields) or any("\ufffd" in part for part in fields[:-size]):
+def _parse_vector(fields: list[str], size: int) -> np.ndarray | None:
+    """Returns a row's vector, or None if it has no word, undecodable bytes, or not `size` finite numbers."""
+    if not 0 < size < len(fields):
         return None
-    if _count_numbers(fields[:-size]) and "." in fields[-size - 1]:
+    word_fields = fields[:-size]
+    if any("\ufffd" in field for field in word_fields):
+        return None
+    # A word may contain spaces, and even end in an integer, but a decimal there is one number too many.
+    if _count_trailing_numbers(word_fields) and "." in word_fields[-1]:
         return None
     try:
         vector = np.array(fields[-size:], float)
@@ -96,7 +124,8 @@ def _vector(fields: list[str], size: int) -> np.ndarray | None:
     return vector if (np.abs(vector) < 1e30).all() else None
 
 
-def _count_numbers(fields: list[str]) -> int:
+def _count_trailing_numbers(fields: list[str]) -> int:
+    """Counts the numbers at the end of a row. The first field is always taken for a word."""
     for count, text in enumerate(reversed(fields[1:])):
         try:
             float(text)
@@ -106,21 +135,23 @@ def _count_numbers(fields: list[str]) -> int:
 
 
 @contextmanager
-def _lines(path: Path, member: str | None, encoding: str | None) -> Iterator[Iterator[str]]:
+def _open_lines(path: Path, member: str | None, encoding: str | None) -> Iterator[Iterator[str]]:
+    """Opens a plain, gzip or zip file as lines of text. Any failure to read it raises InputError."""
     try:
         with ExitStack() as stack:
-            stream: Any = stack.enter_context(path.open("rb"))
-            if stream.peek(4).startswith(b"PK\x03\x04"):
-                archive = stack.enter_context(zipfile.ZipFile(stream))
-                stream = stack.enter_context(archive.open(member or _only_member(archive, path)))
-            elif stream.peek(2).startswith(b"\x1f\x8b"):
-                stream = stack.enter_context(gzip.open(stream))
-            start = stream.read(SAMPLED_BYTES)
-            stream.seek(0)
-            if len(start) == SAMPLED_BYTES and b"\0" not in start:  # It must not end inside a character.
-                start = start.rpartition(b"\n")[0]
-            used = decoded(start, str(path), encoding)[1]
-            text = stack.enter_context(io.TextIOWrapper(stream, used, errors="replace"))
+            raw_file = stack.enter_context(path.open("rb"))
+            file: IO[bytes] | gzip.GzipFile = raw_file
+            if raw_file.peek(len(ZIP_MAGIC)).startswith(ZIP_MAGIC):
+                archive = stack.enter_context(zipfile.ZipFile(raw_file))
+                file = stack.enter_context(archive.open(member or _only_member(archive, path)))
+            elif raw_file.peek(len(GZIP_MAGIC)).startswith(GZIP_MAGIC):
+                file = stack.enter_context(gzip.open(raw_file))
+            sample = file.read(SAMPLED_BYTES)
+            file.seek(0)
+            if len(sample) == SAMPLED_BYTES and b"\0" not in sample:  # It must not end inside a character.
+                sample = sample.rpartition(b"\n")[0]
+            _, detected_encoding = decoded(sample, str(path), encoding)
+            text = stack.enter_context(io.TextIOWrapper(file, detected_encoding, errors="replace"))
             yield (line.removeprefix("\ufeff") for line in text)
     except (OSError, EOFError, KeyError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from error
