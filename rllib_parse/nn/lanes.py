@@ -1,150 +1,218 @@
-"""A run of floats as one Numba value, which LLVM keeps in whatever vector registers the machine has.
+"""Explicit SIMD vectors of float32, for Numba kernels.
 
-Numba vectorises plain loops too, but in blocks that are longer than a small model's rows. Here the run's
-length is part of its type, so a kernel is compiled once for each length that it meets.
+A SIMD instruction ("single instruction, multiple data") applies one operation to several numbers at once.
+They are held in a *vector register* of the CPU, and each position in it is a *lane*: AVX2 has 8 lanes of
+float32, and AVX-512 has 16. Numba vectorises plain loops too, but in blocks that are longer than a small
+model's rows, which then run through the slow scalar remainder of the loop.
+
+This file adds a Numba type for a vector with any number of lanes, which LLVM (Numba's compiler) keeps in
+whatever registers the machine has. Vectors have `+` and `*`, lane by lane, and the functions below. Those are
+Numba *intrinsics*: each runs at compile time, on the types of its arguments, and returns a signature and a
+function that emits LLVM instructions. They can be called only from compiled code, and without their first
+parameter. This doubles a row of a table, where `lanes = lanes_for(width)`:
+
+    for unit in range(0, width, len(lanes)):
+        store(table, row, unit, filled(2, lanes) * load(table, row, unit, lanes))
+
+The number of lanes is part of the type, so a kernel is compiled once for each number that it is called with.
 """
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.datamodel import DataModelManager
+from numba.core.typing import Signature
 from numba.extending import intrinsic, models, overload, register_model
 
-MOST_LANES = 64
-FLOAT, WORD = ir.FloatType(), ir.IntType(32)
-TABLE = types.float32[:, ::1]
-Lanes = tuple[None, ...]  # Only its length counts, which Numba knows when it compiles.
+MAX_LANES = 64
+CACHE_LINE_BYTES = 64  # The unit in which a CPU reads memory. An access that spans two lines is slower.
+FLOAT_BYTES = 4
+FLOAT, INT32 = ir.FloatType(), ir.IntType(32)
+TABLE = types.float32[:, ::1]  # A contiguous matrix.
+
+# A number of lanes, as a tuple of that many Nones. Unlike an int, its length is known at compile time.
+Lanes = tuple[None, ...]
+Arguments = Sequence[ir.Value]
+Intrinsic = tuple[Signature, Callable[[BaseContext, ir.IRBuilder, Signature, Arguments], ir.Value]]
 
 
 @cache
 def lanes_for(width: int) -> Lanes:
-    """The longest run that rows of this width are a whole number of."""
-    return (None,) * max(count for count in range(1, MOST_LANES + 1) if width % count == 0)
+    """Returns the largest number of lanes that divides `width`, so that a row has no remainder."""
+    return (None,) * max(count for count in range(1, MAX_LANES + 1) if width % count == 0)
 
 
 @numba.njit
 def empty_table(height: int, width: int) -> np.ndarray:
-    """It begins at a cache line, so that no load or store of a row's lanes is split."""
-    room = np.empty(height * width + 16, np.float32)
-    first = -np.int64(room.ctypes.data) % 64 // 4
-    return room[first : first + height * width].reshape(height, width)
+    """Returns an uninitialised float32 matrix that starts at a cache line, so that loads are aligned."""
+    buffer = np.empty(height * width + CACHE_LINE_BYTES // FLOAT_BYTES, np.float32)
+    start = -np.int64(buffer.ctypes.data) % CACHE_LINE_BYTES // FLOAT_BYTES
+    return buffer[start : start + height * width].reshape(height, width)
 
 
-class RunType(types.Type):
-    """It is held as pieces whose lengths are powers of two, since LLVM makes slow code of any other."""
+class VectorType(types.Type):
+    """The Numba type of a vector of `lane_count` floats.
 
-    def __init__(self, count: int) -> None:
-        sizes = [16] * (count // 16) + [size for size in (8, 4, 2, 1) if count & size]
+    LLVM generates slow code for a vector whose length is not a power of two. So this one is a struct of
+    *pieces*, each an LLVM vector: 27 lanes are held as 16, 8, 2 and 1.
+    """
+
+    def __init__(self, lane_count: int) -> None:
+        sizes = [16] * (lane_count // 16) + [size for size in (8, 4, 2, 1) if lane_count & size]
         self.pieces = ir.LiteralStructType([ir.VectorType(FLOAT, size) for size in sizes])
-        super().__init__(f"Run({count})")
+        super().__init__(f"Vector({lane_count})")
 
 
-@register_model(RunType)
-class _Model(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: RunType) -> None:
-        super().__init__(manager, kind, kind.pieces)
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    """Tells Numba how a `VectorType` is represented in LLVM."""
+
+    def __init__(self, manager: DataModelManager, vector_type: VectorType) -> None:
+        super().__init__(manager, vector_type, vector_type.pieces)
 
 
-def _joined(builder: Any, pieces: Iterable[Any]) -> Any:
-    return cgutils.make_anonymous_struct(builder, list(pieces))
+def _piece_addresses(
+    context: BaseContext, builder: ir.IRBuilder, vector_type: VectorType, arguments: Arguments
+) -> Iterator[ir.Value]:
+    """Yields the address of each piece of a vector. `arguments` begin with a table, a row and a column."""
+    table, row, unit = arguments[:3]
+    array = context.make_array(TABLE)(context, builder, table)
+    data = array.data
+    width = builder.extract_value(array.shape, 1)
+    address = builder.gep(data, [builder.add(builder.mul(row, width), unit)])  # `gep` adds to a pointer.
+    for piece_type in vector_type.pieces:
+        yield builder.bitcast(address, piece_type.as_pointer())
+        address = builder.gep(address, [INT32(piece_type.count)])
 
 
-def _addresses(context: Any, builder: Any, kind: RunType, table: Any, row: Any, unit: Any) -> Iterator[Any]:
-    fields = context.make_array(TABLE)(context, builder, table)
-    address = builder.gep(
-        fields.data, [builder.add(builder.mul(row, builder.extract_value(fields.shape, 1)), unit)]
-    )
-    for piece in kind.pieces:
-        yield builder.bitcast(address, piece.as_pointer())
-        address = builder.gep(address, [WORD(piece.count)])
-
-
-def _picked(builder: Any, piece: Any, lanes: Sequence[int]) -> Any:
-    return builder.shuffle_vector(piece, piece, ir.VectorType(WORD, len(lanes))(list(lanes)))
-
-
-@intrinsic
-def load(_: Any, table: Any, row: Any, unit: Any, lanes: Any) -> Any:
-    """`table[row, unit : unit + len(lanes)]`. Nothing is checked."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        addresses = _addresses(context, builder, signature.return_type, *arguments[:3])
-        return _joined(builder, (builder.load(address, align=4) for address in addresses))
-
-    return RunType(len(lanes))(TABLE, types.int64, types.int64, lanes), generate
+def _shuffle(builder: ir.IRBuilder, piece: ir.Value, lane_numbers: Sequence[int]) -> ir.Value:
+    """Returns a piece made of the listed lanes of `piece`, which may repeat."""
+    return builder.shuffle_vector(piece, piece, ir.VectorType(INT32, len(lane_numbers))(list(lane_numbers)))
 
 
 @intrinsic
-def store(_: Any, table: Any, row: Any, unit: Any, run: Any) -> Any:
-    """The reverse of `load`."""
+def load(_: object, table: types.Array, row: types.Integer, unit: types.Integer, lanes: Lanes) -> Intrinsic:
+    """Returns the vector `table[row, unit : unit + len(lanes)]`. Bounds are not checked."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        for place, address in enumerate(_addresses(context, builder, run, *arguments[:3])):
-            builder.store(builder.extract_value(arguments[3], place), address, align=4)
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Arguments
+    ) -> ir.Value:
+        addresses = _piece_addresses(context, builder, signature.return_type, args)
+        pieces = [builder.load(address, align=FLOAT_BYTES) for address in addresses]
+        return cgutils.make_anonymous_struct(builder, pieces)
+
+    return VectorType(len(lanes))(TABLE, types.int64, types.int64, lanes), generate
+
+
+@intrinsic
+def store(
+    _: object, table: types.Array, row: types.Integer, unit: types.Integer, vector: VectorType
+) -> Intrinsic:
+    """Writes a vector into `table[row]`, from column `unit` on. Bounds are not checked."""
+
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Arguments
+    ) -> ir.Value:
+        for number, address in enumerate(_piece_addresses(context, builder, vector, args)):
+            builder.store(builder.extract_value(args[3], number), address, align=FLOAT_BYTES)
         return context.get_dummy_value()
 
-    return types.void(TABLE, types.int64, types.int64, run), generate
+    return types.void(TABLE, types.int64, types.int64, vector), generate
 
 
 @intrinsic
-def filled(_: Any, number: Any, lanes: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        one = builder.insert_element(ir.VectorType(FLOAT, 1)(None), arguments[0], WORD(0))
-        return _joined(
-            builder, (_picked(builder, one, [0] * piece.count) for piece in signature.return_type.pieces)
-        )
+def filled(_: object, number: types.Number, lanes: Lanes) -> Intrinsic:
+    """Returns a vector that has `number` in every lane: a broadcast."""
 
-    return RunType(len(lanes))(types.float32, lanes), generate
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Arguments
+    ) -> ir.Value:
+        single_lane = builder.insert_element(ir.VectorType(FLOAT, 1)(None), args[0], INT32(0))
+        piece_types = signature.return_type.pieces
+        pieces = [_shuffle(builder, single_lane, [0] * piece_type.count) for piece_type in piece_types]
+        return cgutils.make_anonymous_struct(builder, pieces)
+
+    return VectorType(len(lanes))(types.float32, lanes), generate
+
+
+def _fold(builder: ir.IRBuilder, piece: ir.Value, lane_count: int) -> ir.Value:
+    """Adds the upper half of a piece to its lower half, until only `lane_count` lanes are left."""
+    while (half := piece.type.count // 2) >= lane_count:
+        lower = _shuffle(builder, piece, range(half))
+        upper = _shuffle(builder, piece, range(half, 2 * half))
+        piece = builder.fadd(lower, upper)
+    return piece
 
 
 @intrinsic
-def total(_: Any, run: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def folded(piece: Any, count: int) -> Any:
-            while (half := piece.type.count // 2) >= count:
-                piece = builder.fadd(*(_picked(builder, piece, range(at, at + half)) for at in (0, half)))
-            return piece
+def total(_: object, vector: VectorType) -> Intrinsic:
+    """Returns the sum of a vector's lanes, as a float32."""
 
-        summed, *others = cgutils.unpack_tuple(builder, arguments[0])
-        for piece in others:
-            summed = builder.fadd(folded(summed, piece.type.count), piece)
-        return builder.extract_element(folded(summed, 1), WORD(0))
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Arguments
+    ) -> ir.Value:
+        partial_sums, *other_pieces = cgutils.unpack_tuple(builder, args[0])
+        for piece in other_pieces:
+            partial_sums = builder.fadd(_fold(builder, partial_sums, piece.type.count), piece)
+        return builder.extract_element(_fold(builder, partial_sums, 1), INT32(0))
 
-    return types.float32(run), generate
+    return types.float32(vector), generate
 
 
-def _by_lane(build: Callable[[Any, Any, Any], Any]) -> Any:
-    """An operation on two runs, from its code for two pieces."""
+def _lanewise(
+    vector_type: VectorType, emit: Callable[[ir.IRBuilder, ir.Value, ir.Value], ir.Value]
+) -> Intrinsic:
+    """Defines an operation on two vectors, given a function that emits it for two pieces."""
+
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Arguments
+    ) -> ir.Value:
+        left_pieces, right_pieces = (cgutils.unpack_tuple(builder, vector) for vector in args)
+        pieces = [emit(builder, left, right) for left, right in zip(left_pieces, right_pieces, strict=True)]
+        return cgutils.make_anonymous_struct(builder, pieces)
+
+    return vector_type(vector_type, vector_type), generate
+
+
+@intrinsic
+def where_positive(_: object, condition: VectorType, values: VectorType) -> Intrinsic:
+    """Returns `values`, with zero in each lane where `condition` is zero or less.
+
+    `where_positive(v, v)` is a ReLU. NaN counts as positive, so that a diverged model is noticed.
+    """
+
+    def emit(builder: ir.IRBuilder, condition_piece: ir.Value, value_piece: ir.Value) -> ir.Value:
+        zeros = value_piece.type(None)
+        return builder.select(builder.fcmp_ordered("<=", condition_piece, zeros), zeros, value_piece)
+
+    return _lanewise(condition, emit)
+
+
+def _overload_operator(python_operator: Callable[..., object], instruction: str) -> None:
+    """Makes a Python operator on two vectors compile to an LLVM instruction."""
+
+    def emit(builder: ir.IRBuilder, left: ir.Value, right: ir.Value) -> ir.Value:
+        # "contract" lets LLVM merge a product and a sum into one fused multiply-add instruction.
+        return getattr(builder, instruction)(left, right, flags=("contract",))
 
     @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            pairs = zip(*(cgutils.unpack_tuple(builder, run) for run in arguments), strict=True)
-            return _joined(builder, (build(builder, *pair) for pair in pairs))
+    def apply(_: object, left: VectorType, right: VectorType) -> Intrinsic:
+        return _lanewise(left, emit)
 
-        return left(left, left), generate
+    @overload(python_operator)
+    def choose_implementation(left: object, right: object) -> Callable[..., object] | None:
+        def implementation(left: object, right: object) -> object:
+            return apply(left, right)
 
-    return apply
-
-
-def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
-    apply = _by_lane(lambda builder, *both: getattr(builder, instruction)(*both, flags=("contract",)))
-    overload(operation)(
-        lambda left, right: (lambda left, right: apply(left, right)) if isinstance(left, RunType) else None
-    )
+        return implementation if isinstance(left, VectorType) else None
 
 
-_define(operator.add, "fadd")
-_define(operator.mul, "fmul")
-# The second run, but zero where the first is zero or less. NaN passes, so that divergence shows.
-where_positive = _by_lane(
-    lambda builder, test, run: builder.select(
-        builder.fcmp_ordered("<=", test, run.type(None)), run.type(None), run
-    )
-)
+_overload_operator(operator.add, "fadd")
+_overload_operator(operator.mul, "fmul")

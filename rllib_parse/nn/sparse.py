@@ -1,12 +1,17 @@
-"""A sparse product, compiled for CPUs, where torch's way writes a row for every entry."""
+"""The product of a sparse matrix and a dense table.
 
-from typing import Any
+The matrix is an int32 array of *entries*, [entries, 3]. An entry adds row `SOURCE` of the table, times
+`WEIGHT`, to row `TARGET` of the result. The weight's column holds the bits of a float32.
+
+In torch, the product has to write a temporary row for every entry. On a CPU a kernel avoids that, and adds
+several columns at once with SIMD instructions (see `lanes`).
+"""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rllib_parse.nn.fused import array_of, is_compiled
+from rllib_parse.nn.fused import AutogradContext, array_of, is_compiled
 from rllib_parse.nn.lanes import Lanes, empty_table, filled, lanes_for, load, store
 from rllib_parse.nn.lookups import with_zero_row
 from rllib_parse.utils.compiled import (
@@ -19,17 +24,22 @@ from rllib_parse.utils.compiled import (
 
 
 def sparse_product(entries: Tensor, table: Tensor, height: int) -> Tensor:
-    """[height, width]: each of `entries` [any, 3] adds a weighted row of `table` to a row of the result."""
-    if is_compiled(table):
-        if not torch.is_grad_enabled():  # When acting, autograd's wrapper would cost more than the product.
-            return torch.from_numpy(sparse_arrays(entries.numpy(), array_of(table), height))
-        return _SparseProduct.apply(table, entries.numpy(), height)
-    rows = table.index_select(0, entries[:, SOURCE]) * entries[:, WEIGHT, None].view(torch.float32)
-    return table.new_zeros(height, table.shape[1]).index_add(0, entries[:, TARGET], rows)
+    """Returns [height, width]: the sparse matrix `entries` times `table` [rows, width]."""
+    if not is_compiled(table):
+        rows = table.index_select(0, entries[:, SOURCE]) * entries[:, WEIGHT, None].view(torch.float32)
+        return table.new_zeros(height, table.shape[1]).index_add(0, entries[:, TARGET], rows)
+    if not torch.is_grad_enabled():  # When acting, autograd's wrapper would cost more than the product.
+        return torch.from_numpy(sparse_arrays(entries.numpy(), array_of(table), height))
+    return _SparseProduct.apply(table, entries.numpy(), height)
+
+
+def sparse_arrays(entries: np.ndarray, table: np.ndarray, height: int) -> np.ndarray:
+    """Computes `sparse_product` in NumPy. Raises IndexError if an entry is out of range."""
+    return _product(entries, table, height, TARGET, SOURCE, lanes_for(table.shape[1]))
 
 
 def sum_rows(table: Tensor, index: Tensor) -> Tensor:
-    """Returns, for each row of `index` [height, any], the sum of the rows that it names. -1 names none."""
+    """Returns [height, width]: `table[index].sum(1)`, for `index` [height, any]. An index of -1 adds 0."""
     if is_compiled(table):
         return sparse_product(torch.from_numpy(summing_entries(index.numpy())), table, len(index))
     return with_zero_row(table)[index].sum(1)
@@ -37,56 +47,66 @@ def sum_rows(table: Tensor, index: Tensor) -> Tensor:
 
 @jit
 def summing_entries(index: np.ndarray) -> np.ndarray:
-    """The entries that sum, for each row of `index` [height, any], the rows that it names. -1 names none."""
-    entries, count = np.empty((index.size, 3), np.int32), 0
+    """Returns the entries with which `sparse_product` computes `sum_rows` for `index` [height, any]."""
+    entries = np.empty((index.size, 3), np.int32)
+    count = 0
     for target in range(len(index)):
-        for place in range(index.shape[1]):
-            entries[count, TARGET], entries[count, SOURCE] = target, index[target, place]
+        for column in range(index.shape[1]):
+            entries[count, TARGET] = target
+            entries[count, SOURCE] = index[target, column]
             entries[count, WEIGHT] = np.float32(1).view(np.int32)
-            count += index[target, place] >= 0
+            count += index[target, column] >= 0  # An entry for -1 is overwritten, which avoids a branch.
     return entries[:count]
 
 
 class _SparseProduct(torch.autograd.Function):
+    """`sparse_product`, with a gradient for the table."""
+
+    Context = AutogradContext[tuple[np.ndarray, int]]
+
     @staticmethod
-    def forward(context: Any, table: Tensor, entries: np.ndarray, height: int) -> Tensor:
-        context.entries, context.height = entries, table.shape[0]
+    def forward(context: Context, table: Tensor, entries: np.ndarray, height: int) -> Tensor:
+        context.saved = entries, table.shape[0]
         return torch.from_numpy(sparse_arrays(entries, array_of(table), height))
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        passed = sparse_arrays(context.entries, array_of(gradients[0]), context.height, SOURCE, TARGET)
-        return torch.from_numpy(passed), None, None
-
-
-def sparse_arrays(
-    entries: np.ndarray, table: np.ndarray, height: int, writes: int = TARGET, reads: int = SOURCE
-) -> np.ndarray:
-    """`sparse_product` with no gradient."""
-    return _sparse(entries, table, height, writes, reads, lanes_for(table.shape[1]))
+    def backward(context: Context, *output_grads: Tensor) -> tuple[Tensor, None, None]:
+        entries, table_height = context.saved
+        output_grad = array_of(output_grads[0])
+        lanes = lanes_for(output_grad.shape[1])
+        # Swapping the sources and the targets transposes the sparse matrix.
+        table_grad = _product(entries, output_grad, table_height, SOURCE, TARGET, lanes)
+        return torch.from_numpy(table_grad), None, None
 
 
 @jit
-def _sparse(
-    entries: np.ndarray, table: np.ndarray, height: int, writes: int, reads: int, lanes: Lanes
+def _product(
+    entries: np.ndarray, table: np.ndarray, height: int, target_column: int, source_column: int, lanes: Lanes
 ) -> np.ndarray:
+    """Returns the product, given which columns of `entries` hold the targets and the sources."""
     product = empty_table(height, table.shape[1])
     product[:] = 0
-    if not _add_rows(entries, table, product, writes, reads, lanes):
+    if not _add_rows(entries, table, product, target_column, source_column, lanes):
         raise IndexError("a sparse entry lies outside its matrix")
     return product
 
 
 @jit_no_alloc
 def _add_rows(
-    entries: np.ndarray, table: np.ndarray, product: np.ndarray, writes: int, reads: int, lanes: Lanes
+    entries: np.ndarray,
+    table: np.ndarray,
+    product: np.ndarray,
+    target_column: int,
+    source_column: int,
+    lanes: Lanes,
 ) -> bool:
+    """Adds each entry's weighted row to `product`. Stops and returns False at one that is out of range."""
     for entry in range(len(entries)):
-        target, source = entries[entry, writes], entries[entry, reads]
+        target, source = entries[entry, target_column], entries[entry, source_column]
         if not (0 <= target < len(product) and 0 <= source < len(table)):
             return False
         weight = filled(np.int32(entries[entry, WEIGHT]).view(np.float32), lanes)
         for unit in range(0, table.shape[1], len(lanes)):
-            added = weight * load(table, source, unit, lanes)
-            store(product, target, unit, load(product, target, unit, lanes) + added)
+            weighted = weight * load(table, source, unit, lanes)
+            store(product, target, unit, load(product, target, unit, lanes) + weighted)
     return True
