@@ -1,10 +1,12 @@
-"""A trained policy, and its folder of safetensors and JSON, which loads with neither Ray nor pickle."""
+"""A trained policy: how it plays, and how it is saved and loaded.
+
+A saved policy is a folder of safetensors and JSON, which loads with neither Ray nor pickle.
+"""
 
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -44,75 +46,118 @@ from rllib_parse.nn.stock_checkpoints import read_stock_model
 from rllib_parse.nn.weights import load_weights
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath, atomically, naming, reading, write_text
+from rllib_parse.utils.types import Json, Settings
 
 
 class Actor:
-    """Scores the running episodes of one environment, and keeps the encoder's memory of them."""
+    """Scores the running episodes of a packed environment that has `size` slots, and holds their `Memory`."""
 
     def __init__(self, model: Model, env: PackedEnv, size: int) -> None:
-        self.model, self.env, self.memory = model, env, Memory(size)
+        self.model = model
+        self.env = env
+        self.memory = Memory(size)
 
     def scores(self, slots: np.ndarray) -> tuple[np.ndarray, Packed[np.ndarray]]:
+        """Returns the scores [candidates] of the episodes in `slots`, and their observations."""
         scores, _, observations = self.infer(slots, values=False)
         return scores, observations
 
     def infer(
         self, slots: np.ndarray, values: bool
     ) -> tuple[np.ndarray, np.ndarray | None, Packed[np.ndarray]]:
+        """Returns the scores [candidates], the values [slots] if asked for, and the observations."""
         observations = self.env.observe(slots)
         self.memory.slots = torch.from_numpy(slots)
-        return *self.model.infer(observations, self.memory, values), observations
+        scores, state_values = self.model.infer(observations, self.memory, values)
+        return scores, state_values, observations
 
 
 @dataclass
 class Policy:
+    """A trained model, with all that is needed to play it. `load_policy` returns one.
+
+    Attributes:
+        model: The network.
+        task: The task that it was trained on.
+        model_options: The options that the model was built with.
+        episode_options: The rules of play and the rewards that it was trained with.
+        has_values: Whether its value head is known to have been trained.
+        training: A record of its training: the `algo`, the `steps`, and options that apply only in training.
+    """
+
     model: Model
     task: BaseTask
     model_options: ModelOptions
     episode_options: Options
-    has_values: bool = False  # Whether its value head is known to have been trained.
-    training: dict[str, Any] = field(default_factory=dict)  # Its `algo`, `steps` and options of practice.
+    has_values: bool = False
+    training: Json = field(default_factory=dict)
 
     @property
     def description(self) -> str:
+        """A short description of the model, for tables of results."""
         options = self.model_options
         return "look-up table" if options.encoder == TABLE else options.describe(self.has_given_vectors)
 
     @property
     def has_given_vectors(self) -> bool:
+        """Whether the model has word vectors from a file, and not the family's placeholders."""
         family = self.task.family
-        stand_ins = family.stand_in_vectors(self.task) if isinstance(family, ReadsWordVectors) else None
-        return stand_ins is not None and any(
-            not np.array_equal(buffer.cpu().numpy(), stand_ins) for buffer in word_vector_buffers(self.model)
-        )
+        placeholders = family.stand_in_vectors(self.task) if isinstance(family, ReadsWordVectors) else None
+        if placeholders is None:
+            return False
+        buffers = word_vector_buffers(self.model)
+        return any(not np.array_equal(buffer.cpu().numpy(), placeholders) for buffer in buffers)
 
     def make_env(self, **keywords: object) -> PackedEnv:
-        """A packed environment with the task and the rewards that the policy was trained on."""
+        """Builds a packed environment for evaluation, with the task and rewards of training.
+
+        Args:
+            **keywords: Keywords of the environment, which override the policy's.
+        """
         family = self.task.family
         rules = {**self.episode_options.model_dump(), **family.episode_options.for_scoring}
         return family.make_packed(**{"task": self.task, **rules, **keywords})
 
     def player(self, env: PackedEnv) -> Callable[[np.ndarray], np.ndarray]:
-        """Greedy play of one batch of episodes, as `evaluation.play` wants it."""
+        """Returns a function that plays one batch of episodes greedily.
+
+        Args:
+            env: The packed environment whose episodes are to be played.
+
+        Returns:
+            A function from the slots [episodes] of running episodes to their choices [episodes]. Its first
+            call must include the highest slot. It caches what it has read, so get a new one after a reset.
+        """
         self.model.eval()
         actor: Actor | None = None
 
         def choose(slots: np.ndarray) -> np.ndarray:
             nonlocal actor
-            actor = actor or Actor(self.model, env, slots.max() + 1)
+            if actor is None:
+                actor = Actor(self.model, env, slots.max() + 1)
             scores, observations = actor.scores(slots)
             return best_choices(scores, observations.candidates)
 
         return choose
 
     def act(self, observation: dict[str, np.ndarray]) -> int:
-        """The greedy action for one of the Gymnasium environment's observations."""
+        """Chooses the greedy action in a Gymnasium environment.
+
+        Args:
+            observation: One observation, with no batch axis.
+
+        Returns:
+            The legal action with the highest score.
+        """
         packed, mask = self.task.family.pack({name: array[None] for name, array in observation.items()})
+        self.model.eval()
         with torch.no_grad():
-            scores = self.model.eval()(self.model.tensors(packed)).candidates
-        return int(np.flatnonzero(mask[0])[int(scores.argmax())])
+            scores = self.model(self.model.tensors(packed)).candidates
+        legal_actions = np.flatnonzero(mask[0])
+        return int(legal_actions[int(scores.argmax())])
 
     def save(self, folder: Path) -> None:
+        """Writes the task, the weights and the settings into `folder`, for `load_policy`."""
         settings = {
             "format_version": FORMAT_VERSION,
             "model": self.model_options.model_dump(),
@@ -130,36 +175,49 @@ class Policy:
 
 
 def find_policy(path: StrPath) -> Path | None:
-    """The policy folder of a run or a checkpoint, or `path` if it is one.
+    """Returns the policy folder of a run or a checkpoint, `path` itself if it is one, or else None.
 
-    Where there is no such folder, `path` may name an agent that comes with the package.
+    A bare name that is not an existing path may name an agent that comes with the package.
     """
-    folders = [(checkpoint := checkpoint_at(Path(path))) / POLICY_FOLDER, checkpoint]
+    checkpoint = checkpoint_at(Path(path))
+    folders = [checkpoint / POLICY_FOLDER, checkpoint]
     if not Path(path).exists() and len(Path(path).parts) == 1:
         folders += [family.agents / path for family in built_in_families() if family.agents]
-    return next(
-        (folder for folder in folders if any((folder / n).is_file() for n in (SETTINGS, WEIGHTS))), None
+    for folder in folders:
+        if (folder / SETTINGS).is_file() or (folder / WEIGHTS).is_file():
+            return folder
+    return None
+
+
+def episode_options_of(env_config: Settings, family: Family) -> Options:
+    """Returns the validated episode options among an environment's keywords."""
+    options_class = family.episode_options
+    return options_class.checked(
+        {name: env_config[name] for name in options_class.model_fields if name in env_config}
     )
 
 
-def episode_options_of(env_config: dict[str, Any], family: Family) -> Options:
-    """Returns the rules of play among an environment's keywords."""
-    group = family.episode_options
-    return group.checked({name: env_config[name] for name in group.model_fields if name in env_config})
-
-
 def load_policy(path: StrPath, trust_pickle: bool = False, encoder: str | None = None) -> Policy:
-    """Opens a saved agent.
+    """Loads a trained agent, on the CPU and in evaluation mode.
 
     Args:
         path: A run, an export, a checkpoint, a Tune trial's folder, or the name of an agent in the package.
-        trust_pickle: Whether to open a checkpoint of RLlib's own. It is made of pickles, which can run code.
-        encoder: The model's `module:Class`, where the stored name no longer leads to it.
+        trust_pickle: Whether to read RLlib's pickles, which can run any code. That is needed for a
+            checkpoint of a stock RLlib algorithm, and for a model class that was defined in a script.
+        encoder: The model's class as `module:Class`, if the stored name no longer leads to it.
+
+    Returns:
+        A `Policy`. Its `act(observation)` plays in Gymnasium, `model` is the network, and `task` is the task
+        that it was trained on.
+
+    Raises:
+        InputError: If there is no policy at `path`, its files are damaged, or it needs `trust_pickle`.
     """
-    folder, checkpoint = find_policy(path), checkpoint_at(Path(path))
+    folder = find_policy(path)
+    checkpoint = checkpoint_at(Path(path))
     has_pickles = any((checkpoint / name).exists() for name in (CONSTRUCTOR, OLD_STACK_STATE))
     if folder is None and has_pickles:
-        return _stock_policy(checkpoint, trust_pickle, encoder)
+        return _load_stock_policy(checkpoint, trust_pickle, encoder)
     if folder is None:
         cause = f"it has no {POLICY_FOLDER}/{SETTINGS}" if Path(path).exists() else "there is no such folder"
         raise InputError(f"{path}: not a run with a saved policy: {cause}")
@@ -168,12 +226,15 @@ def load_policy(path: StrPath, trust_pickle: bool = False, encoder: str | None =
         check_version(settings["format_version"])
     task = read_task(folder / TASK)
     with naming(folder / SETTINGS):
-        stored = migrations.model_options(settings["model"])
-        if trust_pickle and has_pickles and not encoder and is_defined_in_script(stored["encoder"]):
-            stored["encoder"] = read_stock_model(checkpoint).settings["encoder"]  # Pickled with its code.
-        options = model_options(task.family, stored | ({"encoder": encoder} if encoder else {}))
+        model_settings = migrations.model_options(settings["model"])
+        if encoder:
+            model_settings = model_settings | {"encoder": encoder}
+        elif trust_pickle and has_pickles and is_defined_in_script(model_settings["encoder"]):
+            # A script's class cannot be imported, but the checkpoint has pickled it with its code.
+            model_settings["encoder"] = read_stock_model(checkpoint).settings["encoder"]
+        options = model_options(task.family, model_settings)
         episode_options = task.family.episode_options.checked(settings["episode"])
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]):  # Loading must not advance the caller's generator.
         model = build_model(task, options)
     with reading(folder / WEIGHTS) as data:
         model.load_state_dict(safetensors.torch.load(data))
@@ -182,12 +243,13 @@ def load_policy(path: StrPath, trust_pickle: bool = False, encoder: str | None =
         task,
         options,
         episode_options,
-        bool(settings.get("has_values")),
-        settings.get("training", {}),
+        has_values=bool(settings.get("has_values")),
+        training=settings.get("training", {}),
     )
 
 
-def _stock_policy(checkpoint: Path, trust_pickle: bool, encoder: str | None) -> Policy:
+def _load_stock_policy(checkpoint: Path, trust_pickle: bool, encoder: str | None) -> Policy:
+    """Loads the policy in a checkpoint of one of RLlib's stock algorithms."""
     if not trust_pickle:
         raise InputError(
             f"{checkpoint} is a plain RLlib checkpoint. It is made of pickles, which can run any code when "
@@ -198,12 +260,14 @@ def _stock_policy(checkpoint: Path, trust_pickle: bool, encoder: str | None) -> 
         with torch.random.fork_rng(devices=[]):
             model = model_of(settings)
         names = model.state_dict().keys()
-        if added := [name for name in weights.keys() - names if "target" not in name]:
+        extra_names = [name for name in weights.keys() - names if "target" not in name]
+        if extra_names:
             raise InputError(
-                f"it has the weights {min(added)}, which the model lacks. If RLlib added them, train with "
-                "hiddens=[] and dueling=False"
+                f"it has the weights {min(extra_names)}, which the model lacks. If RLlib added them, "
+                "train with hiddens=[] and dueling=False"
             )
         load_weights(model, {name: weights[name] for name in names})
     task = settings["task"]
     episode_options = episode_options_of(env_config, task.family)
-    return Policy(model.eval(), task, model_options_of(settings), episode_options, training={"algo": "rllib"})
+    options = model_options_of(settings)
+    return Policy(model.eval(), task, options, episode_options, training={"algo": "rllib"})

@@ -1,38 +1,50 @@
-"""Pretrained models from `transformers`."""
+"""Loads pretrained models with `transformers`, which is imported only when one is needed."""
 
 import hashlib
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rllib_parse.utils.errors import InputError
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
 
 def pretrained(name: str, auto_class: str, role: str) -> tuple[Any, Any]:
-    """A transformers tokeniser and model, from a folder or the hub. No code that comes with them is run."""
+    """Returns a tokeniser and its model, in float32 and evaluation mode. No code that they ship is run.
+
+    Args:
+        name: A folder, or a name on the Hugging Face hub.
+        auto_class: The class of `transformers` that loads the model, such as "AutoModelForCausalLM".
+        role: What the model is for, as an error message should call it.
+    """
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    place = str(Path(name).expanduser()) if name.startswith("~") else name
+    location = str(Path(name).expanduser()) if name.startswith("~") else name
 
-    def load(is_local: bool) -> tuple[Any, Any]:
-        rules = {"trust_remote_code": False, "local_files_only": is_local}
-        model = getattr(transformers, auto_class).from_pretrained(place, **rules)
-        return transformers.AutoTokenizer.from_pretrained(place, **rules), model.float().eval()
+    def load(local_only: bool) -> tuple[object, object]:
+        keywords = {"trust_remote_code": False, "local_files_only": local_only}
+        model = getattr(transformers, auto_class).from_pretrained(location, **keywords)
+        return transformers.AutoTokenizer.from_pretrained(location, **keywords), model.float().eval()
 
-    # With no network, asking the hub about a model that is here takes minutes of retries.
+    # Local files are tried first. Offline, asking the hub about a cached model takes minutes of retries.
     with suppress(OSError, ValueError):
-        return load(is_local=True)
+        return load(local_only=True)
     try:
-        return load(is_local=False)
+        return load(local_only=False)
     except (OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f"cannot load the {role} {name!r}: {cause}") from error
 
 
-def pretrained_digest(tokenizer: Any, model: Any) -> str:
-    """For caches, since a model can change under its name."""
+def pretrained_digest(tokenizer: "PreTrainedTokenizerBase", model: "PreTrainedModel") -> str:
+    """Returns a hash of the vocabulary, configuration and weights.
+
+    Caches use it as their key, since a model can change and keep its name.
+    """
     settings = [sorted(tokenizer.get_vocab().items()), model.config, model.generation_config]
     digest = hashlib.sha256(repr(settings).encode())
     for weights in model.parameters():
