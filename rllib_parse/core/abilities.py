@@ -1,70 +1,99 @@
-"""What only some families can do. A family has an ability if it has that protocol's methods."""
+"""Protocols for what only some families can do.
+
+A family has an ability if it defines that protocol's methods. Commands test for one with `isinstance`.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
-from rllib_parse.core.family import Results
+from rllib_parse.core.options import Options
 from rllib_parse.core.parses import ParseRequest, Parses
 from rllib_parse.core.protocol import PackedEnv, Player
+from rllib_parse.core.task import BaseTask
 from rllib_parse.utils.files import StrPath
+from rllib_parse.utils.types import Results
 
 EnvT = TypeVar("EnvT", bound=PackedEnv)
 
 
 class Agent(Protocol[EnvT]):
-    """What a family needs of a trained policy."""
+    """The part of a trained policy that a family uses."""
 
-    def make_env(self, **keywords: object) -> EnvT: ...
+    def make_env(self, **keywords: object) -> EnvT:
+        """Builds an environment with the policy's task and rules, which the keywords override."""
 
-    def player(self, env: EnvT) -> Player: ...
+    def player(self, env: EnvT) -> Player:
+        """Returns a player that chooses for one batch of the environment's episodes."""
 
 
 @runtime_checkable
 class ParsesSentences(Protocol):
-    def parse(self, policy: Any, request: ParseRequest) -> Parses:
-        """Plays a user's own sentences with a trained `Agent`."""
+    """A family whose agents can play a user's sentences, for the `parse` command."""
+
+    def parse(self, policy: Agent, request: ParseRequest) -> Parses:
+        """Plays the request's sentences with a trained policy."""
 
 
 @runtime_checkable
 class TakesGrammar(Protocol):
-    def parse_with_grammar(self, grammar: object, request: ParseRequest) -> Parses:
-        """Plays a user's own sentences with the oracle."""
+    """A family that can play a user's sentences under a user's grammar."""
 
-    def task_under(self, own: Any, grammar: object, level: int | None, encoding: str | None) -> Any:
-        """The task under which an agent plays a user's sentences. It is `own` if nothing else is named."""
+    def parse_with_grammar(self, grammar: object, request: ParseRequest) -> Parses:
+        """Plays the request's sentences with the oracle. `grammar` is a grammar or a file."""
+
+    def task_under(
+        self, run_task: BaseTask, grammar: object, level: int | None, encoding: str | None
+    ) -> BaseTask:
+        """Returns the task under which an agent plays a user's sentences.
+
+        It has the `grammar`, or that of the generated `level`. If neither is named, it is `run_task`.
+        """
 
 
 @runtime_checkable
 class ReadsAlignedFiles(Protocol):
+    """A family that can be evaluated on a source file and a reference file, aligned line by line."""
+
     def test_set(self, source: StrPath, reference: StrPath) -> dict[str, object]:
-        """The task options that make two line-aligned files the test split."""
+        """Returns the task options that make the two files the test split."""
 
 
 @runtime_checkable
 class ReadsWordVectors(Protocol):
-    def read_word_vectors(self, task: Any, options: Any) -> np.ndarray | None:
-        """What `vector_options` ask for. It fills the model's buffers that are named `word_vectors`."""
+    """A family whose models can start from pretrained word vectors."""
 
-    def stand_in_vectors(self, task: Any) -> np.ndarray | None:
-        """What those buffers hold if none were read, where results should say so."""
+    def read_word_vectors(self, task: BaseTask, options: Options) -> np.ndarray | None:
+        """Reads the vectors that the family's `vector_options` ask for, or returns None if they ask for none.
+
+        The vectors fill each of the model's buffers that is named `word_vectors`.
+        """
+
+    def stand_in_vectors(self, task: BaseTask) -> np.ndarray | None:
+        """Returns what those buffers hold if no vectors were read, or None if results need not say so."""
 
 
 @runtime_checkable
 class ComparesTrees(Protocol):
+    """A family that can measure how far runs agree on their trees, for the `compare` command."""
+
     def agreement(self, a: Sequence[Path], b: Sequence[Path]) -> dict[str, float]:
-        """For `compare`: how alike the runs' structures are, `within_a`, `within_b` and `between`."""
+        """Returns the similarity of the trees of two groups of runs: `within_a`, `within_b` and `between`."""
 
 
 @runtime_checkable
 class SignsScores(Protocol):
+    """A family whose results say how they were scored."""
+
     def about_scores(self) -> Results:
-        """What results carry to say how they were scored."""
+        """Returns the entries to add to results, such as a scorer's signature."""
 
 
 @runtime_checkable
 class ChoosesOnValidation(Protocol):
-    def chosen_options(self, policy: Any) -> dict[str, object]:
-        """The episode options that are chosen on validation, once training has ended."""
+    """A family that tunes some episode options on the validation split, once training has ended."""
+
+    def chosen_options(self, policy: Agent) -> dict[str, object]:
+        """Returns the values of those options for the trained policy."""

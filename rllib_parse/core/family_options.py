@@ -1,7 +1,6 @@
-"""The option that chooses a family, and what becomes of options that belong to another."""
+"""The options that choose a family and a track, and the check for options of the wrong family."""
 
 from collections.abc import Callable, Iterable
-from itertools import chain
 
 from pydantic import field_validator
 
@@ -12,6 +11,8 @@ from rllib_parse.utils.errors import InputError
 
 
 class FamilyOptions(Options):
+    """The options that are read first, since they decide which other options exist."""
+
     env: str = option(
         built_in_names()[0], f"The family: {', '.join(built_in_names())}, an installed one, or module:object."
     )
@@ -20,8 +21,10 @@ class FamilyOptions(Options):
 
     @field_validator("env", mode="before")
     @classmethod
-    def _by_reference(cls, value: object) -> object:
-        if (reference := reference_to(family_named(value))).startswith("__main__:"):
+    def _as_reference(cls, value: object) -> object:
+        """Turns a family or its name into the reference that is stored and sent to workers."""
+        reference = reference_to(family_named(value))
+        if reference.startswith("__main__:"):
             raise ValueError("workers and later commands import a family, so define it outside the script")
         return reference
 
@@ -33,13 +36,19 @@ class FamilyOptions(Options):
 def refuse_foreign(
     family: Family, names: Iterable[str], more: Callable[[Family], Iterable[str]] = lambda _: ()
 ) -> None:
-    """Says so if one of the names is an option of another built-in family, and not of this one.
+    """Raises InputError if a name is an option of another built-in family, and not of this one.
 
-    `more` gives a family's options beyond those of its own groups.
+    That is a clearer message than "unknown option". Names that no family has are left for validation.
+
+    Args:
+        family: The family in use.
+        names: The names of the options that a user has set.
+        more: Returns the options that a family has beyond its five groups, such as those of its encoders.
     """
+
+    def has_option(owner: Family, name: str) -> bool:
+        return name in {*owner.option_names, *more(owner)}
+
     for name in names:
-        owners = (
-            one for one in chain([family], built_in_families()) if name in {*one.option_names, *more(one)}
-        )
-        if next(owners, family) is not family:
+        if not has_option(family, name) and any(has_option(other, name) for other in built_in_families()):
             raise InputError(f"the option {name!r} does not apply to the {family.name} environment (--env)")

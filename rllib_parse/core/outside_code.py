@@ -1,4 +1,8 @@
-"""Imports the code that a `module:name` refers to. A stored run can name any module, so this is careful."""
+"""Imports the class or object that a reference of the form `module:name` stands for.
+
+A stored run can name any module, and importing a module runs its code. So code inside a run's folder
+is never imported, and every first import from outside this package is announced.
+"""
 
 import importlib
 import site
@@ -8,43 +12,49 @@ from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from rllib_parse.core.run_files import stored_folder_around
+from rllib_parse.core.run_files import stored_folder_containing
 from rllib_parse.utils.errors import InputError, escaped
 
-_classes: dict[str, type] = {}  # By reference, those that were handed over as objects.
+_classes: dict[str, type] = {}  # The classes that were passed as objects, by reference.
 _packages: set[str] = set()  # The top-level modules that references have named.
 
 
-def reference_to_class(named: type) -> str:
-    """Returns `module:Class`. In this process that then names the class, even if it cannot be imported."""
-    reference = f"{named.__module__}:{named.__qualname__}"
-    _classes[reference] = named
+def reference_to_class(cls: type) -> str:
+    """Returns `module:Class`, and remembers it, so that this process finds even a class it cannot import."""
+    reference = f"{cls.__module__}:{cls.__qualname__}"
+    _classes[reference] = cls
     return reference
 
 
 def sendable(reference: str) -> type | str:
-    """Returns what names the class in another process too: the class itself, if it was given as one."""
+    """Returns what to send to another process: the class if it was passed as one, or else the reference."""
     return _classes.get(reference, reference)
 
 
 def outside_sources() -> list[str]:
     """Returns the file or folder of each module that a reference has named, unless pip installed it."""
-    installed = [*site.getsitepackages(), site.getuserbase()]
+    install_folders = [*site.getsitepackages(), site.getuserbase()]
     sources = []
     for package in sorted(_packages - {"rllib_parse", "__main__"}):
         module = sys.modules.get(package)
-        source = next(iter(getattr(module, "__path__", ())), getattr(module, "__file__", None))
-        if source and not any(Path(source).is_relative_to(folder) for folder in installed):
+        package_folders = list(getattr(module, "__path__", ()))
+        source = package_folders[0] if package_folders else getattr(module, "__file__", None)
+        if source and not any(Path(source).is_relative_to(folder) for folder in install_folders):
             sources.append(str(Path(source).resolve()))
     return sources
 
 
 def is_defined_in_script(reference: str) -> bool:
-    """Returns whether only the process that defined it can import it."""
+    """Returns whether a reference is to something in a script or a function, which cannot be imported."""
     return reference.startswith("__main__:") or "<locals>" in reference
 
 
 def imported(reference: str, role: str) -> object:
+    """Returns the object that `module:name` stands for. `role` is what messages call it, such as "encoder".
+
+    Raises:
+        InputError: If it cannot be imported, or its code lies inside a stored run.
+    """
     module, _, name = reference.partition(":")
     _packages.add(module.partition(".")[0])
     if reference in _classes:
@@ -58,7 +68,7 @@ def imported(reference: str, role: str) -> object:
         if module not in sys.modules and module.partition(".")[0] != "rllib_parse":
             _check_and_announce(module, f"the {role} {reference!r}")
         return getattr(importlib.import_module(module), name)
-    except InputError:
+    except InputError:  # It is a ValueError too, and already has its message.
         raise
     except (ImportError, AttributeError, TypeError, ValueError) as error:
         raise InputError(
@@ -67,8 +77,9 @@ def imported(reference: str, role: str) -> object:
 
 
 def _check_and_announce(module: str, purpose: str) -> None:
-    for place in _places_of(module):
-        if folder := stored_folder_around(place.absolute()) or stored_folder_around(place.resolve()):
+    """Prints a notice that a module is about to be imported. Raises InputError if it lies in a stored run."""
+    for path in _source_files(module):
+        if folder := stored_folder_containing(path.absolute()) or stored_folder_containing(path.resolve()):
             raise InputError(
                 f"{purpose} is code inside the run {folder}, which is never imported. If you trust it, copy "
                 "it to a folder of your own, and put that first on PYTHONPATH"
@@ -76,16 +87,16 @@ def _check_and_announce(module: str, purpose: str) -> None:
     print(escaped(f"notice: importing {module}, from outside rllib-parse, for {purpose}"), file=sys.stderr)
 
 
-def _places_of(module: str) -> Iterator[Path]:
-    """The files and folders of a module and its packages. Unlike `find_spec`, it runs none of them."""
-    folders = [str(Path(one).absolute()) for one in sys.path]
+def _source_files(module: str) -> Iterator[Path]:
+    """Yields the files of a module and of its parent packages. Unlike `find_spec`, it runs none of them."""
+    search_path = [str(Path(folder).absolute()) for folder in sys.path]
     for part in module.split("."):
         spec = None
         with suppress(ImportError, ValueError):
-            spec = PathFinder.find_spec(part, folders)
+            spec = PathFinder.find_spec(part, search_path)
         if spec is None:
             return
-        # A namespace package's own list would be worked out again, from sys.path.
-        within = [Path(one, part) for one in folders if Path(one, part).is_dir()]
-        yield from [Path(spec.origin)] if spec.origin else ()
-        folders = list(map(str, within))
+        if spec.origin:
+            yield Path(spec.origin)
+        # The spec's own list of folders will not do: a namespace package computes it again from sys.path.
+        search_path = [str(Path(folder, part)) for folder in search_path if Path(folder, part).is_dir()]

@@ -1,4 +1,4 @@
-"""Plays each example of a split to its end."""
+"""Plays episodes to their ends with a `Player`, a batch at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -9,12 +9,12 @@ from rllib_parse.core.protocol import PackedEnv, Player, Status
 from rllib_parse.utils.progress import waiting
 
 EnvT = TypeVar("EnvT", bound=PackedEnv)
-PlayerMaker = Callable[[EnvT], Player]
-BATCH = 256
+PlayerMaker = Callable[[EnvT], Player]  # Called for each batch, once its episodes have been reset.
+BATCH = 256  # The number of episodes that are played at once.
 
 
-def _steps(env: PackedEnv, slots: np.ndarray, player: Player) -> Iterator[int]:
-    """Plays the episodes to their ends, and yields how many took each step."""
+def _step_until_ended(env: PackedEnv, slots: np.ndarray, player: Player) -> Iterator[int]:
+    """Plays the slots' episodes to their ends, and yields the number of episodes that took each step."""
     while len(slots):
         _, statuses = env.step(slots, player(slots))
         yield len(slots)
@@ -22,7 +22,8 @@ def _steps(env: PackedEnv, slots: np.ndarray, player: Player) -> Iterator[int]:
 
 
 def play_out(env: PackedEnv, slots: np.ndarray, player: Player) -> None:
-    for _ in _steps(env, slots, player):
+    """Plays the episodes in `slots` from their current states to their ends."""
+    for _ in _step_until_ended(env, slots, player):
         pass
 
 
@@ -32,23 +33,31 @@ def play(
     examples: Sequence[int] | None = None,
     detailed: bool = True,
     description: str = "Playing sentences",
-    amend: Callable[[list[dict[str, float]]], None] = lambda _: None,
+    amend: Callable[[list[dict[str, float]]], None] | None = None,
 ) -> list[dict[str, float]]:
-    """The metrics of one episode for each example, by default those of the environment's split.
+    """Plays one episode on each example, and returns their metrics in order.
 
-    `amend` is given each batch's metrics, while its episodes still stand in the first slots.
+    Args:
+        env: The environment, whose first `BATCH` slots are overwritten.
+        make_player: Makes the player of each batch.
+        examples: The examples' indices. By default they are those of the environment's split.
+        detailed: Whether the metrics include the tallies of the family's scores.
+        description: The label of the progress bar.
+        amend: May change each batch's metrics in place, while its episodes are still in the first slots.
     """
     examples = env.examples if examples is None else examples
     episodes: list[dict[str, float]] = []
     steps = 0
     with waiting(description, len(examples)) as update:
-        for first in range(0, len(examples), BATCH):
-            batch = examples[first : first + BATCH]
+        for start in range(0, len(examples), BATCH):
+            batch = examples[start : start + BATCH]
             for slot, example in enumerate(batch):
                 env.reset(slot, example)
-            for running in _steps(env, np.arange(len(batch)), make_player(env)):
+            for running in _step_until_ended(env, np.arange(len(batch)), make_player(env)):
                 steps += running
-                update(completed=first + len(batch) - running, description=f"{description}: {steps:,} steps")
-            amend(played := [env.metrics(slot, detailed) for slot in range(len(batch))])
-            episodes += played
+                update(completed=start + len(batch) - running, description=f"{description}: {steps:,} steps")
+            batch_metrics = [env.metrics(slot, detailed) for slot in range(len(batch))]
+            if amend:
+                amend(batch_metrics)
+            episodes += batch_metrics
     return episodes

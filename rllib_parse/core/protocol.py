@@ -1,38 +1,50 @@
-"""What an environment offers, if an agent can learn from its own ended episodes.
+"""The interface between environments and the algorithms and models that use them.
 
-All that algorithms and models know of an environment.
-
-Environments are deterministic, so an example's number and the choices made are the whole of an
-episode. Experience is stored and sent in that form, and `replay` rebuilds its observations.
+Environments are deterministic, so an example's index and the choices made determine a whole episode.
+Experience is stored and sent in that form, as a `Trajectory`, and `PackedEnv.replay` rebuilds its
+observations.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
 from rllib_parse.core.packed import Packed
 from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.types import Json, Settings
 
-Sentence = str | Sequence[str]
-OWN_SENTENCE = -1  # In place of an example's number.
+Sentence = str | Sequence[str]  # Text, or its words.
+OWN_SENTENCE = -1  # The example index of an episode on a user's sentence, which is not in the task.
+
+# A policy for one batch of episodes. It maps the slots that are still running, [slots], to their choices.
+Player = Callable[[np.ndarray], np.ndarray]
 
 
 class Status(IntEnum):
+    """Whether an episode is running, or how it ended. `STEP_LIMIT` and all above it are truncations."""
+
     RUNNING = 0
-    PARSED = 1
-    STUCK = 2  # Nothing is licensed.
+    PARSED = 1  # The episode reached its goal.
+    STUCK = 2  # No action is licensed.
     STEP_LIMIT = 3
-    CAPACITY = 4
+    CAPACITY = 4  # The state outgrew the padded observation.
 
     @property
     def terminated(self) -> bool:
+        """Gymnasium's `terminated`: the episode has ended, and was not truncated."""
         return self in (Status.PARSED, Status.STUCK)
 
 
 class Trajectory(NamedTuple):
-    """An episode so far. Only the steps from `first` on are observed and learnt from."""
+    """An episode, or its beginning, in the form in which it is stored and sent.
+
+    Attributes:
+        example: The index of the task's example.
+        choices: [steps] int32: the choices made since the start of the episode.
+        first: The first step that is observed and learnt from. Earlier steps only rebuild the state.
+    """
 
     example: int
     choices: np.ndarray
@@ -40,107 +52,219 @@ class Trajectory(NamedTuple):
 
 
 def check_trajectories(trajectories: Sequence[Trajectory]) -> None:
+    """Raises InputError if a trajectory is of a user's sentence, or its `first` step is out of range."""
     if any(example < 0 or not 0 <= first <= len(choices) for example, choices, first in trajectories):
         raise InputError("a trajectory must be of one of the task's examples, and hold its first step")
 
 
 class Example(Protocol):
-    """One item of a task: a named tuple with at least these fields."""
+    """One example of a task: a named tuple with at least these fields."""
 
     @property
     def words(self) -> tuple[str, ...]: ...
 
     @property
-    def split(self) -> str: ...
+    def split(self) -> str:
+        """`train`, `validation` or `test`."""
 
     @property
     def source(self) -> str:
         """The corpus that it came from."""
 
-    def _asdict(self) -> dict[str, Any]: ...
+    def _asdict(self) -> Json: ...
 
 
 class Dataset(Protocol):
-    """What an environment needs of its task."""
+    """The part of `BaseTask` that algorithms use."""
 
     @property
     def examples(self) -> Sequence[Example]: ...
 
-    def indices(self, split: str) -> Sequence[int]: ...
+    def indices(self, split: str) -> Sequence[int]:
+        """Returns the indices of the split's examples."""
 
 
 class PackedEnv(Protocol):
-    """Any number of episodes, each in a numbered *slot*. `slots` is an int64 array of such numbers.
+    """An environment that runs any number of episodes at once, and observes them without padding.
 
-    An action is given as a *choice*: its place among its state's candidates.
+    Each episode lives in a numbered *slot*, which `reset` creates if it is new. Arguments named `slots` are
+    int64 arrays of slot numbers. An action is a *choice*: an index into its state's *candidates*, which are
+    the licensed actions. A choice outside that range is a masked action: it earns `reward_invalid`, and
+    leaves the state as it was.
+
+    `BasePackedEnv` implements much of this protocol, and `PlainEnv` all of it.
+
+    Attributes:
+        examples: The indices of the task's examples that are in the split being played.
+        arguments: Keywords that build this environment again, without reading a corpus.
     """
 
-    examples: Sequence[int]  # The numbers of the examples in the split that it plays.
-    arguments: dict[str, Any]  # Keywords that make this environment again, without reading a corpus.
+    examples: Sequence[int]
+    arguments: Settings
 
     @property
-    def task(self) -> Dataset: ...
+    def task(self) -> Dataset:
+        """The task, with the examples of every split."""
 
     def variant(self, **changes: object) -> Self:
-        """A new environment with no episodes, and with other keywords, such as `split` or `step_limit`."""
+        """Builds an environment like this one, with no episodes.
+
+        Args:
+            **changes: The keywords that differ, such as `split` or `step_limit`.
+
+        Returns:
+            The new environment.
+        """
 
     def reset(self, slot: int, example: int) -> None:
-        """Starts an episode on one of the task's examples."""
+        """Starts an episode on one of the task's examples, replacing whatever the slot held.
+
+        Args:
+            slot: The slot's number.
+            example: An index into `task.examples`.
+        """
 
     def reset_to_sentence(self, slot: int, sentence: Sentence) -> None:
-        """Starts an episode on a user's own sentence."""
+        """Starts an episode on a sentence that is not in the task. Such an episode cannot be replayed.
+
+        Args:
+            slot: The slot's number.
+            sentence: Text, or a sequence of words.
+
+        Raises:
+            InputError: If the environment cannot play this sentence, or plays only its task's examples.
+        """
 
     def observe(self, slots: np.ndarray) -> Packed[np.ndarray]:
-        """The present state of each slot."""
+        """Observes the current state of each slot.
+
+        Args:
+            slots: [slots] int64.
+
+        Returns:
+            A batch with one episode and one state for each slot, in order.
+        """
 
     def step(self, slots: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the rewards [slots] and the `Status` [slots]. An ended episode ignores its choice."""
+        """Takes one step in each slot. An ended episode ignores its choice, and earns 0.
+
+        Args:
+            slots: [slots] int64.
+            choices: [slots] int64: an index into each state's candidates.
+
+        Returns:
+            The rewards, [slots] float64, and each episode's `Status`, [slots] int64.
+
+        Raises:
+            InputError: If the two arrays differ in length.
+        """
 
     def step_one(self, slot: int, choice: int) -> tuple[float, int]:
-        """`step` for one slot, with no arrays."""
+        """Takes one step in one slot, without the overhead of arrays.
 
-    def trajectory(self, slot: int) -> Trajectory: ...
+        Args:
+            slot: The slot's number.
+            choice: An index into the state's candidates.
+
+        Returns:
+            The reward, and the episode's `Status`.
+        """
+
+    def trajectory(self, slot: int) -> Trajectory:
+        """Returns the slot's episode so far: its example's index, and its choices, [steps] int32."""
 
     def replay(self, trajectories: Sequence[Trajectory]) -> Packed[np.ndarray]:
-        """The state before each step from `first` on, and the state after the last."""
+        """Rebuilds the observations of stored episodes. The slots are not affected.
+
+        Args:
+            trajectories: Episodes on this task's examples.
+
+        Returns:
+            A batch with one episode for each trajectory. Its `len(choices) - first + 1` states are those
+            before each step from `first` on, and the state after the last step.
+
+        Raises:
+            InputError: If a trajectory is of a user's sentence, or its `first` is out of range.
+        """
 
     def copy_from(self, source: Self, source_slot: int, slot: int) -> None:
-        """Puts an independent copy of one of `source`'s episodes in `slot`."""
+        """Copies an episode into a slot. The copy and the original then go on independently.
+
+        Args:
+            source: An environment with the same task and rules. It may be this one.
+            source_slot: The slot of `source` to copy.
+            slot: The slot of this environment to overwrite.
+        """
 
     def reference_costs(self, slots: np.ndarray) -> np.ndarray:
-        """[candidates] float32: the return that each loses, if the oracle plays on from it."""
+        """Asks the oracle for the cost of each candidate.
+
+        Args:
+            slots: [slots] int64.
+
+        Returns:
+            [candidates] float32, in the order of `observe(slots).candidates`: the return that is lost by
+            taking the candidate, if the oracle plays on from there.
+
+        Raises:
+            InputError: If the environment has no oracle.
+        """
 
     def reward_inputs(self, examples: Sequence[int]) -> Mapping[str, np.ndarray]:
-        """What a `RewardModel` may know of these examples and a policy may not, such as their labels."""
+        """Returns what a `RewardModel` may know of some examples and a policy may not, such as their labels.
+
+        Args:
+            examples: Indices into `task.examples`.
+
+        Returns:
+            Arrays by name, whose shapes the family defines. Most families have none.
+        """
 
     def metrics(self, slot: int, detailed: bool = False) -> dict[str, float]:
-        """An ended episode's `episode_metrics`. If `detailed`, also the tallies of the family's scores."""
+        """Measures an ended episode.
+
+        Args:
+            slot: The slot's number.
+            detailed: Whether to add the tallies of the family's `Score`s, which can be slow to compute.
+
+        Returns:
+            At least `return`, `steps`, `optimal_return`, `regret`, `unfinished` and `masked_actions`. A value
+            that is not known is NaN.
+        """
 
     def tree(self, slot: int) -> object | None:
-        """What a finished episode has built. Its `str` is shown to users."""
+        """Returns what the episode has built, or None if it has not finished. Users are shown its `str`."""
 
     def why_unfinished(self, slot: int) -> str | None:
-        """For an episode that has ended with no `tree`."""
-
-
-# A player is made for one batch of episodes. It maps the slots that are still running to their choices.
-Player = Callable[[np.ndarray], np.ndarray]
+        """Returns the reason why an episode ended with no `tree`, or None if it did not."""
 
 
 class LabelledState(NamedTuple):
-    """A visited state, which is the last of `trajectory`, and what its actions turned out to cost."""
+    """A visited state, with the costs that its actions turned out to have.
+
+    Attributes:
+        trajectory: The episode up to the state, which is its last.
+        costs: [candidates] float32. An action on a shortest path to the episode's result costs 0.
+    """
 
     trajectory: Trajectory
-    costs: np.ndarray  # [candidates] float32. Those on a shortest way are 0.
+    costs: np.ndarray
 
 
 @runtime_checkable
 class LooksBack(Protocol):
-    """A `PackedEnv` that `--algo hindsight` can train on."""
+    """A `PackedEnv` that can label the states of an ended episode, so that `--algo hindsight` can train."""
 
     def labelled_states(self, trajectory: Trajectory, steps: np.ndarray) -> list[LabelledState]:
-        """One for the state before each of `steps`, which ascend. An episode that failed has none.
+        """Labels states with the costs of the shortest path to the episode's own result.
 
-        The costs are those of the shortest way to the episode's own result, by what the episode itself
-        built. They owe nothing to an oracle, or to rewards that an oracle shapes.
+        The path may use only what the episode itself built. The costs must not depend on an oracle, or on
+        rewards that an oracle shapes.
+
+        Args:
+            trajectory: An ended episode.
+            steps: [states], ascending: the steps before which the states are taken.
+
+        Returns:
+            One labelled state for each of `steps`, or none if the episode failed.
         """

@@ -1,8 +1,6 @@
-"""Reads a trusted pickle, of this release or an older one.
+"""The layout of stored runs: the names of their files, their format's version, and how to find checkpoints.
 
-Finds checkpoints: a run's, a Tune trial's, and the one that a path stands for.
-
-The names of a run's files, and the version of their format. Older ones open through migrations.py.
+Files in older formats are read through migrations.py.
 """
 
 import io
@@ -15,24 +13,49 @@ from typing import Any
 from rllib_parse import migrations
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import reading
+from rllib_parse.utils.types import Settings
 from rllib_parse.utils.yaml_files import parse_yaml
 
 FORMAT_VERSION = 3
-MARKER, CONFIG, RESULTS, EPISODES = "run.json", "config.yaml", "results.json", "episodes.csv"
-POLICY_FOLDER, SETTINGS, TASK, WEIGHTS = "policy", "policy.json", "task.json", "weights.safetensors"
-TASK_WEIGHTS = "task.safetensors"  # In an export: a trained grammar's, which a run has inside its task.
-PLAN, BEST, ORIGIN = "sweep.yaml", "best.yaml", "trials_path.txt"  # A sweep's.
-METRICS, SENTENCES = "metrics.csv", "sentences.json"
-CHECKPOINTS, BEST_CHECKPOINT = "checkpoints", "best"  # The second is a file in the first, which names one.
-COUNTERS = "counters.json"  # In a checkpoint.
-# RLlib's pickles in a checkpoint: the new stack's constructor, and the old stack's state.
+
+# In a run's folder.
+MARKER = "run.json"  # Marks the folder as a run, and holds the version of its format.
+CONFIG = "config.yaml"
+RESULTS = "results.json"
+EPISODES = "episodes.csv"
+METRICS = "metrics.csv"
+SENTENCES = "sentences.json"
+POLICY_FOLDER = "policy"
+CHECKPOINTS = "checkpoints"
+BEST_CHECKPOINT = "best"  # A file in CHECKPOINTS that names one of them.
+STAGES = "stages"  # The earlier runs of a curriculum.
+
+# In a policy's folder, or an export.
+SETTINGS = "policy.json"
+TASK = "task.json"
+WEIGHTS = "weights.safetensors"
+TASK_WEIGHTS = "task.safetensors"  # A trained grammar's weights, in an export. A run has them inside TASK.
+
+# In a checkpoint. The pickles are RLlib's: the new stack's constructor, and the old stack's state.
+COUNTERS = "counters.json"
 CONSTRUCTOR = "class_and_ctor_args.pkl"
-OLD_STACK_STATE, OLD_STACK_POLICY = "algorithm_state.pkl", "policies/default_policy/policy_state.pkl"
-POOLED = "benchmark.json"  # The result file, in the folder of a benchmark's runs.
-STAGES = "stages"  # The runs of a curriculum, in the folder of the run that they lead to.
+OLD_STACK_STATE = "algorithm_state.pkl"
+OLD_STACK_POLICY = "policies/default_policy/policy_state.pkl"
+
+# In a sweep's folder.
+PLAN = "sweep.yaml"
+BEST = "best.yaml"
+ORIGIN = "trials_path.txt"
+
+# In the folder of a benchmark's runs.
+POOLED = "benchmark.json"  # The result file.
+
+# A folder that holds all the files of one of these groups is a run, an export, a checkpoint or a sweep.
+_STORED_FOLDER_SIGNS = ([MARKER, CONFIG], [SETTINGS, TASK], [f"{POLICY_FOLDER}/{SETTINGS}"], [PLAN, ORIGIN])
 
 
 def check_version(version: int) -> None:
+    """Raises InputError if a stored format is newer than this release can read."""
     if version > FORMAT_VERSION:
         raise InputError(
             f"format version {version} is newer than this rllib-parse reads ({FORMAT_VERSION}); upgrade it"
@@ -40,36 +63,43 @@ def check_version(version: int) -> None:
 
 
 def check_run_format(run: Path) -> None:
+    """Raises InputError if a run's marker is missing or damaged, or its format is too new."""
     with reading(run / MARKER) as data:
         check_version(json.loads(data)["format_version"])
 
 
-def stored_folder_around(path: Path) -> Path | None:
-    """The run, checkpoint, export or sweep that `path` lies in."""
-    signs = ([MARKER, CONFIG], [SETTINGS, TASK], [f"{POLICY_FOLDER}/{SETTINGS}"], [PLAN, ORIGIN])
+def stored_folder_containing(path: Path) -> Path | None:
+    """Returns the innermost run, checkpoint, export or sweep that `path` lies in, if there is one."""
     for folder in path.parents:
-        if any(all(os.path.isfile(folder / name) for name in names) for names in signs):
-            return folder
+        for names in _STORED_FOLDER_SIGNS:
+            if all(os.path.isfile(folder / name) for name in names):
+                return folder
     return None
 
 
-def stored_options(run: Path) -> dict[str, Any]:
-    """A stored configuration lists every option, so one that was cut short would pass for other settings."""
+def stored_options(run: Path) -> Settings:
+    """Reads a run's configuration, migrated to today's options.
+
+    Raises:
+        InputError: If it is missing, damaged or truncated. A truncated file is still valid YAML, and the
+            options that it has lost would silently take their defaults.
+    """
     with reading(run / CONFIG) as data:
         try:
             options = parse_yaml(data.decode(), "as YAML")
         except InputError as error:
             raise InputError(f"missing or damaged: {error}") from None
-        length = json.loads((run / MARKER).read_bytes()).get("options", 0)
-        if len(options) < length or not (options.keys() >= migrations.ALWAYS_LISTED and data.endswith(b"\n")):
+        option_count = json.loads((run / MARKER).read_bytes()).get("options", 0)
+        has_all_options = len(options) >= option_count and options.keys() >= migrations.ALWAYS_LISTED
+        if not (has_all_options and data.endswith(b"\n")):
             raise InputError("missing or damaged: it is cut short")
     return migrations.options(options)
 
 
 def checkpoints_in(folder: Path) -> list[Path]:
     """Returns the checkpoints of a run or a Tune trial, the oldest first."""
-    of_trial = (path for path in folder.glob("checkpoint_[0-9]*") if path.is_dir())
-    return sorted((folder / CHECKPOINTS).glob("step-*")) or sorted(of_trial)
+    trial_checkpoints = (path for path in folder.glob("checkpoint_[0-9]*") if path.is_dir())
+    return sorted((folder / CHECKPOINTS).glob("step-*")) or sorted(trial_checkpoints)
 
 
 def checkpoint_at(path: Path) -> Path:
@@ -91,7 +121,7 @@ def run_around(checkpoint: Path) -> Path | None:
 
 
 def counters_of(checkpoint: Path) -> dict[str, float | None]:
-    """Returns the `steps` and `seconds` of training behind a checkpoint. RLlib's own record neither."""
+    """Returns the `steps` and `seconds` of training behind a checkpoint, or None if RLlib alone wrote it."""
     if not (checkpoint / COUNTERS).exists():
         return {"steps": None, "seconds": None}
     with reading(checkpoint / COUNTERS) as data:
@@ -100,12 +130,14 @@ def counters_of(checkpoint: Path) -> dict[str, float | None]:
 
 
 class _MigratingUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
+    """Finds this package's classes under their present names."""
+
+    def find_class(self, module: str, name: str) -> object:
         return super().find_class(*migrations.pickled_name(module, name))
 
 
 def unpickled(path: Path) -> Any:
-    """Reads a pickle whose maker is trusted."""
+    """Loads a pickle of this release or an older one. It can run any code, so its maker must be trusted."""
     with reading(path) as data:
         try:
             return _MigratingUnpickler(io.BytesIO(data)).load()

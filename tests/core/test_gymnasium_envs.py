@@ -15,9 +15,9 @@ every_id = pytest.mark.parametrize("env_id", [name for name in IDS if "corpus" n
 
 
 def random_play(env, observation, steps, seed=0):
-    stream, results = np.random.default_rng(seed), []
+    rng, results = np.random.default_rng(seed), []
     for _ in range(steps):
-        results.append(env.step(stream.choice(np.flatnonzero(observation["action_mask"]))))
+        results.append(env.step(rng.choice(np.flatnonzero(observation["action_mask"]))))
         observation = env.reset()[0] if results[-1][2] else results[-1][0]
     return results, observation
 
@@ -57,23 +57,23 @@ def test_a_pickle_goes_on_from_mid_episode(env_id):
 @pytest.mark.parametrize("keywords", [{}, {"step_limit": 20}])
 def test_the_vector_environment_matches_single_ones(env_id, keywords):
     if keywords:
-        own = {"rllib_parse/Dependency-v0": {"labels": False}, "rllib_parse/Latent-v0": {}}
-        own |= {
+        family_keywords = {"rllib_parse/Dependency-v0": {"labels": False}, "rllib_parse/Latent-v0": {}}
+        family_keywords |= {
             "rllib_parse/Translation-v0": {"guesses": "verb"},
             "rllib_parse/Agenda-v0": {"word_budget": 3},
         }
-        keywords = keywords | own.get(env_id, {"end": "marked"})
+        keywords = keywords | family_keywords.get(env_id, {"end": "marked"})
     compiled = gym.make_vec(env_id, 3, **keywords)
     singles = gym.make_vec(env_id, 3, vectorization_mode="sync", **keywords)
     packed = gym.make_vec(env_id, 3, observations="packed", **keywords)
     assert isinstance(compiled, ParsingVectorEnv) and compiled.observation_space == singles.observation_space
     ours, theirs, _ = (env.reset(seed=5) for env in (compiled, singles, packed))
-    stream, endings = np.random.default_rng(0), 0
+    rng, endings = np.random.default_rng(0), 0
     for _ in range(300):
         assert data_equivalence(ours, theirs, exact=True)
         # A few of the actions are masked ones.
         actions = [
-            stream.choice([*np.flatnonzero(mask)] * 4 + [len(mask) - 1]) for mask in ours[0]["action_mask"]
+            rng.choice([*np.flatnonzero(mask)] * 4 + [len(mask) - 1]) for mask in ours[0]["action_mask"]
         ]
         ours, theirs, unpadded = (env.step(np.array(actions)) for env in (compiled, singles, packed))
         assert data_equivalence(ours[1:], unpadded[1:], exact=True)
@@ -90,7 +90,7 @@ def test_padded_observations_are_the_callers_to_keep_or_to_change():
         for mode in ("vector_entry_point", "sync")
     )
     ours, theirs = env.reset(seed=0)[0], reference.reset(seed=0)[0]
-    kept, addresses, stream = [], set(), np.random.default_rng(0)
+    kept, addresses, rng = [], set(), np.random.default_rng(0)
     for step in range(200):
         assert data_equivalence(ours, theirs, exact=True)
         addresses.add(ours["edges"].ctypes.data)
@@ -99,24 +99,24 @@ def test_padded_observations_are_the_callers_to_keep_or_to_change():
         elif step % 3 == 0:
             ours["edges"] += 1
             ours["candidates"][:, :150, 2] = 7
-        actions = np.array([stream.choice(np.flatnonzero(mask)) for mask in theirs["action_mask"]])
+        actions = np.array([rng.choice(np.flatnonzero(mask)) for mask in theirs["action_mask"]])
         ours, theirs = env.step(actions)[0], reference.step(actions)[0]
     assert all(np.array_equal(*pair) for pair in kept)
     assert len(addresses) <= len(kept) + 3
 
 
 def test_replay_rebuilds_the_observations():
-    env, slot, stream = make_packed("rllib_parse/Height6-v0"), np.arange(1), np.random.default_rng(0)
+    env, slot, rng = make_packed("rllib_parse/Height6-v0"), np.arange(1), np.random.default_rng(0)
     env.reset(0, env.examples[0])
     seen = [env.observe(slot)]
     for _ in range(25):
-        env.step(slot, stream.integers(seen[-1].candidates.sizes))
+        env.step(slot, rng.integers(seen[-1].candidates.sizes))
         seen.append(env.observe(slot))
     replayed = env.replay([env.trajectory(0)._replace(first=10)])
     assert replayed.candidates.values.tolist() == [
-        row for one in seen[10:] for row in one.candidates.values.tolist()
+        row for observed in seen[10:] for row in observed.candidates.values.tolist()
     ]
-    assert replayed.states.values.tolist() == [one.states.values[0].tolist() for one in seen[10:]]
+    assert replayed.states.values.tolist() == [observed.states.values[0].tolist() for observed in seen[10:]]
     assert arrays(replayed)[4:] == arrays(seen[-1])[4:]
     with pytest.raises(ValueError, match="not licensed"):
         env.replay([Trajectory(0, np.array([7]))])
@@ -134,11 +134,11 @@ def test_a_copy_is_independent():
 
 
 def test_the_vector_environment_resets_some_copies_as_gymnasiums_does():
-    found = []
+    outcomes = []
     for mode in ("vector_entry_point", "sync"):
         envs = gym.make_vec("rllib_parse/Height4-v0", 3, vectorization_mode=mode)
         envs.reset(seed=4)
         envs.step([0, 0, 0])
         envs.reset(seed=10, options={"reset_mask": np.array([False, True, False])})
-        found.append((envs.step([0, 0, 0])[:4], envs.np_random_seed))
-    assert found[0][1] == (4, 11, 6) and data_equivalence(*found)
+        outcomes.append((envs.step([0, 0, 0])[:4], envs.np_random_seed))
+    assert outcomes[0][1] == (4, 11, 6) and data_equivalence(*outcomes)
