@@ -3,27 +3,32 @@
 from typing import Any
 
 from rllib_parse.core.gymnasium_envs import ParsingEnv, ParsingVectorEnv
-from rllib_parse.core.plain_family import PlainPadding
+from rllib_parse.core.plain_family import ColumnsPadding
 from rllib_parse.core.rendering import Step
 from rllib_parse.envs.agenda.agenda import OFFERED
 from rllib_parse.envs.agenda.packed import PackedAgendaEnv
 from rllib_parse.envs.agenda.transitions import ACTION, READ
 
 
-class AgendaPadding(PlainPadding):
-    env: Any
+class AgendaPadding(ColumnsPadding[PackedAgendaEnv]):
+    """Pads agenda observations. By default there is a row of `candidates` for each state on offer."""
 
     def __init__(self, capacity: int | None = None, **keywords: Any) -> None:
-        super().__init__(PackedAgendaEnv, capacity or OFFERED, **keywords)  # type: ignore[arg-type]
+        super().__init__(PackedAgendaEnv(**keywords), PackedAgendaEnv.columns, capacity or OFFERED)
 
     def steps(self, slot: int) -> list[Step]:
-        env, words = self.env, self.env.playing(slot).words
+        """Describes each expansion, and then the rest of the return."""
+        env = self.env
+        words = env.playing(slot).words
+        cost = env.options.expansion_cost
         steps = [
-            Step(env.model.inventory.action_name(action), " ".join(words[:read]), -env.options.expansion_cost)
-            for action, read in env.search(slot).states[1:, [ACTION, READ]].tolist()
+            Step(env.model.inventory.action_name(action), " ".join(words[:words_read]), -cost)
+            for action, words_read in env.search(slot).states[1:, [ACTION, READ]].tolist()
         ]
-        rest = env.metrics(slot)["return"] + env.options.expansion_cost * len(steps)
-        return steps + [Step("the tree, and masked actions", "", rest)] * (abs(rest) > 1e-9)
+        other_rewards = env.metrics(slot)["return"] + cost * len(steps)
+        if abs(other_rewards) > 1e-9:
+            steps.append(Step("the tree, and masked actions", "", other_rewards))
+        return steps
 
 
 class AgendaEnv(ParsingEnv):
@@ -49,4 +54,6 @@ class AgendaEnv(ParsingEnv):
 
 
 class AgendaVectorEnv(ParsingVectorEnv):
+    """Many copies of `AgendaEnv`."""
+
     padding_class = AgendaPadding

@@ -3,7 +3,7 @@
 from rllib_parse.core.gymnasium_envs import ParsingEnv, ParsingVectorEnv
 from rllib_parse.envs.chart.kernels.edges import Action
 from rllib_parse.envs.chart.packed import PackedChartEnv
-from rllib_parse.envs.chart.padding import Padding
+from rllib_parse.envs.chart.padding import ChartPadding
 
 
 class ChartEnv(ParsingEnv):
@@ -30,20 +30,25 @@ class ChartEnv(ParsingEnv):
     those of `PackedChartEnv`.
     """
 
-    padding_class = Padding
+    padding_class = ChartPadding
     packed: PackedChartEnv
 
     def licensed_actions(self) -> dict[int, Action]:
+        """Returns a description of each licensed action, by its number."""
         return dict(enumerate(self.packed.actions(0), self._first_action))
 
     def steps_to_go(self) -> int | float:
-        """The least number of actions that finish from here. Infinite if the sentence has no parse."""
-        return self.packed.shortest_finish(0)[0]
+        """Returns the fewest actions that finish from here, or infinity if the sentence has no parse."""
+        steps, _ = self.packed.shortest_finish(0)
+        return steps
 
     def oracle_actions(self) -> list[int]:
-        """Every action that lies on a shortest finish."""
-        return (self.packed.shortest_finish(0)[1] + self._first_action).tolist()
+        """Returns every action that begins a shortest finish."""
+        _, choices = self.packed.shortest_finish(0)
+        return (choices + self._first_action).tolist()
 
 
 class ChartVectorEnv(ParsingVectorEnv):
-    padding_class = Padding
+    """Many copies of `ChartEnv`, stepped in one compiled call."""
+
+    padding_class = ChartPadding

@@ -1,26 +1,22 @@
-"""Chart episodes behind the packed protocol. Gymnasium's environments are built on it."""
+"""The packed chart environment, which the Gymnasium environments and all the algorithms are built on.
+
+The rules of play are compiled, in kernels/stepping.py. This file connects them to tasks, options and metrics.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from rllib_parse.core.base_env import BasePackedEnv, check_choices
+from rllib_parse.core.base_env import BasePackedEnv, concatenated_choices
 from rllib_parse.core.common_options import PlayOptions
 from rllib_parse.core.metrics import episode_metrics
 from rllib_parse.core.options import option
 from rllib_parse.core.packed import Packed
-from rllib_parse.core.protocol import (
-    OWN_SENTENCE,
-    LabelledState,
-    Sentence,
-    Status,
-    Trajectory,
-    check_trajectories,
-)
+from rllib_parse.core.protocol import LabelledState, Sentence, Status, Trajectory, check_trajectories
 from rllib_parse.core.task import as_words
 from rllib_parse.data.tree import Tree
 from rllib_parse.data.treebank_scores import BRACKET_TALLIES, EVALB_TALLIES, bracket_tallies, evalb_tallies
@@ -37,31 +33,43 @@ from rllib_parse.envs.chart.level_task import LevelTask, task_for
 from rllib_parse.envs.chart.options import EpisodeOptions, PracticeOptions, TaskOptions
 from rllib_parse.envs.chart.sentence import ChartSentence
 from rllib_parse.envs.chart.task import Task, build_task
+from rllib_parse.utils.compiled import Record
 from rllib_parse.utils.errors import InputError
 
-NO_CHOICES = np.empty(0, np.int32)
+MIN_CANDIDATES_PER_STATE = 32  # The rows that `replay` reserves before it has seen how many are needed.
 
 
 class ChartEnvOptions(TaskOptions, EpisodeOptions, PracticeOptions, PlayOptions):
+    """All the keywords of the chart environments."""
+
     capacity: int | None = option(None, "The number of padded rows and of actions.", ge=2)
 
 
 class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
-    """Any number of chart episodes, each in a numbered slot. See `PackedEnv` for the protocol.
+    """Runs many chart-parsing episodes, each in a numbered slot. See `PackedEnv` for the protocol.
 
-    The keywords are those of `ChartEnvOptions`. With `task=`, no corpus is read. `grammar=` takes a
-    `Grammar` or a file, and `sentences=` takes the place of a corpus.
+    Args:
+        task: The task. If it is given, no corpus is read.
+        sentences: Sentences to play in place of a corpus.
+        **keywords: Those of `ChartEnvOptions`. `grammar` takes a `Grammar` or a file.
+
+    Attributes:
+        grammar: The task's grammar.
+        is_generated: Whether the task generates its examples, each with a grammar of its own.
+        pool: The compiled episodes, which the functions of `stepping` take.
     """
 
     task_class = Task
-    _candidate_room = 0  # The rows that `replay` reserves, so that it need not grow and copy its table.
 
     def __init__(
-        self, task: Task | None = None, sentences: Sequence[Sentence] | None = None, **keywords: Any
+        self, task: Task | None = None, sentences: Sequence[Sentence] | None = None, **keywords: object
     ) -> None:
-        grammar = keywords.pop("grammar") if isinstance(keywords.get("grammar"), Grammar) else None
+        grammar = None
+        if isinstance(grammar_keyword := keywords.get("grammar"), Grammar):
+            grammar = grammar_keyword
+            del keywords["grammar"]  # The option takes only a file.
         self.options = options = self.checked_options(ChartEnvOptions, keywords)
-        super().__init__(task or _own_task(options, grammar, sentences), options)
+        super().__init__(task or _task_from_keywords(options, grammar, sentences), options)
         self.is_generated = isinstance(self.task, LevelTask)
         if self.is_generated and (options.invented or options.target == "gold"):
             raise InputError(
@@ -72,192 +80,240 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
                 raise InputError(
                     "--invented reads the training trees, and this environment has none (--no-oracle)"
                 )
-            # `arguments` keeps the task as it was, which is far less to send and to store.
+            # `arguments` keeps the original task, which is much smaller to send and to store.
             self.task = with_invented(self.task, options.invented, options.novelty)
             self.examples = self.task.indices("train")
-        self.grammar, self._grammars = self.task.grammar, LiveGrammars()
-        word_budget = stepping.NO_LIMIT if self.is_generated else options.word_budget
-        self.pool = stepping.new_pool(
-            (options.reward_parse, options.reward_useful, options.reward_useless, options.reward_invalid),
-            options.end == "marked",
-            options.target == "gold",
-            word_budget if options.reading == "self-paced" else 0,
-            options.step_limit or stepping.NO_LIMIT,
-            options.capacity or stepping.NO_LIMIT,
-        )
+        self.grammar = self.task.grammar
+        self.pool = _new_pool(options, self.is_generated)
+        self._grammars = LiveGrammars()  # Of the slots, if the task is generated.
+        self._replay_candidate_rows = 0  # `replay` reserves so many, so that it need not grow its table.
+
+    def prepared(self, example: int) -> ChartSentence:
+        """Returns the prepared example. Generated ones are not cached, since there is no end to them."""
+        return self._prepare(example) if self.is_generated else super().prepared(example)
 
     def _prepare(self, example: int) -> ChartSentence:
         grammar, words, tree = self.task.problem(example)
         return ChartSentence(grammar, self.options, words, tree)
 
-    def prepared(self, example: int) -> ChartSentence:
-        """Generated ones never run out, so their forests are not kept."""
-        return self._prepare(example) if self.is_generated else super().prepared(example)
-
-    def reset_to_sentence(self, slot: int, sentence: Sentence) -> None:
+    def _prepare_sentence(self, sentence: Sentence) -> ChartSentence:
         if self.is_generated:
             raise InputError("your own sentence needs a grammar: give grammar= in place of tier=")
-        self._start(slot, OWN_SENTENCE, ChartSentence(self.grammar, self.options, as_words(sentence)))
+        return ChartSentence(self.grammar, self.options, as_words(sentence))
 
-    def copy_from(self, source: Self, source_slot: int, slot: int) -> None:
-        self._start(slot, *source._playing[source_slot], source.trajectory(source_slot).choices)
-
-    def _start(
-        self, slot: int, example: int, prepared: ChartSentence, choices: np.ndarray = NO_CHOICES
-    ) -> None:
-        # A gap would leave slots that share one episode.
-        for fresh in [*range(len(self._playing), slot), slot]:
-            stepping.start(
-                self.pool, fresh, prepared.grammar.tables, prepared.symbols, *prepared.targets, choices
-            )
-            self._playing[fresh] = example, prepared
+    def _start(self, slot: int, example: int, prepared: ChartSentence) -> None:
+        """Starts the episode, and one in each unused slot below it, since the pool is a list with no gaps."""
+        for new_slot in [*range(len(self._playing), slot), slot]:
+            stepping.start(self.pool, new_slot, prepared.grammar.tables, prepared.symbols, *prepared.targets)
+            self._playing[new_slot] = example, prepared
             if self.is_generated:
-                self._grammars.place(fresh, prepared.grammar)
+                self._grammars.place(new_slot, prepared.grammar)
 
-    def observe(self, slots: np.ndarray) -> Packed[np.ndarray]:
-        packed = packing.as_packed(packing.observe(self.pool, slots))
-        return self._grammars.table(slots.tolist()).added_to(packed) if self.is_generated else packed
+    def _copy(self, source: Self, source_slot: int, slot: int) -> None:
+        self._restore(slot, *source._playing[source_slot], source._choices(source_slot))
 
-    def step(self, slots: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        check_choices(slots, choices)
-        return stepping.step(self.pool, slots, choices)
-
-    def step_one(self, slot: int, choice: int) -> tuple[float, int]:
-        return stepping.step_one(self.pool, slot, choice)
-
-    def trajectory(self, slot: int) -> Trajectory:
-        return Trajectory(self._playing[slot][0], stepping.summary(self.pool, slot)[0])
-
-    def replay(self, trajectories: Sequence[Trajectory]) -> Packed[np.ndarray]:
-        check_trajectories(trajectories)
-        played = [(self.prepared(one.example), one) for one in trajectories]
-        sizes = np.array([(len(own.symbols), len(one.choices), one.first) for own, one in played])
-        words, steps, hidden = sizes.sum(0).tolist()
-        states = steps - hidden + len(played)
-        # A word that is given up on is followed by a scan that is no choice.
-        packer = packing.new_packer(
-            len(played), states, steps + words, max(32 * states, self._candidate_room)
-        )
-        for part in (
-            (slice(one, one + 1) for one in range(len(played))) if self.is_generated else [slice(None)]
-        ):
-            sentences, own = zip(*played[part], strict=True)
-            symbols = np.concatenate([one.symbols for one in sentences])
-            choices = np.concatenate([one.choices for one in own], dtype=np.int32)
-            packing.replay(packer, self.pool, sentences[0].grammar.tables, symbols, choices, sizes[part])
-        packed = packing.as_packed(packing.arrays_of(packer))
-        self._candidate_room = 2 * len(packed.candidates)
-        return (
-            GrammarTable([own.grammar for own, _ in played]).added_to(packed) if self.is_generated else packed
-        )
-
-    def reference_costs(self, slots: np.ndarray) -> np.ndarray:
-        for slot in () if self.options.oracle else slots.tolist():
-            self.playing(slot).require_oracle()
-        return stepping.reference_costs(self.pool, slots)
-
-    def labelled_states(self, trajectory: Trajectory, steps: np.ndarray) -> list[LabelledState]:
-        check_trajectories([trajectory])
-        example, choices = trajectory.example, trajectory.choices.astype(np.int32, copy=False)
-        prepared = self.prepared(example)
-        found = hindsight_costs(self.pool, prepared.grammar.tables, prepared.symbols, choices, steps)
-        return [
-            LabelledState(Trajectory(example, choices[:step], step), costs)
-            for step, costs in zip(steps.tolist(), found, strict=False)
-        ]
-
-    def metrics(self, slot: int, detailed: bool = False) -> dict[str, float]:
-        """A sentence with no parse has no optimal return, and so no regret: both are NaN.
-
-        An episode that was cut short has the most regret that it could have come to. In `detailed` metrics,
-        its return is the least.
-        """
-        choices, total, status, masked = stepping.summary(self.pool, slot)
-        prepared = self.playing(slot)
-        optimal = self.options.optimal_return(prepared.optimal_steps) if prepared.optimal_steps else math.nan
-        found = episode_metrics(total, len(choices), optimal, status, masked)
-        if status >= Status.STEP_LIMIT and (detailed or prepared.optimal_steps):
-            worst = min(0, self.options.reward_useless, self.options.reward_useful)
-            left = max(0, prepared.most_steps - len(choices) + masked)
-            least = (
-                total + worst * left + min(0, self.options.reward_invalid) + min(0, self.options.reward_parse)
-            )
-            found |= {"regret": optimal - least, "return": least if detailed else total}
-        if prepared.optimal_steps and self.options.target == "forest":
-            found["efficiency"] = prepared.optimal_steps / len(choices) if status == Status.PARSED else 0.0
-            if detailed:
-                found["lag"], found["after_last_word"] = pace(stepping.chart_of(self.pool, slot))
-        if self.options.reading == "self-paced":
-            found["gave_up"] = int(len(self.words_given_up(slot)) > 0)
-        if detailed and prepared.tree and self.options.oracle:
-            gold = prepared.gold.brackets if self.options.target == "gold" else prepared.tree.brackets()
-            found |= zip(BRACKET_TALLIES, bracket_tallies(gold, tree := self.tree(slot)), strict=True)
-            found |= zip(EVALB_TALLIES, evalb_tallies(prepared.tree, tree), strict=True)
-        return found
-
-    def words_given_up(self, slot: int) -> list[int]:
-        return stepping.words_given_up(self.pool, slot).tolist()
-
-    def action_counts(self, slots: np.ndarray) -> np.ndarray:
-        """[slots, 3]: how many scan, predict and complete actions are licensed."""
-        return stepping.counts(self.pool, slots)
-
-    def shortest_finish(self, slot: int, forest: Forest | None = None) -> tuple[int | float, np.ndarray]:
-        """The steps to go, which are infinite if there is no parse, and the choices that keep to them."""
-        prepared = self.playing(slot)
-        if self.options.target == "gold" and not forest:
-            steps, chosen = stepping.finish_gold(self.pool, slot)
-            return (steps if prepared.optimal_steps else math.inf), np.flatnonzero(chosen)
-        prepared.require_oracle()
-        steps, chosen = (
-            stepping.finish_in(self.pool, slot, forest.compiled)
-            if forest
-            else stepping.finish(self.pool, slot)
-        )
-        return (steps if steps >= 0 else math.inf), np.flatnonzero(chosen == SHORTEST)
-
-    def actions(self, slot: int) -> list[Action]:
-        """The licensed actions, in the order of their choices."""
-        grammar, words = self.playing(slot).grammar, self.playing(slot).words
-        _, edges, candidates, _ = stepping.view(self.pool, slot)
-        edge_rows = edges.tolist()
-        return [Action.from_row(row, edge_rows, grammar, words) for row in candidates.tolist()]
-
-    def status(self, slot: int) -> Status:
-        return Status(stepping.summary(self.pool, slot)[2])
-
-    def tree(self, slot: int) -> Tree | None:
-        if self.status(slot) != Status.PARSED:
-            return None
-        prepared = self.playing(slot)
-        return read_tree(stepping.chart_of(self.pool, slot), prepared.grammar, prepared.words)
-
-    def why_unfinished(self, slot: int) -> str | None:
-        match self.status(slot):
-            case Status.STUCK if given_up := self.words_given_up(slot):
-                return f"gave up at word {given_up[0] + 1}, {self.playing(slot).words[given_up[0]]!r}"
-            case Status.STUCK:
-                return f"nothing is licensed: {self.playing(slot).why_no_parse()}"
-            case Status.STEP_LIMIT:
-                return f"step_limit={self.options.step_limit} was reached"
-            case Status.CAPACITY:
-                return f"the chart or its actions outgrew capacity={self.options.capacity}"
-        return None
+    def _restore(self, slot: int, example: int, prepared: ChartSentence, choices: np.ndarray) -> None:
+        """Rebuilds an episode by playing its choices again. A compiled chart cannot be copied or pickled."""
+        self._start(slot, example, prepared)
+        stepping.play_choices(self.pool, slot, choices)
 
     def __reduce__(self) -> tuple[object, ...]:
         episodes = [
-            (slot, *playing, self.trajectory(slot).choices) for slot, playing in self._playing.items()
+            (slot, example, prepared, self._choices(slot))
+            for slot, (example, prepared) in self._playing.items()
         ]
         return partial(type(self), **self.arguments), (), episodes
 
     def __setstate__(self, episodes: list[tuple[int, int, ChartSentence, np.ndarray]]) -> None:
         for episode in episodes:
-            self._start(*episode)
+            self._restore(*episode)
+
+    def observe(self, slots: np.ndarray) -> Packed[np.ndarray]:
+        packed = packing.as_packed(packing.observe(self.pool, slots))
+        return self._grammars.table(slots.tolist()).added_to(packed) if self.is_generated else packed
+
+    def _step(self, slots: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return stepping.step(self.pool, slots, choices)
+
+    def step_one(self, slot: int, choice: int) -> tuple[float, int]:
+        return stepping.step_one(self.pool, slot, choice)
+
+    def status(self, slot: int) -> Status:
+        _, _, status, _ = stepping.summary(self.pool, slot)
+        return Status(status)
+
+    def _choices(self, slot: int) -> np.ndarray:
+        """Returns the choices so far, with -1 for each masked action."""
+        choices, _, _, _ = stepping.summary(self.pool, slot)
+        return choices
+
+    def _replay(
+        self, trajectories: Sequence[Trajectory], prepared: list[ChartSentence]
+    ) -> Packed[np.ndarray]:
+        sizes = np.array(
+            [
+                (len(sentence.symbols), len(choices), first)
+                for sentence, (_, choices, first) in zip(prepared, trajectories, strict=True)
+            ]
+        )
+        word_count, step_count, unobserved_steps = sizes.sum(0).tolist()
+        state_count = step_count - unobserved_steps + len(trajectories)
+        # A step adds at most one edge, except that giving up on a word adds a scan that is not a choice.
+        max_edges = step_count + word_count
+        candidate_rows = max(MIN_CANDIDATES_PER_STATE * state_count, self._replay_candidate_rows)
+        packer = packing.new_packer(len(trajectories), state_count, max_edges, candidate_rows)
+
+        # One call of the kernel replays episodes that share a grammar.
+        parts = [slice(None)]
+        if self.is_generated:
+            parts = [slice(index, index + 1) for index in range(len(trajectories))]
+        for part in parts:
+            sentences = prepared[part]
+            symbols = np.concatenate([sentence.symbols for sentence in sentences])
+            choices = concatenated_choices(trajectories[part])
+            packing.replay(packer, self.pool, sentences[0].grammar.tables, symbols, choices, sizes[part])
+
+        packed = packing.as_packed(packing.arrays_of(packer))
+        self._replay_candidate_rows = 2 * len(packed.candidates)
+        if self.is_generated:
+            return GrammarTable([sentence.grammar for sentence in prepared]).added_to(packed)
+        return packed
+
+    def reference_costs(self, slots: np.ndarray) -> np.ndarray:
+        """Returns the oracle's cost for each candidate, [candidates]. See `PackedEnv.reference_costs`."""
+        if not self.options.oracle:
+            for slot in slots.tolist():
+                self.playing(slot).require_oracle()
+        return stepping.reference_costs(self.pool, slots)
+
+    def labelled_states(self, trajectory: Trajectory, steps: np.ndarray) -> list[LabelledState]:
+        """Labels the states before `steps` with their costs in hindsight. See `SupportsHindsight`."""
+        check_trajectories([trajectory])
+        choices = trajectory.choices.astype(np.int32, copy=False)
+        sentence = self.prepared(trajectory.example)
+        costs_by_state = hindsight_costs(self.pool, sentence.grammar.tables, sentence.symbols, choices, steps)
+        return [
+            LabelledState(Trajectory(trajectory.example, choices[:step], step), costs)
+            for step, costs in zip(steps.tolist(), costs_by_state, strict=False)  # A failed episode has none.
+        ]
+
+    def metrics(self, slot: int, detailed: bool = False) -> dict[str, float]:
+        """Measures an ended episode. See `PackedEnv.metrics`.
+
+        A sentence with no parse has no optimal return, and so no regret: both are NaN. A truncated episode
+        gets the highest regret that it could have reached, and in `detailed` metrics also the lowest return.
+        """
+        choices, total_reward, status, masked_actions = stepping.summary(self.pool, slot)
+        sentence = self.playing(slot)
+        optimal_steps = sentence.optimal_steps
+        optimal_return = self.options.optimal_return(optimal_steps) if optimal_steps else math.nan
+        metrics = episode_metrics(total_reward, len(choices), optimal_return, status, masked_actions)
+        if status >= Status.STEP_LIMIT and (detailed or optimal_steps):
+            worst_return = self._worst_return(sentence, total_reward, len(choices) - masked_actions)
+            metrics["regret"] = optimal_return - worst_return
+            if detailed:
+                metrics["return"] = worst_return
+        if optimal_steps and self.options.target == "forest":
+            metrics["efficiency"] = optimal_steps / len(choices) if status == Status.PARSED else 0.0
+            if detailed:
+                metrics["lag"], metrics["after_last_word"] = pace(stepping.chart_of(self.pool, slot))
+        if self.options.reading == "self-paced":
+            metrics["gave_up"] = int(len(self.words_given_up(slot)) > 0)
+        if detailed and sentence.tree and self.options.oracle:
+            tree = self.tree(slot)
+            brackets = sentence.gold.brackets if self.options.target == "gold" else sentence.tree.brackets()
+            metrics.update(zip(BRACKET_TALLIES, bracket_tallies(brackets, tree), strict=True))
+            metrics.update(zip(EVALB_TALLIES, evalb_tallies(sentence.tree, tree), strict=True))
+        return metrics
+
+    def _worst_return(self, sentence: ChartSentence, total_reward: float, licensed_steps: int) -> float:
+        """Returns the lowest return that a truncated episode could have reached by licensed actions."""
+        options = self.options
+        worst_reward = min(0, options.reward_useless, options.reward_useful)
+        steps_left = max(0, sentence.most_steps - licensed_steps)
+        before_ending = total_reward + worst_reward * steps_left
+        return before_ending + min(0, options.reward_invalid) + min(0, options.reward_parse)
+
+    def words_given_up(self, slot: int) -> list[int]:
+        """Returns the positions of the words that a self-paced reader has given up on."""
+        return stepping.words_given_up(self.pool, slot).tolist()
+
+    def action_counts(self, slots: np.ndarray) -> np.ndarray:
+        """Returns the numbers of licensed scan, predict and complete actions, [slots, 3]."""
+        return stepping.action_counts(self.pool, slots)
+
+    def shortest_finish(self, slot: int, forest: Forest | None = None) -> tuple[int | float, np.ndarray]:
+        """Finds the shortest ways to finish from the slot's state.
+
+        Args:
+            slot: The slot's number.
+            forest: The parses to aim at, in place of the episode's target.
+
+        Returns:
+            The number of steps to go, which is infinite if there is no parse, and the choices that begin a
+            finish of that length.
+        """
+        sentence = self.playing(slot)
+        if self.options.target == "gold" and not forest:
+            steps, is_best = stepping.finish_gold(self.pool, slot)
+            return (steps if sentence.optimal_steps else math.inf), np.flatnonzero(is_best)
+        sentence.require_oracle()
+        if forest:
+            steps, verdicts = stepping.finish_in(self.pool, slot, forest.compiled)
+        else:
+            steps, verdicts = stepping.finish(self.pool, slot)
+        return (steps if steps >= 0 else math.inf), np.flatnonzero(verdicts == SHORTEST)
+
+    def actions(self, slot: int) -> list[Action]:
+        """Returns the licensed actions, in the order of their choices."""
+        sentence = self.playing(slot)
+        _, edges, candidates, _ = stepping.view(self.pool, slot)
+        edge_rows = edges.tolist()
+        return [
+            Action.from_row(row, edge_rows, sentence.grammar, sentence.words) for row in candidates.tolist()
+        ]
+
+    def tree(self, slot: int) -> Tree | None:
+        if self.status(slot) != Status.PARSED:
+            return None
+        sentence = self.playing(slot)
+        return read_tree(stepping.chart_of(self.pool, slot), sentence.grammar, sentence.words)
+
+    def why_unfinished(self, slot: int) -> str | None:
+        status = self.status(slot)
+        if status == Status.STUCK:
+            sentence = self.playing(slot)
+            if given_up := self.words_given_up(slot):
+                return f"gave up at word {given_up[0] + 1}, {sentence.words[given_up[0]]!r}"
+            return f"nothing is licensed: {sentence.why_no_parse()}"
+        if status == Status.CAPACITY:
+            return f"the chart or its actions outgrew capacity={self.options.capacity}"
+        return super().why_unfinished(slot)
 
 
-def _own_task(
+def _new_pool(options: ChartEnvOptions, is_generated: bool) -> Record:
+    """Builds an empty pool of compiled episodes, with the rules that the options set."""
+    word_budget = 0  # For free reading.
+    if options.reading == "self-paced":
+        word_budget = stepping.NO_LIMIT if is_generated else options.word_budget
+    return stepping.new_pool(
+        (options.reward_parse, options.reward_useful, options.reward_useless, options.reward_invalid),
+        options.end == "marked",
+        options.target == "gold",
+        word_budget,
+        options.step_limit or stepping.NO_LIMIT,
+        options.capacity or stepping.NO_LIMIT,
+    )
+
+
+def _task_from_keywords(
     options: ChartEnvOptions, grammar: Grammar | None, sentences: Sequence[Sentence] | None
 ) -> Task:
+    """Builds the task of an environment that was given none.
+
+    A user's grammar and sentences each take the place of the corpus's. If only a grammar is named, no corpus
+    is read and the task has no sentences.
+    """
     if options.tier:
         if grammar or sentences is not None:
             raise InputError("a tier has its own grammars and sentences: give tier=None with yours")

@@ -4,75 +4,73 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from rllib_parse.core.gymnasium_envs import ParsingEnv, ParsingVectorEnv
 from rllib_parse.core.packed import Packed
-from rllib_parse.core.padding import BasePadding, Observation, pack_padded
+from rllib_parse.core.padding import MIN_CAPACITY, BasePadding, Observation, Shapes, pack_padded
 from rllib_parse.core.rendering import Step
 from rllib_parse.envs.dependency import stepping
-from rllib_parse.envs.dependency.arc_hybrid import FIRST_LABEL, SHIFT
+from rllib_parse.envs.dependency.arc_hybrid import FIRST_LABEL, LEFT, SHIFT
 from rllib_parse.envs.dependency.packed import PackedDependencyEnv
 from rllib_parse.envs.dependency.task import MORPHOLOGY_COLUMNS, WORD_COLUMNS
-from rllib_parse.utils.errors import InputError
 
-MOVES = ("shift", "left", "right")
-LEAST_CAPACITY = 64
+MOVES = ("shift", "left", "right")  # The names of the actions that come before the labels.
 
 
-class DependencyPadding(BasePadding):
-    env: PackedDependencyEnv
+class DependencyPadding(BasePadding[PackedDependencyEnv]):
+    """Pads dependency observations. `capacity` counts the root, and by default fits the longest sentence."""
 
     def __init__(self, capacity: int | None = None, **keywords: Any) -> None:
         env = PackedDependencyEnv(**keywords)
-        self.capacity = capacity or max(LEAST_CAPACITY, env.longest + 1)
-        self.names = [*MOVES, *env.vocabulary.labels[: env.rules.labels]]
-        largest = max(self.capacity, len(env.vocabulary.symbols), len(self.names))
-
-        def box(*shape: int) -> spaces.Box:
-            return spaces.Box(-1, largest, shape, np.int32)
-
-        boxes: dict[str, spaces.Space] = {
-            "action_mask": spaces.Box(0, 1, (len(self.names),), np.int8),
-            "arcs": box(self.capacity, len(stepping.ARC_COLUMNS)),
-            "state": box(len(stepping.STATE_COLUMNS)),
-            "words": box(self.capacity, len(env.vocabulary.columns)),
+        capacity = capacity or max(MIN_CAPACITY, env.longest + 1)
+        self.action_names = [*MOVES, *env.vocabulary.labels[: env.label_count]]
+        shapes: Shapes = {
+            "action_mask": (len(self.action_names),),
+            "arcs": (capacity, len(stepping.ARC_COLUMNS)),
+            "state": (len(stepping.STATE_COLUMNS),),
+            "words": (capacity, len(env.vocabulary.columns)),
         }
-        super().__init__(env, boxes)
+        largest = max(capacity, len(env.vocabulary.symbols), len(self.action_names))
+        super().__init__(env, capacity, shapes, (-1, largest))
 
     def first_actions(self, slots: np.ndarray) -> np.ndarray:
         return self.env.licensed(slots)[:, 0]
 
-    def fill(self, observation: Observation, slot: int, is_last: bool) -> int:
-        slots, pool = np.array([slot]), self.env.pool
-        [(first, stop)], [state] = self.env.licensed(slots).tolist(), stepping.states(pool, slots)
-        words, arcs = state[:2]
-        if words > self.capacity:
-            raise InputError(f"a sentence of {words - 1} words needs capacity={words}, not {self.capacity}")
-        observation["action_mask"][first:stop] = 1
+    def fill(self, observation: Observation, slot: int, has_ended: bool) -> int:
+        """Copies straight from the pool, which is faster than packing the state first."""
+        slots = np.array([slot])
+        pool = self.env.pool
+        [(first_action, stop_action)] = self.env.licensed(slots).tolist()
+        [state] = stepping.states(pool, slots)
+        word_count, arc_count = state[:2]
+        self._fill_table(observation, "words", pool.symbols[slot, :word_count])
+        observation["arcs"][:arc_count] = pool.arcs[slot, :arc_count]
         observation["state"][:] = state
-        observation["words"][:words] = pool.symbols[slot, :words]
-        observation["arcs"][:arcs] = pool.arcs[slot, :arcs]
-        return first
+        observation["action_mask"][first_action:stop_action] = 1
+        return first_action
+
+    def _overflow_message(self, name: str, row_count: int) -> str:
+        return f"a sentence of {row_count - 1} words needs capacity={row_count}, not {self.capacity}"
 
     def steps(self, slot: int) -> list[Step]:
-        copy, only, steps = self.env.variant(), np.zeros(1, np.int64), []
-        copy.restart_from(self.env, slot)
+        """Describes each step, by playing the episode again in a scratch environment."""
+        scratch = self.env.variant()
+        scratch.restart_from(self.env, slot)
         words = ("ROOT", *self.env.playing(slot).tree.words)
+        steps = []
         for choice in self.env.trajectory(slot).choices.tolist():
-            before = copy.observe(only)
-            action, (reward, _) = int(before.candidates["action"][choice]), copy.step_one(0, choice)
-            [top], [beneath], [front] = (before.states[name] for name in ("s0", "s1", "b0"))
+            before = scratch.observe(np.arange(1))
+            action = int(before.candidates["action"][choice])
+            reward, _ = scratch.step_one(0, choice)
+            top, beneath, front = (words[before.states[name][0]] for name in ("s0", "s1", "b0"))
             if action >= FIRST_LABEL:
-                steps.append(Step("label", self.names[action], reward))
+                steps.append(Step("label", self.action_names[action], reward))
             elif action == SHIFT:
-                steps.append(Step(MOVES[action], words[front], reward))
+                steps.append(Step(MOVES[action], front, reward))
             else:
-                arcs = f"{words[top]} <- {words[front]}", f"{words[beneath]} -> {words[top]}"
-                steps.append(Step(MOVES[action], arcs[action - 1], reward))
-        if masked := int(self.env.metrics(slot)["masked_actions"]):
-            steps.append(Step("masked actions", str(masked), masked * self.env.options.reward_invalid))
-        return steps
+                arc = f"{top} <- {front}" if action == LEFT else f"{beneath} -> {top}"
+                steps.append(Step(MOVES[action], arc, reward))
+        return steps + self._masked_steps(slot)
 
 
 class DependencyEnv(ParsingEnv):
@@ -99,20 +97,25 @@ class DependencyEnv(ParsingEnv):
     packed: PackedDependencyEnv
 
     def licensed_actions(self) -> dict[int, str]:
-        return {action: self._padding.names[action] for action in self.action_costs()}
+        """Returns the name of each licensed action, by its number."""
+        return {action: self._padding.action_names[action] for action in self.action_costs()}
 
     def action_costs(self) -> dict[int, float]:
-        """By licensed action, the return that it loses if the best play follows."""
+        """Returns, for each licensed action, the return that it loses if the best play follows."""
         return dict(enumerate(self.packed.reference_costs(np.arange(1)).tolist(), self._first_action))
 
     def oracle_actions(self) -> list[int]:
+        """Returns the licensed actions that lose nothing."""
         return [action for action, cost in self.action_costs().items() if not cost]
 
 
 class DependencyVectorEnv(ParsingVectorEnv):
+    """Many copies of `DependencyEnv`, stepped in one compiled call."""
+
     padding_class = DependencyPadding
 
 
 def pack(padded: Mapping[str, np.ndarray]) -> tuple[Packed[np.ndarray], np.ndarray]:
+    """Packs a batch of padded observations, and also returns its action mask. See `Family.pack`."""
     word_columns = (*WORD_COLUMNS, *MORPHOLOGY_COLUMNS)[: padded["words"].shape[2]]
     return pack_padded(padded, stepping.STATE_COLUMNS, {"words": word_columns, "arcs": stepping.ARC_COLUMNS})

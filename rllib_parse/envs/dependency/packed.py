@@ -1,4 +1,4 @@
-"""Dependency episodes behind the packed protocol."""
+"""The packed dependency environment. The rules of play are compiled, in stepping.py and arc_hybrid.py."""
 
 import math
 from collections.abc import Sequence
@@ -6,11 +6,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from rllib_parse.core.base_env import BasePackedEnv, check_choices
+from rllib_parse.core.base_env import PooledEnv, concatenated_choices, replayed_state_offsets
 from rllib_parse.core.common_options import PlayOptions
 from rllib_parse.core.metrics import episode_metrics
 from rllib_parse.core.packed import Packed, Rows, offsets_of
-from rllib_parse.core.protocol import OWN_SENTENCE, Sentence, Status, Trajectory, check_trajectories
+from rllib_parse.core.protocol import OWN_SENTENCE, Sentence, Status, Trajectory
 from rllib_parse.core.task import as_words
 from rllib_parse.envs.dependency import stepping
 from rllib_parse.envs.dependency.conllu import DependencyTree
@@ -21,11 +21,11 @@ from rllib_parse.utils.errors import InputError
 
 
 class DependencyEnvOptions(DependencyTaskOptions, DependencyOptions, PlayOptions):
-    pass
+    """All the keywords of the packed dependency environment."""
 
 
 class DependencySentence(NamedTuple):
-    """A sentence made ready to play."""
+    """A sentence prepared for play. Row 0 of each array is the root."""
 
     tree: DependencyTree
     symbols: np.ndarray  # [1 + words, the vocabulary's columns]
@@ -33,10 +33,19 @@ class DependencySentence(NamedTuple):
     is_projective: bool
 
 
-class PackedDependencyEnv(BasePackedEnv[DependencyTask, DependencySentence]):
-    """Any number of dependency episodes, each in a numbered slot. See `PackedEnv` for the protocol.
+class PackedDependencyEnv(PooledEnv[DependencyTask, DependencySentence, stepping.Pool]):
+    """Runs many dependency-parsing episodes, each in a numbered slot. See `PackedEnv` for the protocol.
 
-    The keywords are those of `DependencyEnvOptions`. With `task=`, no corpus is read.
+    Masked actions change nothing, and are left out of trajectories.
+
+    Args:
+        task: The task. If it is given, no corpus is read.
+        **keywords: Those of `DependencyEnvOptions`.
+
+    Attributes:
+        label_count: The number of label actions, which is 0 if arcs take no labels.
+        rules: The options that the kernels need.
+        longest: The number of words in the task's longest sentence.
     """
 
     task_class = DependencyTask
@@ -44,143 +53,163 @@ class PackedDependencyEnv(BasePackedEnv[DependencyTask, DependencySentence]):
     def __init__(self, task: DependencyTask | None = None, **keywords: object) -> None:
         self.options = options = self.checked_options(DependencyEnvOptions, keywords)
         super().__init__(task or build_task(options), options)
-        self.vocabulary = vocabulary = self.task.grammar
-        labels = len(vocabulary.labels) * options.labels
+        self.vocabulary = self.task.grammar
+        self.label_count = len(self.vocabulary.labels) if options.labels else 0
         self.rules = stepping.Rules(
-            vocabulary.root_labels, labels, options.reward_invalid, options.step_limit or 0
+            self.vocabulary.root_labels, self.label_count, options.reward_invalid, options.step_limit or 0
         )
         self.longest = max((len(example.words) for example in self.task.examples), default=0)
         options.check_length(self.longest)
-        self.pool = stepping.new_pool(0, self.longest + 1, len(self.vocabulary.columns))
-        self._replayer: PackedDependencyEnv | None = None
-
-    def _prepare(self, example: int) -> DependencySentence:
-        return self._encoded(self.task.examples[example].tree)
+        self._allocate(0, self.longest + 1)
+        self._replay_env: PackedDependencyEnv | None = None  # Its slots are scratch space for `replay`.
 
     def reset_to_sentence(self, slot: int, sentence: Sentence | DependencyTree) -> None:
-        """Missing tags are guessed. With no gold tree, every reward is zero."""
+        """Starts an episode on a user's sentence, which may be a tree with tags of its own.
+
+        Missing tags are guessed. Its arcs are dropped, and with no gold tree every licensed action earns 0.
+        """
+        self._begin_episode(slot, OWN_SENTENCE, self._prepare_sentence(sentence))
+
+    def _prepare(self, example: int) -> DependencySentence:
+        return self._encode(self.task.examples[example].tree)
+
+    def _prepare_sentence(self, sentence: Sentence | DependencyTree) -> DependencySentence:
         if not isinstance(sentence, DependencyTree):
             sentence = DependencyTree.untagged(as_words(sentence))
         self.options.check_length(len(sentence.words))
         if not sentence.words:
             raise InputError("a sentence needs at least one word")
-        tagged = self.vocabulary.tagger.tagged(sentence._replace(heads=(), labels=()))
-        self._start(slot, OWN_SENTENCE, self._encoded(tagged))
+        return self._encode(self.vocabulary.tagger.tagged(sentence._replace(heads=(), labels=())))
 
-    def copy_from(self, source: Self, source_slot: int, slot: int) -> None:
-        self._claim(slot, *source._playing[source_slot])
-        stepping.copy(source.pool, source_slot, self.pool, slot)
-
-    def _encoded(self, tree: DependencyTree) -> DependencySentence:
+    def _encode(self, tree: DependencyTree) -> DependencySentence:
         gold = np.full((1 + len(tree.words), 2), NONE, np.int32)
         if tree.heads:
-            gold[1:, 0], gold[1:, 1] = tree.heads, self.vocabulary.encode_labels(tree)
+            gold[1:, 0] = tree.heads
+            gold[1:, 1] = self.vocabulary.encode_labels(tree)
         return DependencySentence(tree, self.vocabulary.encode(tree), gold, tree.is_projective())
 
+    def _new_pool(self, slots: int, length: int) -> stepping.Pool:
+        pool = stepping.new_pool(slots, length, len(self.vocabulary.columns))
+        pool.episodes["status"] = Status.STUCK  # So that a step in an empty slot does nothing.
+        return pool
+
+    def _length(self, prepared: DependencySentence) -> int:
+        return len(prepared.symbols)
+
     def _start(self, slot: int, example: int, prepared: DependencySentence) -> None:
-        self._claim(slot, example, prepared)
         stepping.start(self.pool, slot, prepared.symbols, prepared.gold, prepared.is_projective)
 
-    def _claim(self, slot: int, example: int, prepared: DependencySentence) -> None:
-        """Makes room in the pool for the slot and its sentence."""
-        slots, capacity = self.pool.words.shape
-        if slot >= slots or len(prepared.symbols) > capacity:
-            more = slots if slot < slots else 2 * slot + 1
-            larger = stepping.new_pool(
-                more, max(capacity, len(prepared.symbols)), len(self.vocabulary.columns)
-            )
-            for old, new in zip(self.pool, larger, strict=True):
-                new[tuple(map(slice, old.shape))] = old
-            larger.episodes["status"][slots:] = Status.STUCK  # So that a step in an empty slot does nothing.
-            self.pool = larger
-        self._playing[slot] = example, prepared
+    def _copy(self, source: Self, source_slot: int, slot: int) -> None:
+        stepping.copy(source.pool, source_slot, self.pool, slot)
 
     def observe(self, slots: np.ndarray) -> Packed[np.ndarray]:
-        return self._packed(
-            slots, stepping.states(self.pool, slots), self.licensed(slots), np.arange(len(slots) + 1)
-        )
+        states = stepping.states(self.pool, slots)
+        return self._pack(slots, states, np.arange(len(slots) + 1), self.licensed(slots))
 
-    def replay(self, trajectories: Sequence[Trajectory]) -> Packed[np.ndarray]:
-        check_trajectories(trajectories)
-        self._replayer = env = self._replayer or self.variant()
-        for slot, trajectory in enumerate(trajectories):
-            env.reset(slot, trajectory.example)
-        sizes = np.array([(len(choices), first) for _, choices, first in trajectories])
-        choices = np.concatenate([trajectory.choices for trajectory in trajectories], dtype=np.int32)
-        states, runs = stepping.replay(env.pool, env.rules, choices, sizes)
-        return env._packed(np.arange(len(sizes)), states, runs, offsets_of(sizes[:, 0] - sizes[:, 1] + 1))
-
-    def _packed(
-        self, slots: np.ndarray, states: np.ndarray, runs: np.ndarray, state_offsets: np.ndarray
+    def _replay(
+        self, trajectories: Sequence[Trajectory], prepared: list[DependencySentence]
     ) -> Packed[np.ndarray]:
-        latest, sequences = states[state_offsets[1:] - 1], {}
+        if self._replay_env is None:
+            self._replay_env = self.variant()
+        env = self._replay_env
+        for slot, trajectory in enumerate(trajectories):
+            env._begin_episode(slot, trajectory.example, prepared[slot])
+        sizes = np.array([(len(choices), first) for _, choices, first in trajectories])
+        states, licensed = stepping.replay(env.pool, env.rules, concatenated_choices(trajectories), sizes)
+        return env._pack(np.arange(len(trajectories)), states, replayed_state_offsets(trajectories), licensed)
+
+    def _pack(
+        self, slots: np.ndarray, states: np.ndarray, state_offsets: np.ndarray, licensed: np.ndarray
+    ) -> Packed[np.ndarray]:
+        """Builds a batch from states, and from the words and arcs in the pool.
+
+        Args:
+            slots: [episodes]: the slot of each episode, which is in the last of its `states`.
+            states: [states, len(STATE_COLUMNS)].
+            state_offsets: [episodes + 1], which group the states by episode.
+            licensed: [states, 2]: the first licensed action, and the one past the last.
+        """
+        last_states = states[state_offsets[1:] - 1]
         tables = {
             "words": (self.pool.symbols, self.vocabulary.columns),
             "arcs": (self.pool.arcs, stepping.ARC_COLUMNS),
         }
+        sequences = {}
         for name, (table, columns) in tables.items():
-            counts = latest[:, stepping.STATE_COLUMNS.index(name)]
+            counts = last_states[:, stepping.STATE_COLUMNS.index(name)]
             sequences[name] = Rows(stepping.leading_rows(table, slots, counts), offsets_of(counts), columns)
-        sizes = runs[:, 1] - runs[:, 0]
+
+        # The ranges of licensed actions, end to end.
+        sizes = licensed[:, 1] - licensed[:, 0]
         offsets = offsets_of(sizes)
-        actions = np.arange(offsets[-1]) + np.repeat(runs[:, 0] - offsets[:-1], sizes)
+        actions = np.arange(offsets[-1]) + np.repeat(licensed[:, 0] - offsets[:-1], sizes)
         candidates: Rows[np.ndarray] = Rows(actions.astype(np.int32)[:, None], offsets, ("action",))
         return Packed(sequences, Rows(states, state_offsets, stepping.STATE_COLUMNS), candidates)
 
     def licensed(self, slots: np.ndarray) -> np.ndarray:
-        """[slots, 2]: the first licensed action, and the one past the last."""
+        """Returns each slot's first licensed action and the one past its last, [slots, 2]."""
         return stepping.licensed(self.pool, self.rules, slots)
 
-    def step(self, slots: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        check_choices(slots, choices)
+    def _step(self, slots: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return stepping.step(self.pool, self.rules, slots, choices)
 
     def step_one(self, slot: int, choice: int) -> tuple[float, int]:
         return stepping.step_one(self.pool, self.rules, slot, choice)
 
-    def trajectory(self, slot: int) -> Trajectory:
-        """Masked actions change nothing, and are left out."""
-        example, moves = self._playing[slot][0], self.pool.episodes["moves"][slot]
-        return Trajectory(example, self.pool.choices[slot, :moves].copy())
+    def status(self, slot: int) -> int:
+        return int(self.pool.episodes["status"][slot])
+
+    def _choices(self, slot: int) -> np.ndarray:
+        return self.pool.choices[slot, : self.pool.episodes["moves"][slot]].copy()
 
     def reference_costs(self, slots: np.ndarray) -> np.ndarray:
+        """Returns the dynamic oracle's cost of each candidate. See `PackedEnv.reference_costs`."""
         return stepping.reference_costs(self.pool, self.rules, slots)
 
     def metrics(self, slot: int, detailed: bool = False) -> dict[str, float]:
-        """A sentence with no gold tree has no optimal return, and so no regret: both are NaN."""
-        prepared, episode = self.playing(slot), self.pool.episodes[slot]
-        total, steps = float(episode["total"]), int(episode["steps"])
-        optimal = float(stepping.optimal_return(self.pool, slot)) if prepared.tree.heads else math.nan
-        found = episode_metrics(total, steps, optimal, int(episode["status"]), steps - int(episode["moves"]))
-        if detailed and prepared.tree.heads:
-            words = self.pool.words[slot, 1 : len(prepared.symbols)]
-            is_right = words["head"] == words["gold_head"]
-            found |= {"tokens": len(words), "right_heads": int(is_right.sum())}
-            found["non_projective"] = int(not prepared.is_projective)
-            if self.options.labels:
-                found["right_arcs"] = int((is_right & (words["label"] == words["gold_label"])).sum())
-                found["right_relations"] = _right_relations(prepared.tree, self.vocabulary.labels, words)
-                found["unknown_labels"] = int((words["gold_label"] == UNKNOWN_LABEL).sum())
-        return found
+        """Measures an ended episode. With no gold tree, the optimal return and the regret are NaN."""
+        has_gold = bool(self.playing(slot).tree.heads)
+        episode = self.pool.episodes[slot]
+        steps = int(episode["steps"])
+        masked_actions = steps - int(episode["moves"])
+        optimal_return = float(stepping.optimal_return(self.pool, slot)) if has_gold else math.nan
+        metrics = episode_metrics(
+            float(episode["total"]), steps, optimal_return, int(episode["status"]), masked_actions
+        )
+        if detailed and has_gold:
+            metrics |= self._attachment_tallies(slot)
+        return metrics
+
+    def _attachment_tallies(self, slot: int) -> dict[str, int]:
+        """Counts the words and the correct arcs, from which the attachment scores are computed."""
+        sentence = self.playing(slot)
+        words = self.pool.words[slot, 1 : len(sentence.symbols)]
+        has_right_head = words["head"] == words["gold_head"]
+        tallies = {
+            "tokens": len(words),
+            "right_heads": int(has_right_head.sum()),
+            "non_projective": int(not sentence.is_projective),
+        }
+        if self.options.labels:
+            tallies["right_arcs"] = int((has_right_head & (words["label"] == words["gold_label"])).sum())
+            tallies["right_relations"] = _count_right_relations(sentence.tree, self.vocabulary.labels, words)
+            tallies["unknown_labels"] = int((words["gold_label"] == UNKNOWN_LABEL).sum())
+        return tallies
 
     def tree(self, slot: int) -> DependencyTree | None:
-        if self.pool.episodes["status"][slot] != Status.PARSED:
+        if self.status(slot) != Status.PARSED:
             return None
-        given = self.playing(slot).tree
-        words = self.pool.words[slot, 1 : 1 + len(given.words)]
+        input_tree = self.playing(slot).tree
+        words = self.pool.words[slot, 1 : 1 + len(input_tree.words)]
         labels = [
             UNLABELLED[head > 0] if label == NONE else self.vocabulary.labels[label]
             for head, label in words[["head", "label"]].tolist()
         ]
-        return given._replace(heads=tuple(words["head"].tolist()), labels=tuple(labels))
-
-    def why_unfinished(self, slot: int) -> str | None:
-        is_cut = self.pool.episodes["status"][slot] == Status.STEP_LIMIT
-        return f"step_limit={self.options.step_limit} was reached" if is_cut else None
+        return input_tree._replace(heads=tuple(words["head"].tolist()), labels=tuple(labels))
 
 
-def _right_relations(gold: DependencyTree, labels: Sequence[str], words: np.ndarray) -> int:
-    """As the CoNLL 2018 script counts them: a label is right if it is so up to any colon."""
+def _count_right_relations(gold: DependencyTree, labels: Sequence[str], words: np.ndarray) -> int:
+    """Counts the correct arcs as the CoNLL 2018 script does, which compares labels only up to any colon."""
     arcs = zip(words[["head", "label"]].tolist(), gold.heads, gold.labels, strict=True)
     return sum(
         head == gold_head and labels[label].partition(":")[0] == gold_label.partition(":")[0]

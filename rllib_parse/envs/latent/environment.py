@@ -4,68 +4,61 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from rllib_parse.core.gymnasium_envs import ParsingEnv, ParsingVectorEnv
 from rllib_parse.core.packed import Packed
-from rllib_parse.core.padding import BasePadding, Observation, pack_padded
+from rllib_parse.core.padding import MIN_CAPACITY, BasePadding, pack_padded, table_shapes
 from rllib_parse.core.rendering import Step
 from rllib_parse.envs.latent import stepping
-from rllib_parse.envs.latent.packed import PackedLatentEnv
-from rllib_parse.utils.errors import InputError
+from rllib_parse.envs.latent.packed import SEQUENCES, PackedLatentEnv
 from rllib_parse.utils.files import StrPath
 
-SEQUENCES = {"words": ("word",), "joins": stepping.JOIN_COLUMNS}
-LEAST_CAPACITY = 64
 
+class LatentPadding(BasePadding[PackedLatentEnv]):
+    """Pads shift-reduce observations.
 
-class LatentPadding(BasePadding):
-    env: PackedLatentEnv
+    Args:
+        capacity: The most words that an observation can hold. By default it fits the longest example.
+        run: A trained run, whose classifier then gives the reward.
+        **keywords: Those of `PackedLatentEnv`.
+    """
 
     def __init__(self, capacity: int | None = None, run: StrPath | None = None, **keywords: Any) -> None:
+        env: PackedLatentEnv
         if run:
-            from rllib_parse.envs.latent.trained import ClassifiedEnv
+            from rllib_parse.envs.latent.trained import ClassifiedEnv  # It imports torch.
 
-        env = ClassifiedEnv(run=run, **keywords) if run else PackedLatentEnv(**keywords)
-        self.capacity = capacity or max(LEAST_CAPACITY, env.longest)
-
-        def box(*shape: int) -> spaces.Box:
-            return spaces.Box(0, max(self.capacity, len(env.vocabulary.words)), shape, np.int32)
-
-        boxes: dict[str, spaces.Space] = {
-            name: box(self.capacity, len(own)) for name, own in SEQUENCES.items()
-        }
-        boxes |= {"action_mask": spaces.Box(0, 1, (2,), np.int8), "state": box(stepping.STATE_WIDTH)}
-        super().__init__(env, boxes)
+            env = ClassifiedEnv(run=run, **keywords)
+        else:
+            env = PackedLatentEnv(**keywords)
+        capacity = capacity or max(MIN_CAPACITY, env.longest)
+        shapes = table_shapes(SEQUENCES, capacity)
+        shapes["action_mask"] = (2,)
+        shapes["state"] = (stepping.STATE_WIDTH,)
+        super().__init__(env, capacity, shapes, (0, max(capacity, len(env.vocabulary.words))))
 
     def first_actions(self, slots: np.ndarray) -> np.ndarray:
-        return stepping.first_actions(self.env.heads, slots)
+        return stepping.first_actions(self.env.pool.heads, slots)
 
-    def fill(self, observation: Observation, slot: int, is_last: bool) -> int:
-        packed = self.env.observe(np.array([slot]))
-        if (length := len(packed.sequences["words"])) > self.capacity:
-            raise InputError(f"a text of {length} words needs capacity={length}, not {self.capacity}")
-        for name, rows in packed.sequences.items():
-            observation[name][: len(rows)] = rows.values
-        observation["state"][:], actions = packed.states.values, packed.candidates["action"]
-        observation["action_mask"][actions] = 1
-        return int(actions[0])
+    def _overflow_message(self, name: str, row_count: int) -> str:
+        return f"a text of {row_count} words needs capacity={row_count}, not {self.capacity}"
 
     def steps(self, slot: int) -> list[Step]:
-        env, words, steps, read = self.env, self.env.playing(slot).example.words, [], 0
+        """Describes each shift and reduce, then the masked actions, and then any classifier's reward."""
+        env = self.env
+        words = env.playing(slot).example.words
+        steps = []
+        shifted = 0
         for start, middle, stop in env.joins(slot).tolist():
-            steps += [Step("shift", word, 0) for word in words[read:stop]]
-            steps.append(
-                Step("reduce", f"{' '.join(words[start:middle])} + {' '.join(words[middle:stop])}", 0)
-            )
-            read = stop
-        steps += [Step("shift", word, 0) for word in words[read : env.heads[slot, stepping.READ]]]
-        metrics = env.metrics(slot)
-        lost = metrics["masked_actions"] * env.options.reward_invalid
-        steps += [Step("masked actions", str(metrics["masked_actions"]), lost)] * bool(
-            metrics["masked_actions"]
-        )
-        return steps + [Step("classify", "", metrics["return"] - lost)] * (metrics["return"] != lost)
+            steps += [Step("shift", word, 0) for word in words[shifted:stop]]
+            shifted = stop
+            left, right = " ".join(words[start:middle]), " ".join(words[middle:stop])
+            steps.append(Step("reduce", f"{left} + {right}", 0))
+        steps += [Step("shift", word, 0) for word in words[shifted : env.pool.heads[slot, stepping.READ]]]
+        steps += self._masked_steps(slot)
+        if classifier_reward := env.metrics(slot)["return"] - sum(step.reward for step in steps):
+            steps.append(Step("classify", "", classifier_reward))
+        return steps
 
 
 class LatentEnv(ParsingEnv):
@@ -92,8 +85,11 @@ class LatentEnv(ParsingEnv):
 
 
 class LatentVectorEnv(ParsingVectorEnv):
+    """Many copies of `LatentEnv`, stepped in one compiled call."""
+
     padding_class = LatentPadding
 
 
 def pack(padded: Mapping[str, np.ndarray]) -> tuple[Packed[np.ndarray], np.ndarray]:
+    """Packs a batch of padded observations, and also returns its action mask. See `Family.pack`."""
     return pack_padded(padded, stepping.STATE_COLUMNS, SEQUENCES)

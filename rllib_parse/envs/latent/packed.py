@@ -1,16 +1,16 @@
-"""Shift-reduce episodes behind the packed protocol."""
+"""The packed environment of latent trees. Shift and reduce are compiled, in stepping.py."""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
-from rllib_parse.core.base_env import BasePackedEnv, check_choices
+from rllib_parse.core.base_env import PooledEnv, concatenated_choices
 from rllib_parse.core.common_options import PlayOptions
 from rllib_parse.core.metrics import episode_metrics
 from rllib_parse.core.packed import Packed, Rows
-from rllib_parse.core.protocol import OWN_SENTENCE, Sentence, Status, Trajectory, check_trajectories
+from rllib_parse.core.protocol import Sentence, Status, Trajectory
 from rllib_parse.core.task import as_words, load_task
 from rllib_parse.data.tree import Tree
 from rllib_parse.envs.latent import stepping, trees
@@ -19,110 +19,142 @@ from rllib_parse.envs.latent.options import LatentOptions, LatentTaskOptions
 from rllib_parse.envs.latent.task import LatentTask
 from rllib_parse.utils.errors import InputError
 
-PAIR_MARK = "|||"  # Between the two texts of a user's own pair.
+PAIR_MARK = "|||"  # Separates the two texts of a pair that a user gives.
+SEQUENCES = {"words": ("word",), "joins": stepping.JOIN_COLUMNS}  # The columns of each sequence.
 
 
 class LatentEnvOptions(LatentTaskOptions, LatentOptions, PlayOptions):
-    pass
+    """All the keywords of the packed latent environment."""
 
 
 class Text(NamedTuple):
+    """A text, or a pair of texts, prepared for play."""
+
     example: LabelledText
-    numbers: np.ndarray
-    first_length: int
-    reach: np.ndarray  # As `trees.reach_of` has it for the given tree, or zeros if there is none.
+    numbers: np.ndarray  # [words]: each word's index in the vocabulary.
+    first_length: int  # The number of words in the first text.
+    reach: np.ndarray  # [words]: `trees.reach_of` the corpus's tree, or zeros if there is none.
 
 
-class PackedLatentEnv(BasePackedEnv[LatentTask, Text]):
-    """Any number of episodes, each in a numbered slot. The keywords are those of `LatentEnvOptions`.
+class LatentPool(NamedTuple):
+    """The episodes of all the slots, as the int32 arrays that `stepping` works on."""
 
-    No licensed action earns anything here. The reward is a classifier's, which `reward_inputs` serves.
+    heads: np.ndarray  # [slots, HEAD_WIDTH]: each episode's counters.
+    rows: np.ndarray  # [slots, length, ROW_WIDTH]: its words, its stack and its joins.
+    choices: np.ndarray  # [slots, 2 * length]: its choices, without the masked ones.
+
+
+class PackedLatentEnv(PooledEnv[LatentTask, Text, LatentPool]):
+    """Runs many shift-reduce episodes, each in a numbered slot. See `PackedEnv` for the protocol.
+
+    Every licensed action earns 0 here. The real reward comes from a classifier, which gets the labels from
+    `reward_inputs`.
+
+    Args:
+        task: The task. If it is given, no corpus is read.
+        **keywords: Those of `LatentEnvOptions`.
+
+    Attributes:
+        longest: The number of words in the task's longest example.
     """
 
     task_class = LatentTask
 
-    def __init__(self, task: LatentTask | None = None, **keywords: Any) -> None:
+    def __init__(self, task: LatentTask | None = None, **keywords: object) -> None:
         self.options = options = self.checked_options(LatentEnvOptions, keywords)
-        super().__init__(task or load_task(env="latent", **dict(options.part(LatentTaskOptions))), options)  # type: ignore[arg-type]
-        self.vocabulary, self._limit = self.task.grammar, options.step_limit or 0
-        self._labels = {label: number for number, label in enumerate(self.vocabulary.labels)}
+        if task is None:
+            task = cast(LatentTask, load_task(env="latent", **dict(options.part(LatentTaskOptions))))
+        super().__init__(task, options)
+        self.vocabulary = self.task.grammar
+        self._kernel_step_limit = options.step_limit or 0  # The kernels take 0 for no limit.
+        self._label_indices = {label: index for index, label in enumerate(self.vocabulary.labels)}
         self.longest = max(map(self._checked_length, self.task.examples), default=1)
-        self.heads = np.zeros((0, stepping.HEAD_WIDTH), np.int32)
-        self.rows, self.made = np.zeros((0, 0, stepping.ROW_WIDTH), np.int32), np.zeros((0, 0), np.int32)
+        self._allocate(0, 0)
 
     def _checked_length(self, example: LabelledText) -> int:
-        """A task that has no train split is only for another run to play, which checks its labels."""
+        """Returns the example's number of words. Raises InputError if the example does not suit the task.
+
+        A task with no train split has no labels to check against. It is only for another run to play, which
+        checks them against its own.
+        """
+        length = example.length
         try:
-            if example.label and self._labels and example.label not in self._labels:
+            if example.label and self._label_indices and example.label not in self._label_indices:
                 raise InputError(f"the label {example.label!r} is not among those that are trained on")
             if bool(example.second) != self.vocabulary.has_pairs:
                 wanted = f"pairs, with {PAIR_MARK} between" if self.vocabulary.has_pairs else "single texts"
                 raise InputError(f"this task is of {wanted}")
-            self.options.check_length(length := example.length)
+            self.options.check_length(length)
         except InputError as error:
-            raise InputError(f"{example.place or example.source}: {error}".removeprefix(": ")) from None
+            place = example.place or example.source
+            raise InputError(f"{place}: {error}" if place else str(error)) from None
         return length
 
     def _prepare(self, example: int) -> Text:
-        return self._text(self.task.examples[example])
+        return self._encode(self.task.examples[example])
 
-    def _text(self, example: LabelledText) -> Text:
-        numbers = self.vocabulary.numbers(example.words)
-        reach = trees.reach_of(trees.joins_of(example.tree), len(numbers)) if example.tree else numbers * 0
-        return Text(example, numbers, example.first_length, reach)
-
-    def reset_to_sentence(self, slot: int, sentence: Sentence) -> None:
-        first, mark, second = (one.strip(" ") for one in " ".join(as_words(sentence)).partition(PAIR_MARK))
+    def _prepare_sentence(self, sentence: Sentence) -> Text:
+        first, mark, second = (part.strip(" ") for part in " ".join(as_words(sentence)).partition(PAIR_MARK))
         if not first or (mark and not second):
             raise InputError("a text has no words")
-        self._checked_length(example := LabelledText(first, "", "", "", second))
-        self._start(slot, OWN_SENTENCE, self._text(example))
+        example = LabelledText(first, "", "", "", second)
+        self._checked_length(example)
+        return self._encode(example)
+
+    def _encode(self, example: LabelledText) -> Text:
+        numbers = self.vocabulary.numbers(example.words)
+        if example.tree:
+            reach = trees.reach_of(trees.joins_of(example.tree), len(numbers))
+        else:
+            reach = np.zeros_like(numbers)
+        return Text(example, numbers, example.first_length, reach)
+
+    def _new_pool(self, slots: int, length: int) -> LatentPool:
+        return LatentPool(
+            heads=np.zeros((slots, stepping.HEAD_WIDTH), np.int32),
+            rows=np.zeros((slots, length, stepping.ROW_WIDTH), np.int32),
+            choices=np.zeros((slots, 2 * length), np.int32),
+        )
+
+    def _length(self, prepared: Text) -> int:
+        return len(prepared.numbers)
 
     def _start(self, slot: int, example: int, prepared: Text) -> None:
-        (slots, width, _), length = self.rows.shape, len(prepared.numbers)
-        if slot >= slots or length > width:
-            more, wider = (slot + 1) * (slot >= slots), (2 * length - width) * (length > width)
-            self.heads = np.pad(self.heads, ((0, more), (0, 0)))
-            self.rows = np.pad(self.rows, ((0, more), (0, wider), (0, 0)))
-            self.made = np.pad(self.made, ((0, more), (0, 2 * wider)))
-        stepping.start(self.heads[slot], self.rows[slot], prepared.numbers, prepared.first_length)
-        self._playing[slot] = example, prepared
+        stepping.start(self.pool.heads[slot], self.pool.rows[slot], prepared.numbers, prepared.first_length)
 
-    def copy_from(self, source: Self, source_slot: int, slot: int) -> None:
-        length = len(source.playing(source_slot).numbers)
-        head, rows, made = (one[source_slot].copy() for one in (source.heads, source.rows, source.made))
-        self.restart_from(source, source_slot, slot)
-        self.heads[slot], self.rows[slot, :length] = head, rows[:length]
-        self.made[slot, : 2 * length] = made[: 2 * length]
+    def _copy(self, source: Self, source_slot: int, slot: int) -> None:
+        example, text = source._playing[source_slot]
+        length = len(text.numbers)
+        head, rows, choices = (array[source_slot].copy() for array in source.pool)
+        self._start(slot, example, text)  # So that a subclass forgets the slot's previous episode.
+        self.pool.heads[slot] = head
+        self.pool.rows[slot, :length] = rows[:length]
+        self.pool.choices[slot, : 2 * length] = choices[: 2 * length]
 
     def observe(self, slots: np.ndarray) -> Packed[np.ndarray]:
-        return _as_packed(*stepping.observe(self.heads, self.rows, slots))
+        return _as_packed(stepping.observe(self.pool.heads, self.pool.rows, slots))
 
-    def step(self, slots: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        check_choices(slots, choices)
-        is_masked, statuses = stepping.step(self.heads, self.rows, self.made, slots, choices, self._limit)
+    def _step(self, slots: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        is_masked, statuses = stepping.step(*self.pool, slots, choices, self._kernel_step_limit)
         return np.where(is_masked, self.options.reward_invalid, 0.0), statuses
 
     def step_one(self, slot: int, choice: int) -> tuple[float, int]:
         rewards, statuses = self.step(np.array([slot]), np.array([choice]))
         return float(rewards[0]), int(statuses[0])
 
-    def trajectory(self, slot: int) -> Trajectory:
-        return Trajectory(
-            self._playing[slot][0], self.made[slot, : stepping.steps_taken(self.heads[slot])].copy()
-        )
+    def status(self, slot: int) -> int:
+        return stepping.status(self.pool.heads[slot], self._kernel_step_limit)
 
-    def replay(self, trajectories: Sequence[Trajectory]) -> Packed[np.ndarray]:
-        check_trajectories(trajectories)
-        texts = [self.prepared(one.example) for one in trajectories]
+    def _choices(self, slot: int) -> np.ndarray:
+        return self.pool.choices[slot, : stepping.steps_taken(self.pool.heads[slot])].copy()
+
+    def _replay(self, trajectories: Sequence[Trajectory], prepared: list[Text]) -> Packed[np.ndarray]:
         sizes = [
-            (len(text.numbers), text.first_length, len(one.choices), one.first)
-            for text, one in zip(texts, trajectories, strict=True)
+            (len(text.numbers), text.first_length, len(choices), first)
+            for text, (_, choices, first) in zip(prepared, trajectories, strict=True)
         ]
-        choices = np.concatenate([one.choices for one in trajectories], dtype=np.int32)
-        return _as_packed(
-            *stepping.replay(np.concatenate([one.numbers for one in texts]), choices, np.array(sizes))
-        )
+        words = np.concatenate([text.numbers for text in prepared])
+        return _as_packed(stepping.replay(words, concatenated_choices(trajectories), np.array(sizes)))
 
     def reference_costs(self, slots: np.ndarray) -> np.ndarray:
         raise InputError(
@@ -130,40 +162,42 @@ class PackedLatentEnv(BasePackedEnv[LatentTask, Text]):
         )
 
     def reward_inputs(self, examples: Sequence[int]) -> Mapping[str, np.ndarray]:
-        """`labels` [episodes], and the given trees' `reach` [words]."""
+        """Returns the examples' `labels`, [examples], and the `reach` of the corpus's trees, [words]."""
         texts = list(map(self.prepared, examples))
-        labels = np.array([self._labels[text.example.label] for text in texts], np.int64)
+        labels = np.array([self._label_indices[text.example.label] for text in texts], np.int64)
         return {"labels": labels, "reach": np.concatenate([text.reach for text in texts])}
 
-    def status(self, slot: int) -> int:
-        return stepping.status(self.heads[slot], self._limit)
-
     def joins(self, slot: int) -> np.ndarray:
-        head = self.heads[slot]
-        return self.rows[slot, : head[stepping.READ] - head[stepping.DEPTH], stepping.JOIN :].copy()
+        """Returns the start, middle and stop of each phrase built so far, [reduces, 3], in order."""
+        head = self.pool.heads[slot]
+        reduces = head[stepping.READ] - head[stepping.DEPTH]
+        return self.pool.rows[slot, :reduces, stepping.JOIN :].copy()
 
     def metrics(self, slot: int, detailed: bool = False) -> dict[str, float]:
-        text, (length, first_length, read, depth, masked) = self.playing(slot), self.heads[slot].tolist()
-        total, status = masked and masked * self.options.reward_invalid, self.status(slot)
-        found = episode_metrics(float(total), 2 * read - depth + masked, math.nan, status, masked)
+        """Measures an ended episode. The return counts only masked actions, and no optimum is known."""
+        text = self.playing(slot)
+        length, first_length, words_read, depth, masked_actions = self.pool.heads[slot].tolist()
+        reduces = words_read - depth
+        steps = words_read + reduces + masked_actions
+        total_reward = float(masked_actions * self.options.reward_invalid) if masked_actions else 0.0
+        status = self.status(slot)
+        metrics = episode_metrics(total_reward, steps, math.nan, status, masked_actions)
         if detailed and status == Status.PARSED:
-            given = trees.joins_of(text.example.tree) if text.example.tree else None
-            found |= trees.tallies(self.joins(slot), given, first_length, length)
-        return found
+            gold_joins = trees.joins_of(text.example.tree) if text.example.tree else None
+            metrics |= trees.tallies(self.joins(slot), gold_joins, first_length, length)
+        return metrics
 
     def tree(self, slot: int) -> Tree | None:
         words = self.playing(slot).example.words
         return trees.as_tree(self.joins(slot), words) if self.status(slot) == Status.PARSED else None
 
-    def why_unfinished(self, slot: int) -> str | None:
-        return f"step_limit={self._limit} was reached" if self.status(slot) == Status.STEP_LIMIT else None
 
-
-def _as_packed(*arrays: np.ndarray) -> Packed[np.ndarray]:
-    words, joins, states, (of_words, of_joins, of_states), actions, of_actions = arrays
+def _as_packed(arrays: tuple[np.ndarray, ...]) -> Packed[np.ndarray]:
+    """Wraps what `stepping.observe` or `stepping.replay` returns, without the rows that were not needed."""
+    words, joins, states, (word_offsets, join_offsets, state_offsets), actions, action_offsets = arrays
     sequences = {
-        "words": Rows(words, of_words, ("word",)),
-        "joins": Rows(joins[: of_joins[-1]], of_joins, stepping.JOIN_COLUMNS),
+        "words": Rows(words, word_offsets, SEQUENCES["words"]),
+        "joins": Rows(joins[: join_offsets[-1]], join_offsets, SEQUENCES["joins"]),
     }
-    candidates = Rows(actions[: of_actions[-1]], of_actions, ("action",))
-    return Packed(sequences, Rows(states, of_states, stepping.STATE_COLUMNS), candidates)
+    candidates = Rows(actions[: action_offsets[-1]], action_offsets, ("action",))
+    return Packed(sequences, Rows(states, state_offsets, stepping.STATE_COLUMNS), candidates)

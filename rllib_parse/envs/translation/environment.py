@@ -10,18 +10,23 @@ from rllib_parse.envs.translation.table import ACTIONS
 
 
 class TranslationPadding(PlainPadding):
+    """Pads translation observations. By default there is a row of `candidates` for each action."""
+
     env: PackedTranslationEnv
 
     def __init__(self, capacity: int | None = None, **keywords: Any) -> None:
         super().__init__(PackedTranslationEnv, capacity or len(ACTIONS), **keywords)
 
-    def step_shown(self, example: Any, choices: list[int]) -> Step:
-        *before, choice = choices
-        offer, said = example.offers[len(before)][choice], example.said_after(choices)
-        source = [*example.words[: len(choices)], *[f"[{offer.guess}?]"] * bool(offer.guess)]
-        return Step(
-            ACTIONS[offer.action], f"{' '.join(source)} > {' '.join(said)}", example.reward(len(before), said)
-        )
+    def _describe_step(self, slot: int, choices: list[int]) -> Step:
+        """Describes the last of `choices` by the source so far, with any guess, and the output so far."""
+        source = self.env.playing(slot)
+        step = len(choices) - 1
+        offer = source.offers[step][choices[step]]
+        heard = list(source.words[: step + 1])
+        if offer.guess:
+            heard.append(f"[{offer.guess}?]")
+        said = source.said_after(choices)
+        return Step(ACTIONS[offer.action], f"{' '.join(heard)} > {' '.join(said)}", source.reward(step, said))
 
 
 class TranslationEnv(ParsingEnv):
@@ -49,4 +54,6 @@ class TranslationEnv(ParsingEnv):
 
 
 class TranslationVectorEnv(ParsingVectorEnv):
+    """Many copies of `TranslationEnv`."""
+
     padding_class = TranslationPadding

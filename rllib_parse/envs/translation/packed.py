@@ -1,10 +1,10 @@
-"""Translation episodes behind the packed protocol."""
+"""The packed environment of simultaneous translation, a `PlainEnv` with one step for each source word."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from rllib_parse.core.plain_env import PlainEnv, View
-from rllib_parse.core.protocol import OWN_SENTENCE, Sentence
+from rllib_parse.core.protocol import Sentence
 from rllib_parse.envs.translation.corpus import Words, tokens_of
 from rllib_parse.envs.translation.options import TranslationOptions
 from rllib_parse.envs.translation.sentence import STATES_KEPT, Source
@@ -13,23 +13,27 @@ from rllib_parse.envs.translation.task import TranslationTask
 from rllib_parse.envs.translation.view import COLUMNS, ENDED, view_of
 
 
+# Many sequences of choices lead to the same step and the same output, so views and costs are cached by those.
 @lru_cache(STATES_KEPT)
 def _view(source: Source, step: int, said: Words) -> View:
-    return view_of(
-        source.words[: step + 1], said, source.offers[step], source.offers[step - 1] if step else ()
-    )
+    previous_offers = source.offers[step - 1] if step else ()
+    return view_of(source.words[: step + 1], said, source.offers[step], previous_offers)
 
 
 @lru_cache(STATES_KEPT)
 def _costs(source: Source, step: int, said: Words) -> list[float]:
     returns, _ = source.best_returns(step, said)
-    return (returns.max() - returns).round(9).tolist()  # Rounding must not break a tie.
+    return (returns.max() - returns).round(9).tolist()  # Floating-point error must not break a tie.
 
 
 class PackedTranslationEnv(PlainEnv[Source]):
-    """The keywords are `task` or those of `TranslationTaskOptions`, and those of `TranslationOptions`."""
+    """Runs many translation episodes, each in a numbered slot. `PlainEnv` documents the methods.
 
-    task_class, columns = TranslationTask, COLUMNS
+    The keywords are `task` or those of `TranslationTaskOptions`, and those of `TranslationOptions`.
+    """
+
+    task_class = TranslationTask
+    columns = COLUMNS
     task: TranslationTask
     options: TranslationOptions  # type: ignore[assignment]
 
@@ -37,14 +41,12 @@ class PackedTranslationEnv(PlainEnv[Source]):
         pair = self.task.examples[example]
         return Source(pair.words, pair.reference, offers_in(pair.table), self.options)
 
-    def reset_to_sentence(self, slot: int, sentence: Sentence) -> None:
-        """It has no reference, so nothing is earned."""
+    def _prepare_sentence(self, sentence: Sentence) -> Source:
+        """Translates each prefix of a user's sentence. It has no reference, so its episode earns nothing."""
         words = tokens_of(sentence if isinstance(sentence, str) else " ".join(sentence))
         self.options.check_length(len(words))
-        offers = offers_after(self.task.parts, prefixes_of(words))
-        self._start(
-            slot, OWN_SENTENCE, Source(words, (), map(offers.__getitem__, prefixes_of(words)), self.options)
-        )
+        offers_by_prefix = offers_after(self.task.parts, prefixes_of(words))
+        return Source(words, (), [offers_by_prefix[prefix] for prefix in prefixes_of(words)], self.options)
 
     def view(self, example: Source, choices: Sequence[int]) -> View:
         if len(choices) == len(example.offers):
@@ -58,19 +60,23 @@ class PackedTranslationEnv(PlainEnv[Source]):
         return _costs(example, len(choices), example.said_after(choices))
 
     def optimal_return(self, example: Source) -> float:
-        return example.best[0]
+        optimal_return, _ = example.best
+        return optimal_return
 
     def tallies(self, example: Source, choices: Sequence[int]) -> Mapping[str, float]:
-        """A guess counts if it made the agent say something."""
+        """Counts the statistics of BLEU and latency, and the guesses that made the agent say something."""
         outputs = example.outputs(choices)
-        taken = (offers[choice] for offers, choice in zip(example.offers, choices, strict=False))
-        actions = [
-            one.action for one, said in zip(taken, [(), *outputs], strict=False) if len(one.words) > len(said)
+        taken = [offers[choice] for offers, choice in zip(example.offers, choices, strict=False)]
+        speaking_actions = [
+            offer.action
+            for offer, said_before in zip(taken, [(), *outputs], strict=False)
+            if len(offer.words) > len(said_before)
         ]
+        _, is_optimum_exact = example.best
         return example.tallies(outputs) | {
-            "inexact_optima": int(not example.best[1]),
-            "next_word_guesses": actions.count(NEXT_WORD),
-            "verb_guesses": actions.count(VERB),
+            "inexact_optima": int(not is_optimum_exact),
+            "next_word_guesses": speaking_actions.count(NEXT_WORD),
+            "verb_guesses": speaking_actions.count(VERB),
         }
 
     def output(self, example: Source, choices: Sequence[int]) -> str:
