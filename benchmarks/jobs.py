@@ -120,7 +120,7 @@ def _recurrent_gigaflops(config: Any) -> float:
     forward, operations = recurrence._forward, []
 
     def counted(*arguments: Any) -> tuple[np.ndarray, np.ndarray]:
-        _, weight, _, _, rows, _, for_learning = arguments
+        _, weight, _, _, (rows, _), for_learning = arguments
         operations.append(2 * weight.size * len(rows) * (3 if for_learning else 1))
         return forward(*arguments)
 

@@ -13,6 +13,6 @@ print(abs(torch.from_numpy(numbers).tanh().numpy() - numpy.tanh(numbers)).max())
 """
 
 
-@pytest.mark.parametrize("module", ["families.agenda.language_model", "training.engine.learner"])
+@pytest.mark.parametrize("module", ["envs.agenda.language_model", "rllib.learner"])
 def test_the_first_call_is_over_before_any_model_runs(fresh_python, module):
     assert float(fresh_python(CODE, f"rllib_parse.{module}")) < 1e-6
