@@ -1,16 +1,19 @@
-"""Libraries that only some users need.
-
-The errors and warnings that are meant for users.
-"""
+"""The errors and warnings that are meant for users, including the error for a missing optional library."""
 
 import re
 import warnings
 from importlib import import_module
-from typing import Any
+from types import ModuleType
+
+_WARNING_REGISTRY: dict = {}  # Where `warnings` notes what it has shown, so as not to repeat it.
 
 
 class InputError(ValueError):
-    """A fault in what the user supplied. The command line shows its message without a traceback."""
+    """A fault in what the user supplied, such as a bad option or a damaged file.
+
+    The message says what is wrong and, where it can, what to do. The command line prints it without a
+    traceback, and exits with status 1.
+    """
 
 
 class OutputError(InputError, OSError):
@@ -22,23 +25,27 @@ class DivergedError(ArithmeticError):
 
 
 class InputWarning(UserWarning):
-    """Input that was skipped, or read under an assumption."""
+    """A warning that some input was skipped, had no effect, or was read under an assumption.
+
+    To make these errors, call `warnings.simplefilter("error", InputWarning)`.
+    """
 
 
 def escaped(text: str) -> str:
-    """Shows control characters but tab and newline as escapes, so that no word can drive a terminal."""
+    """Returns `text` with control characters escaped, so that a user's words cannot control a terminal.
+
+    Tabs and newlines are kept.
+    """
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
 
 
-_SHOWN: dict = {}
-
-
 def warn(message: str) -> None:
-    """The fault is in the user's input, so the warning points at no line of Python."""
-    warnings.warn_explicit(escaped(message), InputWarning, "rllib-parse", 0, "rllib_parse", _SHOWN)
+    """Issues an `InputWarning`. The fault is in the user's input, so it points at no line of Python."""
+    warnings.warn_explicit(escaped(message), InputWarning, "rllib-parse", 0, "rllib_parse", _WARNING_REGISTRY)
 
 
-def extra(module: str, name: str) -> Any:
+def extra(module: str, name: str) -> ModuleType:
+    """Imports an optional library, or raises an `InputError` that says to install the pip extra `name`."""
     try:
         return import_module(module)
     except ImportError:

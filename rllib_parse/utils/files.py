@@ -1,4 +1,4 @@
-"""Reading users' text files, writing atomically, and the cache's place."""
+"""File helpers: decoding users' text, atomic writes, errors that name their file, and the cache's folder."""
 
 import gzip
 import json
@@ -15,16 +15,20 @@ import platformdirs
 from rllib_parse.utils.errors import InputError, OutputError, warn
 
 StrPath = str | os.PathLike[str]
-SCRATCH = ".partial-"  # How the name of an unfinished file or folder starts.
-WORKBOOKS, OTHER_WORKBOOKS = (".xlsx", ".xlsm"), (".xls", ".ods", ".numbers")
-WESTERN = "Windows-1252"
+SCRATCH = ".partial-"  # The prefix of the name of a file or folder that is still being written.
+WORKBOOKS = (".xlsx", ".xlsm")  # The spreadsheet formats that can be read.
+OTHER_WORKBOOKS = (".xls", ".ods", ".numbers")  # Those that are recognised only in order to be refused.
+FALLBACK_ENCODING = "Windows-1252"
+GZIP_MAGIC = b"\x1f\x8b"
 
 
 def cache_folder() -> Path:
+    """Returns the folder for downloads, compiled code and cached results."""
     return Path(os.environ.get("RLLIB_PARSE_CACHE") or platformdirs.user_cache_dir("rllib-parse"))
 
 
 def read_bytes(path: StrPath) -> bytes:
+    """Returns a file's contents. Raises `InputError` if it cannot be read."""
     try:
         return Path(path).read_bytes()
     except OSError as error:
@@ -32,6 +36,7 @@ def read_bytes(path: StrPath) -> bytes:
 
 
 def check_encoding(encoding: str | None) -> str | None:
+    """Returns `encoding` unchanged. Raises `InputError` if Python knows no such text encoding."""
     try:
         "".encode(encoding or "utf-8")
     except (LookupError, ValueError):
@@ -42,33 +47,36 @@ def check_encoding(encoding: str | None) -> str | None:
 
 
 def decoded(data: bytes, name: str, encoding: str | None = None) -> tuple[str, str]:
-    """The text, and the encoding that it proved to have.
+    """Returns the text of `data`, and the encoding that it proved to have. `name` is for messages.
 
-    `encoding` is for text that does not show itself to be Unicode, so one command can take files of both
-    kinds. What the library guesses beyond the encodings that it is given is refused.
+    A byte-order mark or valid UTF-8 takes precedence over `encoding`, so one command can take both Unicode
+    and legacy files. Any other encoding that the detector guesses is refused with an `InputError`.
     """
     from bs4.dammit import UnicodeDammit
 
-    if not data:  # The library would log that as a failure.
+    if not data:  # The detector would log that as a failure.
         return "", "utf-8"
-    # Seven-bit text, such as ISO-2022-JP, would pass for UTF-8.
-    named = [encoding] if check_encoding(encoding) and encoding and data.isascii() else []
-    found = UnicodeDammit(data, named, user_encodings=["utf-8", other := encoding or WESTERN])
-    text, used = found.unicode_markup or "", str(found.original_encoding or "utf-8").lower()
+    check_encoding(encoding)
+    fallback = encoding or FALLBACK_ENCODING
+    # Seven-bit text, such as ISO-2022-JP, would pass for UTF-8, so there the user's encoding comes first.
+    tried_first = [encoding] if encoding and data.isascii() else []
+    detection = UnicodeDammit(data, tried_first, user_encodings=["utf-8", fallback])
+    text = detection.unicode_markup or ""
+    used = str(detection.original_encoding or "utf-8").lower()
     if "\0" in text:
         raise InputError(f"{name}: found a binary file, not text. If it is UTF-16, see --encoding")
-    if text and used not in ("utf-8", other.lower(), found.detector.sniffed_encoding):
+    if text and used not in ("utf-8", fallback.lower(), detection.detector.sniffed_encoding):
         raise InputError(
-            f"{name}: this is not {other} text, nor Unicode: it may be binary, or see --encoding"
+            f"{name}: this is not {fallback} text, nor Unicode: it may be binary, or see --encoding"
         )
-    if not encoding and used == WESTERN.lower():
-        warn(f"{name}: not UTF-8; reading the file as {WESTERN}. If that is wrong, give --encoding")
+    if not encoding and used == FALLBACK_ENCODING.lower():
+        warn(f"{name}: not UTF-8; reading the file as {FALLBACK_ENCODING}. If that is wrong, give --encoding")
     return text, used
 
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:
-    """The text of a file, gzipped or not, with every line ending as a newline."""
-    if data.startswith(b"\x1f\x8b"):
+    """Returns the text of a file's bytes, gzipped or not, with every line ending turned into a newline."""
+    if data.startswith(GZIP_MAGIC):
         try:
             data = gzip.decompress(data)
         except (OSError, EOFError, zlib.error) as error:
@@ -81,19 +89,21 @@ def decode(data: bytes, name: str, encoding: str | None = None) -> str:
 
 
 def read_text(path: StrPath, encoding: str | None = None) -> str:
+    """Returns the text of a user's file, decoded as by `decode`."""
     return decode(read_bytes(path), str(path), encoding)
 
 
 @contextmanager
 def writing(path: StrPath) -> Iterator[None]:
-    """Names `path` in whatever the system refuses."""
+    """Turns any `OSError` in the block into an `OutputError` that names `path`."""
     try:
         yield
     except OutputError:
         raise
     except OSError as error:
-        is_file = isinstance(error, FileExistsError | NotADirectoryError)
-        cause = "a file stands where a folder is needed" if is_file else error.strerror or error
+        cause = error.strerror or error
+        if isinstance(error, FileExistsError | NotADirectoryError):
+            cause = "a file stands where a folder is needed"
         raise OutputError(f"{path}: cannot be written: {cause}") from error
 
 
@@ -108,21 +118,27 @@ def atomically(path: Path) -> Iterator[Path]:
             os.replace(scratch, path)
     finally:
         with suppress(OSError):
-            shutil.rmtree(scratch) if scratch.is_dir() else scratch.unlink()
+            if scratch.is_dir():
+                shutil.rmtree(scratch)
+            else:
+                scratch.unlink()
 
 
 def write_text(path: Path, text: str) -> None:
+    """Writes a UTF-8 file atomically."""
     with atomically(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
 
 
 def output_folder(path: StrPath, named: StrPath | None = None) -> Path:
-    """The folder that a user has named as --out, or that of the file so `named`.
+    """Returns an output folder, after checking that it can be written or created.
 
-    It is checked now, and not after minutes of work.
+    Commands call it first, so that they do not fail after minutes of work. If the user asked for a file in
+    this folder, `named` is that file, and errors name it.
     """
     folder = Path(path).expanduser()
-    nearest = next(one for one in (folder.absolute(), *folder.absolute().parents) if one.exists())
+    absolute = folder.absolute()
+    nearest = next(ancestor for ancestor in (absolute, *absolute.parents) if ancestor.exists())
     if not nearest.is_dir():
         raise OutputError(f"{named or path}: cannot be written: {nearest.name} is a file, and not a folder")
     if not os.access(nearest, os.W_OK):
@@ -131,14 +147,14 @@ def output_folder(path: StrPath, named: StrPath | None = None) -> Path:
 
 
 def json_text(value: object) -> str:
-    """Strict JSON, which has no NaN or infinity: the one becomes null, and the other "Infinity"."""
+    """Returns `value` as strict JSON, in which NaN becomes null, and infinity the string "Infinity"."""
     plain = json.loads(json.dumps(value), parse_constant=lambda name: None if name == "NaN" else name)
     return json.dumps(plain, indent=1)
 
 
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """Names a stored file or folder in whatever goes wrong with reading it."""
+    """Turns any error in the block into an `InputError` that names the stored file or folder being read."""
     try:
         yield
     except InputError as error:
@@ -153,5 +169,6 @@ def naming(path: Path) -> Iterator[None]:
 
 @contextmanager
 def reading(path: Path) -> Iterator[bytes]:
+    """Yields a stored file's bytes. Any error in the block becomes an `InputError` that names the file."""
     with naming(path):
         yield path.read_bytes()

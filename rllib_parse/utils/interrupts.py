@@ -1,4 +1,4 @@
-"""Ctrl-C, and the SIGTERM that a scheduler sends, which mean the same here."""
+"""Handlers for the signals that stop a run: Ctrl-C and a scheduler's SIGTERM, which are treated alike."""
 
 import signal
 import threading
@@ -13,31 +13,39 @@ class Interrupted(KeyboardInterrupt):
 
 
 def interrupt(*_: object) -> None:
+    """A signal handler that raises `KeyboardInterrupt`."""
     raise KeyboardInterrupt
 
 
 @contextmanager
 def handling(handler: Callable[..., None], numbers: tuple[int, ...] = STOP_SIGNALS) -> Iterator[None]:
-    """The earlier handlers return afterwards, whoever has replaced this one meanwhile."""
-    is_allowed = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, handler) for number in numbers if is_allowed}
+    """Installs `handler` for the signals `numbers` during the block. Off the main thread, it does nothing.
+
+    The previous handlers are restored afterwards, even if other code has replaced this one meanwhile.
+    """
+    previous_handlers = {}
+    if threading.current_thread() is threading.main_thread():
+        previous_handlers = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield
     finally:
-        for number, earlier in before.items():
-            signal.signal(number, signal.SIG_DFL if earlier is None else earlier)
+        for number, previous in previous_handlers.items():
+            signal.signal(number, signal.SIG_DFL if previous is None else previous)
 
 
 @contextmanager
 def noting_stops(on_first: Callable[[], None] = lambda: None) -> Iterator[threading.Event]:
-    """The first signal only sets the event, so that the block can end tidily. A second stops it at once."""
-    stop = threading.Event()
+    """Yields an event that the first stop signal sets, so that the block can save its work and end.
 
-    def note(*_: object) -> None:
-        if stop.is_set():
+    The first signal also calls `on_first`. A second raises `KeyboardInterrupt` at once.
+    """
+    stop_requested = threading.Event()
+
+    def request_stop(*_: object) -> None:
+        if stop_requested.is_set():
             raise KeyboardInterrupt
-        stop.set()
+        stop_requested.set()
         on_first()
 
-    with handling(note):
-        yield stop
+    with handling(request_stop):
+        yield stop_requested

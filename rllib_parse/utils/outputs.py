@@ -1,4 +1,7 @@
-"""The files that a user names with --out: checked before the work, and written as any program would."""
+"""Checks and writes the files that a user names with --out.
+
+They are checked before the work starts. Writing respects links, pipes, devices and permissions.
+"""
 
 import io
 import os
@@ -13,9 +16,9 @@ from rllib_parse.utils.files import OTHER_WORKBOOKS, WORKBOOKS, StrPath, atomica
 
 
 def output_file(path: StrPath, inputs: Iterable[object] = (), is_table: bool = False) -> Path:
-    """Checks that `path` can be written, and that it is none of the `inputs` under any name.
+    """Returns an output path, after checking that it can be written and is not one of the `inputs`.
 
-    Only a table may be a workbook. Inputs that are not paths are passed over.
+    Inputs that are not paths are ignored. The name may end in .xlsx only if the output `is_table`.
     """
     target = Path(path).expanduser()
     suffix = target.suffix.lower()
@@ -35,15 +38,16 @@ def output_file(path: StrPath, inputs: Iterable[object] = (), is_table: bool = F
 
 
 def output_files(folder: StrPath | None, names: Iterable[str], inputs: Iterable[object]) -> list[Path]:
-    """Checks each named file of an output folder. With no folder, there are none."""
+    """Returns the named files of an output folder, checked by `output_file`, or none if `folder` is None."""
     if not folder:
         return []
-    place, sources = output_folder(folder), list(inputs)
-    return [output_file(place / name, sources) for name in names]
+    checked_folder = output_folder(folder)
+    sources = list(inputs)
+    return [output_file(checked_folder / name, sources) for name in names]
 
 
 def is_same_file(target: Path, other: object) -> bool:
-    """Whether `other` is a path of `target`, through whatever links or spelling."""
+    """Returns whether `other` is a path to `target`, under any spelling and through any links."""
     if not isinstance(other, str | os.PathLike):
         return False
     path = os.path.expanduser(other)
@@ -56,14 +60,16 @@ def is_same_file(target: Path, other: object) -> bool:
 def saving(path: StrPath) -> Iterator[io.BytesIO]:
     """Yields a buffer, and writes it to `path` if the block succeeds.
 
-    A link is followed. An ordinary file is swapped for a finished one with its permissions, so that a failure
-    loses nothing. Whatever a swap would harm, such as a pipe, a device or a hard link, is written in place.
+    A symbolic link is followed. An ordinary file is replaced atomically and keeps its permissions, so that a
+    failure loses nothing. What replacing would break, such as a pipe, a device or a hard link, is written in
+    place.
     """
     target = Path(path).expanduser()
     with writing(path):
-        yield (buffer := io.BytesIO())
+        buffer = io.BytesIO()
+        yield buffer
         real_path = Path(os.path.realpath(target))
-        if target.exists() and not _can_be_swapped(target.stat(), real_path.parent):
+        if target.exists() and not _can_be_replaced(target.stat(), real_path.parent):
             target.write_bytes(buffer.getbuffer())
             return
         with atomically(real_path) as scratch, scratch.open("wb") as file:
@@ -74,7 +80,8 @@ def saving(path: StrPath) -> Iterator[io.BytesIO]:
             file.write(buffer.getbuffer())
 
 
-def _can_be_swapped(status: os.stat_result, folder: Path) -> bool:
+def _can_be_replaced(status: os.stat_result, folder: Path) -> bool:
+    """Returns whether a new file can take this one's place, with the same type, links, owner and group."""
     is_ours = os.name == "nt" or (
         status.st_uid == os.geteuid() and status.st_gid in (os.getegid(), *os.getgroups())
     )
@@ -82,5 +89,6 @@ def _can_be_swapped(status: os.stat_result, folder: Path) -> bool:
 
 
 def write_output(path: StrPath, text: str) -> None:
+    """Writes `text` as UTF-8, as `saving` does."""
     with saving(path) as buffer:
         buffer.write(text.encode())

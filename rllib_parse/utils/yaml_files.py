@@ -1,19 +1,19 @@
-"""YAML 1.2, with errors that give the line."""
+"""Reads and writes YAML 1.2, with errors that name the file and the line."""
 
 import io
 import re
 from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import SafeConstructor
 
 from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.types import Json
 
 
 class _Constructor(SafeConstructor):
-    """No option is a date, and a folder may be named like one."""
+    """Reads dates as plain strings: no option is a date, but a folder may be named like one."""
 
 
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
@@ -26,28 +26,36 @@ def _reader() -> YAML:
 
 
 def yaml_text(values: Mapping[str, object]) -> str:
+    """Returns the mapping as YAML, with its keys in order."""
     text = io.StringIO()
     YAML().dump(dict(values), text)
     return text.getvalue()
 
 
-def parse_yaml(text: str, name: str) -> dict[str, Any]:
+def parse_yaml(text: str, name: str) -> Json:
+    """Returns the mapping in a YAML document. Raises `InputError`, naming the file `name`, if it has none."""
     try:
         values = _reader().load(text)
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
-        mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", None) or error
+        mark = getattr(error, "problem_mark", None)
+        cause = getattr(error, "problem", None) or error
         line = f", line {mark.line + 1}" if mark else ""
-        hint = ". It has a non-breaking space, which YAML does not take for a space" * ("\u00a0" in text)
+        hint = ""
+        if "\u00a0" in text:
+            hint = ". It has a non-breaking space, which YAML does not take for a space"
         raise InputError(f"{name}{line}: not valid YAML: {' '.join(str(cause).split())}{hint}") from None
     if not isinstance(values, dict):
-        found = "nothing" if values is None else f"a {type(values).__name__}"
-        raise InputError(f"{name}: expected lines of `key: value`, but found {found}")
+        contents = "nothing" if values is None else f"a {type(values).__name__}"
+        raise InputError(f"{name}: expected lines of `key: value`, but found {contents}")
     return values
 
 
 @contextmanager
 def placed(text: str, name: str, overridden: Container[str] = ()) -> Iterator[None]:
-    """Adds the file, and the line of the key that it blames, to an error about the options in `text`."""
+    """Prefixes an `InputError` about the options in `text` with the file's `name` and the option's line.
+
+    An error about one of the `overridden` options is left alone, since its value did not come from the file.
+    """
     try:
         yield
     except InputError as error:
