@@ -1,1 +1,1 @@
-"""Playing a split, summing its episodes up, and intervals."""
+"""Evaluation of agents: playing a split, per-sentence records, confidence intervals and result files."""

@@ -1,74 +1,93 @@
 """Evaluates any function from observations to actions, such as another library's agent."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rllib_parse.core.family import Family
 from rllib_parse.core.gymnasium_envs import ParsingEnv
 from rllib_parse.core.play import play
-from rllib_parse.core.protocol import PackedEnv
+from rllib_parse.core.protocol import PackedEnv, Player
 from rllib_parse.core.task import BaseTask
 from rllib_parse.core.tracks import Track
-from rllib_parse.evaluation.records import Evaluation, evaluation_of, joined
+from rllib_parse.evaluation.records import Evaluation, build_evaluation, join_evaluations
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.progress import tracked
+from rllib_parse.utils.types import Settings
 
-STEP_LIMIT = 20_000  # A function that keeps to a masked action would never end its episode.
-Act = Callable[[Any], Any]
+STEP_LIMIT = 20_000  # Without a limit, a function that keeps choosing a masked action would never finish.
+PolicyFunction = Callable[[Any], ArrayLike]
 
 
 def evaluate_function(
-    act: Act,
+    act: PolicyFunction,
     family: Family,
     track: Track | None,
     split: str,
     observations: str,
     per_sentence: bool,
-    options: Mapping[str, Any],
+    options: Settings,
 ) -> Evaluation:
-    """`options` are the environment's keywords.
+    """Plays each sentence of a split, or of a track's test tasks, once with `act`, and returns the results.
 
-    `act` takes one Gymnasium observation and gives its action or, with `observations="packed"`, takes a
-    packed batch and gives a choice for each state.
+    `act` takes one Gymnasium observation and returns its action. With `observations="packed"`, it takes a
+    packed batch and returns a choice for each state. `options` are the environment's keywords.
     """
     if observations not in ("padded", "packed"):
         raise InputError(f"observations must be 'padded' or 'packed', not {observations!r}")
-    parts = []
-    for test in (track and track.tests) or [{}]:
-        keywords = {**(track.settings if track else {}), **options, **test, "split": "all" if test else split}
+    track_settings = track.settings if track else {}
+    test_tasks = track.tests if track else ()
+    agent_name = getattr(act, "__name__", type(act).__name__)
+    evaluations = []
+    for test_settings in test_tasks or [{}]:
+        played_split = "all" if test_settings else split
+        keywords = {**track_settings, **options, **test_settings, "split": played_split}
         env = family.make_packed(**{**keywords, **family.episode_options.for_scoring})
-        if (task := cast(BaseTask, env.task).sampled(keywords["split"], None)) is not env.task:
+        task = cast(BaseTask, env.task).sampled(played_split, None)
+        if task is not env.task:
             env = env.variant(task=task)
-        limited = env.variant(step_limit=options.get("step_limit", STEP_LIMIT))
+        agent_env = env.variant(step_limit=options.get("step_limit", STEP_LIMIT))
         if observations == "packed":
-            episodes = play(limited, lambda own: lambda slots: np.asarray(act(own.observe(slots)), np.int64))
+            episodes = _play_packed(act, agent_env)
         else:
-            episodes = _play_padded(act, family, keywords | {"task": task}, limited)
-        name = getattr(act, "__name__", type(act).__name__)
-        parts.append(evaluation_of(task, env, split, name, episodes, per_sentence))
-    results = joined(parts, family) if track and track.tests else parts[0]
+            episodes = _play_padded(act, family, keywords | {"task": task}, agent_env)
+        evaluations.append(build_evaluation(task, env, split, agent_name, episodes, per_sentence))
+    results = join_evaluations(evaluations, family) if test_tasks else evaluations[0]
     if track:
         results["track"] = track.verdict(track.departures(family, options))
     return results
 
 
+def _play_packed(act: PolicyFunction, env: PackedEnv) -> list[dict[str, float]]:
+    """Plays the examples in batches, and returns each episode's metrics."""
+
+    def make_player(batch_env: PackedEnv) -> Player:
+        return lambda slots: np.asarray(act(batch_env.observe(slots)), np.int64)
+
+    return play(env, make_player)
+
+
 def _play_padded(
-    act: Act, family: Family, keywords: dict[str, Any], scorer: PackedEnv
+    act: PolicyFunction, family: Family, keywords: Settings, scoring_env: PackedEnv
 ) -> list[dict[str, float]]:
-    """The agent sees the environment that it trained in. `scorer` takes the same steps, and has an oracle."""
+    """Plays the examples one at a time in a Gymnasium environment, and returns each episode's metrics.
+
+    The agent sees an environment with the `keywords` that it was trained with. `scoring_env` takes the same
+    steps, and supplies the metrics, since it always has an oracle.
+    """
     env = cast(ParsingEnv, gym.make(family.env_id, disable_env_checker=True, **keywords).unwrapped)
     episodes = []
-    for index in tracked(range(len(scorer.examples)), "Playing the agent"):
+    for index in tracked(range(len(scoring_env.examples)), "Playing the agent"):
         observation, _ = env.reset(options={"index": index})
-        scorer.reset(0, scorer.examples[index])
+        scoring_env.reset(0, scoring_env.examples[index])
         has_ended = False
         while not has_ended:
             action = int(np.asarray(act(observation)).item())
-            _, status = scorer.step_one(0, env.choice_of(action))
+            _, status = scoring_env.step_one(0, env.choice_of(action))
             observation, _, terminated, truncated, _ = env.step(action)
             has_ended = bool(terminated or truncated or status)
-        episodes.append(scorer.metrics(0, detailed=True))
+        episodes.append(scoring_env.metrics(0, detailed=True))
     return episodes

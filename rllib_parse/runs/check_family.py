@@ -1,11 +1,9 @@
-"""Tells a family's author what shared code would trip over."""
+"""The `check_family` function, which tests a new family against what the shared code assumes of it."""
 
 import math
 import traceback
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
 
 import gymnasium as gym
 import numpy as np
@@ -27,38 +25,64 @@ from rllib_parse.nn.policy import Policy
 from rllib_parse.rllib.options import ReturnOptions
 from rllib_parse.runs.options import TrainOptions
 from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.types import Settings
 
-EPISODES, MOST_STEPS = 4, 2000
-ONLY = np.arange(1)
-
-
-class _Fault(Exception):
-    pass
+EPISODES = 4  # For each check that plays some.
+STEP_LIMIT = 2000
+FIRST_SLOT = np.arange(1)
+COMMAND_KEYWORDS = ("config", "out", "resume", "json", "task")  # No option may have these names.
 
 
 def check_family(env: str | Family, **options: object) -> None:
-    """Plays a few episodes and runs each model, with no Ray. Raises an `InputError` that lists the faults.
+    """Checks that a family keeps to what the algorithms and commands assume. It starts no Ray.
 
-    `env` is what `--env` takes. The keywords are the task's options.
+    It checks the family's options and its task. It then plays a few episodes, to check copying, replay, the
+    oracle, the results and the Gymnasium environment, and runs each of the family's encoders once.
+
+    Args:
+        env: The family, or what `--env` takes: a name, or `module:object`.
+        **options: The task's options, such as `corpus`.
+
+    Raises:
+        InputError: If a check fails. The message lists the faults, each after the name of its check.
     """
-    subject, faults = _Subject(family_named(env), options), []
-    for checks in ((_options, _task), (_protocol,), (_episodes,), (_oracle, _results, _gymnasium, _models)):
-        for check in checks:
+    subject = _Subject(family_named(env), options)
+    # Each stage relies on those before it, so checking ends with the first stage that has a fault.
+    stages = (
+        {"options": _check_options, "task": _check_task},
+        {"protocol": _check_protocol},
+        {"episodes": _check_episodes},
+        {
+            "oracle": _check_oracle,
+            "results": _check_results,
+            "gymnasium": _check_gymnasium,
+            "models": _check_models,
+        },
+    )
+    for checks in stages:
+        faults = []
+        for name, check in checks.items():
             try:
                 check(subject)
             except _Fault as fault:
-                faults.append(f"{check.__name__[1:]}: {fault}")
+                faults.append(f"{name}: {fault}")
             except Exception as error:
-                place = traceback.extract_tb(error.__traceback__)[-1]
-                faults.append(f"{check.__name__[1:]}: {error!r}, at {place.filename}, line {place.lineno}")
-        if faults:  # The later checks would only fail in their wake.
+                frame = traceback.extract_tb(error.__traceback__)[-1]
+                faults.append(f"{name}: {error!r}, at {frame.filename}, line {frame.lineno}")
+        if faults:
             raise InputError("\n- ".join([f"the {subject.family.name} family has faults:", *faults]))
+
+
+class _Fault(Exception):
+    """A requirement that the family does not meet."""
 
 
 @dataclass
 class _Subject:
+    """The family under test, with its task, which is built when a check first needs it."""
+
     family: Family
-    options: Mapping[str, Any]
+    options: Settings
 
     @cached_property
     def task(self) -> BaseTask:
@@ -74,25 +98,25 @@ def _require(condition: object, fault: str) -> None:
 
 
 def _contents(packed: Packed[np.ndarray]) -> list[object]:
+    """Returns a packed observation as plain lists, which can be compared with `==`."""
     tables = (packed.states, packed.candidates, *packed.sequences.values())
     return [(rows.columns, rows.values.tolist(), rows.offsets.tolist()) for rows in tables]
 
 
-def _options(subject: _Subject) -> None:
+def _check_options(subject: _Subject) -> None:
+    """Checks that no option has the name of a shared one, and that the default encoder exists."""
     family = subject.family
-    inherited = {*CorpusOptions.model_fields, *ModelOptions.model_fields}
-    taken = {
+    shared = {
         *TrainOptions.model_fields,
         *PlayOptions.model_fields,
         *ReturnOptions.model_fields,
-        "config",
-        "out",
-        "resume",
-        "json",
-        "task",
-    } - inherited
-    for name in (name for group in family.option_groups for name in group.model_fields):
-        _require(name not in taken, f"the option {name!r} has the name of a shared one")
+        *COMMAND_KEYWORDS,
+    }
+    inherited = {*CorpusOptions.model_fields, *ModelOptions.model_fields}
+    reserved = shared - inherited
+    for group in family.option_groups:
+        for name in group.model_fields:
+            _require(name not in reserved, f"the option {name!r} has the name of a shared one")
     encoder = encoder_name(family, {})
     _require(
         ":" in encoder or encoder in family.encoders(),
@@ -100,7 +124,8 @@ def _options(subject: _Subject) -> None:
     )
 
 
-def _task(subject: _Subject) -> None:
+def _check_task(subject: _Subject) -> None:
+    """Checks that the task has the right class, has training examples, and survives a trip through JSON."""
     task = subject.task
     _require(type(task) is subject.family.task_class, "build_task must return an instance of task_class")
     _require(task.split_sizes()["train"], "no example has the split 'train'")
@@ -110,88 +135,103 @@ def _task(subject: _Subject) -> None:
     )
 
 
-def _protocol(subject: _Subject) -> None:
-    env, names = subject.make_env(), [*PackedEnv.__annotations__, *vars(PackedEnv)]
-    lacking = [name for name in names if not name.startswith("_") and not hasattr(env, name)]
-    _require(not lacking, f"its packed environment lacks {', '.join(lacking)}")
+def _check_protocol(subject: _Subject) -> None:
+    """Checks that the packed environment has every public member of `PackedEnv`."""
+    env = subject.make_env()
+    members = [*PackedEnv.__annotations__, *vars(PackedEnv)]
+    missing = [name for name in members if not name.startswith("_") and not hasattr(env, name)]
+    _require(not missing, f"its packed environment lacks {', '.join(missing)}")
 
 
-def _episodes(subject: _Subject) -> None:
-    env, stream = subject.make_env(step_limit=MOST_STEPS), np.random.default_rng(0)
-    copies = env.variant()
+def _check_episodes(subject: _Subject) -> None:
+    """Plays random episodes, and checks their steps, copies, returns and replays."""
+    env = subject.make_env(step_limit=STEP_LIMIT)
+    copy = env.variant()
+    rng = np.random.default_rng(0)
+    trains_without_limit = subject.family.defaults.get("train_step_limit") == 0
     for example in env.examples[:EPISODES]:
         env.reset(0, example)
-        seen, total, status = [env.observe(ONLY)], 0.0, int(Status.RUNNING)
+        observations = [env.observe(FIRST_SLOT)]
+        total_reward = 0.0
+        status = int(Status.RUNNING)
         while status == Status.RUNNING:
-            _require(len(seen[-1].candidates), "a state has no candidate")
-            copies.copy_from(env, 0, 0)
-            choice = int(stream.integers(len(seen[-1].candidates)))
+            observation = observations[-1]
+            _require(len(observation.candidates), "a state has no candidate")
+            copy.copy_from(env, 0, 0)
+            choice = int(rng.integers(len(observation.candidates)))
             reward, status = env.step_one(0, choice)
             _require(math.isfinite(reward), f"a reward is {reward}")
             _require(
-                _contents(copies.observe(ONLY)) == _contents(seen[-1]), "a step changed a copy of the episode"
+                _contents(copy.observe(FIRST_SLOT)) == _contents(observation),
+                "a step changed a copy of the episode",
             )
             _require(
-                copies.step_one(0, choice) == (reward, status),
-                "the same choice gave another reward or status",
+                copy.step_one(0, choice) == (reward, status), "the same choice gave another reward or status"
             )
-            seen.append(env.observe(ONLY))
-            total += reward
-        is_endless = status == Status.STEP_LIMIT and subject.family.defaults.get("train_step_limit") == 0
+            observations.append(env.observe(FIRST_SLOT))
+            total_reward += reward
         _require(
-            not is_endless, f"an episode ran for {MOST_STEPS} steps. If that is meant, set a train_step_limit"
+            not (status == Status.STEP_LIMIT and trains_without_limit),
+            f"an episode ran for {STEP_LIMIT} steps. If that is meant, set a train_step_limit",
         )
         _require(
-            math.isclose(env.metrics(0)["return"], total, abs_tol=1e-6),
+            math.isclose(env.metrics(0)["return"], total_reward, abs_tol=1e-6),
             "`return` is not the sum of the rewards",
         )
-        _check_replay(env.replay([env.trajectory(0)]), seen)
+        _check_replay(env.replay([env.trajectory(0)]), observations)
 
 
-def _check_replay(replayed: Packed[np.ndarray], seen: list[Packed[np.ndarray]]) -> None:
-    live = [
-        np.concatenate([one.states.values for one in seen]),
-        np.concatenate([one.candidates.values for one in seen]),
-    ]
+def _check_replay(replayed: Packed[np.ndarray], observations: list[Packed[np.ndarray]]) -> None:
+    """Checks that an episode's replay holds the `observations` that were seen while it was played."""
+    states = np.concatenate([observation.states.values for observation in observations])
+    candidates = np.concatenate([observation.candidates.values for observation in observations])
     _require(
-        all(map(np.array_equal, live, (replayed.states.values, replayed.candidates.values))),
+        np.array_equal(states, replayed.states.values)
+        and np.array_equal(candidates, replayed.candidates.values),
         "replaying an episode gave other observations. They must depend only on the example and the choices",
     )
-    for name, whole in replayed.sequences.items():
-        for one in seen:
+    for name, sequence in replayed.sequences.items():
+        for observation in observations:
+            length = observation.states[name][0]
             _require(
-                np.array_equal(one.sequences[name].values, whole.values[: one.states[name][0]]),
+                np.array_equal(observation.sequences[name].values, sequence.values[:length]),
                 f"a step changed earlier rows of the sequence {name!r}, which may only grow",
             )
 
 
-def _oracle(subject: _Subject) -> None:
-    env = subject.make_env(step_limit=MOST_STEPS)
-    for example in env.examples[:EPISODES] if subject.family.has_oracle else ():
+def _check_oracle(subject: _Subject) -> None:
+    """Checks that the oracle gives each candidate a cost, and that following it has no regret."""
+    env = subject.make_env(step_limit=STEP_LIMIT)
+    if not subject.family.has_oracle:
+        return
+    for example in env.examples[:EPISODES]:
         env.reset(0, example)
         status = int(Status.RUNNING)
         while status == Status.RUNNING:
-            costs = env.reference_costs(ONLY)
+            costs = env.reference_costs(FIRST_SLOT)
             _require(
-                len(costs) == len(env.observe(ONLY).candidates), "it must give a cost for each candidate"
+                len(costs) == len(env.observe(FIRST_SLOT).candidates),
+                "it must give a cost for each candidate",
             )
             _require(costs.min() == 0, f"the best candidate must cost 0, and costs {costs.min():g}")
             _, status = env.step_one(0, int(costs.argmin()))
         regret = env.metrics(0)["regret"]
         _require(
-            not abs(regret) > 1e-4,
+            math.isnan(regret) or abs(regret) <= 1e-4,  # It is NaN where no optimum is known.
             f"following it gives a regret of {regret:g}, so it or the optimum is wrong",
         )
 
 
-def _results(subject: _Subject) -> None:
+def _check_results(subject: _Subject) -> None:
+    """Checks that `stats` has the required keys, and that episodes measure the objective."""
     family = subject.family
-    env, objective = subject.make_env(step_limit=MOST_STEPS), family.metrics.objective
+    env = subject.make_env(step_limit=STEP_LIMIT)
+    objective = family.metrics.objective
     _require(
         objective in ("regret", "return", *family.metrics.score_names), f"no score is named {objective!r}"
     )
-    lacking = {"name", "splits", "baselines", "selection"} - family.stats(env).keys()
-    _require(not lacking, f"stats lacks {', '.join(sorted(lacking))}")
+    missing = {"name", "splits", "baselines", "selection"} - family.stats(env).keys()
+    _require(not missing, f"stats lacks {', '.join(sorted(missing))}")
     options = model_options(family, {})
     policy = Policy(build_model(subject.task, options), subject.task, options, family.episode_options())
     env.examples = env.examples[:EPISODES]
@@ -201,32 +241,38 @@ def _results(subject: _Subject) -> None:
     )
 
 
-def _gymnasium(subject: _Subject) -> None:
-    single, env = gym.make(subject.family.env_id, task=subject.task), subject.make_env()
-    observation, _ = single.reset(options={"index": 0})
+def _check_gymnasium(subject: _Subject) -> None:
+    """Checks that packing the Gymnasium environment's first observation gives the packed environment's."""
+    gym_env = gym.make(subject.family.env_id, task=subject.task)
+    env = subject.make_env()
+    observation, _ = gym_env.reset(options={"index": 0})
     env.reset(0, env.examples[0])
     packed, _ = subject.family.pack({name: array[None] for name, array in observation.items()})
-    _require(_contents(packed) == _contents(env.observe(ONLY)), "`pack` does not give the packed observation")
+    _require(
+        _contents(packed) == _contents(env.observe(FIRST_SLOT)), "`pack` does not give the packed observation"
+    )
 
 
-def _models(subject: _Subject) -> None:
-    env, slots = subject.make_env(step_limit=8), np.arange(2)
-    play(env, partial(random_player, stream=np.random.default_rng(0)), [env.examples[0], env.examples[-1]])
-    observations = env.replay([env.trajectory(slot) for slot in slots.tolist()])
+def _check_models(subject: _Subject) -> None:
+    """Checks that each encoder gives finite, differentiable scores and values of the right shapes."""
+    env = subject.make_env(step_limit=8)
+    examples = [env.examples[0], env.examples[-1]]
+    rng = np.random.default_rng(0)
+    play(env, lambda batch_env: random_player(batch_env, rng), examples)
+    observations = env.replay([env.trajectory(slot) for slot in range(len(examples))])
     for name in subject.family.encoders().keys() - {TABLE}:
         options = model_options(subject.family, {"encoder": name})
         model = build_model(subject.task, options)
         scores, values = model(model.tensors(observations), values=True)
-        for kind, found, rows in (
-            ("scores", scores, observations.candidates),
-            ("values", values, observations.states),
+        for kind, output, length in (
+            ("scores", scores, len(observations.candidates)),
+            ("values", values, len(observations.states)),
         ):
-            shape = found if found is None else list(found.shape)
+            shape = None if output is None else list(output.shape)
             _require(
-                shape == [len(rows)],
-                f"{name} must give {kind} of shape [{len(rows)}] here, and gives {shape}",
+                shape == [length], f"{name} must give {kind} of shape [{length}] here, and gives {shape}"
             )
             _require(
-                found.requires_grad and torch.isfinite(found).all(),
+                output.requires_grad and torch.isfinite(output).all(),
                 f"{name}'s {kind} have no gradient, or are not finite",
             )

@@ -1,14 +1,14 @@
-"""The paper's Tables 2 and 3 and Figure 4 for any runs, with regret, intervals and the baselines.
+"""The `report` function: the paper's Tables 2 and 3 and Figure 4, for any runs.
 
-Finds saved runs, measures them, and groups those that differ only in their seeds.
+It finds saved runs, plays them again, and groups those that repeat one experiment. Its tables add regret,
+intervals and the baselines to the paper's columns.
 """
 
 import csv
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -23,19 +23,19 @@ from rllib_parse.core.run_files import (
     check_run_format,
     stored_options,
 )
-from rllib_parse.core.summary import NO_SCORES
 from rllib_parse.evaluation.agents import play_policy
 from rllib_parse.evaluation.intervals import mean_and_error, mean_over_runs
-from rllib_parse.evaluation.records import digests_of
+from rllib_parse.evaluation.records import sentence_digests
 from rllib_parse.nn.policy import load_policy
 from rllib_parse.utils import tables
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import StrPath, naming, output_folder, reading
 from rllib_parse.utils.outputs import saving, write_output
 from rllib_parse.utils.progress import tracked
+from rllib_parse.utils.types import Results, Settings
 
 # Runs that differ in nothing but these are repeats of one experiment.
-INCIDENTAL = {
+INCIDENTAL_OPTIONS = {
     "seed",
     "split_seed",
     "fold",
@@ -49,239 +49,294 @@ INCIDENTAL = {
     "keep_checkpoints",
     "validations",
 }
-Episodes = dict[str, np.ndarray]  # By measure, its value in each episode.
+MEASURES = ("return", "steps", "regret")
+# The paper's words for the measures that it has, and for the attributes of `MeasuredRun` that hold them.
+MEASURE_TITLES = {"return": "reward", "steps": "steps"}
+PHASE_TITLES = {"training": "Train", "greedy_train": "Greedy train", "test": "Test"}
+Q_LEARNERS = ("dqn", "tabular")
+FIGURE = "figure4.png"
+CURVE_POINTS = 60  # The figure averages the training episodes in this many bins.
+LEGEND = (
+    "Means, with standard errors in brackets, both averaged over the runs. Train is every training episode, "
+    "exploration included. The interval is 95%, over runs and sentences."
+)
+
+EpisodeColumns = dict[str, np.ndarray]  # By measure, its value in each episode that has one.
 
 
 @dataclass
 class MeasuredRun:
-    options: dict[str, Any]
+    """What the report needs of one run."""
+
+    options: Settings
     task_name: str
     agent: str
-    training: Episodes  # Every training episode, with its exploration.
-    greedy_train: Episodes
-    test: Episodes
+    metrics: Metrics
+    training: EpisodeColumns  # Every training episode, with its exploration.
+    greedy_train: EpisodeColumns  # The final policy on the training split.
+    test: EpisodeColumns
+    test_episodes: Sequence[dict[str, float]]  # All the metrics behind `test`.
     test_sentences: list[tuple[str, ...]]
-    baselines: dict[str, dict[str, Any]]
-    metrics: Metrics = NO_SCORES
-    test_episodes: Sequence[dict[str, float]] = ()
+    baselines: dict[str, Results]
 
 
 @dataclass
 class Group:
+    """The repeats of one experiment, which share a row of a table."""
+
     label: str
     runs: list[MeasuredRun]
 
 
+def report(runs: StrPath | Iterable[StrPath], out: StrPath = "report") -> list[Results]:
+    """Writes the paper's tables and figure for any finished runs, with regret, intervals and the baselines.
+
+    Each run's policy is played again, greedily, on its training and test splits. Runs that differ only in
+    their seeds, folds or resources are averaged in one row.
+
+    Args:
+        runs: A run, or a folder with runs under it, or several of those.
+        out: The folder for report.md, report.tex, report.csv and figure4.png.
+
+    Returns:
+        The rows of report.csv: for each `task`, one for each `agent` and each baseline. An agent's row has
+        the mean return, steps and regret of `training`, `greedy_train` and `test`, under keys such as
+        `test_regret`, and their standard errors, as `test_regret_se`. The test figures also have 95%
+        intervals, as `test_regret_low` and `test_regret_high`.
+
+    Raises:
+        InputError: If a path has no run, if no run has finished, if a run's files are damaged, or if `out`
+            cannot be written.
+    """
+    folder = output_folder(out)
+    paths = find_runs([runs] if isinstance(runs, str | Path) else runs)  # type: ignore[arg-type]
+    groups_by_task = _group_runs(map(_measure_run, tracked(paths, "Measuring runs")))
+    rows = []
+    markdown = [f"# Results\n\n{LEGEND}\n"]
+    latex = []
+    for task_name, groups in groups_by_task.items():
+        agent_rows = [_agent_row(group) for group in groups]
+        baseline_rows = _baseline_rows(groups)
+        rows += [{"task": task_name, **row} for row in agent_rows + baseline_rows]
+        for title, table in _paper_tables(agent_rows, baseline_rows, groups[0].runs[0].metrics).items():
+            caption = f"{title}: {task_name}"
+            markdown.append(f"## {tables.markdown_text(caption)}\n\n{tables.markdown(table)}")
+            latex.append(tables.latex(table, f"{caption}. {LEGEND}"))
+    markdown.append(f"![Steps in each training episode]({FIGURE})\n")
+    write_output(folder / "report.md", "\n".join(markdown))
+    write_output(folder / "report.tex", "\n".join(latex))
+    write_output(folder / "report.csv", tables.csv_text(rows))
+    _draw_steps(groups_by_task, folder / FIGURE)
+    return rows
+
+
 def find_runs(paths: Iterable[StrPath]) -> list[Path]:
-    """The finished runs in or under these folders."""
-    found: dict[Path, Path] = {}
+    """Returns the finished runs in or under these folders, once each, without the stages of a curriculum."""
+    finished: dict[Path, Path] = {}  # By their resolved paths.
     for path in map(Path, paths):
-        every = {marker.parent for marker in path.rglob(MARKER)}
-        runs = sorted(run for run in every if not (run.parent.name == STAGES and run.parent.parent in every))
+        marked = {marker.parent for marker in path.rglob(MARKER)}
+        stages = {run for run in marked if run.parent.name == STAGES and run.parent.parent in marked}
+        runs = sorted(marked - stages)
         if not runs:
             raise InputError(f"{path}: no run was found in or under it")
         for run in runs:
             if (run / RESULTS).exists():
-                found.setdefault(run.resolve(), run)
+                finished.setdefault(run.resolve(), run)
             else:
                 warn(f"{run}: left out, because its training has not finished")
-    if not found:
+    if not finished:
         raise InputError("none of the runs has finished")
-    return list(found.values())
+    return list(finished.values())
 
 
-def measure_run(folder: Path) -> MeasuredRun:
+def _measure_run(folder: Path) -> MeasuredRun:
+    """Reads a run's training episodes and baselines, and plays its policy on the training and test splits."""
     check_run_format(folder)
     options = stored_options(folder)
     with naming(folder / CONFIG):
         family = family_named(options["env"])
     with reading(folder / RESULTS) as data:
         results = json.loads(data)
-        baselines, episodes = results["baselines"], results["training"]["episodes"]
+        baselines = results["baselines"]
+        episode_count = results["training"]["episodes"]
     with reading(folder / EPISODES) as data:
         rows = list(csv.DictReader(data.decode().splitlines()))
-        if len(rows) < episodes or not data.endswith(b"\n"):
+        if len(rows) < episode_count or not data.endswith(b"\n"):
             raise InputError(
-                f"it is cut short: the run had {episodes:,} episodes, and it has {len(rows):,} rows"
+                f"it is cut short: the run had {episode_count:,} episodes, and it has {len(rows):,} rows"
             )
-        training = _columns(rows, "episode_")
+        training = _columns(rows, prefix="episode_")
     policy = load_policy(folder)
     train_env = policy.make_env(task=policy.task.sampled("train", None), split="train")
     test_env = policy.make_env(split="test")
-    greedy_train, test = (play_policy(policy, env) for env in (train_env, test_env))
-    sentences = [policy.task.examples[index].words for index in test_env.examples]
+    train_episodes = play_policy(policy, train_env)
+    test_episodes = play_policy(policy, test_env)
     return MeasuredRun(
-        options,
-        policy.task.name,
-        policy.description,
-        training,
-        _columns(greedy_train),
-        _columns(test),
-        sentences,
-        baselines,
-        family.metrics,
-        test,
+        options=options,
+        task_name=policy.task.name,
+        agent=policy.description,
+        metrics=family.metrics,
+        training=training,
+        greedy_train=_columns(train_episodes),
+        test=_columns(test_episodes),
+        test_episodes=test_episodes,
+        test_sentences=[policy.task.examples[index].words for index in test_env.examples],
+        baselines=baselines,
     )
 
 
-def _columns(episodes: list[dict[str, Any]], prefix: str = "") -> Episodes:
-    """A measure that an episode lacks, such as regret where there is no parse, is left out."""
+def _columns(episodes: Sequence[Mapping[str, object]], prefix: str = "") -> EpisodeColumns:
+    """Returns each measure's values, from episodes' metrics or from the rows of a CSV file.
+
+    A value that an episode lacks, such as the regret of a sentence with no parse, is left out.
+    """
     columns = {}
-    for name in ("return", "steps", "regret", "unfinished"):
+    for name in (*MEASURES, "unfinished"):
         values = np.array([episode.get(prefix + name, "") for episode in episodes], object)
         numbers = values[values != ""].astype(float)
         columns[name] = numbers[~np.isnan(numbers)]
     return columns
 
 
-def group_runs(runs: Iterable[MeasuredRun]) -> dict[str, list[Group]]:
-    """By task. A label names the algorithm and the model, and any other option that tells groups apart."""
+def _group_runs(runs: Iterable[MeasuredRun]) -> dict[str, list[Group]]:
+    """Groups the repeats of each experiment, by task.
+
+    A group's label names the algorithm and the model, and any other options that tell it from its neighbours.
+    """
+    # By task and label, and then by the JSON of the options that are not incidental.
     repeats: dict[tuple[str, str], dict[str, list[MeasuredRun]]] = {}
     for run in runs:
-        essential = json.dumps(
-            {
-                name: value
-                for name, value in run.options.items()
-                if name not in INCIDENTAL and value is not None
-            },
-            sort_keys=True,
-        )
-        repeats.setdefault((run.task_name, f"{run.options['algo']} {run.agent}"), {}).setdefault(
-            essential, []
-        ).append(run)
+        essential = {
+            name: value
+            for name, value in run.options.items()
+            if name not in INCIDENTAL_OPTIONS and value is not None
+        }
+        label = f"{run.options['algo']} {run.agent}"
+        by_options = repeats.setdefault((run.task_name, label), {})
+        by_options.setdefault(json.dumps(essential, sort_keys=True), []).append(run)
+
     groups: dict[str, list[Group]] = {}
     for (task_name, label), by_options in sorted(repeats.items()):
-        settings = [json.loads(essential) for essential in by_options]
-        names = sorted({name for one in settings for name in one})
+        variants = [json.loads(options_json) for options_json in by_options]
+        names = sorted({name for variant in variants for name in variant})
         differing = [
-            name for name in names if any(one.get(name) != settings[0].get(name) for one in settings)
+            name for name in names if any(variant.get(name) != variants[0].get(name) for variant in variants)
         ]
-        for own, members in zip(settings, by_options.values(), strict=True):
-            detail = "".join(f", {name}={own[name]}" for name in differing if own.get(name) is not None)
+        for variant, members in zip(variants, by_options.values(), strict=True):
+            detail = "".join(f", {name}={variant[name]}" for name in differing if name in variant)
             groups.setdefault(task_name, []).append(Group(label + detail, members))
     return groups
 
 
-PHASES = {"training": "Train", "greedy_train": "Greedy train", "test": "Test"}
-MEASURES = {"return": "reward", "steps": "steps"}
-FIGURE = "figure4.png"
-LEGEND = (
-    "Means, with standard errors in brackets, both averaged over the runs. Train is every training episode, "
-    "exploration included. The interval is 95%, over runs and sentences."
-)
-
-
-def report(runs: StrPath | Iterable[StrPath], out: StrPath = "report") -> list[dict[str, Any]]:
-    """Writes report.md, report.tex, report.csv and figure4.png in `out`, and returns the CSV's rows."""
-    folder, paths = output_folder(out), find_runs([runs] if isinstance(runs, str | Path) else runs)  # type: ignore[arg-type]
-    groups = group_runs(map(measure_run, tracked(paths, "Measuring runs")))
-    rows, markdown, latex = [], [f"# Results\n\n{LEGEND}\n"], []
-    for task_name, own in groups.items():
-        agents, baselines = [_agent_row(group) for group in own], _baseline_rows(own)
-        rows += [{"task": task_name, **row} for row in agents + baselines]
-        for title, is_q in (("Table 2, Q-learning", True), ("Table 3, actor-critic and others", False)):
-            chosen = [row for row in agents if (row["algo"] in ("dqn", "tabular")) == is_q]
-            if chosen:
-                names = [
-                    name
-                    for name in own[0].runs[0].metrics.score_names
-                    if any(row.get(name) is not None for row in chosen)
-                ]
-                table, caption = [_shown(row, names) for row in chosen + baselines], f"{title}: {task_name}"
-                markdown.append(f"## {tables.markdown_text(caption)}\n\n{tables.markdown(table)}")
-                latex.append(tables.latex(table, f"{caption}. {LEGEND}"))
-    write_output(
-        folder / "report.md", "\n".join([*markdown, f"![Steps in each training episode]({FIGURE})\n"])
-    )
-    write_output(folder / "report.tex", "\n".join(latex))
-    write_output(folder / "report.csv", tables.csv_text(rows))
-    _draw_steps(groups, folder / FIGURE)
-    return rows
-
-
-def _agent_row(group: Group) -> dict[str, Any]:
+def _agent_row(group: Group) -> Results:
+    """Returns a group's row of report.csv."""
     runs = group.runs
-    row: dict[str, Any] = {"agent": group.label, "algo": runs[0].options["algo"], "runs": len(runs)}
-    row["training_episodes"] = float(np.mean([len(run.training["steps"]) for run in runs]))
-    row["sentences"] = float(np.mean([len(run.test_sentences) for run in runs]))
-    for phase in PHASES:
-        for measure in (*MEASURES, "regret"):
-            name = f"{phase}_{measure}"
-            row[name], row[f"{name}_se"] = mean_and_error([getattr(run, phase)[measure] for run in runs])
-    for measure in (*MEASURES, "regret"):
-        values = [np.array([one.get(measure, np.nan) for one in run.test_episodes]) for run in runs]
-        _, low, high = mean_over_runs(values, [digests_of(run.test_sentences) for run in runs])
-        row[f"test_{measure}_low"], row[f"test_{measure}_high"] = (
-            max(low, 0) if measure == "regret" else low,
-            high,
-        )
+    metrics = runs[0].metrics
+    row: Results = {
+        "agent": group.label,
+        "algo": runs[0].options["algo"],
+        "runs": len(runs),
+        "training_episodes": float(np.mean([len(run.training["steps"]) for run in runs])),
+        "sentences": float(np.mean([len(run.test_sentences) for run in runs])),
+    }
+    for phase in PHASE_TITLES:
+        for measure in MEASURES:
+            mean, error = mean_and_error([getattr(run, phase)[measure] for run in runs])
+            row[f"{phase}_{measure}"] = mean
+            row[f"{phase}_{measure}_se"] = error
+    digests = [sentence_digests(run.test_sentences) for run in runs]
+    for measure in MEASURES:
+        values = [np.array([episode.get(measure, np.nan) for episode in run.test_episodes]) for run in runs]
+        _, low, high = mean_over_runs(values, digests)
+        row[f"test_{measure}_low"] = max(low, 0) if measure == "regret" else low
+        row[f"test_{measure}_high"] = high
     episodes = [episode for run in runs for episode in run.test_episodes]
-    row |= {score.name: score.over(episodes) for score in runs[0].metrics.scores}
-    row["objective"] = runs[0].metrics.objective
-    return row | {"unfinished": int(sum(run.test["unfinished"].sum() for run in runs))}
+    row |= {score.name: score.over(episodes) for score in metrics.scores}
+    row["objective"] = metrics.objective
+    row["unfinished"] = int(sum(run.test["unfinished"].sum() for run in runs))
+    return row
 
 
-def _baseline_rows(groups: list[Group]) -> list[dict[str, Any]]:
-    """Averaged over the distinct test sets of the runs."""
-    runs = list({tuple(run.test_sentences): run for group in groups for run in group.runs}.values())
-    rows, scores = [], runs[0].metrics.score_names
-    for name in runs[0].baselines:
-        means = {
-            key: float(np.array([run.baselines[name][key] for run in runs], float).mean())
-            for key in (*MEASURES, "regret", *scores)
-            if key in runs[0].baselines[name]
-        }
-        sentences = float(np.mean([len(run.test_sentences) for run in runs]))
-        rows.append(
-            {
-                "agent": name,
-                "sentences": sentences,
-                **{key if key in scores else f"test_{key}": mean for key, mean in means.items()},
-            }
-        )
+def _baseline_rows(groups: list[Group]) -> list[Results]:
+    """Returns each baseline's row of report.csv, averaged over the distinct test sets of the runs."""
+    by_test_set = {tuple(run.test_sentences): run for group in groups for run in group.runs}
+    runs = list(by_test_set.values())
+    score_names = runs[0].metrics.score_names
+    sentences = float(np.mean([len(run.test_sentences) for run in runs]))
+    rows = []
+    for name, figures in runs[0].baselines.items():
+        row: Results = {"agent": name, "sentences": sentences}
+        for measure in (*MEASURES, *score_names):
+            if measure in figures:
+                column = measure if measure in score_names else f"test_{measure}"
+                row[column] = float(np.array([run.baselines[name][measure] for run in runs], float).mean())
+        rows.append(row)
     return rows
 
 
-def _rounded(value: float | None) -> float | None:
-    return None if value is None or np.isnan(value) else round(value, 3)
-
-
-def _shown(row: dict[str, Any], accuracy_names: list[str]) -> dict[str, Any]:
-    def cell(name: str) -> str:
-        return (f"{row[name]:.2f}" if name in row else "") + (
-            f" ({row[name + '_se']:.2f})" if name + "_se" in row else ""
-        )
-
-    shown = {"Agent": row["agent"], "Runs": row.get("runs"), "Sentences": row["sentences"]}
-    shown |= {
-        f"{title} {word}": cell(f"{phase}_{measure}")
-        for measure, word in MEASURES.items()
-        for phase, title in PHASES.items()
+def _paper_tables(
+    agent_rows: list[Results], baseline_rows: list[Results], metrics: Metrics
+) -> dict[str, tables.Table]:
+    """Returns one task's Tables 2 and 3 by title, each with the baselines. One with no agent is left out."""
+    rows_by_title = {
+        "Table 2, Q-learning": [row for row in agent_rows if row["algo"] in Q_LEARNERS],
+        "Table 3, actor-critic and others": [row for row in agent_rows if row["algo"] not in Q_LEARNERS],
     }
-    interval = f"{row['test_regret_low']:.2f} to {row['test_regret_high']:.2f}" if "algo" in row else ""
-    return shown | {
-        "Test regret": cell("test_regret"),
-        "Interval": interval,
-        **{name.upper(): _rounded(row.get(name)) for name in accuracy_names},
-    }
+    paper_tables: dict[str, tables.Table] = {}
+    for title, rows in rows_by_title.items():
+        if rows:
+            scores = [name for name in metrics.score_names if any(row.get(name) is not None for row in rows)]
+            paper_tables[title] = [_formatted_row(row, scores) for row in rows + baseline_rows]
+    return paper_tables
 
 
-def _draw_steps(groups: dict[str, list[Group]], path: Path) -> None:
+def _formatted_row(row: Results, score_names: list[str]) -> dict[str, object]:
+    """Returns a row of report.csv as the paper's tables show it."""
+
+    def mean_with_error(key: str) -> str:
+        text = f"{row[key]:.2f}" if key in row else ""
+        if f"{key}_se" in row:
+            text += f" ({row[f'{key}_se']:.2f})"
+        return text
+
+    cells = {"Agent": row["agent"], "Runs": row.get("runs"), "Sentences": row["sentences"]}
+    for measure, measure_title in MEASURE_TITLES.items():
+        for phase, phase_title in PHASE_TITLES.items():
+            cells[f"{phase_title} {measure_title}"] = mean_with_error(f"{phase}_{measure}")
+    cells["Test regret"] = mean_with_error("test_regret")
+    is_baseline = "algo" not in row
+    cells["Interval"] = (
+        "" if is_baseline else f"{row['test_regret_low']:.2f} to {row['test_regret_high']:.2f}"
+    )
+    for name in score_names:
+        score = row.get(name)
+        cells[name.upper()] = None if score is None or np.isnan(score) else round(score, 3)
+    return cells
+
+
+def _draw_steps(groups_by_task: dict[str, list[Group]], path: Path) -> None:
+    """Saves the paper's Figure 4: episode length over training, with a plot for each task."""
     from matplotlib.figure import Figure
 
-    figure = Figure(
-        figsize=(7 * len(groups), 5 + 0.15 * max(map(len, groups.values()))), layout="constrained"
-    )
-    for axes, (task_name, own) in zip(
-        figure.subplots(1, len(groups), squeeze=False)[0], groups.items(), strict=True
-    ):
-        for index, group in enumerate(own):
-            if count := min(len(run.training["steps"]) for run in group.runs):
-                steps = np.mean([run.training["steps"][:count] for run in group.runs], 0)
-                bins = np.array_split(np.arange(count), min(count, 60))
-                points = [one.mean() for one in bins], [steps[one].mean() for one in bins]
-                axes.plot(*points, ("-", "--", ":")[index // 10 % 3], label=group.label.replace("$", r"\$"))
-        for best in _baseline_rows(own)[:1]:
+    legend_rows = max(map(len, groups_by_task.values()))
+    figure = Figure(figsize=(7 * len(groups_by_task), 5 + 0.15 * legend_rows), layout="constrained")
+    plots = figure.subplots(1, len(groups_by_task), squeeze=False)[0]
+    for axes, (task_name, groups) in zip(plots, groups_by_task.items(), strict=True):
+        for index, group in enumerate(groups):
+            episode_count = min(len(run.training["steps"]) for run in group.runs)
+            if not episode_count:
+                continue
+            steps = np.mean([run.training["steps"][:episode_count] for run in group.runs], 0)
+            bins = np.array_split(np.arange(episode_count), min(episode_count, CURVE_POINTS))
+            line_style = ("-", "--", ":")[index // 10 % 3]  # The colours repeat after ten lines.
+            axes.plot(
+                [episodes.mean() for episodes in bins],
+                [steps[episodes].mean() for episodes in bins],
+                line_style,
+                label=group.label.replace("$", r"\$"),
+            )
+        if baselines := _baseline_rows(groups):
+            best = baselines[0]
             axes.axhline(best["test_steps"], color="grey", linewidth=1, label=f"{best['agent']} (test)")
         axes.set(xlabel="training episode", ylabel="steps in an episode", ylim=(0, None))
         axes.set_title(task_name, parse_math=False)

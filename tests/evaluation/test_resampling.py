@@ -5,7 +5,7 @@ import pytest
 
 from rllib_parse.core.metrics import Metrics
 from rllib_parse.evaluation.intervals import Played, Resampler
-from rllib_parse.runs.compare import paired
+from rllib_parse.runs.compare import paired_comparison
 
 SENTENCES, TRIALS = [f"s{number:03}" for number in range(100)], 200
 
@@ -38,7 +38,7 @@ def test_two_sets_of_seeds_seldom_differ_and_pairing_finds_a_small_real_gain(has
     def verdict(shift):
         difficulty = stream.exponential(20, len(SENTENCES))
         sides = [five_runs(stream, difficulty, 0.1, has_folds, own) for own in (0, shift)]
-        return paired(*sides, "regret", False, Metrics())
+        return paired_comparison(*sides, "regret", False, Metrics())
 
     assert sum(verdict(0)["better"] is not None for _ in range(80)) <= 7
     found = [verdict(0.8) for _ in range(10)]
@@ -48,6 +48,6 @@ def test_two_sets_of_seeds_seldom_differ_and_pairing_finds_a_small_real_gain(has
 
 def test_the_interquartile_mean_and_the_probability_of_improvement():
     a, b = ([Played(["s"], {"regret": [one]}) for one in own] for own in ([1, 2, 3, 100], [3, 3]))
-    found = paired(a, b, "regret", False, Metrics())
+    found = paired_comparison(a, b, "regret", False, Metrics())
     assert (found["a"]["interquartile_mean"], found["probability_of_improvement"]) == (2.5, 2.5 / 4)
     assert (found["difference"], found["better"]) == (23.5, None)
