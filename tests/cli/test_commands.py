@@ -73,6 +73,25 @@ def test_an_algorithms_and_an_encoders_flags_are_read_as_typed(cli, monkeypatch,
     assert cli("train", *arguments.split()).err == "error: True\n"
 
 
+@pytest.mark.parametrize(
+    ("arguments", "family"),
+    [
+        ("train --env chart --height 5 --lr 0.1", "chart"),
+        ("train best --no-adjuncts", "chart"),
+        ("train --env dependency", "dependency"),
+        ("stats --height 5 --json", "chart"),
+    ],
+)
+def test_building_the_flags_imports_only_the_chosen_family(fresh_python, arguments, family):
+    code = """
+import contextlib, io, sys, rllib_parse.cli
+with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):
+    rllib_parse.cli.main([*sys.argv[1:], "--help"])
+print(*(name for name in sys.modules if name.startswith("rllib_parse.envs.") and name.endswith(".family")))
+"""
+    assert fresh_python(code, *arguments.split()) == f"rllib_parse.envs.{family}.family\n"
+
+
 def test_a_run_says_what_it_trains_and_never_shows_the_oracles_play_as_its_own(cli, ray_session, tmp_path):
     flags = "--algo", "dagger", "--steps", 2048, "--validations", 1
     guided = cli("train", *flags, "--roll-in", "reference", "--out", tmp_path / "a").err
