@@ -53,7 +53,9 @@ def page() -> str:
     parts, exports = [INTRODUCTION], exported_objects()
     for package, title in SECTIONS.items():
         parts.append(f"## {title}\n")
-        parts += [render_object_docs(export, STYLE) for export in exports if export.path.split(".")[1] == package]
+        parts += [
+            render_object_docs(export, STYLE) for export in exports if export.path.split(".")[1] == package
+        ]
     # griffe2md links every type to an anchor, though most types have no entry here.
     text = re.sub(r"\[([^\[\]]+)\]\(#[^)]*\)", r"\1", "\n".join(parts))
     return re.sub(r"\n{3,}", "\n\n", text).rstrip() + "\n"

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rllib_parse.cli.flags import Json, TrustPickle
+from rllib_parse.cli.flags import JsonFlag, TrustPickle, typed_flags
 from rllib_parse.cli.output import print_json, print_pooled, print_text, stdout_to_stderr
 from rllib_parse.cli.stopping import resumable
 
@@ -23,7 +23,7 @@ def benchmark(
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Train only what the folder lacks.")] = False,
     trust_pickle: TrustPickle = False,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
     **options: Any,
 ) -> None:
     """Train a configuration on every seed and fold of a track, and write one result file.
@@ -38,7 +38,13 @@ def benchmark(
     folder = out or new_run_path()
     with resumable(folder), stdout_to_stderr():
         results = run_benchmark(
-            config, out=folder, runs=runs, folds=folds, resume=resume, trust_pickle=trust_pickle, **options
+            config,
+            out=folder,
+            runs=runs,
+            folds=folds,
+            resume=resume,
+            trust_pickle=trust_pickle,
+            **typed_flags(options),
         )
     if as_json:
         print_json(results)

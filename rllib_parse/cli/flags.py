@@ -16,16 +16,17 @@ from typer.models import OptionInfo
 
 from rllib_parse.core.family import Family
 from rllib_parse.core.family_options import FamilyOptions
-from rllib_parse.core.options import Options, flag_of
+from rllib_parse.core.options import Options, Repeated, flag_of
 from rllib_parse.core.registry import built_in_families, family_named
 from rllib_parse.core.splits import ENCODING_HELP
+from rllib_parse.utils.types import Settings
 
 Command = Callable[..., None]
 Fields = Mapping[str, FieldInfo]  # By the option's name.
 Groups = Mapping[str, Fields]  # By their titles in --help.
 
 # The annotations of parameters that several commands have.
-Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 Column = Annotated[list[str] | None, typer.Option(help="The column of sentences. Repeat for several.")]
 Encoding = Annotated[str | None, typer.Option(help=ENCODING_HELP)]
 Level = Annotated[int | None, typer.Option(help="Play the grammar of this level of the run's tier.")]
@@ -97,22 +98,31 @@ def with_family_flags(
 
 
 def with_parameters(command: Command, flags: list[inspect.Parameter]) -> Command:
-    """Returns a wrapper whose signature, which Typer reads, has `flags` in place of `**options`.
+    """Returns the command under a signature, for Typer to read, that has `flags` in place of `**options`.
 
-    Only the flags that the user typed reach `**options`, so that the rest override no configuration.
+    Typer passes every flag to `**options`, so the command must filter them with `typed_flags`.
     """
-    flag_names = {flag.name for flag in flags}
-
-    @functools.wraps(command)
-    def wrapper(**values: object) -> None:
-        unset = {name for name in flag_names if values.get(name) in (None, [])}
-        command(**{name: value for name, value in values.items() if name not in unset})
-
+    signed = functools.update_wrapper(functools.partial(command), command)
     *declared, _ = inspect.signature(command).parameters.values()
     parameters = [*declared, *flags]
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return wrapper
+    signed.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    signed.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return signed
+
+
+def typed_flags(options: Mapping[str, object]) -> Settings:
+    """Returns the flags that the user typed, so that the others override no configuration.
+
+    Typer gives a list for a flag that may be repeated. It becomes its only value, or else a `Repeated`.
+    """
+    typed: Settings = {}
+    for name, value in options.items():
+        if isinstance(value, list):
+            if value:
+                typed[name] = Repeated(value) if len(value) > 1 else value[0]
+        elif value is not None:
+            typed[name] = value
+    return typed
 
 
 def flag_for(name: str, field: FieldInfo, default: Any, title: str, is_hidden: bool) -> inspect.Parameter:

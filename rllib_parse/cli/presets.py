@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rllib_parse.cli.flags import Json, Track
+from rllib_parse.cli.flags import JsonFlag, Track
 from rllib_parse.cli.output import print_document, print_json, print_text
 from rllib_parse.runs import presets as listing
 
@@ -15,7 +15,7 @@ def presets(
     track: Track = None,
     height: Annotated[int | None, typer.Option(help="The height of the trees.")] = None,
     corpus: Annotated[str | None, typer.Option(help="The corpus.")] = None,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """List the named configurations, or print one.
 

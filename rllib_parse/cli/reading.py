@@ -14,7 +14,7 @@ import typer
 from pydantic.fields import FieldInfo
 
 import rllib_parse
-from rllib_parse.cli.flags import Column, Encoding, Groups, Json, Level, RegionMark
+from rllib_parse.cli.flags import Column, Encoding, Groups, JsonFlag, Level, RegionMark, typed_flags
 from rllib_parse.cli.output import (
     print_document,
     print_json,
@@ -140,7 +140,7 @@ def read(
             trees=trees,
             trees_at=trees_at,
             single_words=single_words,
-            **options,
+            **typed_flags(options),
         )
     if not out:
         print_document(tables.csv_text(rows))
@@ -170,7 +170,14 @@ def view(
     """
     with redirect_stdout(sys.stderr):
         rllib_parse.view(
-            run, sentence, out, encoding, grammar=grammar, level=level, region_mark=region_mark, **options
+            run,
+            sentence,
+            out,
+            encoding,
+            grammar=grammar,
+            level=level,
+            region_mark=region_mark,
+            **typed_flags(options),
         )
     print_written(f"Open {out} in a browser, and use the arrow keys.", out)
 
@@ -187,7 +194,7 @@ def study(
     ] = None,
     split: Annotated[str | None, typer.Option(help="held-out: validation, or by default test.")] = None,
     out: Annotated[Path, typer.Option(help="The folder for the tables and the plot.")] = Path("study"),
-    as_json: Json = False,
+    as_json: JsonFlag = False,
     encoding: Encoding = None,
     items: Annotated[Path | None, typer.Option(help="garden-path, contrasts: your own pairs.")] = None,
     stimuli: Annotated[Path | None, typer.Option(help="reading-times: your file for `read`.")] = None,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from rllib_parse.cli.flags import Json, TrustPickle
+from rllib_parse.cli.flags import JsonFlag, TrustPickle, typed_flags
 from rllib_parse.cli.output import print_json, print_table, stdout_to_stderr
 from rllib_parse.cli.stopping import resumable
 from rllib_parse.runs import reproduce as paper
@@ -26,7 +26,7 @@ def reproduce(
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Run only what the folder lacks.")] = False,
     trust_pickle: TrustPickle = False,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
     **options: object,
 ) -> None:
     """Train the paper's agents. They take the paper's settings, not the defaults below; flags override both.
@@ -41,7 +41,7 @@ def reproduce(
             seeds=_parse_numbers(seeds, "--seeds"),
             resume=resume,
             trust_pickle=trust_pickle,
-            **options,
+            **typed_flags(options),
         )
     if as_json:
         print_json(states)

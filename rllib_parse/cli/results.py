@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import rllib_parse
-from rllib_parse.cli.flags import Groups, Json, StoredEncoder, Track, TrustPickle, fields_of
+from rllib_parse.cli.flags import Groups, JsonFlag, StoredEncoder, Track, TrustPickle, fields_of, typed_flags
 from rllib_parse.cli.output import (
     print_json,
     print_policies,
@@ -38,11 +38,12 @@ def _evaluate_flags(family: Family) -> Groups:
 FLAG_GROUPS = {"stats": _stats_flags, "evaluate": _evaluate_flags}
 
 
-def stats(as_json: Json = False, **options: Any) -> None:
+def stats(as_json: JsonFlag = False, **options: Any) -> None:
     """Describe a task, and play its baselines.
 
     Example: rllib-parse stats --corpus open --height 5
     """
+    options = typed_flags(options)
     figures = rllib_parse.stats(**options)
     if as_json:
         print_json(figures)
@@ -76,7 +77,7 @@ def evaluate(
     step_limit: Annotated[
         int | None, typer.Option(help="Cut a chart episode here, and score it at its worst.")
     ] = None,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
     track: Track = None,
     source: Annotated[
         Path | None, typer.Option(help="A test set to translate, a sentence on each line.")
@@ -102,7 +103,7 @@ def evaluate(
             track=track,
             source=source,
             reference=reference,
-            **options,
+            **typed_flags(options),
         )
     if as_json:
         print_json(results)
@@ -116,7 +117,7 @@ def checkpoints(
     out: Annotated[Path, typer.Option(help="The folder for the table and the curve.")] = Path("scores"),
     trust_pickle: TrustPickle = False,
     encoder: StoredEncoder = None,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Score every checkpoint of a run, as a table and a curve.
 
@@ -146,7 +147,7 @@ def compare(
     out: Annotated[Path, typer.Option(help="The folder for the figures and the curves.")] = Path("compare"),
     trust_pickle: TrustPickle = False,
     encoder: StoredEncoder = None,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Give the paired difference between an agent and each of the others, and draw their curves.
 
@@ -206,7 +207,7 @@ def _agent_cells(side: Results) -> list[object]:
 def report(
     runs: Annotated[list[Path], typer.Argument(help="Runs, or folders with runs under them.")],
     out: Annotated[Path, typer.Option(help="The folder for the tables and the figure.")] = Path("report"),
-    as_json: Json = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Write the paper's tables and figure for any runs, with regret, intervals and the baselines.
 
@@ -232,7 +233,7 @@ def report(
 def export(
     run: Annotated[Path, typer.Argument(help="A run, or one of its checkpoints.")],
     out: Annotated[Path | None, typer.Option(help="A new folder. By default, RUN-export.")] = None,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Write a policy fit to publish, without the corpus's trees.
 

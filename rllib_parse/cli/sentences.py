@@ -16,12 +16,13 @@ from rllib_parse.cli.flags import (
     Column,
     Encoding,
     Groups,
-    Json,
+    JsonFlag,
     Level,
     RegionMark,
     StoredEncoder,
     TrustPickle,
     fields_of,
+    typed_flags,
 )
 from rllib_parse.cli.output import print_document, print_json, print_text, stdout_to_stderr
 from rllib_parse.core.family import Family
@@ -55,7 +56,7 @@ def parse(
     out: Annotated[
         Path | None, typer.Option(help="The file to write: text, or by its name a CSV, TSV or .xlsx table.")
     ] = None,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
     encoding: Encoding = None,
     picture: Annotated[
         bool, typer.Option("--picture", help="Draw each tree, in place of its brackets.")
@@ -87,7 +88,7 @@ def parse(
             region_mark=region_mark,
             trust_pickle=trust_pickle,
             encoder=encoder,
-            **options,
+            **typed_flags(options),
         )
     if out and not as_json and out.suffix.lower() in (*TABLES, ".xlsx"):
         write_table(out, as_table(rows))
@@ -108,7 +109,7 @@ def translate(
     ] = None,
     file: Annotated[Path | None, typer.Option(help="A sentence on each line.")] = None,
     out: Annotated[Path | None, typer.Option(help="Write the outputs here, one on each line.")] = None,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
     encoding: Encoding = None,
 ) -> None:
     """Show what the agent says after each word. A guess is marked [so?].

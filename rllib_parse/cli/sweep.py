@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rllib_parse.cli.flags import Device, Encoding, Json, Track, TrustPickle
+from rllib_parse.cli.flags import Device, Encoding, JsonFlag, Track, TrustPickle
 from rllib_parse.cli.output import print_json, print_policies, print_table, print_text, stdout_to_stderr
 from rllib_parse.cli.stopping import resumable
 from rllib_parse.runs.options import RunOptions
@@ -24,7 +24,7 @@ def sweep(
     address: Annotated[str | None, typer.Option(help="Join this running Ray cluster, or 'auto'.")] = None,
     cpus: Annotated[int | None, typer.Option(min=1, help="The CPUs that a local Ray may hand out.")] = None,
     trust_pickle: TrustPickle = False,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
     device: Device = None,
     encoding: Encoding = None,
     track: Track = None,

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from rllib_parse.cli.flags import Json, TrustPickle
+from rllib_parse.cli.flags import JsonFlag, TrustPickle, typed_flags
 from rllib_parse.cli.output import print_json, print_results, print_text, stdout_to_stderr
 from rllib_parse.cli.stopping import resumable
 from rllib_parse.core.registry import family_named
@@ -27,7 +27,7 @@ def train(
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the run's last checkpoint.")] = False,
     trust_pickle: TrustPickle = False,
-    as_json: Json = False,
+    as_json: JsonFlag = False,
     folds: Annotated[int | None, typer.Option(min=2, help="Train and pool a run for each fold.")] = None,
     **options: object,
 ) -> None:
@@ -42,7 +42,13 @@ def train(
         out = new_run_path()
     with resumable(out, 0 if folds else SAVING_SECONDS), stdout_to_stderr(), _progress_bar() as watcher:
         results = entry.train(
-            config, watcher=watcher, out=out, resume=resume, trust_pickle=trust_pickle, folds=folds, **options
+            config,
+            watcher=watcher,
+            out=out,
+            resume=resume,
+            trust_pickle=trust_pickle,
+            folds=folds,
+            **typed_flags(options),
         )
     if as_json:
         print_json(results)

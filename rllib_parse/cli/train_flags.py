@@ -5,7 +5,6 @@ An algorithm or an encoder declares its options itself, and takes seconds to imp
 a request for its help imports it.
 """
 
-import functools
 import inspect
 import keyword
 import re
@@ -30,7 +29,7 @@ from rllib_parse.cli.flags import (
 )
 from rllib_parse.core.family import Family
 from rllib_parse.core.family_options import FamilyOptions
-from rllib_parse.core.options import Repeated, built_in_name
+from rllib_parse.core.options import built_in_name
 from rllib_parse.core.registry import built_in_families
 from rllib_parse.runs.options import AgentOptions, RunOptions
 from rllib_parse.runs.presets import presets_of
@@ -48,13 +47,14 @@ More options:
   --env chart --help         a family's: its corpus, rules and rewards
   --help-all                 that family's, and those of every run"""
 # Never taken for undeclared options: Typer's flags, and keywords that only Python callers may pass.
-RESERVED_NAMES = {"help", "help_all", "json", "config", "watcher", "materials", "every_task"}
+RESERVED_NAMES = {"help", "help_all", "json", "config", "watcher", "every_task"}
 
 
 def with_training_flags(command: Command, arguments: list[str], left_out: Collection[str] = ()) -> Command:
     """Returns the command with a flag for every option of a run. Its help omits the options in `left_out`.
 
-    The command's `**options` receive the flags that were typed, as text.
+    The command's `**options` receive their values as text. An undeclared flag is parsed as a list, because
+    its option might take several values.
     """
     family = chosen_family(arguments)
     wants_help = any(flag in arguments for flag in HELP_FLAGS)
@@ -83,7 +83,7 @@ def with_training_flags(command: Command, arguments: list[str], left_out: Collec
     for name, is_switch in undeclared.items():
         option = typer.Option(flag_declaration(name, is_switch), hidden=True)
         flags[name] = optional_parameter(name, bool if is_switch else list[str], option)
-    return with_parameters(_unwrapping_lists(command, undeclared), list(flags.values()))
+    return with_parameters(command, list(flags.values()))
 
 
 def _family_groups(family: Family) -> Groups:
@@ -157,19 +157,3 @@ def _undeclared_flags(
         if name not in known and name.isidentifier() and not keyword.iskeyword(name):
             undeclared[name] = is_switch
     return undeclared
-
-
-def _unwrapping_lists(command: Command, names: Collection[str]) -> Command:
-    """Returns a wrapper that passes on each of these flags' lists as its only value, or else as `Repeated`.
-
-    An undeclared flag is parsed as a list, because its option might take several values.
-    """
-
-    @functools.wraps(command)
-    def wrapper(**values: object) -> None:
-        for name in names:
-            if isinstance(texts := values.get(name), list):
-                values[name] = Repeated(texts) if len(texts) > 1 else texts[0]
-        command(**values)
-
-    return wrapper

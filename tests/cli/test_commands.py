@@ -1,9 +1,11 @@
 import os
 import shlex
+import traceback
 
 import pytest
 
 import rllib_parse
+import rllib_parse.cli
 from rllib_parse.cli import COMMANDS
 from rllib_parse.core.options import flag_of
 from rllib_parse.runs.resolving import train_options
@@ -65,11 +67,11 @@ def test_the_help_of_an_algorithm_or_an_encoder_has_its_own_defaults(cli):
     ],
 )
 def test_an_algorithms_and_an_encoders_flags_are_read_as_typed(cli, monkeypatch, arguments, config, wanted):
-    def train(given, *, out, resume, trust_pickle, watcher, materials, **flags):
+    def train(named_config, *, out, resume, trust_pickle, watcher, folds, **flags):
         options = dict(train_options(flags))
-        raise rllib_parse.InputError(str(given == config and wanted.items() <= options.items()))
+        raise rllib_parse.InputError(str(named_config == config and wanted.items() <= options.items()))
 
-    monkeypatch.setattr("rllib_parse.runs.run.train", train)
+    monkeypatch.setattr("rllib_parse.runs.entry.train", train)
     assert cli("train", *arguments.split()).err == "error: True\n"
 
 
@@ -182,3 +184,22 @@ def test_a_word_that_the_terminal_cannot_encode_is_escaped(grammar, fresh_python
         "import sys; from rllib_parse.cli import main; main(['parse', '--grammar', sys.argv[1], 'Zo\\xeb'])"
     )
     assert "Zo\\xeb" in fresh_python(code, grammar, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+
+
+@pytest.mark.parametrize("algo", ["dqn", "a2c", "ppo", "dagger", "hindsight"])
+def test_ten_of_our_frames_lie_between_main_and_the_optimisers_step(algo, tmp_path, monkeypatch):
+    class Reached(Exception):
+        pass
+
+    def step(_):
+        raise Reached
+
+    monkeypatch.setattr("torch.optim.Adam.step", step)
+    with pytest.raises(Reached) as caught:
+        rllib_parse.cli.main(["train", "--algo", algo, "--hidden-size", "8", "--out", str(tmp_path)])
+    frames = [frame for frame, _ in traceback.walk_tb(caught.tb)]
+    ours = [frame.f_code.co_name for frame in frames if frame.f_globals["__name__"].startswith("rllib_parse")]
+    assert ours == [
+        *("main", "train", "train", "train_and_test", "_train_to_budget"),
+        *("step", "training_step", "iterate", "update", "learn", "descend"),
+    ]

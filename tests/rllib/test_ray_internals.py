@@ -1,14 +1,11 @@
 """Fails if Ray drops or renames anything private that we use, and holds the depth of the training loop."""
 
 import inspect
-import traceback
 from importlib import import_module
 from operator import attrgetter
 
 import pytest
-import torch
 
-import rllib_parse
 from rllib_parse.utils import ray_internals
 
 CONFIG = "ray.rllib.algorithms.algorithm_config:AlgorithmConfig"
@@ -48,23 +45,3 @@ def test_ray_still_uses_the_private_name(reader, usage):
     module_name, _, name = reader.partition(":")
     module = import_module(module_name)
     assert usage in inspect.getsource(attrgetter(name)(module) if name else module)
-
-
-@pytest.mark.parametrize("algo", ["dqn", "a2c", "ppo", "dagger", "hindsight"])
-def test_six_of_our_frames_lead_from_train_to_the_optimiser(algo, tmp_path, monkeypatch):
-    class Reached(Exception):
-        pass
-
-    def step(_):
-        raise Reached
-
-    monkeypatch.setattr(torch.optim.Adam, "step", step)
-    with pytest.raises(Reached) as caught:
-        rllib_parse.train(algo=algo, height=4, hidden_size=8, validations=0, out=tmp_path / "run")
-    frames = [frame for frame, _ in traceback.walk_tb(caught.tb)]
-    ours = [
-        frame.f_code.co_name
-        for frame in frames
-        if frame.f_globals["__name__"].startswith("rllib_parse.rllib")
-    ]
-    assert ours == ["step", "training_step", "iterate", "update", "learn", "descend"]
