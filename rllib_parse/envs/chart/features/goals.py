@@ -1,8 +1,8 @@
-"""A stack of goals, read off the order of a chart's edges.
+"""Reconstructs a stack of goals from the order in which a chart's edges were added.
 
-A goal is a constituent that has been begun: an incomplete edge. An edge *serves* it by extending it, or by
-starting where it ends. An edge that does not serve the top goal gives that goal up. Beneath them all is the
-sentence, which any edge from the first word serves.
+A *goal* is a constituent that has been begun: an incomplete edge. An edge *serves* a goal by extending it, or
+by starting where it ends. An edge that does not serve the top goal gives that goal up. Beneath all the goals
+is the sentence, which any edge from the first word serves.
 """
 
 import numpy as np
@@ -16,12 +16,21 @@ from rllib_parse.envs.chart.kernels.views import (
     EDGES_TO,
     WORDS_FROM,
     WORDS_TO,
+    FlatBatch,
 )
 from rllib_parse.utils.compiled import NONE, Record, jit
 
-# What an action does for the goal that it serves. BEGINS chooses a constituent, and is the manager's.
-LOOKS_AHEAD, READS, TAGS, BEGINS, EXTENDS, RESUMES = range(6)
-MOST_GIVEN_UP = 3  # More than this look alike.
+# The role of an action for the goal that it serves.
+(
+    LOOKS_AHEAD,  # A scan of a word that the top goal does not need yet.
+    READS,  # A scan of the word that the top goal needs.
+    TAGS,  # A predict that gives a word its category.
+    BEGINS,  # Any other predict. It chooses a constituent, which is the manager's job.
+    EXTENDS,  # A complete that extends the goal.
+    RESUMES,  # A complete that extends some other edge.
+) = range(6)
+MOST_GIVEN_UP = 3  # Giving up more goals than this counts as the same relation.
+# A *relation* is a role, a count of goals given up, whether the edge is wanted, and whether a goal is left.
 RELATIONS = (RESUMES + 1) * (MOST_GIVEN_UP + 1) * 4
 
 
@@ -31,75 +40,81 @@ def _extends(goal: np.ndarray, edge: np.ndarray) -> bool:
 
 
 @jit(boundscheck=True)
-def _kept(edges: np.ndarray, stack: np.ndarray, depth: int, edge: np.ndarray) -> int:
-    """How many of the goals outlast `edge`."""
-    while (
-        depth and edge[START] != edges[stack[depth - 1], END] and not _extends(edges[stack[depth - 1]], edge)
-    ):
+def _goals_kept(edges: np.ndarray, stack: np.ndarray, depth: int, edge: np.ndarray) -> int:
+    """Returns how many of the first `depth` goals are left once those that `edge` gives up are popped."""
+    while depth:
+        top = stack[depth - 1]
+        if edge[START] == edges[top, END] or _extends(edges[top], edge):
+            break
         depth -= 1
     return depth
 
 
 @jit(boundscheck=True)
-def _wanted(tables: Record, edge: np.ndarray) -> int:
+def _next_symbol(tables: Record, edge: np.ndarray) -> int:
     return tables.next_symbol[item_of(tables.first_item, edge[RULE], edge[DOT])]
 
 
 @jit(boundscheck=True)
 def goal_stack(tables: Record, edges: np.ndarray) -> np.ndarray:
-    """The goals' rows among `edges`, the outermost first."""
-    stack, depth = np.empty(len(edges), np.int64), 0
+    """Returns the rows of `edges` that are the current goals, the outermost first."""
+    stack = np.empty(len(edges), np.int64)
+    depth = 0
     for row in range(len(edges)):
         if edges[row, RULE] != NONE:
-            depth = _kept(edges, stack, depth, edges[row])
+            depth = _goals_kept(edges, stack, depth, edges[row])
             if depth and _extends(edges[stack[depth - 1]], edges[row]):
                 depth -= 1
-            if _wanted(tables, edges[row]) != NONE:
-                stack[depth], depth = row, depth + 1
+            if _next_symbol(tables, edges[row]) != NONE:
+                stack[depth] = row
+                depth += 1
     return stack[:depth]
 
 
 @jit(boundscheck=True)
-def goal_inputs(
-    tables: Record, all_edges: np.ndarray, views: np.ndarray, candidates: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """By state [2, states]: the top goal's category, and the one that it waits for.
-    By candidate: its role, how many goals it gives up, and its kind among the `RELATIONS`."""
+def goal_inputs(tables: Record, batch: FlatBatch) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Describes each state's top goal, and what each candidate does to the goals.
+
+    Returns:
+        The goals [2, states]: the top goal's category, and the category that it waits for. Then three arrays
+        [candidates]: the role, the number of goals given up, and the index among the `RELATIONS`.
+    """
+    _, all_edges, views, candidates = batch
     goals = np.full((2, len(views)), tables.start, np.int64)
-    found = np.zeros((3, len(candidates)), np.int64)
+    roles, given_up_counts, relations = np.zeros((3, len(candidates)), np.int64)
     for state, view in enumerate(views):
         edges = all_edges[view[EDGES_FROM] : view[EDGES_TO]]
-        stack, reached = goal_stack(tables, edges), 0
+        stack = goal_stack(tables, edges)
+        goal_end = 0
         if len(stack):
             top = edges[stack[-1]]
-            reached, wanted = top[END], _wanted(tables, top)
-            goals[0, state], goals[1, state] = (
-                top[SYMBOL],
-                wanted if wanted < tables.category_count else top[SYMBOL],
-            )
+            goal_end = top[END]
+            awaited = _next_symbol(tables, top)
+            goals[0, state] = top[SYMBOL]
+            goals[1, state] = awaited if awaited < tables.category_count else top[SYMBOL]
         for row in range(view[CANDIDATES_FROM], view[CANDIDATES_TO]):
-            edge, kept, given_up, is_wanted = candidates[row], len(stack), 0, False
+            edge = candidates[row]
+            kept, given_up, is_wanted = len(stack), 0, False
             if edge[KIND] == SCAN:
-                role = READS if reached == view[WORDS_TO] - view[WORDS_FROM] else LOOKS_AHEAD
+                role = READS if goal_end == view[WORDS_TO] - view[WORDS_FROM] else LOOKS_AHEAD
             else:
-                kept = _kept(edges, stack, len(stack), edge)
-                given_up = len(stack) - kept + (not kept and edge[START] > 0)
-                is_wanted = edge[SYMBOL] == (
-                    _wanted(tables, edges[stack[kept - 1]]) if kept else tables.start
-                )
+                kept = _goals_kept(edges, stack, len(stack), edge)
+                gives_up_sentence = not kept and edge[START] > 0
+                given_up = len(stack) - kept + gives_up_sentence
+                wanted = _next_symbol(tables, edges[stack[kept - 1]]) if kept else tables.start
+                is_wanted = edge[SYMBOL] == wanted
                 role = _role(tables, edge, kept > 0 and _extends(edges[stack[kept - 1]], edge))
-            kind = role * (MOST_GIVEN_UP + 1) + min(given_up, MOST_GIVEN_UP)
-            found[0, row], found[1, row], found[2, row] = (
-                role,
-                given_up,
-                4 * kind + 2 * is_wanted + (kept > 0),
-            )
-    return goals, found[0], found[1], found[2]
+            roles[row] = role
+            given_up_counts[row] = given_up
+            role_and_loss = role * (MOST_GIVEN_UP + 1) + min(given_up, MOST_GIVEN_UP)
+            relations[row] = 4 * role_and_loss + 2 * is_wanted + (kept > 0)
+    return goals, roles, given_up_counts, relations
 
 
 @jit(boundscheck=True)
 def _role(tables: Record, edge: np.ndarray, extends_goal: bool) -> int:
+    """Returns the role of a predict or a complete."""
     if edge[KIND] != PREDICT:
         return EXTENDS if extends_goal else RESUMES
     is_over_word = tables.last_symbol[tables.first_item[edge[RULE]]] >= tables.category_count
-    return TAGS if is_over_word and _wanted(tables, edge) == NONE else BEGINS
+    return TAGS if is_over_word and _next_symbol(tables, edge) == NONE else BEGINS

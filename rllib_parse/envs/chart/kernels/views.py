@@ -1,71 +1,84 @@
-"""Says where each state's words, edges and candidates lie in a packed batch, for compiled code."""
+"""A packed batch as the flat arrays that compiled code reads, and hashes of its states.
+
+The states of an episode share its words and edges, and each sees a prefix of them. A state's *view* gives the
+ranges of rows that belong to it.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from rllib_parse.core.packed import Packed
-from rllib_parse.utils.compiled import (
-    NONE,
-    jit,
-    jit_no_alloc,
-    mixed,
-)
+from rllib_parse.utils.compiled import NONE, jit, jit_no_alloc, mixed
 
-# The columns of `views`, [states, 7]: the first row and the one past the last, of each table.
+# The columns of a view: for each table, the state's first row and the row past its last.
 WORDS_FROM, WORDS_TO, EDGES_FROM, EDGES_TO, CANDIDATES_FROM, CANDIDATES_TO, END_SEEN = range(7)
 
 
-def host_views(observations: Packed[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The words [rows], the edges [rows, 5], the views [states, 7] and the candidates [rows, 8]."""
+class FlatBatch(NamedTuple):
+    """The tables of a batch of chart observations, and each state's view of them."""
+
+    words: np.ndarray  # [words]
+    edges: np.ndarray  # [edges, 5]
+    views: np.ndarray  # [states, 7]
+    candidates: np.ndarray  # [candidates, 8]
+
+
+class _RowOffsets(NamedTuple):
+    """Where the rows of each episode begin, or for the candidates, those of each state."""
+
+    states: np.ndarray
+    words: np.ndarray
+    edges: np.ndarray
+    candidates: np.ndarray
+
+
+def host_views(observations: Packed[np.ndarray]) -> FlatBatch:
+    """Returns the observations as flat arrays, with a view for each state. The tables are not copied."""
     states, candidates = observations.states, observations.candidates
     words, edges = observations.sequences["words"], observations.sequences["edges"]
-    seen = states["words"], states["edges"], states["end_seen"]
-    views = _views(states.offsets, words.offsets, edges.offsets, candidates.offsets, *seen)
-    return words.values.ravel(), edges.values, views, candidates.values
+    offsets = _RowOffsets(states.offsets, words.offsets, edges.offsets, candidates.offsets)
+    views = _build_views(offsets, states["words"], states["edges"], states["end_seen"])
+    return FlatBatch(words.values.ravel(), edges.values, views, candidates.values)
 
 
 @jit(boundscheck=True)
-def _views(
-    states: np.ndarray,
-    words: np.ndarray,
-    edges: np.ndarray,
-    candidates: np.ndarray,
-    words_seen: np.ndarray,
-    edges_seen: np.ndarray,
-    end_seen: np.ndarray,
+def _build_views(
+    offsets: _RowOffsets, word_counts: np.ndarray, edge_counts: np.ndarray, end_seen: np.ndarray
 ) -> np.ndarray:
-    """The first four are offsets, and the others are by state."""
+    """Returns the views [states, 7], from the three columns of the states."""
+    first_state, first_word, first_edge, first_candidate = offsets
     views = np.empty((len(end_seen), END_SEEN + 1), np.int64)
-    for episode in range(len(states) - 1):
-        for state in range(states[episode], states[episode + 1]):
-            views[state, WORDS_FROM], views[state, WORDS_TO] = (
-                words[episode],
-                words[episode] + words_seen[state],
-            )
-            views[state, EDGES_FROM], views[state, EDGES_TO] = (
-                edges[episode],
-                edges[episode] + edges_seen[state],
-            )
-            views[state, CANDIDATES_FROM], views[state, CANDIDATES_TO] = (
-                candidates[state],
-                candidates[state + 1],
-            )
+    for episode in range(len(first_state) - 1):
+        for state in range(first_state[episode], first_state[episode + 1]):
+            views[state, WORDS_FROM] = first_word[episode]
+            views[state, WORDS_TO] = first_word[episode] + word_counts[state]
+            views[state, EDGES_FROM] = first_edge[episode]
+            views[state, EDGES_TO] = first_edge[episode] + edge_counts[state]
+            views[state, CANDIDATES_FROM] = first_candidate[state]
+            views[state, CANDIDATES_TO] = first_candidate[state + 1]
             views[state, END_SEEN] = end_seen[state]
     return views
 
 
 @jit(boundscheck=True)
-def view_digests(
-    words: np.ndarray, edges: np.ndarray, views: np.ndarray, candidates: np.ndarray, seeds: np.ndarray
-) -> np.ndarray:
-    """[states, 3]: hashes of a state's seed with its words but the last, with its words, and with all."""
+def view_digests(batch: FlatBatch, seeds: np.ndarray) -> np.ndarray:
+    """Returns three hashes for each state [states, 3], which all start from the state's seed.
+
+    They cover its words without the last; all its words and `end_seen`; and the whole state.
+    """
+    words, edges, views, candidates = batch
     digests = np.empty((len(views), 3), np.int64)
     for state in range(len(views)):
-        view, before = views[state], seeds[state]
-        digest = before
+        view = views[state]
+        digest = without_last_word = seeds[state]
         for word in words[view[WORDS_FROM] : view[WORDS_TO]]:
-            before, digest = digest, mixed(digest, word)
-        digest = mixed(digest, NONE) if view[END_SEEN] else digest
-        digests[state, 0], digests[state, 1] = before, digest
+            without_last_word = digest
+            digest = mixed(digest, word)
+        if view[END_SEEN]:
+            digest = mixed(digest, NONE)
+        digests[state, 0] = without_last_word
+        digests[state, 1] = digest
         digest = rows_digest(digest, edges[view[EDGES_FROM] : view[EDGES_TO]])
         digests[state, 2] = rows_digest(digest, candidates[view[CANDIDATES_FROM] : view[CANDIDATES_TO]])
     return digests
@@ -73,8 +86,9 @@ def view_digests(
 
 @jit_no_alloc
 def rows_digest(digest: int, rows: np.ndarray) -> int:
+    """Returns the hash `digest`, extended by the rows of a matrix."""
     for row in range(len(rows)):
-        key = 0  # One row's key waits for no other's, so the processor works on several at once.
+        key = 0  # The rows' keys are independent, so the processor works on several at once.
         for column in range(rows.shape[1]):
             key = key * 1_000_003 + rows[row, column]
         digest = mixed(digest, key)

@@ -11,7 +11,7 @@ from rllib_parse import Grammar
 from rllib_parse.core.play import play
 from rllib_parse.envs.chart import baselines
 from rllib_parse.envs.chart.features.odds import grammar_odds
-from rllib_parse.envs.chart.features.span_fit import candidate_merits, new_prospects
+from rllib_parse.envs.chart.features.span_fit import candidate_merits, span_fit_tables
 from rllib_parse.envs.chart.kernels import stepping
 from rllib_parse.envs.chart.packed import PackedChartEnv
 from tests.envs.chart.grammars import HE_SIGHED, grammar_texts, sentences
@@ -65,7 +65,7 @@ def test_merit_keeps_a_shortest_way_open_and_does_not_depend_on_earlier_charts(t
     odds, kept, status = grammar_odds(grammar.tables), {}, 0
     while not status:
         read, edges, candidates, end_seen = stepping.view(env.pool, 0)
-        fresh, spare = (new_prospects(odds, read.copy(), end_seen) for _ in range(2))
+        fresh, spare = (span_fit_tables(odds, read.copy(), end_seen) for _ in range(2))
         merits, again = (
             candidate_merits(one, edges, candidates)
             for one in (fresh, kept.setdefault((len(read), end_seen), spare))
