@@ -1,4 +1,7 @@
-"""The bases of chart encoders. Subclass `ChartEncoder`, or `GrammarEncoder` to shape the candidates too."""
+"""The base classes of chart encoders.
+
+Subclass `ChartEncoder` to summarise a chart's edges, or `GrammarEncoder` to encode the candidates too.
+"""
 
 from typing import Literal
 
@@ -14,9 +17,14 @@ INPUTS: dict[str, type[CueInputs | PaperInputs]] = {"cues": CueInputs, "paper": 
 
 
 class EdgeOptions(ChartModelOptions):
+    """The options of a `ChartEncoder`."""
+
     inputs: Literal["cues", "paper"] = option("cues", "How edges and actions become vectors.", shapes=True)
+    # The built-in edge encoders have no dropout. A user's encoder, named as module:Class, may use it.
     dropout: float = inherited(
-        ChartModelOptions, "dropout", lambda own: ":" not in own.encoder and f"with the encoder {own.encoder}"
+        ChartModelOptions,
+        "dropout",
+        lambda options: ":" not in options.encoder and f"with the encoder {options.encoder}",
     )
 
     @property
@@ -31,31 +39,80 @@ class EdgeOptions(ChartModelOptions):
 
 
 class GrammarEncoder(Encoder):
+    """The base of chart encoders that compute the vectors of both the states and the candidates.
+
+    Override `forward(batch, memory)` to return an `Encoding`. The batch has the sequences "words" and
+    "edges", and the states' columns of those names say how many rows of each a state sees. The scorer gets
+    the column "end_seen" beside each state's vector.
+
+    Args:
+        grammar: The task's grammar.
+        options: The model's options, with those of the class's `options_class`.
+    """
+
     reads: Reads = Grammar
     state_flags = ("end_seen",)
 
 
 class ChartEncoder(GrammarEncoder):
-    """An encoder that sums up the chart's edges, and leaves their features and the candidates' to us."""
+    """The base of encoders that summarise a chart's edges into a vector for each state.
+
+    Override `summarise`. The vectors of the edges and of the candidates are made here, in the way that the
+    option `inputs` chooses.
+
+    Args:
+        grammar: The task's grammar.
+        options: The model's options, with `hidden_size`, `inputs` and those of the class's `options_class`.
+
+    Attributes:
+        edge_size_factor: The width of the edges' vectors, as a multiple of `hidden_size`.
+        state_size: The width of the states' vectors. It is `hidden_size`, unless a subclass sets it.
+    """
 
     options_class = EdgeOptions
-    edge_size_factor = 1  # `summarise` gets vectors of this many times `hidden_size`.
+    edge_size_factor = 1
 
     def __init__(self, grammar: Grammar, options: EdgeOptions) -> None:
         super().__init__(grammar, options)
         self.is_portable = options.inputs == "cues"
-        self.inputs = INPUTS[options.inputs](
-            grammar, self.edge_size_factor * options.hidden_size, options.hidden_size
-        )
+        edge_size = self.edge_size_factor * options.hidden_size
+        self.inputs = INPUTS[options.inputs](grammar, edge_size, options.hidden_size)
 
     def forward(self, batch: Batch, memory: Memory | None = None) -> Encoding:
+        """Encodes a batch.
+
+        Args:
+            batch: The packed observations, as tensors.
+            memory: A cache that lasts between the steps of acting, or None when learning.
+
+        Returns:
+            The states' vectors from `encode_states`, and the terms of the candidates' vectors.
+        """
         return Encoding(self.encode_states(batch, memory), self.inputs.candidate_terms(batch))
 
     def encode_states(self, batch: Batch, memory: Memory | None) -> Tensor:
-        edges = batch.sequences["edges"]
-        first = edges.offsets[batch.states.group]
-        return self.summarise(self.inputs.edge_vectors(batch), first, batch.states["edges"])
+        """Encodes the states by calling `summarise`. Override it to reuse work through `memory`.
+
+        Args:
+            batch: The packed observations, as tensors.
+            memory: A cache that lasts between the steps of acting, or None when learning.
+
+        Returns:
+            The states' vectors [states, state_size].
+        """
+        first_edges = batch.sequences["edges"].offsets[batch.states.group]
+        return self.summarise(self.inputs.edge_vectors(batch), first_edges, batch.states["edges"])
 
     def summarise(self, edges: Tensor, first: Tensor, count: Tensor) -> Tensor:
-        """[states, state_size]. State `s` sees `edges[first[s] : first[s] + count[s]]`, which may be none."""
+        """Pools each state's edges. State `s` sees `edges[first[s] : first[s] + count[s]]`.
+
+        Args:
+            edges: The vectors of all the batch's edges [edges, edge_size_factor * hidden_size], with each
+                episode's in the order in which they were added.
+            first: The row of each state's first edge [states].
+            count: The number of edges that each state sees [states], which may be zero.
+
+        Returns:
+            The states' vectors [states, state_size].
+        """
         raise NotImplementedError

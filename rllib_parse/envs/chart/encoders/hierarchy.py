@@ -1,4 +1,4 @@
-"""A manager that chooses constituents, and a worker that builds them from ordinary actions."""
+"""A hierarchical policy: a manager chooses constituents, and a worker builds them from ordinary actions."""
 
 import numpy as np
 import torch
@@ -19,38 +19,48 @@ from rllib_parse.nn.transfer import Arrays, Preparing
 
 
 class Hierarchy(CandidateScorer, GoalModel, Preparing):
-    """Both read one boundary encoder, and see the goal. The manager scores the actions that begin a
-    constituent or give a goal up, and the worker the rest. One softmax over all decides who acts."""
+    """Two heads over one boundary encoder, which both see the top goal of `features.goals`.
 
-    options_class, reads, is_portable = BoundaryOptions, Grammar, True
+    The manager scores the actions that begin a constituent or give a goal up, and the worker scores the rest.
+    One softmax over all the actions decides which of them acts.
+    """
+
+    options_class = BoundaryOptions
+    reads = Grammar
+    is_portable = True
 
     def __init__(self, grammar: Grammar, options: BoundaryOptions) -> None:
         super().__init__(BoundaryEncoder(grammar, options), options)
-        self.grammar, size = grammar, options.hidden_size
+        size = options.hidden_size
+        self.grammar = grammar
         self.goals = CategoryWeights(grammar, 2, size, scale=0.1)
         self.relations = weights(RELATIONS, size, scale=0.1)
-        self.manager = nn.Linear(size, 1)
+        self.manager = nn.Linear(size, 1)  # The worker is the scorer's `output`.
 
     def prepare(self, observations: Packed[np.ndarray]) -> Arrays:
-        _, edges, views, candidates = host_views(observations)
-        found = goal_inputs(self.grammar.tables, edges, views, candidates)
-        return dict(zip(("goals", "roles", "given_up", "relations"), found, strict=True))
+        goals, roles, given_up, relations = goal_inputs(self.grammar.tables, host_views(observations))
+        return {"goals": goals, "roles": roles, "given_up": given_up, "relations": relations}
 
     def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
-        inputs, (states, terms) = self.prepared(batch), self.encode(batch, memory)
-        built, awaited = (
-            rows.index_select(0, one) for rows, one in zip(self.goals(), inputs["goals"], strict=True)
+        inputs = self.prepared(batch)
+        states, terms = self.encode(batch, memory)
+        goal, awaited = (
+            table.index_select(0, categories)
+            for table, categories in zip(self.goals(), inputs["goals"], strict=True)
         )
-        terms += [Term(built + awaited, batch.candidates.group), Term(self.relations, inputs["relations"])]
-        worker, manager = (
-            score_terms(terms, head.weight[0]) + head.bias for head in (self.output, self.manager)
-        )
+        terms += [Term(goal + awaited, batch.candidates.group), Term(self.relations, inputs["relations"])]
+        worker = score_terms(terms, self.output.weight[0]) + self.output.bias
+        manager = score_terms(terms, self.manager.weight[0]) + self.manager.bias
         is_managed = (inputs["roles"] == BEGINS) | (inputs["given_up"] > 0)
         return Scores(torch.where(is_managed, manager, worker), self.value_of(states) if values else None)
 
     def goal_costs(self, batch: Batch, costs: Tensor) -> Tensor:
-        """Of the free actions, only those that give up the fewest goals stay free, and looking ahead."""
-        inputs, is_free = self.prepared(batch), costs == 0
+        """Returns `costs` [candidates], with a charge for free actions that give up more goals than needed.
+
+        Looking ahead gives up no goal, so it stays free, but it does not count towards the minimum.
+        """
+        inputs = self.prepared(batch)
+        is_free = costs == 0
         given_up = inputs["given_up"].float()
         counted = torch.where(is_free & (inputs["roles"] != LOOKS_AHEAD), given_up, torch.inf)
         fewest = -group_max(-counted, batch.candidates).index_select(0, batch.candidates.group)

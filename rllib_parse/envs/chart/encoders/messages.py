@@ -1,6 +1,7 @@
-"""An encoder with no hand-made cues. It learns from the rules how categories relate, and asks the chart.
+"""The messages encoder, which has no hand-made cues.
 
-Relations are learnt as in Neural LP (Yang, Yang and Cohen, 2017): as products of soft choices among others.
+It learns from the grammar's rules how categories are related, and applies those relations to the chart. As in
+Neural LP (Yang, Yang and Cohen, 2017), a relation is a product of soft choices among simpler relations.
 """
 
 from itertools import pairwise
@@ -22,64 +23,85 @@ from rllib_parse.nn.sparse import sparse_product
 from rllib_parse.nn.transfer import Arrays
 from rllib_parse.utils.compiled import NONE, SOURCE, TARGET
 
-LATER = PLACES  # One more kind of mark than `boundary_entries` has: the tags of the words after the next.
-MARKS, CHANNELS, RELATIONS = LATER + 1, 8, 12
-AHEAD, QUESTIONS = 3, 8  # See `_questions`.
+# The kinds of mark at a boundary are the six groups of `boundary_entries`, and one more: the tags of all the
+# words after the next.
+LATER = PLACES
+MARKS = LATER + 1
+CHANNELS = 8  # The learned relations through which each kind of mark is read.
+RELATIONS = 12  # The relations that each layer of `Relations` adds.
+AHEAD = 3  # How many of the symbols after its dot a candidate asks about.
+QUESTIONS = 5 + AHEAD  # See `MessageEncoder._questions`.
+# The questions that the chart cannot answer: the symbol is no category, or the boundary is past the words
+# read, before or after the sentence's end is seen.
+NO_CATEGORY, PAST_WORDS_READ, UNANSWERED = 0, 1, 3
 
 
 def rule_relations(grammar: Grammar) -> Tensor:
-    """[5, categories, categories]: the same; a first child; a last one; an only one; the next sibling."""
+    """Returns the relations that the rules state [5, categories, categories].
+
+    They are identity, first child, last child, only child and next sibling.
+    """
     size = len(grammar.categories)
-    found = np.zeros((5, size + 1, size + 1), np.float32)  # The spare last place takes all words.
-    found[0] = np.eye(size + 1)
+    relations = np.zeros((5, size + 1, size + 1), np.float32)  # The spare last index takes all words.
+    identity, first_child, last_child, only_child, next_sibling = relations
+    identity[:] = np.eye(size + 1)
     for lhs, rhs in grammar.rules:
         children = [min(symbol, size) for symbol in rhs]
-        found[1, lhs, children[0]] = found[2, lhs, children[-1]] = 1
-        found[3, lhs, children[0]] += len(rhs) == 1
+        first_child[lhs, children[0]] = 1
+        last_child[lhs, children[-1]] = 1
+        if len(children) == 1:
+            only_child[lhs, children[0]] = 1
         for left, right in pairwise(children):
-            found[4, left, right] = 1
-    return torch.from_numpy(found[:, :size, :size].clip(max=1))
+            next_sibling[left, right] = 1
+    return torch.from_numpy(relations[:, :size, :size].copy())
 
 
-def _any(counts: Tensor) -> Tensor:
-    """A soft form of `counts > 0`."""
+def _soft_any(counts: Tensor) -> Tensor:
+    """Returns a differentiable form of `counts > 0`."""
     return counts / (counts + 0.5)
 
 
 class Relations(nn.Module):
-    """Passes messages over the grammar. No weight belongs to a symbol, so it reads any grammar."""
+    """Learns relations between categories, by composing those that the rules state.
 
-    given: Tensor
-    PRODUCTS, SQUARINGS = 2, 2
+    No weight belongs to a symbol, so it reads any grammar.
+    """
+
+    stated: Tensor
+    PRODUCTS = 2  # The layers that compose two relations.
+    SQUARINGS = 2  # The steps towards a transitive closure. Each doubles the length of the paths.
 
     def __init__(self, grammar: Grammar) -> None:
         super().__init__()
-        self.register_buffer("given", rule_relations(grammar), persistent=False)
-        sizes = [len(self.given) + RELATIONS * layer for layer in range(self.PRODUCTS + 2)]
-        self.chained = weights(RELATIONS, sizes[0], scale=2)
-        self.factors = nn.ParameterList(weights(2 * RELATIONS, 2 * size, scale=2) for size in sizes[1:-1])
-        self.asked = weights(MARKS * CHANNELS, 2 * sizes[-1], scale=2)
+        self.register_buffer("stated", rule_relations(grammar), persistent=False)
+        counts = [len(self.stated) + RELATIONS * layer for layer in range(self.PRODUCTS + 2)]
+        self.chained = weights(RELATIONS, counts[0], scale=2)
+        self.factors = nn.ParameterList(weights(2 * RELATIONS, 2 * count, scale=2) for count in counts[1:-1])
+        self.asked = weights(MARKS * CHANNELS, 2 * counts[-1], scale=2)
 
     def forward(self) -> Tensor:
-        """[marks * categories, categories * channels]: what each mark says of each category."""
-        chains = torch.tensordot(self.chained.softmax(1).square(), self.given, 1)
+        """Returns [marks * categories, categories * channels]: what each mark says of each category."""
+        chains = torch.tensordot(self.chained.softmax(1).square(), self.stated, 1)
         for _ in range(self.SQUARINGS):
-            chains = _any(chains + chains @ chains)
-        known = torch.cat([self.given, chains + self.given[0]])
-        for choice in self.factors:
-            left, right = self._chosen(choice, known).chunk(2)
-            known = torch.cat([known, _any(left @ right)])
-        size = known.shape[1]
-        asked = self._chosen(self.asked, known).view(MARKS, CHANNELS, size, size)
+            chains = _soft_any(chains + chains @ chains)
+        relations = torch.cat([self.stated, chains + self.stated[0]])
+        for logits in self.factors:
+            left, right = self._choose(logits, relations).chunk(2)
+            relations = torch.cat([relations, _soft_any(left @ right)])
+        size = relations.shape[1]
+        asked = self._choose(self.asked, relations).view(MARKS, CHANNELS, size, size)
         return asked.permute(0, 2, 3, 1).reshape(MARKS * size, -1)
 
     @staticmethod
-    def _chosen(choice: Tensor, known: Tensor) -> Tensor:
-        """Soft choices among the relations and their converses. Squaring silences those not chosen."""
-        return torch.tensordot(choice.softmax(1).square(), torch.cat([known, known.transpose(1, 2)]), 1)
+    def _choose(logits: Tensor, relations: Tensor) -> Tensor:
+        """Returns soft choices among the relations and their converses. Squaring mutes those not chosen."""
+        with_converses = torch.cat([relations, relations.transpose(1, 2)])
+        return torch.tensordot(logits.softmax(1).square(), with_converses, 1)
 
 
 class MessageOptions(BoundaryOptions):
+    """The options of the messages encoder, which has no cues to leave out."""
+
     without_cues: tuple[CueGroup, ...] = inherited(
         BoundaryOptions, "without_cues", lambda _: "with the encoder messages"
     )
@@ -89,89 +111,134 @@ class MessageOptions(BoundaryOptions):
         return False
 
 
+def _item_symbols(grammar: Grammar) -> np.ndarray:
+    """Returns a row for each item, and a last one for a scan [items + 1, AHEAD + 3].
+
+    A row has the left side. Of the symbols after the dot, it then has the last, the first `AHEAD`, and their
+    number. NONE stands for a missing symbol.
+    """
+    items = [(lhs, rhs[dot:]) for lhs, rhs in grammar.rules for dot in range(1, len(rhs) + 1)]
+    rows = []
+    for lhs, remaining in [*items, (grammar.start, ())]:
+        final = remaining[-1] if remaining else NONE
+        padded = [*remaining, *[NONE] * AHEAD]
+        rows.append([lhs, final, *padded[:AHEAD], len(remaining)])
+    return np.array(rows)
+
+
 class MessageEncoder(BoundaryEncoder):
-    """The boundary encoder without its cues. In their place, a candidate asks of each of its symbols how
-    the marks at a boundary are related to it."""
+    """The boundary encoder, with learned questions in place of its cues.
+
+    A *question* pairs one of a candidate's symbols with a boundary. Its answer says how the marks at that
+    boundary are related to the symbol.
+    """
 
     options_class = MessageOptions
 
     def __init__(self, grammar: Grammar, options: MessageOptions) -> None:
         super().__init__(grammar, options.model_copy(update={"without_cues": CUE_GROUPS}))
-        size, self.category_count = options.hidden_size, len(grammar.categories)
+        size = options.hidden_size
+        self.category_count = len(grammar.categories)
+        self.item_symbols = _item_symbols(grammar)
         self.relations = Relations(grammar)
         self.answers = weights(QUESTIONS, MARKS * CHANNELS, size, scale=0.2)
-        self.unanswered = weights(QUESTIONS, 3, size)  # No such symbol; unread; past the sentence's end.
-        self._table: Tensor | None = None  # Kept while it acts, since the weights then stand still.
-        rests = [(lhs, rhs[dot:]) for lhs, rhs in grammar.rules for dot in range(1, len(rhs) + 1)]
-        # By item, and then for a scan: the left side; of the symbols to come, the last, a few, how many.
-        self.parts = np.array(
-            [
-                (lhs, *(*rest[-1:], NONE)[:1], *(*rest, *[NONE] * AHEAD)[:AHEAD], len(rest))
-                for lhs, rest in [*rests, (grammar.start, ())]
-            ]
-        )
+        self.unanswered = weights(QUESTIONS, UNANSWERED, size)
+        # The output of `relations` is cached while acting, since the weights do not change then.
+        self._cached_relations: Tensor | None = None
 
     def train(self, mode: bool = True) -> Self:
-        self._table = None
+        self._cached_relations = None
         return super().train(mode)
 
     def _load_from_state_dict(self, *arguments: object) -> None:  # type: ignore[override]
-        self._table = None
+        self._cached_relations = None
         super()._load_from_state_dict(*arguments)  # type: ignore[arg-type]
 
     def prepare(self, observations: Packed[np.ndarray]) -> Arrays:
-        inputs, sizes = dict(super().prepare(observations)), observations.states["words"] + 1
-        firsts = offsets_of(sizes)[:-1]
-        inputs["marks"] = self._marks(inputs["boundaries"], np.arange(sizes.sum()) - firsts.repeat(sizes))
-        first, last = (one[observations.candidates.group] for one in (firsts, firsts + sizes - 1))
-        past = 1 + observations.states["end_seen"][observations.candidates.group]
-        rows, items = observations.candidates.values, self._items(observations.candidates.values)
-        for number, (boundary, symbol) in enumerate(
-            self._questions(items, first + rows[:, START], first + rows[:, END], last)
-        ):
+        """Adds the marks to the boundary encoder's inputs, and the indices of each question."""
+        inputs = dict(super().prepare(observations))
+        boundary_counts = observations.states["words"] + 1
+        first_boundaries = offsets_of(boundary_counts)[:-1]
+        positions = np.arange(boundary_counts.sum()) - first_boundaries.repeat(boundary_counts)
+        inputs["marks"] = self._mark_entries(inputs["boundaries"], positions)
+
+        state_of = observations.candidates.group
+        first = first_boundaries[state_of]
+        last = first + boundary_counts[state_of] - 1
+        past_last = PAST_WORDS_READ + observations.states["end_seen"][state_of]
+        questions = self._questions(observations.candidates.values, first, last)
+        for number, (boundary, symbol) in enumerate(questions):
+            # Each distinct pair of a boundary and a category is answered once.
             is_category = (symbol >= 0) & (symbol < self.category_count)
-            sites = np.where(boundary > last, past, 3 + boundary * self.category_count + symbol) * is_category
-            is_asked = np.zeros(3 + inputs["boundary_count"] * self.category_count, bool)
-            is_asked[sites] = is_asked[:3] = True
-            at, category = np.divmod(np.flatnonzero(is_asked[3:]), self.category_count)
-            places = (at[:, None] * MARKS + np.arange(MARKS)) * self.category_count + category[:, None]
-            inputs[f"places{number}"], inputs[f"index{number}"] = places.ravel(), is_asked.cumsum()[sites] - 1
+            keys = np.where(boundary > last, past_last, UNANSWERED + boundary * self.category_count + symbol)
+            keys = np.where(is_category, keys, NO_CATEGORY)
+            is_asked = np.zeros(UNANSWERED + inputs["boundary_count"] * self.category_count, bool)
+            is_asked[:UNANSWERED] = True
+            is_asked[keys] = True
+            boundaries, categories = np.divmod(np.flatnonzero(is_asked[UNANSWERED:]), self.category_count)
+            rows = (boundaries[:, None] * MARKS + np.arange(MARKS)) * self.category_count + categories[
+                :, None
+            ]
+            inputs[f"rows{number}"] = rows.ravel()
+            inputs[f"index{number}"] = is_asked.cumsum()[keys] - 1
         return inputs
 
-    def _items(self, rows: np.ndarray) -> np.ndarray:
-        items = self.forms.first_item[rows[:, RULE]] + rows[:, DOT] - 1
-        return np.where(rows[:, RULE] == NONE, NONE, items)
-
     def _questions(
-        self, items: np.ndarray, start: np.ndarray, end: np.ndarray, last: np.ndarray
+        self, candidates: np.ndarray, first: np.ndarray, last: np.ndarray
     ) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each candidate, a boundary and a symbol. The symbols to come are asked for a word apart."""
-        lhs, final, *ahead, left = self.parts[items].T
-        onward = [(end + place, symbol) for place, symbol in enumerate(ahead)]
-        return [(start, lhs), (end + left, lhs), (last, lhs), (last, final), (end + left, final), *onward]
+        """Returns the boundary and the symbol of each question, as arrays [candidates].
 
-    def _marks(self, entries: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        """[boundaries * marks, marks * categories], as `sparse_product` takes it."""
+        `first` and `last` are the outer boundaries of each candidate's state. The questions suppose that
+        each symbol after the dot takes one word.
+        """
+        rules = candidates[:, RULE]
+        items = np.where(rules == NONE, NONE, self.forms.first_item[rules] + candidates[:, DOT] - 1)
+        lhs, final, *ahead, symbols_left = self.item_symbols[items].T
+        start, end = first + candidates[:, START], first + candidates[:, END]
+        earliest_finish = end + symbols_left
+        return [
+            (start, lhs),
+            (earliest_finish, lhs),
+            (last, lhs),
+            (last, final),
+            (earliest_finish, final),
+            *((end + distance, symbol) for distance, symbol in enumerate(ahead)),
+        ]
+
+    def _mark_entries(self, entries: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """Returns the sparse matrix [boundaries * marks, marks * categories] of each boundary's marks.
+
+        `entries` are those of `boundary_entries`, and `positions` has each boundary's position in its state.
+        """
         entries = entries[entries[:, SOURCE] < PLACES * self.category_count]
-        tags = entries[entries[:, SOURCE] >= AFTER * self.category_count]
-        counts = positions[tags[:, TARGET]]
-        later = tags.repeat(counts, 0)
-        later[:, TARGET] -= 1 + np.arange(len(later)) - offsets_of(counts)[:-1].repeat(counts)
+        # The tags of the word after a boundary are LATER marks at all the boundaries before it.
+        next_tags = entries[entries[:, SOURCE] >= AFTER * self.category_count]
+        copies = positions[next_tags[:, TARGET]]
+        later = next_tags.repeat(copies, 0)
+        later[:, TARGET] -= 1 + np.arange(len(later)) - offsets_of(copies)[:-1].repeat(copies)
         later[:, SOURCE] += (LATER - AFTER) * self.category_count
         entries = np.concatenate([entries, later])
         entries[:, TARGET] = entries[:, TARGET] * MARKS + entries[:, SOURCE] // self.category_count
         return entries
 
-    def more_terms(self, inputs: Arrays) -> list[Term]:
+    def _relation_table(self) -> Tensor:
         if torch.is_grad_enabled():
-            table = self.relations()
-        else:
-            table = self._table = self.relations() if self._table is None else self._table
-        said = sparse_product(inputs["marks"], table, inputs["boundary_count"] * MARKS).view(-1, CHANNELS)
-        places = [inputs[f"places{number}"] for number in range(QUESTIONS)]
-        heard = _any(4 * said.index_select(0, torch.cat(places))).view(-1, MARKS * CHANNELS)
+            return self.relations()
+        if self._cached_relations is None:
+            self._cached_relations = self.relations()
+        return self._cached_relations
+
+    def more_terms(self, inputs: Arrays) -> list[Term]:
+        """Returns a term for each question."""
+        mark_count = inputs["boundary_count"] * MARKS
+        messages = sparse_product(inputs["marks"], self._relation_table(), mark_count).view(-1, CHANNELS)
+        rows_by_question = [inputs[f"rows{number}"] for number in range(QUESTIONS)]
+        replies = _soft_any(4 * messages.index_select(0, torch.cat(rows_by_question)))
+        replies_by_question = replies.view(-1, MARKS * CHANNELS).split(
+            [len(rows) // MARKS for rows in rows_by_question]
+        )
         terms = []
-        for number, own in enumerate(heard.split([len(one) // MARKS for one in places])):
-            rows = torch.cat([self.unanswered[number], own @ self.answers[number]])
-            terms.append(Term(rows, inputs[f"index{number}"]))
+        for number, question_replies in enumerate(replies_by_question):
+            vectors = torch.cat([self.unanswered[number], question_replies @ self.answers[number]])
+            terms.append(Term(vectors, inputs[f"index{number}"]))
         return terms

@@ -7,6 +7,8 @@ from rllib_parse.core.options import Options, option
 
 
 class ChartModelOptions(ModelOptions):
+    """The choice of a chart encoder, and the options that all of them share."""
+
     encoder: str = option(
         "boundary",
         "boundary, merit, messages, hierarchy, reader, rnn, gru, lstm, birnn, bigru, bilstm, attention, "
@@ -15,15 +17,18 @@ class ChartModelOptions(ModelOptions):
     )
 
     @classmethod
-    def default_encoder(cls, given: Mapping[str, object]) -> str:
-        """Only `merit` plays generated grammars, and only the paper's encoders have a choice of inputs."""
-        if given.get("tier"):
+    def default_encoder(cls, overrides: Mapping[str, object]) -> str:
+        """Returns the encoder that suits the options set, for a user who names none.
+
+        Only `merit` plays generated grammars, and only the paper's encoders have a choice of inputs.
+        """
+        if overrides.get("tier"):
             return "merit"
-        return "gru" if given.get("inputs") else super().default_encoder(given)
+        return "gru" if overrides.get("inputs") else super().default_encoder(overrides)
 
     @property
     def has_cues(self) -> bool:
-        """Whether the model is given hand-made cues. The options of each encoder that is say so."""
+        """Whether the model gets hand-made features. The options of an encoder that does override this."""
         return False
 
     @property
@@ -31,8 +36,11 @@ class ChartModelOptions(ModelOptions):
         return self.has_cues
 
     def describe(self, has_given_vectors: bool) -> str:
+        """Returns a short description of the model, for reports."""
         return f"{self.encoder} ({self.hidden_size} units, {'cues' if self.has_cues else 'no cues'})"
 
 
 class VectorOptions(Options):
+    """The source of the word vectors for the paper's inputs."""
+
     vectors: str | None = option(None, "Word vectors for --inputs paper: a GloVe text file, or 'glove'.")

@@ -13,10 +13,11 @@ from rllib_parse.nn.transfer import Arrays, derived, host_of, upload
 
 
 class RecurrentEncoder(ChartEncoder):
-    """The last hidden state over the edges in the order added, and if two-way, that over the reverse.
+    """Encodes a state as the last hidden state of an RNN over its edges, oldest first.
 
-    The chart only grows, so one forward pass serves all the states of an episode. The reverse pass
-    starts anew at each state, which makes a two-way encoder's cost quadratic in an episode's length.
+    A bidirectional encoder appends that of a second RNN, over the reverse order. The chart only grows, so one
+    forward pass serves all the states of an episode. The reverse pass starts anew at each state, which makes
+    its cost quadratic in the episode's length.
     """
 
     cell_class: type[Cell]
@@ -25,7 +26,8 @@ class RecurrentEncoder(ChartEncoder):
     def __init__(self, grammar: Grammar, options: EdgeOptions) -> None:
         self.edge_size_factor = self.directions * self.cell_class.gate_count
         super().__init__(grammar, options)
-        self.size, self.state_size = options.hidden_size, self.directions * options.hidden_size
+        self.size = options.hidden_size
+        self.state_size = self.directions * self.size
         self.onward = self.cell_class(self.size)
         self.reverse = self.cell_class(self.size) if self.directions == 2 else None
 
@@ -49,37 +51,51 @@ class RecurrentEncoder(ChartEncoder):
         return torch.cat([states[:, : self.size], reverse[:, : self.size]], 1)
 
     def _schedules(self, observations: Packed[np.ndarray], memory: Memory | None = None) -> Arrays:
-        edges, states = observations.sequences["edges"], observations.states
-        count, episode = states["edges"], states.group
+        """Returns the order in which each direction's cell reads the edges, and where its states end up."""
+        edges = observations.sequences["edges"]
+        edge_counts, episode = observations.states["edges"], observations.states.group
         if memory:
             onward = unread_schedule(edges, "edges_read", memory)
         else:
             onward = schedule(edges.offsets[:-1], edges.sizes, 1)
-            onward["states"] = onward["offsets"][count] + onward["rank"][episode]
+            onward["states"] = onward["offsets"][edge_counts] + onward["rank"][episode]
         if not self.reverse:
             return {"onward": onward}
-        return {"onward": onward, "reverse": schedule(edges.offsets[episode] + count - 1, count, -1)}
+        last_edges = edges.offsets[episode] + edge_counts - 1
+        return {"onward": onward, "reverse": schedule(last_edges, edge_counts, -1)}
 
 
 class RNNEncoder(RecurrentEncoder):
+    """Reads the edges with an Elman network."""
+
     cell_class = ElmanCell
 
 
 class GRUEncoder(RecurrentEncoder):
+    """Reads the edges with a GRU."""
+
     cell_class = GRUCell
 
 
 class LSTMEncoder(RecurrentEncoder):
+    """Reads the edges with an LSTM."""
+
     cell_class = LSTMCell
 
 
 class BiRNNEncoder(RNNEncoder):
+    """Reads the edges with an Elman network in each direction."""
+
     directions = 2
 
 
 class BiGRUEncoder(GRUEncoder):
+    """Reads the edges with a GRU in each direction."""
+
     directions = 2
 
 
 class BiLSTMEncoder(LSTMEncoder):
+    """Reads the edges with an LSTM in each direction."""
+
     directions = 2

@@ -1,142 +1,202 @@
-"""A hidden layer for each site, and an output for each pair of a site and an outcome.
+"""The reader's output layer: a hidden vector for each site, and a score for each (site, outcome) pair.
 
-A site's hidden vector is `relu` of a sum of looked-up rows. The compiled form keeps one such vector at a
-time, and skips the pairs that have no gradient.
+A site's hidden vector is the ReLU of a sum of looked-up rows. The compiled form holds one such vector at a
+time, and its backward pass skips the pairs that have no gradient.
 """
 
-from typing import Any
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from rllib_parse.envs.chart.features.sites import OUTCOME, SITE
 from rllib_parse.nn.fused import array_of, is_compiled, zeros_like_table
 from rllib_parse.nn.lanes import Lanes, empty_table, filled, lanes_for, load, store, total, where_positive
 from rllib_parse.utils.compiled import jit_no_alloc
 
 Indices = np.ndarray | Tensor
-Tables = tuple[np.ndarray, ...]  # The words, the features and the outputs.
-FADED = -30.0  # The output of a pair that has no site.
+FADED = -30.0  # The score of a pair that has no site.
 
 
-def score_sites(words: Tensor, features: Tensor, outputs: Tensor, *indices: Indices) -> Tensor:
-    """By pair. `indices` are [sites, any] into `words`, [sites, any] into `features`, and [pairs, 2 or more].
+class _SiteTables(NamedTuple):
+    """The three tables of `score_sites`, or their gradients."""
 
-    A word of -1 is left out. A pair starts with its site, or -1, and its row of `outputs`.
+    words: np.ndarray
+    features: np.ndarray
+    outputs: np.ndarray
+
+
+class _SiteIndices(NamedTuple):
+    """The three indices of `score_sites`."""
+
+    words: np.ndarray
+    features: np.ndarray
+    pairs: np.ndarray
+
+
+class _Context(Protocol):
+    """What the forward pass saves for the backward pass."""
+
+    tables: _SiteTables
+    indices: _SiteIndices
+
+
+def score_sites(
+    words: Tensor,
+    features: Tensor,
+    outputs: Tensor,
+    word_index: Indices,
+    feature_index: Indices,
+    pairs: Indices,
+) -> Tensor:
+    """Returns each pair's score [pairs]: the dot product of its site's vector and its row of `outputs`.
+
+    Args:
+        words: A table [any, width].
+        features: A table [any, width].
+        outputs: A table [outcomes, width].
+        word_index: [sites, any]: the rows of `words` that each site sums. An index of -1 is left out.
+        feature_index: [sites, any]: the rows of `features` that each site sums.
+        pairs: [pairs, 2 or more]. A row starts with its site, or -1 for none, and its row of `outputs`.
     """
-    if is_compiled(words):
-        return _Sites.apply(words, features, outputs, *map(np.asarray, indices))
-    return score_sites_in_torch(words, features, outputs, *indices)
+    if not is_compiled(words):
+        return score_sites_in_torch(words, features, outputs, word_index, feature_index, pairs)
+    indices = _SiteIndices(np.asarray(word_index), np.asarray(feature_index), np.asarray(pairs))
+    return _ScoreSites.apply(words, features, outputs, indices)
 
 
-def score_sites_in_torch(words: Tensor, features: Tensor, outputs: Tensor, *indices: Indices) -> Tensor:
-    word_index, feature_index, pairs = (torch.as_tensor(one).to(words.device, torch.int64) for one in indices)
-    present = (word_index >= 0).to(words.dtype)
-    hidden = functional.embedding_bag(word_index.clamp(min=0), words, mode="sum", per_sample_weights=present)
-    hidden = (hidden + functional.embedding_bag(feature_index, features, mode="sum")).relu()
-    return torch.where(pairs[:, 0] >= 0, (hidden @ outputs.T)[pairs[:, 0], pairs[:, 1]], FADED)
+def score_sites_in_torch(
+    words: Tensor,
+    features: Tensor,
+    outputs: Tensor,
+    word_index: Indices,
+    feature_index: Indices,
+    pairs: Indices,
+) -> Tensor:
+    """Computes `score_sites` with torch's own operations, on any device."""
+    word_rows, feature_rows, pair_rows = (
+        torch.as_tensor(index).to(words.device, torch.int64) for index in (word_index, feature_index, pairs)
+    )
+    is_present = (word_rows >= 0).to(words.dtype)
+    hidden = functional.embedding_bag(
+        word_rows.clamp(min=0), words, mode="sum", per_sample_weights=is_present
+    )
+    hidden = (hidden + functional.embedding_bag(feature_rows, features, mode="sum")).relu()
+    sites, outcomes = pair_rows[:, SITE], pair_rows[:, OUTCOME]
+    return torch.where(sites >= 0, (hidden @ outputs.T)[sites, outcomes], FADED)
 
 
-class _Sites(torch.autograd.Function):
+class _ScoreSites(torch.autograd.Function):
+    """The compiled form of `score_sites`, for a CPU."""
+
     @staticmethod
-    def forward(context: Any, *arguments: Any) -> Tensor:
-        tables, (word_index, feature_index, pairs) = tuple(map(array_of, arguments[:3])), arguments[3:]
-        context.arrays = tables, word_index, feature_index, pairs
-        width, scores = tables[0].shape[1], np.full(len(pairs), FADED, np.float32)
-        _forward(tables, word_index, feature_index, pairs, empty_table(1, width), scores, lanes_for(width))
+    def forward(
+        context: _Context, words: Tensor, features: Tensor, outputs: Tensor, indices: _SiteIndices
+    ) -> Tensor:
+        context.tables = _SiteTables(array_of(words), array_of(features), array_of(outputs))
+        context.indices = indices
+        width = words.shape[1]
+        scores = np.full(len(indices.pairs), FADED, np.float32)
+        _forward(context.tables, indices, empty_table(1, width), scores, lanes_for(width))
         return torch.from_numpy(scores)
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        tables, word_index, feature_index, pairs = context.arrays
-        gradient, width = array_of(gradients[0]), tables[0].shape[1]
-        scratch, learnt = empty_table(1, width), np.empty(len(pairs), np.int64)
-        for_tables = tuple(map(zeros_like_table, tables))
-        _backward(
-            tables, word_index, feature_index, pairs, gradient, scratch, learnt, for_tables, lanes_for(width)
-        )
-        return *map(torch.from_numpy, for_tables), None, None, None
+    def backward(context: _Context, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        tables, indices = context.tables, context.indices
+        width = tables.words.shape[1]
+        table_gradients = _SiteTables(*map(zeros_like_table, tables))
+        scratch = empty_table(1, width), np.empty(len(indices.pairs), np.int64)
+        _backward(tables, indices, array_of(gradients[0]), scratch, table_gradients, lanes_for(width))
+        return *map(torch.from_numpy, table_gradients), None
 
 
 @jit_no_alloc(forceinline=True)
 def _fill_hidden(
-    tables: Tables,
-    word_index: np.ndarray,
-    feature_index: np.ndarray,
-    site: int,
-    scratch: np.ndarray,
-    lanes: Lanes,
+    tables: _SiteTables, indices: _SiteIndices, site: int, hidden: np.ndarray, lanes: Lanes
 ) -> None:
-    """Writes the site's hidden vector into `scratch` [1, width]."""
+    """Writes the site's hidden vector into `hidden` [1, width]."""
     words, features, _ = tables
+    word_index, feature_index, _ = indices
     for unit in range(0, words.shape[1], len(lanes)):
         summed = filled(0, lanes)
-        for place in range(word_index.shape[1]):
-            if word_index[site, place] >= 0:
-                summed = summed + load(words, word_index[site, place], unit, lanes)
-        for place in range(feature_index.shape[1]):
-            summed = summed + load(features, feature_index[site, place], unit, lanes)
-        store(scratch, 0, unit, where_positive(summed, summed))
+        for column in range(word_index.shape[1]):
+            if word_index[site, column] >= 0:
+                summed = summed + load(words, word_index[site, column], unit, lanes)
+        for column in range(feature_index.shape[1]):
+            summed = summed + load(features, feature_index[site, column], unit, lanes)
+        store(hidden, 0, unit, where_positive(summed, summed))
 
 
 @jit_no_alloc
 def _forward(
-    tables: Tables,
-    word_index: np.ndarray,
-    feature_index: np.ndarray,
-    pairs: np.ndarray,
-    scratch: np.ndarray,
-    scores: np.ndarray,
-    lanes: Lanes,
+    tables: _SiteTables, indices: _SiteIndices, hidden: np.ndarray, scores: np.ndarray, lanes: Lanes
 ) -> None:
-    outputs, site = tables[2], -1
+    """Writes the scores of the pairs that have a site. Consecutive pairs of a site share its vector."""
+    outputs, pairs = tables.outputs, indices.pairs
+    site = -1
     for pair in range(len(pairs)):
-        if pairs[pair, 0] < 0:
+        if pairs[pair, SITE] < 0:
             continue
-        if pairs[pair, 0] != site:
-            site = pairs[pair, 0]
-            _fill_hidden(tables, word_index, feature_index, site, scratch, lanes)
+        if pairs[pair, SITE] != site:
+            site = pairs[pair, SITE]
+            _fill_hidden(tables, indices, site, hidden, lanes)
         score = filled(0, lanes)
         for unit in range(0, outputs.shape[1], len(lanes)):
-            score = score + load(scratch, 0, unit, lanes) * load(outputs, pairs[pair, 1], unit, lanes)
+            score = score + load(hidden, 0, unit, lanes) * load(outputs, pairs[pair, OUTCOME], unit, lanes)
         scores[pair] = total(score)
 
 
 @jit_no_alloc
 def _backward(
-    tables: Tables,
-    word_index: np.ndarray,
-    feature_index: np.ndarray,
-    pairs: np.ndarray,
-    gradient: np.ndarray,
-    scratch: np.ndarray,
-    learnt: np.ndarray,
-    for_tables: Tables,
+    tables: _SiteTables,
+    indices: _SiteIndices,
+    score_gradients: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray],
+    gradients: _SiteTables,
     lanes: Lanes,
 ) -> None:
-    outputs, (for_words, for_features, for_outputs), stop = tables[2], for_tables, 0
+    """Adds the tables' gradients to `gradients`, one site at a time.
+
+    `scratch` has room for a hidden vector [1, width], and for a list of pairs [pairs].
+    """
+    outputs, pairs = tables.outputs, indices.pairs
+    hidden, active_pairs = scratch
+    stop = 0
     while stop < len(pairs):
-        site = pairs[stop, 0]
+        site = pairs[stop, SITE]
         if site < 0:
             stop += 1
             continue
-        count = 0  # Of the site's pairs that have a gradient, which go into `learnt`.
-        while stop < len(pairs) and (pairs[stop, 0] == site or pairs[stop, 0] < 0):
-            learnt[count] = stop
-            count, stop = count + ((pairs[stop, 0] == site) & (gradient[stop] != 0)), stop + 1
-        if not count:
+        # List the site's pairs that have a gradient, without a branch for each.
+        active_count = 0
+        while stop < len(pairs) and (pairs[stop, SITE] == site or pairs[stop, SITE] < 0):
+            active_pairs[active_count] = stop
+            active_count += (pairs[stop, SITE] == site) & (score_gradients[stop] != 0)
+            stop += 1
+        if not active_count:
             continue
-        _fill_hidden(tables, word_index, feature_index, site, scratch, lanes)
+        _fill_hidden(tables, indices, site, hidden, lanes)
         for unit in range(0, outputs.shape[1], len(lanes)):
-            hidden, passed = load(scratch, 0, unit, lanes), filled(0, lanes)
-            for pair in learnt[:count]:
-                outer, row = filled(gradient[pair], lanes), pairs[pair, 1]
-                store(for_outputs, row, unit, load(for_outputs, row, unit, lanes) + outer * hidden)
-                passed = passed + outer * load(outputs, row, unit, lanes)
-            passed = where_positive(hidden, passed)
-            for row in word_index[site]:
+            activations = load(hidden, 0, unit, lanes)
+            hidden_gradient = filled(0, lanes)
+            for pair in active_pairs[:active_count]:
+                score_gradient = filled(score_gradients[pair], lanes)
+                row = pairs[pair, OUTCOME]
+                output_gradient = load(gradients.outputs, row, unit, lanes) + score_gradient * activations
+                store(gradients.outputs, row, unit, output_gradient)
+                hidden_gradient = hidden_gradient + score_gradient * load(outputs, row, unit, lanes)
+            hidden_gradient = where_positive(activations, hidden_gradient)
+            for row in indices.words[site]:
                 if row >= 0:
-                    store(for_words, row, unit, load(for_words, row, unit, lanes) + passed)
-            for row in feature_index[site]:
-                store(for_features, row, unit, load(for_features, row, unit, lanes) + passed)
+                    store(
+                        gradients.words, row, unit, load(gradients.words, row, unit, lanes) + hidden_gradient
+                    )
+            for row in indices.features[site]:
+                store(
+                    gradients.features,
+                    row,
+                    unit,
+                    load(gradients.features, row, unit, lanes) + hidden_gradient,
+                )

@@ -1,4 +1,4 @@
-"""The chart's look-up table."""
+"""The look-up table that tabular learning uses as its model of the chart environment."""
 
 import numpy as np
 
@@ -10,31 +10,35 @@ from rllib_parse.nn.transfer import host_of
 
 
 class LookupTable(Table):
-    """A value for each (set of edges, `end_seen`, action).
+    """Holds a value for each combination of a set of edges, `end_seen` and an action.
 
-    Entries are known by a 64-bit hash, so a million of them have a 1 in 10**7 chance of any clash.
+    An entry's key is a 64-bit hash, so a million entries have a 1 in 10**7 chance of any collision.
     """
 
     reads = Grammar
 
     def keys(self, batch: Batch) -> list[int]:
-        arrays = host_of(batch)
-        edges, states, candidates = arrays.sequences["edges"], arrays.states, arrays.candidates
-        # A sum ignores the order in which the edges were added.
-        sums = np.concatenate([np.zeros(1, np.uint64), _hashed(edges.values).cumsum()])
-        first = edges.offsets[states.group]
-        charts = sums[first + states["edges"]] - sums[first] + states["end_seen"].astype(np.uint64)
-        return (
-            _hashed(candidates.values[:, : len(EDGE_COLUMNS)], charts[candidates.group])
-            .view(np.int64)
-            .tolist()
+        """Returns the key of each candidate."""
+        observations = host_of(batch)
+        edges, states, candidates = (
+            observations.sequences["edges"],
+            observations.states,
+            observations.candidates,
         )
+        # A chart's hash is the sum of its edges' hashes, which ignores the order in which they were added.
+        running_sums = np.concatenate([np.zeros(1, np.uint64), _hash_rows(edges.values).cumsum()])
+        first = edges.offsets[states.group]
+        chart_hashes = running_sums[first + states["edges"]] - running_sums[first]
+        state_hashes = chart_hashes + states["end_seen"].astype(np.uint64)
+        added_edges = candidates.values[:, : len(EDGE_COLUMNS)]
+        return _hash_rows(added_edges, state_hashes[candidates.group]).view(np.int64).tolist()
 
 
-def _hashed(rows: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
-    mixed = np.ones(len(rows), np.uint64) if start is None else start
+def _hash_rows(rows: np.ndarray, seeds: np.ndarray | None = None) -> np.ndarray:
+    """Returns a uint64 hash of each row, together with its seed."""
+    hashes = np.ones(len(rows), np.uint64) if seeds is None else seeds
     for column in rows.T.astype(np.uint64):
         for _ in range(2):
-            mixed = (mixed + column) * np.uint64(0x2545F4914F6CDD1D)
-            mixed ^= mixed >> np.uint64(29)
-    return mixed
+            hashes = (hashes + column) * np.uint64(0x2545F4914F6CDD1D)
+            hashes ^= hashes >> np.uint64(29)
+    return hashes

@@ -33,8 +33,8 @@ def model_for(grammar, encoder="boundary", **options):
 
 def cues_of(model, env):
     """By action: its cues, or None if it is ruled out."""
-    own, views = model.encoder, host_views(env.observe(ONLY))
-    rows, index = boundary_cues(own.grammar.tables, own.corners, own.roles, own.kept, own.looks_ahead, *views)
+    encoder = model.encoder
+    rows, index = boundary_cues(encoder.grammar.tables, encoder.cue_settings, host_views(env.observe(ONLY)))
     return {
         str(action.edge or "scan"): dict(zip(BOUNDARY_CUES, rows[row].tolist(), strict=True)) if row else None
         for action, row in zip(env.actions(0), index, strict=True)

@@ -18,8 +18,8 @@ P -> 'in'
 
 
 def cues_by_action(env):
-    grammar, views = env.task.grammar, host_views(env.packed.observe(np.arange(1)))
-    rows, index = cues.candidate_cues(grammar.tables, cues.corner_tables(grammar), *views)
+    grammar, batch = env.task.grammar, host_views(env.packed.observe(np.arange(1)))
+    rows, index = cues.candidate_cues(grammar.tables, cues.corner_tables(grammar), batch)
     names = [str(action.edge or "scan") for action in env.licensed_actions().values()]
     return {
         name: dict(zip(cues.CUES, rows[row].tolist(), strict=True))
