@@ -149,12 +149,17 @@ def _new_workspace(batch: FlatBatch, category_count: int) -> _CueWorkspace:
     positions = 1 + (views[:, WORDS_TO] - views[:, WORDS_FROM]).max()
     most_candidates = (views[:, CANDIDATES_TO] - views[:, CANDIDATES_FROM]).max()
     shape = positions, category_count
-    tags, possible, sure_ends, usable_ends = np.empty((4, *shape), np.int64)
-    followed, is_open = np.empty((2, category_count), np.int64)
+    # Each array is allocated alone: Numba treats the parts of an unpacked array as strided, which is slower.
+    span_ends = SpanEnds(
+        tags=np.empty(shape, np.int64),
+        possible=np.empty(shape, np.int64),
+        followed=np.empty(category_count, np.int64),
+        is_open=np.empty(category_count, np.int64),
+    )
     return _CueWorkspace(
-        span_ends=SpanEnds(tags, possible, followed, is_open),
-        sure_ends=sure_ends,
-        usable_ends=usable_ends,
+        span_ends=span_ends,
+        sure_ends=np.empty(shape, np.int64),
+        usable_ends=np.empty(shape, np.int64),
         furthest_end=np.empty(shape, np.int16),
         is_taken=np.empty(shape, np.bool_),
         wanted=np.empty(shape, np.int8),
