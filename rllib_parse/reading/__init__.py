@@ -1,1 +1,1 @@
-"""What psycholinguists use: readers, the table of `read`, the viewer and the studies."""
+"""Psycholinguistic tools: incremental readers, word-by-word measures, the viewer and the studies."""

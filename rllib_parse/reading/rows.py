@@ -1,18 +1,22 @@
-"""Has a reader read texts, and gives a row of measures for each word."""
+"""Runs a reader over texts, and builds a row of measures for each word.
+
+An *item* is one text, which may hold several sentences. A *word* is what white space separates, and it may
+hold several *tokens*, such as a clitic or a comma. A `Stimulus` maps each token to its word in `owners`.
+"""
 
 import math
 import sys
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Context, Decimal
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from rllib_parse.data.regions import as_shown
 from rllib_parse.data.stimuli import Stimulus, sentences_of
 from rllib_parse.data.tokens import words_of
-from rllib_parse.reading.protocol import Reader
+from rllib_parse.reading.protocol import Reader, SentenceReading
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.progress import tracked
 
@@ -20,140 +24,180 @@ if TYPE_CHECKING:
     from rllib_parse.envs.agenda.language_model import LanguageModel
 
 FLAGS = ("unknown", "gave_up")
-LM_SURPRISAL, PREFIX_PROBABILITY = "lm_surprisal", "prefix_probability"
+LAST_COLUMNS = (*FLAGS, "note")
+LM_SURPRISAL = "lm_surprisal"
+
+Row: TypeAlias = dict[str, Any]  # One row of a table, by column name. An empty cell is None.
 
 
 class ItemReading(NamedTuple):
-    rows: list[dict[str, Any]]  # By word.
-    sentences: list[tuple[Stimulus, Any]]  # Of the last sample, if there were several.
+    """One item's row for each word, and the readings of its sentences."""
+
+    rows: list[Row]
+    sentences: list[tuple[Stimulus, SentenceReading]]  # From the last sample, if there were several.
 
 
 def read_items(
     reader: Reader, texts: Sequence[str], samples: int = 0, seed: int = 0, language_model: str | None = None
 ) -> list[ItemReading]:
-    """With `samples`, every measure is the mean of that many stochastic readings.
+    """Reads each text, and returns its rows. A sentence that is past the reader's limits gets empty measures.
 
-    With a `language_model`, the rows have its surprisal.
+    With `samples`, every measure is the mean of that many stochastic readings. With a `language_model`, the
+    rows also have its surprisal.
     """
     if samples < 0 or seed < 0:
         raise InputError("the number of samples and the seed must not be negative")
     if samples and not reader.is_stochastic:
         raise InputError("the least-effort policy always reads the same way: leave out --samples")
     if language_model:
-        load_language_model(language_model)  # One that cannot be used is refused before the reading.
-    words = [words_of(text, reader.vocabulary.word_numbers) for text in texts]
-    items = [sentences_of(own, reader.vocabulary) for own in words]
-    sentences = dict.fromkeys(tuple(one.tokens) for item in items for one in item)
-    obstacles = {tokens: obstacle(reader, tokens) for tokens in sentences}
-    distinct = [tokens for tokens in sentences if not obstacles[tokens]]
-    seeds = [[seed, sample] for sample in range(samples)] or [None]  # type: ignore[list-item]
-    totals: list[Any] = [0] * len(items)
-    for own_seed in tracked(seeds, "Reading"):
-        readings = dict(zip(distinct, reader.read_all(distinct, own_seed), strict=True))
-        done = [
-            [(one, readings[key]) for one in item if (key := tuple(one.tokens)) in readings] for item in items
-        ]
-        totals = [
-            totals[item] + _measures(reader, words[item], done[item])
-            for item in tracked(range(len(items)), "Measuring")
-        ]
-    found = [
-        ItemReading(_rows(reader, text, item, total / len(seeds), obstacles), own)
-        for text, item, total, own in zip(words, items, totals, done, strict=True)
-    ]
-    for one in found if reader.has_beam else ():
-        _add_tags(reader, one)
+        load_language_model(language_model)  # Refuses an unusable model before the slow part.
+
+    words_by_item = [words_of(text, reader.vocabulary.word_numbers) for text in texts]
+    sentences_by_item = [sentences_of(words, reader.vocabulary) for words in words_by_item]
+    distinct = dict.fromkeys(tuple(tokens) for sentences in sentences_by_item for tokens, _ in sentences)
+    limits = {tokens: exceeded_limit(reader, tokens) for tokens in distinct}
+    readable = [tokens for tokens in distinct if not limits[tokens]]
+
+    sample_seeds: Sequence[list[int] | None] = [None]
+    if samples:
+        sample_seeds = [[seed, sample] for sample in range(samples)]
+    totals = [np.zeros((len(words), len(reader.columns) + 1)) for words in words_by_item]
+    for sample_seed in tracked(sample_seeds, "Reading"):
+        readings = dict(zip(readable, reader.read_all(readable, sample_seed), strict=True))
+        readings_by_item = [_pair_with_readings(sentences, readings) for sentences in sentences_by_item]
+        for index in tracked(range(len(texts)), "Measuring"):
+            totals[index] += _measure_matrix(reader, len(words_by_item[index]), readings_by_item[index])
+
+    items = []
+    for index, sentences in enumerate(sentences_by_item):
+        rows = _word_rows(reader, words_by_item[index], totals[index] / len(sample_seeds))
+        _annotate_sentences(reader, rows, sentences, limits)
+        items.append(ItemReading(rows, readings_by_item[index]))
+        if reader.has_beam:
+            _add_tags(reader, items[-1])
     if language_model:
-        add_surprisal([one.rows for one in found], texts, language_model)
-    return found
+        add_surprisal([item.rows for item in items], texts, language_model)
+    return items
 
 
-def columns_of(reader: Reader) -> tuple[str, ...]:
-    return "position", "word", *reader.columns, "sentence_number", *["tag"] * reader.has_beam, *FLAGS, "note"
+def reader_columns(reader: Reader) -> tuple[str, ...]:
+    """Returns the names of the columns in a reader's rows, in order."""
+    tag = ("tag",) if reader.has_beam else ()
+    return "position", "word", *reader.columns, "sentence_number", *tag, *LAST_COLUMNS
 
 
-def _add_tags(reader: Reader, item: ItemReading) -> None:
-    for (tokens, owners), reading in item.sentences:
-        for owner, tag in zip(owners, reader.tags(tokens, reading), strict=True):
-            item.rows[owner]["tag"] = "+".join(filter(None, [item.rows[owner]["tag"], tag]))
+def exceeded_limit(reader: Reader, tokens: Sequence[str]) -> str | None:
+    """Returns the message of the limit that keeps the reader from reading a sentence, or None."""
+    try:
+        reader.check_limits(tokens)
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def load_language_model(name: str) -> "LanguageModel":
+    """Loads a causal language model. The import is deferred, because it needs torch."""
     from rllib_parse.envs.agenda.language_model import language_model
 
     return language_model(name)
 
 
-def add_surprisal(items: list[list[dict[str, Any]]], texts: Sequence[str], name: str) -> None:
-    """Gives each item's rows a causal language model's surprisal, from the item's text."""
+def add_surprisal(rows_by_item: list[list[Row]], texts: Sequence[str], model_name: str) -> None:
+    """Adds a causal language model's surprisal to each item's rows, given the item's text as it was shown."""
     from rllib_parse.envs.agenda.surprisal import surprisals
 
-    shown = [as_shown(text, [row["word"] for row in rows]) for text, rows in zip(texts, items, strict=True)]
-    for rows, item_bits in zip(items, surprisals(load_language_model(name), shown), strict=True):
+    shown = [
+        as_shown(text, [row["word"] for row in rows]) for text, rows in zip(texts, rows_by_item, strict=True)
+    ]
+    bits_by_item = surprisals(load_language_model(model_name), shown)
+    for rows, item_bits in zip(rows_by_item, bits_by_item, strict=True):
         for row, bits in zip(rows, item_bits, strict=True):
-            row[LM_SURPRISAL] = round(bits, 4)
-            row.update({last: row.pop(last) for last in (*FLAGS, "note") if last in row})
+            add_cells(row, {LM_SURPRISAL: round(bits, 4)})
 
 
-def obstacle(reader: Reader, tokens: Sequence[str]) -> str | None:
-    """The limit that a sentence is past, if any."""
-    try:
-        reader.check_limits(tokens)
-    except InputError as limit:
-        return str(limit)
-    return None
+def add_cells(row: Row, cells: Row) -> None:
+    """Adds cells to a row, and keeps its flags and its note last."""
+    row.update(cells)
+    for column in LAST_COLUMNS:
+        if column in row:
+            row[column] = row.pop(column)
 
 
-def _measures(reader: Reader, words: list[str], sentences: list[tuple[Stimulus, Any]]) -> np.ndarray:
-    """[words, the reader's columns and `gave_up`]."""
-    found, lacking = reader.measures(len(words), sentences), np.full(len(words), np.nan)
-    return np.stack([found.get(name, lacking) for name in (*reader.columns, "gave_up")], 1)
+def join_tags(earlier: str | None, tag: str) -> str:
+    """Appends a token's tag to those of its word's earlier tokens."""
+    return "+".join(filter(None, [earlier, tag]))
 
 
-def _rows(
-    reader: Reader,
-    words: list[str],
-    sentences: list[Stimulus],
-    measures: np.ndarray,
-    obstacles: dict[tuple[str, ...], str | None],
-) -> list[dict[str, Any]]:
-    grammar, names = reader.vocabulary, reader.columns
-    rows: list[dict[str, Any]] = []
-    for position, (word, values) in enumerate(zip(words, measures.tolist(), strict=True), 1):
-        *numbers, gave_up = map(_rounded, (*names, "gave_up"), values)
-        note = reader.give_up_note if gave_up else ""
-        own = dict(zip(names, numbers, strict=True))
-        rows.append(
-            dict.fromkeys(columns_of(reader))
-            | {"position": position, "word": word, **own, "unknown": 0, "gave_up": gave_up, "note": note}
-        )
-    starts = [sentence.owners[0] for sentence in sentences]
-    for place, row in enumerate(rows):
-        row["sentence_number"] = max(1, bisect_right(starts, place))
-    for sentence in sentences:
-        limit = obstacles[tuple(sentence.tokens)]
-        for token, owner in zip(*sentence, strict=True):
-            if token not in grammar.word_numbers:
-                rows[owner]["unknown"] = 1
-                if not grammar.is_open:
-                    rows[owner]["note"] = f"the grammar lacks {token!r}"
-            if limit:
-                rows[owner] |= dict.fromkeys(names) | {"gave_up": 1, "note": f"not read: {limit}"}
-    return rows
-
-
-def _rounded(name: str, value: float) -> float | Decimal | None:
-    if math.isnan(value):
-        return None
-    if name == PREFIX_PROBABILITY:
-        return probability_of(value, digits=6)
-    value = round(value, 4)
-    return int(value) if value.is_integer() else value
-
-
-def probability_of(log2: float, digits: int) -> float | Decimal:
-    """2 to that power, in so many significant digits. It is a `Decimal` if a float is too coarse for it."""
+def probability_from_log2(log2: float, digits: int) -> float | Decimal:
+    """Returns `2 ** log2` to `digits` significant digits, as a `Decimal` if a float would underflow."""
     if -math.inf < log2 < sys.float_info.min_exp:
         return Context(prec=digits).power(2, Decimal(log2))
     probability = float(f"{2**log2:.{digits}g}")
     return int(probability) if probability.is_integer() else probability
+
+
+def _pair_with_readings(
+    sentences: list[Stimulus], readings: Mapping[tuple[str, ...], SentenceReading]
+) -> list[tuple[Stimulus, SentenceReading]]:
+    """Pairs each sentence with its reading, and leaves out those that were not read."""
+    return [
+        (sentence, readings[tuple(sentence.tokens)])
+        for sentence in sentences
+        if tuple(sentence.tokens) in readings
+    ]
+
+
+def _measure_matrix(
+    reader: Reader, word_count: int, sentences: list[tuple[Stimulus, SentenceReading]]
+) -> np.ndarray:
+    """Returns [words, columns + 1]: the reader's columns, then `gave_up`. What it does not measure is NaN."""
+    measures = reader.measures(word_count, sentences)
+    missing = np.full(word_count, np.nan)
+    return np.stack([measures.get(name, missing) for name in (*reader.columns, "gave_up")], 1)
+
+
+def _word_rows(reader: Reader, words: list[str], measures: np.ndarray) -> list[Row]:
+    """Builds an item's rows from a matrix that is laid out as `_measure_matrix`'s."""
+    rows = []
+    for position, (word, values) in enumerate(zip(words, measures.tolist(), strict=True), 1):
+        row: Row = dict.fromkeys(reader_columns(reader))
+        row.update(position=position, word=word, unknown=0)
+        for column, value in zip((*reader.columns, "gave_up"), values, strict=True):
+            row[column] = _cell(column, value)
+        row["note"] = reader.give_up_note if row["gave_up"] else ""
+        rows.append(row)
+    return rows
+
+
+def _cell(column: str, value: float) -> float | Decimal | None:
+    """Rounds a measure for the table."""
+    if math.isnan(value):
+        return None
+    if column == "prefix_probability":
+        return probability_from_log2(value, digits=6)
+    value = round(value, 4)
+    return int(value) if value.is_integer() else value
+
+
+def _annotate_sentences(
+    reader: Reader, rows: list[Row], sentences: list[Stimulus], limits: Mapping[tuple[str, ...], str | None]
+) -> None:
+    """Numbers the sentences, flags unknown words, and empties the measures of sentences past a limit."""
+    first_words = [sentence.owners[0] for sentence in sentences]
+    for word, row in enumerate(rows):
+        row["sentence_number"] = max(1, bisect_right(first_words, word))
+    for tokens, owners in sentences:
+        limit = limits[tuple(tokens)]
+        for token, word in zip(tokens, owners, strict=True):
+            if token not in reader.vocabulary.word_numbers:
+                rows[word]["unknown"] = 1
+                if not reader.vocabulary.is_open:
+                    rows[word]["note"] = f"the grammar lacks {token!r}"
+            if limit:
+                rows[word] |= dict.fromkeys(reader.columns) | {"gave_up": 1, "note": f"not read: {limit}"}
+
+
+def _add_tags(reader: Reader, item: ItemReading) -> None:
+    for (tokens, owners), reading in item.sentences:
+        for word, tag in zip(owners, reader.tags(tokens, reading), strict=True):
+            item.rows[word]["tag"] = join_tags(item.rows[word]["tag"], tag)

@@ -1,69 +1,78 @@
-"""What a reader understood: its trees, and the columns that come from them."""
+"""The trees that a reader builds, as the table of `--trees` and the node counts of `--nodes`."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from rllib_parse.data.tree import Tree
 from rllib_parse.reading.protocol import Analysis, Reader
-from rllib_parse.reading.rows import FLAGS, ItemReading, probability_of
+from rllib_parse.reading.rows import ItemReading, Row, add_cells, join_tags, probability_from_log2
 
 NODE_COUNTS = ("top_down", "bottom_up", "left_corner")
 FINAL_TAG = "final_tag"
-Understood = list[dict[int, list[Analysis]]]  # By an item's sentence, and then by word.
+
+# For each of an item's sentences, the likeliest analyses after a word, by the word's index in the item.
+ItemAnalyses: TypeAlias = list[dict[int, list[Analysis]]]
 
 
-def understood(reader: Reader, item: ItemReading, at_each_word: bool) -> Understood:
+def likeliest_analyses(reader: Reader, item: ItemReading, at_each_word: bool) -> ItemAnalyses:
     """Builds the likeliest trees after each sentence's last word, or after each of its words."""
     by_sentence = []
     for (tokens, owners), reading in item.sentences:
-        tokens_read = {owner: count for count, owner in enumerate(owners, 1)}
-        words = tokens_read if at_each_word else owners[-1:]
+        tokens_read = {word: count for count, word in enumerate(owners, 1)}
+        words = list(tokens_read) if at_each_word else owners[-1:]
         by_sentence.append({word: reader.analyses(tokens, reading, tokens_read[word]) for word in words})
     return by_sentence
 
 
 def node_counts(tree: Tree) -> tuple[list[str], np.ndarray]:
-    """By token: its tag, and [NODE_COUNTS] the phrases that begin at it, that end at it, and whose first
-    child ends at it (Brennan et al., 2016). Tags are no phrases."""
+    """Returns each token's tag, and its [tokens, 3] node counts (Brennan et al., 2016).
+
+    The counts are of the phrases that begin at the token (top-down), that end at it (bottom-up), and whose
+    first child ends at it (left-corner). Preterminals do not count as phrases.
+    """
     tags: list[str] = []
     counts = np.zeros((len(tree.words()), len(NODE_COUNTS)), int)
-    open_nodes: list[tuple[Tree, int]] = []
+    top_down, bottom_up, left_corner = counts.T
+    open_nodes: list[tuple[Tree, int]] = []  # Each with its first token.
     for node in tree.walk():
         if isinstance(node, Tree):
             open_nodes.append((node, len(tags)))
         elif node is not None:
             tags.append(open_nodes[-1][0].label)
-        else:
-            (_, (first, *others)), start = open_nodes.pop()
-            if others or isinstance(first, Tree):
-                corner = start + (len(first.words()) - 1 if isinstance(first, Tree) else 0)
-                counts[[start, len(tags) - 1, corner], range(len(NODE_COUNTS))] += 1
+        else:  # The innermost open node ends here.
+            closed, start = open_nodes.pop()
+            first_child = closed.children[0]
+            if len(closed.children) > 1 or isinstance(first_child, Tree):
+                first_child_length = len(first_child.words()) if isinstance(first_child, Tree) else 1
+                top_down[start] += 1
+                bottom_up[len(tags) - 1] += 1
+                left_corner[start + first_child_length - 1] += 1
     return tags, counts
 
 
-def add_node_counts(item: ItemReading, analyses: Understood) -> None:
-    """From each sentence's finished tree. They stay empty in one that has none."""
-    by_row: list[dict[str, Any]] = [dict.fromkeys((FINAL_TAG, *NODE_COUNTS)) for _ in item.rows]
-    for ((_, owners), _), by_word in zip(item.sentences, analyses, strict=True):
-        for tree, _ in by_word[owners[-1]][:1]:
-            for owner, tag, counts in zip(owners, *node_counts(tree), strict=True):
-                cells = by_row[owner]
-                cells[FINAL_TAG] = "+".join(filter(None, [cells[FINAL_TAG], tag]))
-                for name, count in zip(NODE_COUNTS, counts.tolist(), strict=True):
-                    cells[name] = (cells[name] or 0) + count
-    for row, cells in zip(item.rows, by_row, strict=True):
-        row |= cells | {last: row.pop(last) for last in (*FLAGS, "note")}
+def add_node_counts(item: ItemReading, analyses: ItemAnalyses) -> None:
+    """Adds the tags and node counts of each sentence's best tree to the rows. With no tree they are empty."""
+    for row in item.rows:
+        add_cells(row, dict.fromkeys((FINAL_TAG, *NODE_COUNTS)))
+    for (sentence, _), by_word in zip(item.sentences, analyses, strict=True):
+        final_analyses = by_word[sentence.owners[-1]]
+        if not final_analyses:
+            continue
+        tags, counts = node_counts(final_analyses[0].tree)
+        for word, tag, token_counts in zip(sentence.owners, tags, counts.tolist(), strict=True):
+            row = item.rows[word]
+            row[FINAL_TAG] = join_tags(row[FINAL_TAG], tag)
+            for column, count in zip(NODE_COUNTS, token_counts, strict=True):
+                row[column] = (row[column] or 0) + count
 
 
-def tree_rows(item: ItemReading, analyses: Understood) -> Iterator[dict[str, Any]]:
+def tree_rows(item: ItemReading, analyses: ItemAnalyses) -> Iterator[Row]:
+    """Yields a row for each analysis, with its place in the item, its rank and its probability."""
     for by_word in analyses:
-        for word, leading in by_word.items():
-            place = {name: item.rows[word][name] for name in ("sentence_number", "position", "word")}
-            for rank, (tree, bits) in enumerate(leading, 1):
-                yield place | {
-                    "rank": rank,
-                    "probability": None if bits is None else probability_of(bits, digits=4),
-                    "tree": str(tree),
-                }
+        for word, ranked in by_word.items():
+            place = {column: item.rows[word][column] for column in ("sentence_number", "position", "word")}
+            for rank, (tree, log2) in enumerate(ranked, 1):
+                probability = None if log2 is None else probability_from_log2(log2, digits=4)
+                yield place | {"rank": rank, "probability": probability, "tree": str(tree)}

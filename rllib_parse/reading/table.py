@@ -1,30 +1,44 @@
-"""`read`: from a user's file of stimuli to a table of word-by-word measures."""
+"""`read`: turns a user's stimuli into a table of measures by word or by region."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import groupby
+from pathlib import Path
 from typing import Any, Literal
 
-from rllib_parse.data.regions import shown_texts
+from rllib_parse.data.regions import Shown, shown_texts
 from rllib_parse.data.sheets import Sheet, kept_apart, stimulus_sheet
-from rllib_parse.data.stimuli import closed_words
+from rllib_parse.data.stimuli import Vocabulary, closed_words
 from rllib_parse.data.texts import check_not_word_by_word
 from rllib_parse.data.tokens import words_of
 from rllib_parse.envs.agenda.options import GPT2, NO_MODEL
 from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.reading.opening import open_reader
-from rllib_parse.reading.protocol import Reader, signature
-from rllib_parse.reading.regions import by_region
-from rllib_parse.reading.rows import LM_SURPRISAL, ItemReading, add_surprisal, columns_of, read_items
-from rllib_parse.reading.structure import add_node_counts, tree_rows, understood
+from rllib_parse.reading.protocol import Reader, version_entry
+from rllib_parse.reading.rows import (
+    FLAGS,
+    LM_SURPRISAL,
+    ItemReading,
+    Row,
+    add_surprisal,
+    read_items,
+    reader_columns,
+)
+from rllib_parse.reading.structure import FINAL_TAG, add_node_counts, likeliest_analyses, tree_rows
 from rllib_parse.utils import tables
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import StrPath
 from rllib_parse.utils.outputs import is_same_file, output_file
 from rllib_parse.utils.progress import tracked
 
-WHICH_COLUMN, BARE_COLUMNS = "column", ("position", "word", LM_SURPRISAL, "note")
-LONG, SHOWN = 300, 60  # A text of more characters than the first is cut to the second, on each of its rows.
-Rows = list[dict[str, Any]]
+SOURCE_COLUMN = "column"  # Says which of the user's columns a text is from, if several are read.
+SURPRISAL_ONLY_COLUMNS = ("position", "word", LM_SURPRISAL, "note")
+# A text is repeated on each of its rows, so one of more characters than this is cut to an excerpt.
+MAX_REPEATED_LENGTH = 300
+EXCERPT_LENGTH = 60
+# These measure a state and not a cost, so a region takes its last word's value.
+STATE_COLUMNS = ("open_constituents", "entropy", "prefix_probability", "log_prefix_probability")
 
 
 def read(
@@ -46,122 +60,237 @@ def read(
     out: StrPath | None = None,
     encoding: str | None = None,
     **options: Any,
-) -> Rows:
-    """One row for each word of a file's items, or of a list of texts. docs/reading.md defines the columns.
+) -> list[Row]:
+    """Reads stimuli incrementally, and returns measures of processing effort for each word or region.
 
-    With neither `run` nor `grammar`, the standard reader reads. The keywords are the episode's options.
+    With neither `run` nor `grammar`, it uses the standard reader. docs/reading.md defines the columns.
+
+    Args:
+        stimuli: The texts, or a file of them: plain text, CSV, TSV, JSON Lines or `.xlsx`.
+        run: The folder of a trained searcher or self-paced chart agent.
+        grammar: A CFG or PCFG, its file, or a treebank from which to estimate a PCFG. With no `run`, the
+            least-effort policy reads with it. A PCFG also gives prefix probability, surprisal and entropy.
+        columns: The file's columns that hold the texts. By default, `sentence`, `stimulus` or `text`.
+        language_model: The causal Hugging Face model that gives `lm_surprisal`, or "none". By default a
+            searcher uses the model that it was trained with, and other readers use none.
+        only: "surprisal" counts no steps. It gives a weighted `grammar`'s measures, or else only the
+            surprisal of `language_model`, which is then GPT-2 by default.
+        by: Whether a row is a "word" or a marked "region".
+        region_mark: The sign that separates regions, "space" or "none". By default `|` or `/` is detected.
+        single_words: Whether to accept stimuli with one word on each row.
+        nodes: Whether to add `final_tag` and the top-down, bottom-up and left-corner node counts.
+        trees: A file to which to write a second table, of each sentence's likeliest trees.
+        trees_at: Whether `trees` has those at each sentence's "end", or a searcher's after every "word".
+        samples: The number of stochastic readings to average. With 0, the reading is greedy.
+        seed: The seed of the samples.
+        out: A file to which to write the table too: `.xlsx`, TSV or CSV, by its name.
+        encoding: The encoding of the files of stimuli and of the grammar.
+        **options: Options of the reader's environment, such as `word_budget`.
+
+    Returns:
+        A dict for each word or region: the user's columns, and then the measures. A user's column that has
+        the name of one of ours gets the prefix `own_`. A measure that has no value is None.
+
+    Raises:
+        InputError: If the stimuli, the grammar or the run cannot be used, the arguments conflict, or an
+            output would overwrite an input.
     """
     if only not in (None, "surprisal") or by not in ("word", "region"):
         raise InputError("--only takes surprisal, and --by takes word or region")
-    if only and (run or samples or (not grammar and (options or language_model == NO_MODEL))):
+    needs_reader = run or samples or (options and not grammar)
+    has_no_surprisal = language_model == NO_MODEL and not grammar
+    if only and (needs_reader or has_no_surprisal):
         raise InputError(
             "--only surprisal takes a --language-model or a weighted --grammar, and runs no reader"
         )
-    target, tree_file = (
-        output_file(path, input_files(stimuli, run=run, grammar=grammar, language_model=language_model), True)
-        if path
-        else None
-        for path in (out, trees)
-    )
-    if target and is_same_file(target, tree_file):
-        raise InputError("--trees and --out need a file each")
-    if trees_at not in ("end", "word") or (trees_at == "word" and not trees):
-        raise InputError("--trees-at takes end or word, and needs --trees")
+    list_inputs = partial(input_files, stimuli, run=run, grammar=grammar, language_model=language_model)
+    table_file = output_file(out, list_inputs(), is_table=True) if out else None
+    tree_file = output_file(trees, list_inputs(), is_table=True) if trees else None
+    _check_tree_options(table_file, tree_file, trees_at)
+
     sheet = stimulus_sheet(stimuli, columns, encoding)
     if seed and not samples:
         warn("--seed has no effect without --samples")
-    written = [row[name] for row in sheet.rows for name in sheet.chosen]
+    marked_texts = [row[name] for row in sheet.rows for name in sheet.chosen]
     if not single_words:
-        check_not_word_by_word(written)
+        check_not_word_by_word(marked_texts)
 
-    reader = (
-        None
-        if only and not grammar
-        else open_reader(run, grammar, encoding=encoding, counts_steps=not only, **options)
-    )
+    reader = None
+    if grammar or not only:
+        reader = open_reader(run, grammar, encoding=encoding, counts_steps=not only, **options)
     vocabulary = reader.vocabulary if reader else None
-    known = vocabulary.word_numbers if vocabulary else ()
-    for sign in () if region_mark else "|/":
-        if sign in closed_words(vocabulary) and any(sign in text.split() for text in written):
-            raise InputError(
-                f"{sign!r} is a word of the grammar, and may also mark regions. Give --region-mark"
-            )
-    shown, mark = shown_texts(written, region_mark, vocabulary)
-    if by == "region" and not mark:
-        raise InputError("--by region needs stimuli whose regions are marked with | or /")
+    shown, has_regions = _split_regions(marked_texts, region_mark, vocabulary, by)
     texts = [item.text for item in shown]
-    if target and by == "word":
-        tables.check_size(target, sum(len(text.split()) for text in texts))
-    language_model = language_model or (reader.language_model if reader else GPT2)
-    if (nodes or trees) and not (reader and "steps" in reader.columns):
-        raise InputError("--nodes and --trees need a reader that builds trees, and here none is run")
-    if trees_at == "word" and not (reader and reader.has_beam):
-        raise InputError("only the searcher has its analyses at each word: leave out --trees-at")
-    readings = _measured(reader, texts, None if language_model == NO_MODEL else language_model, samples, seed)
-    items, by_tree = [one.rows for one in readings], []
-    if reader and (nodes or trees):
-        for item in tracked(readings, "Finding trees"):
-            analyses = understood(reader, item, at_each_word=trees_at == "word")
-            if trees:
-                by_tree.append(list(tree_rows(item, analyses)))
-            if nodes:
-                add_node_counts(item, analyses)
-    if mark:
-        for rows, (_, regions) in zip(items, shown, strict=True):
-            numbers = [number for number, region in enumerate(regions, 1) for _ in words_of(region, known)]
-            rows[:] = [{"region": number} | row for number, row in zip(numbers, rows, strict=True)]
-    usual = columns_of(reader) if reader else BARE_COLUMNS
-    items, signed = list(map(by_region, items)) if by == "region" else items, signature(reader)
-    table = _beside(sheet, items, usual, "the cell is empty", signed)
-    if target:
-        tables.write_table(target, table)
+    if table_file and by == "word":
+        tables.check_size(table_file, sum(len(text.split()) for text in texts))
+    if nodes or trees:
+        _check_builds_trees(reader, trees_at)
+
+    items = _measure(reader, texts, language_model, samples, seed)
+    trees_by_item = _find_trees(reader, items, nodes, trees_at if trees else None)
+    rows_by_item = [item.rows for item in items]
+    if has_regions:
+        rows_by_item = _apply_regions(rows_by_item, shown, vocabulary, by)
+
+    default_columns = reader_columns(reader) if reader else SURPRISAL_ONLY_COLUMNS
+    version = version_entry(reader)
+    table = _join_to_stimuli(sheet, rows_by_item, default_columns, "the cell is empty", version)
+    if table_file:
+        tables.write_table(table_file, table)
     if tree_file:
-        tables.write_table(tree_file, _beside(sheet, by_tree, ("tree",), "it has no tree", signed))
+        tree_table = _join_to_stimuli(sheet, trees_by_item, ("tree",), "it has no tree", version)
+        tables.write_table(tree_file, tree_table)
     return table
 
 
-def _measured(
+def _check_tree_options(table_file: Path | None, tree_file: Path | None, trees_at: str) -> None:
+    if table_file and is_same_file(table_file, tree_file):
+        raise InputError("--trees and --out need a file each")
+    if trees_at not in ("end", "word") or (trees_at == "word" and not tree_file):
+        raise InputError("--trees-at takes end or word, and needs --trees")
+
+
+def _check_builds_trees(reader: Reader | None, trees_at: str) -> None:
+    if not reader or "steps" not in reader.columns:
+        raise InputError("--nodes and --trees need a reader that builds trees, and here none is run")
+    if trees_at == "word" and not reader.has_beam:
+        raise InputError("only the searcher has its analyses at each word: leave out --trees-at")
+
+
+def _split_regions(
+    texts: list[str], region_mark: str | None, vocabulary: Vocabulary | None, by: str
+) -> tuple[list[Shown], bool]:
+    """Returns each text without its marks and with its regions, and whether any regions were marked."""
+    if not region_mark:
+        for sign in "|/":
+            if sign in closed_words(vocabulary) and any(sign in text.split() for text in texts):
+                raise InputError(
+                    f"{sign!r} is a word of the grammar, and may also mark regions. Give --region-mark"
+                )
+    shown, mark = shown_texts(texts, region_mark, vocabulary)
+    if by == "region" and not mark:
+        raise InputError("--by region needs stimuli whose regions are marked with | or /")
+    return shown, bool(mark)
+
+
+def _measure(
     reader: Reader | None, texts: list[str], language_model: str | None, samples: int, seed: int
 ) -> list[ItemReading]:
+    """Returns each text's rows. With no reader, their only measure is the language model's surprisal."""
+    language_model = language_model or (reader.language_model if reader else None)
+    if language_model == NO_MODEL:
+        language_model = None
     if reader:
-        readings = read_items(reader, texts, samples, seed, language_model)
-        _warn_of_another_language(reader, [one.rows for one in readings])
-        return readings
-    items: list[Rows] = [
+        items = read_items(reader, texts, samples, seed, language_model)
+        _warn_of_another_language(reader, [item.rows for item in items])
+        return items
+    rows_by_item: list[list[Row]] = [
         [
-            dict(zip(BARE_COLUMNS, (at, word, None, ""), strict=True))
-            for at, word in enumerate(words_of(text), 1)
+            {"position": position, "word": word, LM_SURPRISAL: None, "note": ""}
+            for position, word in enumerate(words_of(text), 1)
         ]
         for text in texts
     ]
-    add_surprisal(items, texts, language_model or GPT2)
-    return [ItemReading(rows, []) for rows in items]
+    add_surprisal(rows_by_item, texts, language_model or GPT2)
+    return [ItemReading(rows, []) for rows in rows_by_item]
 
 
-def _warn_of_another_language(reader: Reader, items: list[Rows]) -> None:
-    strange = [
-        rows for rows in items if len(rows) > 2 and 2 * sum(row["unknown"] for row in rows) > len(rows)
+def _warn_of_another_language(reader: Reader, rows_by_item: list[list[Row]]) -> None:
+    """Warns if an open vocabulary lacks most of the words in any text of three words or more."""
+    foreign = [
+        rows for rows in rows_by_item if len(rows) > 2 and 2 * sum(row["unknown"] for row in rows) > len(rows)
     ]
-    if strange and reader.vocabulary.is_open:
+    if foreign and reader.vocabulary.is_open:
+        excerpt = " ".join(row["word"] for row in foreign[0])[:EXCERPT_LENGTH]
         warn(
-            f"the reader lacks most of the words in {len(strange):,} of the {len(items):,} texts, such as "
-            f"{' '.join(row['word'] for row in strange[0])[:SHOWN]!r}. It knows only one language. "
+            f"the reader lacks most of the words in {len(foreign):,} of the {len(rows_by_item):,} texts, "
+            f"such as {excerpt!r}. It knows only one language. "
             "For another, give --only surprisal --language-model NAME, or --grammar"
         )
 
 
-def _beside(
-    sheet: Sheet, items: list[Rows], usual: tuple[str, ...], lack: str, signed: dict[str, str]
-) -> Rows:
-    """The items' rows, each after the user's own columns. One with none gets a row that notes its `lack`."""
-    ours = next((tuple(rows[0]) for rows in items if rows), usual)
-    has_several = len(sheet.chosen) > 1
-    renamed = kept_apart(list(sheet.rows[0]), (*ours, "note", *signed, *[WHICH_COLUMN] * has_several))
-    table, pending = [], iter(items)
-    for row, line in zip(sheet.rows, sheet.lines, strict=True):
-        cut = {name: f"{row[name][:SHOWN]}… (line {line})" for name in sheet.chosen if len(row[name]) > LONG}
-        theirs = {renamed[name]: value for name, value in (row | cut).items()}
-        for name in sheet.chosen:
-            rows = next(pending) or [dict.fromkeys(ours) | {"note": lack}]
-            table += [theirs | ({WHICH_COLUMN: name} if has_several else {}) | own | signed for own in rows]
+def _find_trees(
+    reader: Reader | None, items: list[ItemReading], nodes: bool, trees_at: str | None
+) -> list[list[Row]]:
+    """Adds node counts to the items if `nodes` is set. Returns their rows of trees if `trees_at` is set."""
+    trees_by_item = []
+    if reader and (nodes or trees_at):
+        for item in tracked(items, "Finding trees"):
+            analyses = likeliest_analyses(reader, item, at_each_word=trees_at == "word")
+            if trees_at:
+                trees_by_item.append(list(tree_rows(item, analyses)))
+            if nodes:
+                add_node_counts(item, analyses)
+    return trees_by_item
+
+
+def _apply_regions(
+    rows_by_item: list[list[Row]], shown: list[Shown], vocabulary: Vocabulary | None, by: str
+) -> list[list[Row]]:
+    """Puts its region's number first in each word's row. With `by="region"`, merges each region's rows."""
+    known_words = vocabulary.word_numbers if vocabulary else ()
+    numbered_by_item = []
+    for word_rows, (_, regions) in zip(rows_by_item, shown, strict=True):
+        numbers = [number for number, region in enumerate(regions, 1) for _ in words_of(region, known_words)]
+        rows = [{"region": number} | row for number, row in zip(numbers, word_rows, strict=True)]
+        if by == "region":
+            rows = [_region_row(list(group)) for _, group in groupby(rows, lambda row: row["region"])]
+        numbered_by_item.append(rows)
+    return numbered_by_item
+
+
+def _region_row(word_rows: list[Row]) -> Row:
+    """Merges the rows of a region's words. Costs are summed, and a cost that any word lacks stays empty."""
+    merged: Row = {}
+    for column in word_rows[0]:
+        values = [row[column] for row in word_rows]
+        if column in ("region", "position", "sentence_number"):
+            merged[column] = values[0]
+        elif column in ("word", "tag", FINAL_TAG):
+            merged[column] = " ".join(filter(None, values))
+        elif column == "note":
+            merged[column] = "; ".join(dict.fromkeys(filter(None, values)))
+        elif column in STATE_COLUMNS:
+            merged[column] = values[-1]
+        elif None in values:
+            merged[column] = None
+        elif column in (*FLAGS, "reach"):
+            merged[column] = max(values)
+        else:
+            merged[column] = round(sum(values), 4)
+    return merged
+
+
+def _join_to_stimuli(
+    sheet: Sheet,
+    rows_by_item: list[list[Row]],
+    default_columns: tuple[str, ...],
+    empty_note: str,
+    version: dict[str, str],
+) -> list[Row]:
+    """Returns one table of all the items' rows, each between the user's columns and the reader's version.
+
+    An item with no rows gets one empty row with `empty_note`. If no item has any, the table's columns are
+    `default_columns`.
+    """
+    our_columns = next((tuple(rows[0]) for rows in rows_by_item if rows), default_columns)
+    has_several_sources = len(sheet.chosen) > 1
+    reserved = [*our_columns, "note", *version]
+    if has_several_sources:
+        reserved.append(SOURCE_COLUMN)
+    output_names = kept_apart(list(sheet.rows[0]), reserved)
+
+    table = []
+    remaining_items = iter(rows_by_item)
+    for stimulus, line in zip(sheet.rows, sheet.lines, strict=True):
+        excerpts = {
+            column: f"{stimulus[column][:EXCERPT_LENGTH]}… (line {line})"
+            for column in sheet.chosen
+            if len(stimulus[column]) > MAX_REPEATED_LENGTH
+        }
+        user_cells = {output_names[column]: value for column, value in (stimulus | excerpts).items()}
+        for column in sheet.chosen:
+            source = {SOURCE_COLUMN: column} if has_several_sources else {}
+            rows = next(remaining_items) or [dict.fromkeys(our_columns) | {"note": empty_note}]
+            table += [user_cells | source | row | version for row in rows]
     return table

@@ -1,4 +1,4 @@
-"""One self-contained page that steps through the reading of a sentence."""
+"""`view`: writes a self-contained HTML page that steps through the reading of a sentence."""
 
 import json
 from pathlib import Path
@@ -9,11 +9,13 @@ from rllib_parse.data.stimuli import sentences_of
 from rllib_parse.data.tokens import words_of
 from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.reading.opening import open_reader
-from rllib_parse.reading.rows import obstacle, read_items
-from rllib_parse.reading.structure import understood
+from rllib_parse.reading.protocol import Reader
+from rllib_parse.reading.rows import exceeded_limit, read_items
+from rllib_parse.reading.structure import likeliest_analyses
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath
 from rllib_parse.utils.outputs import output_file, write_output
+from rllib_parse.utils.types import Json
 
 TEMPLATE = Path(__file__).parent / "viewer.html"
 
@@ -29,42 +31,68 @@ def view(
     region_mark: str | None = None,
     **options: Any,
 ) -> Path:
-    """`run` may also be a grammar file, for the least-effort policy. `grammar` and `level` are as for
-    `parse`, and the keywords are those of `read`."""
+    """Writes an HTML page that shows, step by step, how a reader parses one sentence.
+
+    The page needs no network.
+
+    Args:
+        run: The folder of a chart agent or a searcher, "standard" for the standard reader, or a grammar
+            file, which the least-effort policy reads with.
+        sentence: The sentence. With `level` it may be empty, for the level's first sentence.
+        out: The file to write.
+        encoding: The encoding of the grammar's file.
+        grammar: A grammar file for the run's agent to read with, as in `parse`.
+        level: The generated level whose grammar the run's agent reads with, as in `parse`.
+        region_mark: The sign that separates regions, as in `read`. The marks are removed.
+        **options: Options of the reader's environment, such as `word_budget`.
+
+    Returns:
+        The path of the page.
+
+    Raises:
+        InputError: If the text is not exactly one sentence or is past the reader's limits, `run` cannot read
+            word by word or is a treebank, or `out` would overwrite an input.
+    """
     output_file(out, input_files(run=run, grammar=grammar))
     if not Path(run).is_file():
-        reader = open_reader(run, grammar, False, encoding, level, **options)
+        reader = open_reader(run, grammar, must_be_paced=False, encoding=encoding, level=level, **options)
     elif grammar is None:
-        reader = open_reader(None, run, True, encoding, level, **options)
+        reader = open_reader(grammar=run, encoding=encoding, level=level, **options)
     else:
         raise InputError(f"{run} is a grammar already, so --grammar does not apply")
     if level is not None and not sentence:
         sentence = " ".join(reader.task.examples[0].words)
     if "steps" not in reader.columns:
         raise InputError(f"{run} is a treebank, whose grammar is too large to step through")
-    known = reader.vocabulary.word_numbers
     [sentence] = unmarked([sentence], region_mark, reader.vocabulary)
-    sentences = sentences_of(words := words_of(sentence, known), reader.vocabulary)
+    title = ": ".join(filter(None, [Path(run).absolute().name, reader.version]))
+    # The data goes inside a script element. With `<` escaped, no word can close that element.
+    page_json = json.dumps(_page_data(reader, sentence, title)).replace("<", "\\u003c")
+    write_output(out, TEMPLATE.read_text(encoding="utf-8").replace("EPISODE_JSON", page_json))
+    return Path(out)
+
+
+def _page_data(reader: Reader, text: str, title: str) -> Json:
+    """Returns the episode of one sentence, with each word's row and any likeliest analyses after it."""
+    known_words = reader.vocabulary.word_numbers
+    words = words_of(text, known_words)
+    sentences = sentences_of(words, reader.vocabulary)
     if len(sentences) != 1:
         raise InputError(f"give one sentence to view; found {len(sentences)}")
     [(tokens, owners)] = sentences
-    if limit := obstacle(reader, tokens):
+    if limit := exceeded_limit(reader, tokens):
         raise InputError(limit)
-    if not reader.is_paced:  # Its steps belong to no word.
-        unknown = {owner for token, owner in zip(tokens, owners, strict=True) if token not in known}
-        rows = [{"word": word, "unknown": int(place in unknown)} for place, word in enumerate(words)]
-    else:
-        [item] = read_items(reader, [sentence])
+    if reader.is_paced:
+        [item] = read_items(reader, [text])
         rows = item.rows
-    name = ": ".join(filter(None, [Path(run).absolute().name, reader.version]))
-    page = reader.episode(tokens) | {"rows": rows, "owners": owners, "run": name}
+    else:  # Its steps belong to no word, so the rows have no measures.
+        unknown = {owner for token, owner in zip(tokens, owners, strict=True) if token not in known_words}
+        rows = [{"word": word, "unknown": int(index in unknown)} for index, word in enumerate(words)]
+    page = reader.episode(tokens) | {"rows": rows, "owners": owners, "run": title}
     if reader.has_beam:
-        [by_word] = understood(reader, item, at_each_word=True)
+        [by_word] = likeliest_analyses(reader, item, at_each_word=True)
         page["analyses"] = {
-            word: [(str(tree), 2**bits) for tree, bits in leading if bits is not None]
-            for word, leading in by_word.items()
+            word: [(str(tree), 2**log2) for tree, log2 in ranked if log2 is not None]
+            for word, ranked in by_word.items()
         }
-    # No word can end the script that holds the episode.
-    data = json.dumps(page).replace("<", "\\u003c")
-    write_output(out, TEMPLATE.read_text(encoding="utf-8").replace("EPISODE_JSON", data))
-    return Path(out)
+    return page

@@ -55,7 +55,10 @@ def made_up_words(slopes):
     for item in range(8):
         steps = stream.poisson(5, 400)
         for zone, spilt in enumerate(np.convolve(steps, slopes)[:400]):
-            word = {name: stream.normal() for name in (*regression.SPILLING, *regression.LOCAL)}
+            word = {
+                name: stream.normal()
+                for name in (*regression.SPILLOVER_PREDICTORS, *regression.POSITION_PREDICTORS)
+            }
             time = 300 + 9 * word["length"] + spilt + stream.normal(0, 10)
             words.append(word | {"item": item, "zone": zone, "steps": steps[zone], "time": time})
     return words

@@ -16,7 +16,7 @@ from scipy import sparse
 
 import rllib_parse
 from rllib_parse import Grammar, InputError
-from rllib_parse.reading.weighted.chart import apply_sweep, path_sums, sweep_of
+from rllib_parse.reading.weighted.chart import apply_sweep, build_sweep, path_sums
 from rllib_parse.reading.weighted.prefixes import PrefixParser
 from tests.paths import ROOT
 
@@ -72,7 +72,7 @@ def test_path_sums_are_the_dense_inverses_and_exactly_zero_with_no_path(density)
     for weights, paths in ((edges, has_path), (edges.T, has_path.T)):
         matrix, swept = sparse.csr_array(weights), np.eye(size, dtype=complex)
         for column in swept:
-            apply_sweep(sweep_of(matrix), column)
+            apply_sweep(build_sweep(matrix), column)
         for sums in (path_sums(matrix).solve(np.eye(size, dtype=complex)), swept.T):
             np.testing.assert_allclose(sums, np.linalg.inv(np.eye(size) - weights), atol=1e-12)
             assert ((sums != 0) == paths).all()

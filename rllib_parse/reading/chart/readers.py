@@ -1,42 +1,61 @@
-"""The two readers that build a chart: a trained agent, and least effort under a grammar."""
+"""The two readers that build a chart: a trained agent, and the least-effort policy under a grammar."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from rllib_parse.data.stimuli import Stimulus, Vocabulary
+from rllib_parse.data.tree import Tree
 from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.envs.chart.kernels.forest import Forest
 from rllib_parse.envs.chart.packed import PackedChartEnv
 from rllib_parse.envs.chart.task import Task
 from rllib_parse.reading.chart.episodes import chart_episode
 from rllib_parse.reading.chart.least_effort import LeastEffort
-from rllib_parse.reading.chart.mistakes import effort_after_mistakes
-from rllib_parse.reading.chart.readings import BATCH, Choices, Chooser, Reading, chart_measures, read_batch
-from rllib_parse.reading.protocol import MEASURES, SHORT, Analysis, Parse
+from rllib_parse.reading.chart.readings import (
+    PolicyFn,
+    PolicyOutput,
+    Reading,
+    chart_measures,
+    effort_after_mistakes,
+    read_batch,
+)
+from rllib_parse.reading.protocol import MAX_SHORT_TOKENS, MEASURES, Analysis, Parse
 from rllib_parse.utils.progress import tracked
+from rllib_parse.utils.types import Json, Results, Settings
 
 if TYPE_CHECKING:
     from rllib_parse.nn.policy import Policy
 
+BATCH_SIZE = 128  # In sentences.
+
 
 class ChartReader(ABC):
+    """Implements `Reader` on the chart environment. Subclasses give the policy."""
+
     columns: tuple[str, ...] = MEASURES
     language_model: str | None = None
     version: str | None = None
-    has_heavy_tail = has_beam = is_stochastic = has_values = has_goals = False
+    has_heavy_tail = False
+    has_beam = False
+    is_stochastic = False
+    has_values = False  # Whether the policy has a critic, which `value_change` needs.
+    has_goals = False  # Whether the policy is hierarchical, so that the viewer shows its goals.
 
     def __init__(self, env: PackedChartEnv) -> None:
-        _ = env.grammar.corners  # A grammar that is past a limit is no fault of one sentence.
-        self.env, self.is_paced = env, env.options.reading == "self-paced"
-        self.task: Any = env.task
+        # Raises now if the grammar is too large, so that the error is not reported as one sentence's.
+        _ = env.grammar.corners
+        self.env = env
+        self.task = env.task
+        self.is_paced = env.options.reading == "self-paced"
         self.vocabulary: Vocabulary = env.grammar
         self.give_up_note = f"no step was left, or {env.options.word_budget} did not attach it"
 
     @abstractmethod
-    def new_chooser(self) -> Chooser: ...
+    def new_policy_fn(self) -> PolicyFn:
+        """Returns the policy, with fresh state for one batch of episodes."""
 
     def check_limits(self, tokens: Sequence[str]) -> None:
         self.env.options.check_length(len(tokens))
@@ -44,82 +63,91 @@ class ChartReader(ABC):
     def read_all(
         self, sentences: Sequence[Sequence[str]], seed: Sequence[int] | None = None
     ) -> list[Reading]:
-        return [
-            reading
-            for first in tracked(range(0, len(sentences), BATCH), "Reading sentences")
-            for reading in read_batch(self.env, self.new_chooser(), sentences[first : first + BATCH], seed)
-        ]
+        readings = []
+        for first in tracked(range(0, len(sentences), BATCH_SIZE), "Reading sentences"):
+            readings += read_batch(
+                self.env, self.new_policy_fn(), sentences[first : first + BATCH_SIZE], seed
+            )
+        return readings
 
     def measures(self, word_count: int, sentences: list[tuple[Stimulus, Reading]]) -> dict[str, np.ndarray]:
-        has = {"entropy": self.is_stochastic, "value_change": self.has_values}
-        found = chart_measures(self.env.grammar, word_count, sentences)
-        return {name: values for name, values in found.items() if has.get(name, True)}
+        measures = chart_measures(self.env.grammar, word_count, sentences)
+        if not self.is_stochastic:
+            del measures["entropy"]
+        if not self.has_values:
+            del measures["value_change"]
+        return measures
 
     def tags(self, tokens: Sequence[str], reading: Reading) -> list[str]:
         return []
 
-    def analyses(self, tokens: Sequence[str], reading: Reading, read: int) -> list[Analysis]:
+    def analyses(self, tokens: Sequence[str], reading: Reading, tokens_read: int) -> list[Analysis]:
         return [Analysis(reading.tree, None)] if reading.tree else []
 
-    def episode(self, tokens: list[str]) -> dict[str, Any]:
-        return chart_episode(self.env, self.new_chooser(), tokens, self.has_goals)
+    def episode(self, tokens: list[str]) -> Json:
+        return chart_episode(self.env, self.new_policy_fn(), tokens, self.has_goals)
 
-    def held_out(self, split: str) -> tuple[list[Parse], dict[str, Any]]:
-        numbers = self.task.indices(split)
-        sentences = list(map(self.env.prepared, numbers))
-        pairs = list(zip(sentences, self.read_all([one.words for one in sentences]), strict=True))
-        parses = [
-            Parse(self.task.examples[number].tree, reading.tree, not reading.given_up, one.gold.is_derivable)
-            for number, (one, reading) in zip(numbers, pairs, strict=True)
-        ]
-        return parses, {
-            "effort": effort_after_mistakes([pair for pair in pairs if len(pair[0].words) <= SHORT])
-        }
+    def held_out(self, split: str) -> tuple[list[Parse], Results]:
+        """Returns a split's parses, and the `effort` after right and wrong analyses in short sentences."""
+        indices = self.task.indices(split)
+        sentences = [self.env.prepared(index) for index in indices]
+        readings = self.read_all([sentence.words for sentence in sentences])
+        parses, short = [], []
+        for index, sentence, reading in zip(indices, sentences, readings, strict=True):
+            gold = cast(Tree, self.task.examples[index].tree)
+            parses.append(Parse(gold, reading.tree, not reading.given_up, sentence.gold.is_derivable))
+            if len(sentence.words) <= MAX_SHORT_TOKENS:
+                short.append((sentence, reading))
+        return parses, {"effort": effort_after_mistakes(short)}
 
 
 class AgentReader(ChartReader):
+    """Reads with a trained chart agent."""
+
     is_stochastic = True
 
-    def __init__(self, policy: "Policy", **options: Any) -> None:
+    def __init__(self, policy: "Policy", **options: object) -> None:
         from rllib_parse.nn.interface import GoalModel
 
-        # A user's sentences have no trees, and a gold target is the one that needs no forest.
-        super().__init__(
-            cast(PackedChartEnv, policy.make_env(**(options | {"target": "gold", "split": "all"})))
-        )
-        self.model, self.has_values = policy.model.eval(), policy.has_values
+        # A user's sentences have no trees, and the gold target is the only one that builds no parse forest.
+        env = policy.make_env(**(options | {"target": "gold", "split": "all"}))
+        super().__init__(cast(PackedChartEnv, env))
+        self.model = policy.model.eval()
+        self.has_values = policy.has_values
         self.has_goals = isinstance(policy.model, GoalModel)
 
-    def new_chooser(self) -> Chooser:
+    def new_policy_fn(self) -> PolicyFn:
         from rllib_parse.nn.groups import softmax
         from rllib_parse.nn.policy import Actor
 
-        actor = Actor(self.model, self.env, BATCH)
+        actor = Actor(self.model, self.env, BATCH_SIZE)
 
-        def choose(slots: np.ndarray) -> Choices:
+        def evaluate(slots: np.ndarray) -> PolicyOutput:
             scores, values, observations = actor.infer(slots, self.has_values)
-            return Choices(observations, softmax(scores, observations.candidates), values)
+            return PolicyOutput(observations, softmax(scores, observations.candidates), values)
 
-        return choose
+        return evaluate
 
 
 class GrammarReader(ChartReader):
-    def __init__(self, grammar: Grammar, **options: Any) -> None:
-        rules = {"reading": "self-paced", "target": "gold", "end": "marked"}
-        super().__init__(PackedChartEnv(Task(grammar), **(options | rules)))
+    """Reads with the least-effort policy, which needs a grammar and no training."""
+
+    def __init__(self, grammar: Grammar, **options: object) -> None:
+        settings: Settings = options | {"reading": "self-paced", "target": "gold", "end": "marked"}
+        super().__init__(PackedChartEnv(Task(grammar), **settings))
 
     def check_limits(self, tokens: Sequence[str]) -> None:
-        """It searches the whole forest."""
+        """Also refuses a sentence whose parse forest is too large, since the policy searches all of it."""
         super().check_limits(tokens)
         Forest(self.env.grammar, self.env.grammar.encode(tokens), self.env.options.max_forest)
 
-    def new_chooser(self) -> Chooser:
-        player = LeastEffort(self.env)
+    def new_policy_fn(self) -> PolicyFn:
+        least_effort = LeastEffort(self.env)
 
-        def choose(slots: np.ndarray) -> Choices:
+        def evaluate(slots: np.ndarray) -> PolicyOutput:
             observations = self.env.observe(slots)
-            chances = np.zeros(len(observations.candidates))
-            chances[observations.candidates.offsets[:-1] + player(slots)] = 1
-            return Choices(observations, chances, None)
+            probabilities = np.zeros(len(observations.candidates))
+            probabilities[observations.candidates.offsets[:-1] + least_effort(slots)] = 1
+            return PolicyOutput(observations, probabilities, None)
 
-        return choose
+        return evaluate

@@ -1,8 +1,8 @@
-"""Reads sentences into a chart at their own pace, and measures the work at each token."""
+"""Plays self-paced episodes of the chart environment, and measures the work done at each token."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,77 +16,101 @@ from rllib_parse.envs.chart.kernels import stepping
 from rllib_parse.envs.chart.kernels.anchoring import wanted_categories
 from rllib_parse.envs.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
 from rllib_parse.envs.chart.packed import PackedChartEnv
-from rllib_parse.reading.protocol import MEASURES
+from rllib_parse.envs.chart.sentence import ChartSentence
+from rllib_parse.evaluation.intervals import ratio_resamples
+from rllib_parse.reading.protocol import MEASURES, bounds
+from rllib_parse.utils.types import Results
 
-BATCH = 128
 
+class PolicyOutput(NamedTuple):
+    """A policy's action probabilities for a batch of states, and its values if it has a critic."""
 
-class Choices(NamedTuple):
     observations: Packed[np.ndarray]
-    chances: np.ndarray  # [candidates]: the probability of each.
+    probabilities: np.ndarray  # [candidates]
     values: np.ndarray | None  # [states]
 
 
-Chooser = Callable[[np.ndarray], Choices]  # From slots. It is made for one batch of episodes.
+# Evaluates a policy in the environment's given slots. It keeps state, so it serves one batch of episodes.
+PolicyFn: TypeAlias = Callable[[np.ndarray], PolicyOutput]
 
 
 @dataclass
 class Reading:
-    """One sentence as it was read. The lists are by decision."""
+    """The record of one sentence's episode. The first three lists have an entry for each decision."""
 
     words_read: list[int] = field(default_factory=list)
     entropies: list[float] = field(default_factory=list)
     values: list[float] = field(default_factory=list)
-    edges: np.ndarray = field(default_factory=lambda: np.empty(0))
+    edges: np.ndarray = field(default_factory=lambda: np.empty(0))  # The final chart, in the order built.
     given_up: list[int] = field(default_factory=list)
     tree: Tree | None = None
 
-    def work(self) -> list[np.ndarray]:
-        """By token, the edges added at it."""
-        return [rows[1:] for rows in np.split(self.edges, np.flatnonzero(self.edges[:, RULE] < 0)[1:])]
+    def edges_by_token(self) -> list[np.ndarray]:
+        """Returns the edges that were added after each token was scanned, and before the next was."""
+        return [edges[1:] for edges in np.split(self.edges, self._scans()[1:])]
 
-    def charts(self) -> list[np.ndarray]:
-        """By token, the chart as it stood when the reader left it."""
-        return [self.edges[:stop] for stop in [*np.flatnonzero(self.edges[:, RULE] < 0)[1:], len(self.edges)]]
+    def charts_by_token(self) -> list[np.ndarray]:
+        """Returns the chart as it stood when the reader left each token."""
+        return [self.edges[:stop] for stop in [*self._scans()[1:], len(self.edges)]]
+
+    def _scans(self) -> np.ndarray:
+        """Returns the indices of the tokens' edges, which have no rule."""
+        return np.flatnonzero(self.edges[:, RULE] < 0)
 
 
 def read_batch(
-    env: PackedChartEnv, chooser: Chooser, sentences: Sequence[Sequence[str]], seed: Sequence[int] | None
+    env: PackedChartEnv, policy: PolicyFn, sentences: Sequence[Sequence[str]], seed: Sequence[int] | None
 ) -> list[Reading]:
-    stream = np.random.default_rng(seed)
+    """Reads the sentences side by side: greedily, or with a seed by sampling.
+
+    All sentences share each step's random number, so no reading depends on the rest of the batch.
+    """
+    rng = np.random.default_rng(seed)
     for slot, sentence in enumerate(sentences):
         env.reset_to_sentence(slot, sentence)
-    readings, slots = [Reading() for _ in sentences], np.arange(len(sentences))
+    readings = [Reading() for _ in sentences]
+    slots = np.arange(len(sentences))
     while len(slots):
-        observations, chances, values = chooser(slots)
-        draw, choices = stream.random(), []
-        for state, own in enumerate(np.split(chances, observations.candidates.offsets[1:-1])):
-            reading, possible = readings[slots[state]], own[own > 0]
+        observations, all_probabilities, values = policy(slots)
+        draw = rng.random()
+        actions = []
+        for state, probabilities in enumerate(
+            np.split(all_probabilities, observations.candidates.offsets[1:-1])
+        ):
+            reading = readings[slots[state]]
+            nonzero = probabilities[probabilities > 0]
             reading.words_read.append(int(observations.states["words"][state]))
-            reading.entropies.append(float(-possible @ np.log(possible)))
+            reading.entropies.append(float(-nonzero @ np.log(nonzero)))
             reading.values.append(np.nan if values is None else float(values[state]))
-            choices.append(own.argmax() if seed is None else own.cumsum()[:-1].searchsorted(draw, "right"))
-        slots = slots[env.step(slots, np.array(choices))[1] == Status.RUNNING]
+            if seed is None:
+                actions.append(probabilities.argmax())
+            else:
+                actions.append(probabilities.cumsum()[:-1].searchsorted(draw, "right"))
+        statuses = env.step(slots, np.array(actions))[1]
+        slots = slots[statuses == Status.RUNNING]
     for slot, reading in enumerate(readings):
         reading.edges = stepping.view(env.pool, slot)[1].copy()
-        reading.given_up, reading.tree = env.words_given_up(slot), env.tree(slot)
+        reading.given_up = env.words_given_up(slot)
+        reading.tree = env.tree(slot)
     return readings
 
 
 def current_analysis(grammar: Grammar, edges: np.ndarray) -> list[int]:
-    """The incomplete edges that connect the last word read to the sentence's start, from the last back.
+    """Returns the incomplete edges that connect the last word read to the sentence's start, last first.
 
-    At each link it takes the latest anchored edge that wants what follows.
+    At each link it takes the latest anchored edge whose next symbol can begin with the edge that follows it.
+    An edge is anchored if its category is predicted, top-down, at its start.
     """
     end = int(edges[:, END].max(initial=0))
-    wanted, corners = wanted_categories(grammar.tables, edges, end), grammar.corners
+    is_predicted = wanted_categories(grammar.tables, edges, end)
+    corners = grammar.corners
     chain: list[int] = []
     while end:
         for edge in reversed(np.flatnonzero((edges[:, END] == end) & (edges[:, RULE] >= 0)).tolist()):
-            to_come = grammar.rules[edges[edge, RULE]].rhs[edges[edge, DOT] :]
-            if not (to_come and wanted[edges[edge, START], edges[edge, SYMBOL]]):
+            remaining = grammar.rules[edges[edge, RULE]].rhs[edges[edge, DOT] :]
+            if not (remaining and is_predicted[edges[edge, START], edges[edge, SYMBOL]]):
                 continue
-            if not chain or (to_come[0] < len(corners) and corners[to_come[0], edges[chain[-1], SYMBOL]]):
+            if not chain or (remaining[0] < len(corners) and corners[remaining[0], edges[chain[-1], SYMBOL]]):
                 chain.append(edge)
                 end = edges[edge, START]
                 break
@@ -98,23 +122,74 @@ def current_analysis(grammar: Grammar, edges: np.ndarray) -> list[int]:
 def chart_measures(
     grammar: Grammar, word_count: int, sentences: list[tuple[Stimulus, Reading]]
 ) -> dict[str, np.ndarray]:
-    found = np.zeros((word_count, len(MEASURES) + 1))
-    steps, predicts, completes, reopens, entropy, value_change, open_constituents, gave_up = found.T
+    """Returns `MEASURES` and `gave_up` for each word of one item."""
+    measures = {name: np.zeros(word_count) for name in (*MEASURES, "gave_up")}
     for stimulus, reading in sentences:
-        owners, words_read = np.array(stimulus.owners), np.array(reading.words_read)
-        for owner, work, chart in zip(stimulus.owners, reading.work(), reading.charts(), strict=True):
-            predicts[owner] += (work[:, DOT] == 1).sum()
-            completes[owner] += (work[:, DOT] > 1).sum()
-            reopens[owner] += (work[:, END] <= stimulus.owners.index(owner)).sum()
-            labels = [grammar.categories[chart[edge, SYMBOL]] for edge in current_analysis(grammar, chart)]
-            open_constituents[owner] = sum(
-                not (label == ADDED_ROOT or label.endswith(REST)) for label in labels
-            )
-        open_constituents[owners[-1]] *= reading.tree is None
-        at = owners[words_read[1:] - 1]  # By decision but the first, which can only scan: its word.
-        decisions = np.bincount(at, minlength=word_count).clip(min=1)
-        entropy += np.bincount(at, reading.entropies[1:], word_count) / decisions
-        value_change += np.bincount(at, np.diff(reading.values) * (np.diff(words_read) > 0), word_count)
-        gave_up[owners[reading.given_up]] = 1
-    steps += predicts + completes
-    return dict(zip((*MEASURES, "gave_up"), found.T, strict=True))
+        by_token = zip(stimulus.owners, reading.edges_by_token(), reading.charts_by_token(), strict=True)
+        for word, new_edges, chart in by_token:
+            first_token = stimulus.owners.index(word)
+            measures["predicts"][word] += (new_edges[:, DOT] == 1).sum()
+            measures["completes"][word] += (new_edges[:, DOT] > 1).sum()
+            measures["reopens"][word] += (new_edges[:, END] <= first_token).sum()
+            measures["open_constituents"][word] = _count_open_constituents(grammar, chart)
+        owners = np.array(stimulus.owners)
+        if reading.tree is not None:
+            measures["open_constituents"][owners[-1]] = 0
+        measures["gave_up"][owners[reading.given_up]] = 1
+
+        # The first decision can only scan, and belongs to no word.
+        words_read = np.array(reading.words_read)
+        decision_words = owners[words_read[1:] - 1]
+        decision_counts = np.bincount(decision_words, minlength=word_count).clip(min=1)
+        measures["entropy"] += (
+            np.bincount(decision_words, reading.entropies[1:], word_count) / decision_counts
+        )
+        changes_at_scans = np.diff(reading.values) * (np.diff(words_read) > 0)
+        measures["value_change"] += np.bincount(decision_words, changes_at_scans, word_count)
+    measures["steps"] = measures["predicts"] + measures["completes"]
+    return measures
+
+
+def _count_open_constituents(grammar: Grammar, chart: np.ndarray) -> int:
+    """Counts the current analysis's phrases, less an added root and the nodes that binarisation adds."""
+    labels = [grammar.categories[chart[edge, SYMBOL]] for edge in current_analysis(grammar, chart)]
+    return sum(label != ADDED_ROOT and not label.endswith(REST) for label in labels)
+
+
+def effort_after_mistakes(sentences: list[tuple[ChartSentence, Reading]]) -> list[Results]:
+    """Compares the mean effort at a token after a right analysis with that after a wrong one.
+
+    The analysis before a token is the edge that was left waiting for it, and it is wrong if it is not gold.
+    Returns a row for the steps, and one for the extra steps beyond the gold edges that end at the token.
+    Sentences that are underivable or that the reader gave up on are left out.
+    """
+    # [sentences, right or wrong, (tokens, steps, extra steps)]
+    sums = np.zeros((len(sentences), 2, 3))
+    for sentence_sums, (sentence, reading) in zip(sums, sentences, strict=True):
+        if reading.given_up or not sentence.gold.is_derivable:
+            continue
+        gold_edges = {edge[: DOT + 1] for edge in sentence.gold.edges}
+        later_tokens = zip(reading.charts_by_token(), reading.edges_by_token()[1:], strict=False)
+        for end, (chart_before, new_edges) in enumerate(later_tokens, 2):
+            waiting_edge = chart_before[current_analysis(sentence.grammar, chart_before)[0]]
+            is_wrong = tuple(waiting_edge.tolist()) not in gold_edges
+            gold_steps = sum(edge[END] == end for edge in gold_edges)
+            sentence_sums[int(is_wrong)] += 1, len(new_edges), len(new_edges) - gold_steps
+
+    right_sums, wrong_sums = sums[:, 0], sums[:, 1]
+    rows = []
+    for column, measure in enumerate(("steps", "extra steps"), 1):
+        after_right = ratio_resamples(right_sums[:, column], right_sums[:, 0])
+        after_wrong = ratio_resamples(wrong_sums[:, column], wrong_sums[:, 0])
+        rows.append(
+            {
+                "measure": measure,
+                "right_tokens": int(right_sums[:, 0].sum()),
+                "wrong_tokens": int(wrong_sums[:, 0].sum()),
+                "after_right": float(after_right[0]),
+                "after_wrong": float(after_wrong[0]),
+                "difference": float(after_wrong[0] - after_right[0]),
+                **bounds(after_wrong - after_right),
+            }
+        )
+    return rows

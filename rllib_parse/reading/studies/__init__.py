@@ -1,1 +1,1 @@
-"""Readers against treebanks and people."""
+"""Studies that compare a reader with treebanks and with human reading times."""

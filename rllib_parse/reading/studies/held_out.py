@@ -1,13 +1,15 @@
-"""How well a reader parses its own held-out trees, and whether its effort marks its mistakes."""
+"""The held-out study: how well a reader parses its treebank, beside a PCFG baseline."""
 
-from typing import Any, cast
+from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
+from rllib_parse.data.treebanks import Example
 from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.nn.export import with_corpus
 from rllib_parse.reading.opening import STANDARD, STANDARD_CORPUS, folder_of, open_reader
-from rllib_parse.reading.protocol import SHORT, Parse, bounds, f1_resamples, signature
+from rllib_parse.reading.protocol import MAX_SHORT_TOKENS, Parse, bounds, f1_resamples, version_entry
 from rllib_parse.reading.search.reader import SearchReader
 from rllib_parse.reading.studies.baselines import treebank_pcfg
 from rllib_parse.reading.weighted.viterbi import ViterbiParser
@@ -15,49 +17,64 @@ from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath, json_text
 from rllib_parse.utils.outputs import output_files, write_output
 from rllib_parse.utils.progress import tracked
+from rllib_parse.utils.types import Results
 
 
-def held_out(
-    run: StrPath | None = None, *, split: str = "test", out: StrPath | None = None
-) -> dict[str, Any]:
-    """The `accuracy` of the reader and of a PCFG, and the `effort` after right and wrong analyses.
+def held_out(run: StrPath | None = None, *, split: str = "test", out: StrPath | None = None) -> Results:
+    """Scores a reader's parses of held-out trees, beside those of a PCFG of its training trees.
 
-    A searcher has its `orders` in place of that: best first, and any that it has learned.
+    Args:
+        run: The folder of a trained reader. By default the standard reader, which needs the corpus `open`.
+        split: The split of the run's treebank to parse.
+        out: A folder to which to write `held_out.json`.
+
+    Returns:
+        Tables by name. `accuracy` has the bracket F1, with its 95% bootstrap interval, of the reader on all
+        sentences, and of the reader and the PCFG on those of up to 20 tokens. A chart reader adds `effort`:
+        its steps at a token after a right analysis and after a wrong one. A searcher adds `orders`, which
+        compares best-first search with any order that it has learned, and its `reader_version`.
+
+    Raises:
+        InputError: If the run is not a reader or is an export, which has no trees, or if the output would
+            overwrite an input.
     """
-    targets = output_files(out, ["held_out.json"], input_files(run=run))
+    files = output_files(out, ["held_out.json"], input_files(run=run))
     reader = open_reader(run)
-    if run in (None, STANDARD):
+    if run in (None, STANDARD):  # It is an export, so its trees must be read from the corpus.
         reader = SearchReader(with_corpus(cast(SearchReader, reader).policy, folder_of(run), STANDARD_CORPUS))
-    task = reader.task
-    if not any(example.tree for example in task.examples):
+    examples = cast(Sequence[Example], reader.task.examples)
+    if not any(example.tree for example in examples):
         raise InputError("this study needs the run's own trees, and an export has none")
-    parses, tables = reader.held_out(split)
-    results: dict[str, Any] = {"accuracy": [], **tables, **signature(reader)}
-    short = [one for one in parses if len(one.gold.words()) <= SHORT]
-    pcfg = ViterbiParser(
-        treebank_pcfg([one.tree for one in task.examples if one.split == "train" and one.tree])
-    )
-    by_pcfg = []
-    for parse in tracked(short, "Parsing with the PCFG"):
+    parses, reader_tables = reader.held_out(split)
+
+    short_parses = [parse for parse in parses if len(parse.gold.words()) <= MAX_SHORT_TOKENS]
+    training_trees = [example.tree for example in examples if example.split == "train" and example.tree]
+    pcfg = ViterbiParser(treebank_pcfg(training_trees))
+    pcfg_parses = []
+    for parse in tracked(short_parses, "Parsing with the PCFG"):
         best = pcfg.best_parse(parse.gold.words())
-        by_pcfg.append(parse._replace(tree=best.tree if best else None, kept_on=True))
-    for parser, tokens, own in (
-        ("reader", "any", parses),
-        ("reader", f"up to {SHORT}", short),
-        ("PCFG", f"up to {SHORT}", by_pcfg),
-    ):
-        results["accuracy"].append({"parser": parser, "tokens": tokens} | _accuracy(own))
-    if targets:
-        write_output(targets[0], json_text(results))
+        pcfg_parses.append(parse._replace(tree=best.tree if best else None, attached_every_word=True))
+
+    accuracy = [
+        _accuracy_row("reader", "any", parses),
+        _accuracy_row("reader", f"up to {MAX_SHORT_TOKENS}", short_parses),
+        _accuracy_row("PCFG", f"up to {MAX_SHORT_TOKENS}", pcfg_parses),
+    ]
+    results = {"accuracy": accuracy, **reader_tables, **version_entry(reader)}
+    if files:
+        write_output(files[0], json_text(results))
     return results
 
 
-def _accuracy(parses: list[Parse]) -> dict[str, Any]:
-    scores = f1_resamples(one[:2] for one in parses)
+def _accuracy_row(parser: str, lengths: str, parses: list[Parse]) -> Results:
+    resamples = f1_resamples((parse.gold, parse.tree) for parse in parses)
+    finished = sum(bool(parse.tree) and parse.attached_every_word for parse in parses)
     return {
+        "parser": parser,
+        "tokens": lengths,
         "sentences": len(parses),
-        "underivable": sum(not one.is_derivable for one in parses),
-        "finished": sum(bool(one.tree) and one.kept_on for one in parses) / (len(parses) or np.nan),
-        "f1": float(scores[0]),
-        **bounds(scores),
+        "underivable": sum(not parse.is_derivable for parse in parses),
+        "finished": finished / len(parses) if parses else np.nan,
+        "f1": float(resamples[0]),
+        **bounds(resamples),
     }

@@ -1,69 +1,113 @@
-"""Does effort predict reading times, beyond the usual predictors?"""
+"""Tests by cross-validated regression whether effort predicts reading times beyond the usual predictors."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from rllib_parse.evaluation.intervals import mean_interval
+from rllib_parse.reading.rows import Row
 from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.types import Results
 
-LAGS = (0, 1, 2)
-SPILLING = ("length", "log_frequency", "surprisal", "has_punctuation")
-LOCAL = ("zone", "sentence_position", "ends_sentence")
-Words = list[dict[str, Any]]
+LAGS = (0, 1, 2)  # A word's cost spills over onto the next two words.
+SPILLOVER_PREDICTORS = ("length", "log_frequency", "surprisal", "has_punctuation")  # Entered at every lag.
+POSITION_PREDICTORS = ("zone", "sentence_position", "ends_sentence")  # Entered for the word itself.
 
 
-def regress(words: Words, effort: str = "steps", spilling: Sequence[str] = SPILLING) -> dict[str, Any]:
-    """Least squares on mean reading times, with and without `effort`.
+class FoldFit(NamedTuple):
+    """A linear model that was fitted without one fold, and its scores on that fold."""
 
-    Each item is held out in turn, or each `group` if the words have one. The results call them stories.
+    coefficients: np.ndarray
+    mean_log_likelihood: float
+    squared_error: float
+
+
+def regress(
+    words: list[Row], effort: str = "steps", spillover: Sequence[str] = SPILLOVER_PREDICTORS
+) -> Results:
+    """Fits the words' mean reading times by least squares, with and without the column `effort`.
+
+    Each item is held out in turn, or each `group` if the words have one. The results call these folds
+    stories. Returns `fit`, which compares the two models on held-out words, and the `slopes` of effort.
+    """
+    design, times, folds = _design(words, effort, spillover)
+    fold_names = np.unique(folds)
+    if len(fold_names) < 3:
+        raise InputError(
+            f"only {len(fold_names)} stories or items have words with every predictor, and three are needed"
+        )
+    baseline_width = design.shape[1] - len(LAGS)
+    gains, fold_slopes = [], []
+    squared_errors = np.zeros(2)  # Without effort, and with it.
+    for fold in fold_names:
+        baseline = _fit_fold(design[:, :baseline_width], times, folds == fold)
+        full = _fit_fold(design, times, folds == fold)
+        squared_errors += baseline.squared_error, full.squared_error
+        gains.append(full.mean_log_likelihood - baseline.mean_log_likelihood)
+        fold_slopes.append(full.coefficients[baseline_width:])
+
+    r2_without, r2_with = (1 - squared_errors / np.square(times - times.mean()).sum()).tolist()
+    mean_gain, low, high = mean_interval(gains)
+    fit = {
+        "words": len(times),
+        "stories": len(fold_names),
+        "r2_without": r2_without,
+        "r2_with": r2_with,
+        "log_likelihood_gain": mean_gain,
+        "low": low,
+        "high": high,
+        "stories_improved": int(sum(gain > 0 for gain in gains)),
+    }
+    slopes = np.linalg.lstsq(design, times)[0][baseline_width:]
+    return {"fit": [fit], "slopes": _slope_rows(slopes, np.array(fold_slopes))}
+
+
+def _design(
+    words: list[Row], effort: str, spillover: Sequence[str]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the design matrix, the times and the folds of the words that have no missing value.
+
+    The matrix's last columns are effort at each of `LAGS`.
+    """
+    items = np.array([word["item"] for word in words])
+    folds = np.array([word.get("group", word["item"]) for word in words])
+
+    def column(name: str, lag: int = 0) -> np.ndarray:
+        """Returns the values of `lag` words earlier, or NaN where that word is in another item."""
+        values = np.array([word[name] for word in words], float)
+        return np.where(np.roll(items, lag) == items, np.roll(values, lag), np.nan)
+
+    columns = [np.ones(len(words)), *map(column, POSITION_PREDICTORS)]
+    columns += [column(name, lag) for name in (*spillover, effort) for lag in LAGS]
+    design = np.stack(columns, 1)
+    times = column("time")
+    is_complete = np.isfinite(design).all(1) & np.isfinite(times)
+    return design[is_complete], times[is_complete], folds[is_complete]
+
+
+def _fit_fold(design: np.ndarray, times: np.ndarray, is_held_out: np.ndarray) -> FoldFit:
+    from scipy import stats
+
+    coefficients = np.linalg.lstsq(design[~is_held_out], times[~is_held_out])[0]
+    residuals = times - design @ coefficients
+    log_likelihoods = stats.norm.logpdf(residuals[is_held_out], scale=residuals[~is_held_out].std())
+    return FoldFit(coefficients, log_likelihoods.mean(), np.square(residuals[is_held_out]).sum())
+
+
+def _slope_rows(slopes: np.ndarray, fold_slopes: np.ndarray) -> list[Results]:
+    """Returns a row for the slope at each lag and for their sum, with 95% intervals.
+
+    The words of a story are not independent, so the intervals are a jackknife over the folds, from the
+    [folds, lags] slopes that were fitted without each.
     """
     from scipy import stats
 
-    def column(name: str, lag: int = 0) -> np.ndarray:
-        values = np.array([word[name] for word in words], float)
-        return np.where(np.roll(item, lag) == item, np.roll(values, lag), np.nan)
-
-    item = np.array([word["item"] for word in words])
-    story = np.array([word.get("group", word["item"]) for word in words])
-    usual = [
-        np.ones(len(words)),
-        *map(column, LOCAL),
-        *(column(name, lag) for name in spilling for lag in LAGS),
+    slopes = np.append(slopes, slopes.sum())
+    fold_slopes = np.column_stack([fold_slopes, fold_slopes.sum(1)])
+    degrees_of_freedom = len(fold_slopes) - 1
+    margins = stats.t.ppf(0.975, degrees_of_freedom) * np.sqrt(degrees_of_freedom) * fold_slopes.std(0)
+    return [
+        {"words_back": str(lag), "ms_per_step": slope, "low": slope - margin, "high": slope + margin}
+        for lag, slope, margin in zip((*LAGS, "sum"), slopes.tolist(), margins.tolist(), strict=True)
     ]
-    design, times = np.stack([*usual, *(column(effort, lag) for lag in LAGS)], 1), column("time")
-    is_kept = np.isfinite(design).all(1) & np.isfinite(times)
-    design, times, story = design[is_kept], times[is_kept], story[is_kept]
-    if len(stories := np.unique(story)) < 3:
-        raise InputError(
-            f"only {len(stories)} stories or items have words with every predictor, and three are needed"
-        )
-
-    gains, slopes, errors = [], [], np.zeros(2)
-    for held_out in (story == one for one in stories):
-        likelihoods = []
-        for model, own in enumerate((design[:, : len(usual)], design)):
-            weights = np.linalg.lstsq(own[~held_out], times[~held_out])[0]
-            residuals = times - own @ weights
-            likelihoods.append(
-                stats.norm.logpdf(residuals[held_out], scale=residuals[~held_out].std()).mean()
-            )
-            errors[model] += np.square(residuals[held_out]).sum()
-        gains.append(likelihoods[1] - likelihoods[0])
-        slopes.append(weights[len(usual) :])
-
-    # Words of one story are not independent, so the intervals are a jackknife over stories.
-    whole, left_out = np.linalg.lstsq(design, times)[0][len(usual) :], np.array(slopes)
-    whole, left_out = np.append(whole, whole.sum()), np.column_stack([left_out, left_out.sum(1)])
-    margins = stats.t.ppf(0.975, len(stories) - 1) * np.sqrt(len(stories) - 1) * left_out.std(0)
-    r_squared = (1 - errors / np.square(times - times.mean()).sum()).tolist()
-    fit = {"words": len(times), "stories": len(stories), "r2_without": r_squared[0], "r2_with": r_squared[1]}
-    fit |= dict(zip(("log_likelihood_gain", "low", "high"), mean_interval(gains), strict=True))
-    return {
-        "fit": [fit | {"stories_improved": int(sum(gain > 0 for gain in gains))}],
-        "slopes": [
-            {"words_back": str(lag), "ms_per_step": slope, "low": slope - margin, "high": slope + margin}
-            for lag, slope, margin in zip((*LAGS, "sum"), whole.tolist(), margins.tolist(), strict=True)
-        ],
-    }

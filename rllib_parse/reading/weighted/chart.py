@@ -1,12 +1,12 @@
-"""The chart of inside and forward probabilities, over a trie of the rules. Zeros are not stored.
+"""A probabilistic Earley chart of inside and forward probabilities (Stolcke 1995).
 
-Sums the weights of all paths in a sparse graph of categories, without forming the dense matrix of sums.
-
-Rules' right sides that share their beginnings. That binarises the rules, and changes no probability.
+The rules' right-hand sides are stored in a trie, which binarises them and changes no probability. The sums
+over chains of left corners and of unary rules use sparse LU factors, so no dense matrix of categories is
+formed. The chart stores no zeros. Its weights are complex numbers, for the reason given in prefixes.py.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -15,11 +15,12 @@ from scipy.sparse.linalg import SuperLU, splu
 from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.utils.compiled import NONE, jit
 
-Trie = dict[tuple[int, int], int]  # Nodes, by the node before, or `NONE`, and the last symbol.
+# Maps (parent node, symbol) to the child node. The root is `NONE`.
+Trie: TypeAlias = dict[tuple[int, int], int]
 
 
-def inserted(trie: Trie, symbols: Sequence[int]) -> list[int]:
-    """Adds a right side, and returns the node after each of its symbols."""
+def insert_rhs(trie: Trie, symbols: Sequence[int]) -> list[int]:
+    """Adds a right-hand side to the trie, and returns the node after each of its symbols."""
     path = [NONE]
     for symbol in symbols:
         path.append(trie.setdefault((path[-1], symbol), len(trie)))
@@ -29,34 +30,43 @@ def inserted(trie: Trie, symbols: Sequence[int]) -> list[int]:
 def path_sums(edges: sparse.sparray) -> SuperLU:
     """Factors `I - edges`, so that `solve(x)` is the sum over all k of `edges ** k @ x`.
 
-    With the diagonal as pivots, the terms of a solution all have one sign. So it is exactly zero where there
-    is no path, and a tiny weight keeps its precision.
+    With the diagonal as pivots, all the terms of a solution have the same sign. So the solution is exactly
+    zero where there is no path, and a tiny weight keeps its precision.
     """
     matrix = sparse.csc_array(sparse.eye_array(edges.shape[0]) - edges)
     return splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
 
 
 class Sweep(NamedTuple):
-    """`path_sums(edges).solve` as a list of updates in place, which compiled code can apply."""
+    """`path_sums(edges).solve` as a list of in-place updates, which compiled code can apply."""
 
     targets: np.ndarray
     sources: np.ndarray
     weights: np.ndarray
 
 
-def sweep_of(edges: sparse.sparray) -> Sweep:
-    """Lists the steps of forward and back substitution. A step with one category on both sides scales it."""
+def build_sweep(edges: sparse.sparray) -> Sweep:
+    """Lists the steps of forward and then back substitution in the LU factors of `I - edges`.
+
+    A step whose source is its target divides that value by its pivot.
+    """
     factors = path_sums(edges)
-    pivots, categories = factors.U.diagonal(), np.argsort(factors.perm_c)
-    lower, upper = (sparse.coo_array(factor.sorted_indices()) for factor in (factors.L, factors.U))
+    pivots = factors.U.diagonal()
+    categories = np.argsort(factors.perm_c)
+    lower = sparse.coo_array(factors.L.sorted_indices())
+    upper = sparse.coo_array(factors.U.sorted_indices())
     is_diagonal = upper.row == upper.col
-    forward, backward = lower.row != lower.col, ~is_diagonal | (pivots[upper.row] != 1)
-    upper_weights = np.where(is_diagonal, 1 / pivots[upper.row] - 1, -upper.data)
-    rows, columns, weights = (
-        np.concatenate([first[forward], second[backward][::-1]])
-        for first, second in ((lower.row, upper.row), (lower.col, upper.col), (-lower.data, upper_weights))
+    is_forward_step = lower.row != lower.col
+    is_backward_step = ~is_diagonal | (pivots[upper.row] != 1)
+
+    def in_step_order(lower_values: np.ndarray, upper_values: np.ndarray) -> np.ndarray:
+        return np.concatenate([lower_values[is_forward_step], upper_values[is_backward_step][::-1]])
+
+    return Sweep(
+        targets=categories[in_step_order(lower.row, upper.row)],
+        sources=categories[in_step_order(lower.col, upper.col)],
+        weights=in_step_order(-lower.data, np.where(is_diagonal, 1 / pivots[upper.row] - 1, -upper.data)),
     )
-    return Sweep(categories[rows], categories[columns], weights)
 
 
 @jit
@@ -65,120 +75,156 @@ def apply_sweep(sweep: Sweep, values: np.ndarray) -> None:
         values[sweep.targets[step]] += sweep.weights[step] * values[sweep.sources[step]]
 
 
-class Rules(NamedTuple):
-    """A *use* is one rule's passage through one node. The children of a node have consecutive numbers."""
+class RuleTrie(NamedTuple):
+    """A grammar's trie as flat arrays. A *use* is one rule's passage through one node.
 
-    symbols: np.ndarray  # By node: the last symbol on the way to it.
-    first_child: np.ndarray  # By node, and one more. The nodes before the first of these have no parent.
-    first_use: np.ndarray  # By node, and one more.
-    lhs: np.ndarray  # By use.
-    weights: np.ndarray  # By use.
-    completes: np.ndarray  # By use: whether the rule ends there. A rule of one category is left to `unary`.
+    The children of a node have consecutive numbers, and so do its uses.
+    """
+
+    symbols: np.ndarray  # [nodes]: the last symbol on the path to the node.
+    first_child: (
+        np.ndarray
+    )  # [nodes + 1]: offsets. The nodes before `first_child[0]` are the root's children.
+    first_use: np.ndarray  # [nodes + 1]: offsets.
+    lhs: np.ndarray  # [uses]
+    weights: np.ndarray  # [uses]
+    completes: np.ndarray  # [uses]: whether the rule ends there. Rules like A -> B are left to `unary`.
     unary: Sweep  # Passes inside probabilities up every chain of unary rules.
 
     @property
     def inner_nodes(self) -> int:
+        """The number of nodes that have children."""
         return int(np.count_nonzero(np.diff(self.first_child)))
 
 
-def rules_of(grammar: Grammar, weights: np.ndarray, unary: Sweep) -> Rules:
-    """Lays a grammar out for the chart. `weights` are by rule."""
+def build_rule_trie(grammar: Grammar, weights: np.ndarray, unary: Sweep) -> RuleTrie:
+    """Lays a grammar out for the chart. `weights` has an entry for each rule."""
     trie: Trie = {}
-    # A level at a time and in order, so that each node's children are numbered together.
+    # Inserted breadth first and in order, so that each node's children get consecutive numbers.
     prefixes = {rhs[:length] for _, rhs in grammar.rules for length in range(1, len(rhs) + 1)}
     for prefix in sorted(prefixes, key=lambda symbols: (len(symbols), symbols)):
-        inserted(trie, prefix)
+        insert_rhs(trie, prefix)
     uses = sorted(
         (node, lhs, rule, dot == len(rhs) and (dot > 1 or rhs[0] >= len(grammar.categories)))
         for rule, (lhs, rhs) in enumerate(grammar.rules)
-        for dot, node in enumerate(inserted(trie, rhs), 1)
+        for dot, node in enumerate(insert_rhs(trie, rhs), 1)
     )
-    nodes, lhs, rules, completes = np.array(uses, np.int64).T.copy()
-    (parents, symbols), numbers = np.array(list(trie), np.int64).T.copy(), np.arange(len(trie) + 1)
-    return Rules(
-        symbols,
-        parents.searchsorted(numbers),
-        nodes.searchsorted(numbers),
-        lhs,
-        weights[rules],
-        completes > 0,
-        unary,
+    use_nodes, use_lhs, use_rules, completes = np.array(uses, np.int64).T.copy()
+    parents, symbols = np.array(list(trie), np.int64).T.copy()
+    node_numbers = np.arange(len(trie) + 1)
+    return RuleTrie(
+        symbols=symbols,
+        first_child=parents.searchsorted(node_numbers),
+        first_use=use_nodes.searchsorted(node_numbers),
+        lhs=use_lhs,
+        weights=weights[use_rules],
+        completes=completes > 0,
+        unary=unary,
     )
 
 
-class Items(NamedTuple):
-    """The inner nodes that cover each span, with their inside probabilities, less their rules' weights."""
+class ChartArrays(NamedTuple):
+    """A chart's contents. An *item* is an inner node of the trie over a span: a set of incomplete rules."""
 
-    spans: np.ndarray  # [start, end, 2]: the span's stretch of the other two.
-    nodes: np.ndarray
-    insides: np.ndarray
+    spans: np.ndarray  # [start, end, 2]: the range of the span's items.
+    nodes: np.ndarray  # [items]
+    insides: np.ndarray  # [items]: inside probabilities, without the weights of the rules themselves.
+    predicted: np.ndarray  # [positions, categories]: the forward probability of a category that starts there.
+    expected: np.ndarray  # [symbols]: the forward probability of each symbol as the next one.
 
 
 class Chart:
-    """One sentence's chart. `corners` sums the ways down from categories to their left corners."""
+    """One sentence's chart, which grows a word at a time.
 
-    def __init__(self, grammar: Grammar, rules: Rules, corners: SuperLU, length: int) -> None:
-        self.rules, self.corners, self.end = rules, corners, 0
-        room = length * (length + 1) // 2 * rules.inner_nodes  # Memory that is never written costs nothing.
-        self.items = Items(
-            np.zeros((length, length + 1, 2), np.int64), np.empty(room, np.int32), np.empty(room, complex)
+    `left_corners` sums over all the chains from a category down to each of its left corners.
+    """
+
+    def __init__(self, grammar: Grammar, trie: RuleTrie, left_corners: SuperLU, length: int) -> None:
+        self.trie = trie
+        self.left_corners = left_corners
+        self.end = 0
+        # Room for the worst case. Memory that is never written costs nothing.
+        capacity = length * (length + 1) // 2 * trie.inner_nodes
+        self.arrays = ChartArrays(
+            spans=np.zeros((length, length + 1, 2), np.int64),
+            nodes=np.empty(capacity, np.int32),
+            insides=np.empty(capacity, complex),
+            predicted=np.zeros((length + 1, len(grammar.categories)), complex),
+            expected=np.zeros(grammar.symbol_count, complex),
         )
-        self.predicted = np.zeros((length + 1, len(grammar.categories)), complex)  # By position.
-        self.wanted = np.zeros(grammar.symbol_count, complex)  # The forward probability of each next symbol.
-        self.wanted[grammar.start] = 1
+        self.arrays.expected[grammar.start] = 1
         self._predict()
 
     def read(self, word: int, scale: float) -> None:
-        """Adds a word, whose inside probability is `scale`."""
+        """Scans a word with the inside probability `scale`, then completes and predicts."""
         self.end += 1
-        self.wanted[:] = 0
-        _read(self.rules, self.items, self.predicted, self.wanted, self.end, word, scale)
+        self.arrays.expected[:] = 0
+        _scan_and_complete(self.trie, self.arrays, self.end, word, scale)
         self._predict()
 
     def _predict(self) -> None:
-        self.predicted[self.end] = self.corners.solve(self.wanted[: self.predicted.shape[1]])
-        _want(self.rules, NONE, 1 + 0j, self.predicted[self.end], self.wanted)
+        predicted, expected = self.arrays.predicted, self.arrays.expected
+        predicted[self.end] = self.left_corners.solve(expected[: predicted.shape[1]])
+        _expect_next(self.trie, NONE, 1 + 0j, predicted[self.end], expected)
 
 
 @jit
-def _want(rules: Rules, node: int, inside: complex, predicted: np.ndarray, wanted: np.ndarray) -> None:
-    """Adds to `wanted` what may follow `node`, or with `NONE`, what may begin a rule."""
-    for child in range(0 if node == NONE else rules.first_child[node], rules.first_child[node + 1]):
-        for use in range(rules.first_use[child], rules.first_use[child + 1]):
-            wanted[rules.symbols[child]] += inside * predicted[rules.lhs[use]] * rules.weights[use]
-
-
-@jit
-def _read(
-    rules: Rules, items: Items, predicted: np.ndarray, wanted: np.ndarray, end: int, word: int, scale: float
+def _expect_next(
+    trie: RuleTrie, node: int, inside: complex, predicted: np.ndarray, expected: np.ndarray
 ) -> None:
+    """Adds to `expected` the symbols that may follow `node`. The root, `NONE`, gives rules' first symbols."""
+    first_child = 0 if node == NONE else trie.first_child[node]
+    for child in range(first_child, trie.first_child[node + 1]):
+        for use in range(trie.first_use[child], trie.first_use[child + 1]):
+            expected[trie.symbols[child]] += inside * predicted[trie.lhs[use]] * trie.weights[use]
+
+
+@jit
+def _scan_and_complete(trie: RuleTrie, chart: ChartArrays, end: int, word: int, scale: float) -> None:
     """Fills in every span that ends at `end`, the shortest first."""
-    size, count = predicted.shape[1], items.spans[0, end - 1, 1]
-    # By start, the inside probabilities of the categories, of this word, and of any other word.
-    whole, columns = np.zeros((end, size + 2), np.complex128), np.empty(len(rules.symbols), np.int32)
-    whole[end - 1, size] = scale
-    insides = np.zeros(len(columns), np.complex128)
-    for node, symbol in enumerate(rules.symbols):
-        columns[node] = symbol if symbol < size else size + (symbol != word)
-        if symbol == word and node < rules.first_child[0]:
+    category_count = chart.predicted.shape[1]
+    node_count = len(trie.symbols)
+    item_count = chart.spans[0, end - 1, 1]
+    # By start, the inside probabilities of the categories, of this word, and of any other word (always 0).
+    complete = np.zeros((end, category_count + 2), np.complex128)
+    complete[end - 1, category_count] = scale
+    columns = np.empty(node_count, np.int32)  # The column of `complete` for each node's last symbol.
+    insides = np.zeros(node_count, np.complex128)  # Of each node, over the current span.
+    for node, symbol in enumerate(trie.symbols):
+        columns[node] = symbol if symbol < category_count else category_count + (symbol != word)
+        if symbol == word and node < trie.first_child[0]:
             insides[node] = scale
+
     for start in range(end - 1, -1, -1):
+        # Extend each item that starts here by a constituent that ends at `end`.
         for middle in range(start + 1, end):
-            right = whole[middle]
-            for item in range(items.spans[start, middle, 0], items.spans[start, middle, 1]):
-                node, left = items.nodes[item], items.insides[item]
-                for child in range(rules.first_child[node], rules.first_child[node + 1]):
+            right = complete[middle]
+            for item in range(chart.spans[start, middle, 0], chart.spans[start, middle, 1]):
+                node, left = chart.nodes[item], chart.insides[item]
+                for child in range(trie.first_child[node], trie.first_child[node + 1]):
                     insides[child] += left * right[columns[child]]
-        for node in range(len(insides)):
-            for use in range(rules.first_use[node], rules.first_use[node + 1] if insides[node] else 0):
-                if rules.completes[use]:
-                    whole[start, rules.lhs[use]] += rules.weights[use] * insides[node]
-        apply_sweep(rules.unary, whole[start])
-        items.spans[start, end, 0] = count
-        for node in range(len(insides)):
-            is_first_category = node < rules.first_child[0] and columns[node] < size
-            inside, insides[node] = whole[start, columns[node]] if is_first_category else insides[node], 0
-            if inside and rules.first_child[node] < rules.first_child[node + 1]:
-                items.nodes[count], items.insides[count], count = node, inside, count + 1
-                _want(rules, node, inside, predicted[start], wanted)
-        items.spans[start, end, 1] = count
+        _complete_rules(trie, insides, complete[start])
+
+        # Store the span's items, and clear `insides` for the next span.
+        chart.spans[start, end, 0] = item_count
+        for node in range(node_count):
+            is_first_category = node < trie.first_child[0] and columns[node] < category_count
+            inside = complete[start, columns[node]] if is_first_category else insides[node]
+            insides[node] = 0
+            if inside and trie.first_child[node] < trie.first_child[node + 1]:
+                chart.nodes[item_count] = node
+                chart.insides[item_count] = inside
+                item_count += 1
+                _expect_next(trie, node, inside, chart.predicted[start], chart.expected)
+        chart.spans[start, end, 1] = item_count
+
+
+@jit
+def _complete_rules(trie: RuleTrie, node_insides: np.ndarray, category_insides: np.ndarray) -> None:
+    """Adds to a span's categories the rules that its nodes complete, and then chains of unary rules."""
+    for node in range(len(node_insides)):
+        if node_insides[node]:
+            for use in range(trie.first_use[node], trie.first_use[node + 1]):
+                if trie.completes[use]:
+                    category_insides[trie.lhs[use]] += trie.weights[use] * node_insides[node]
+    apply_sweep(trie.unary, category_insides)
