@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import rllib_parse
-from rllib_parse.evaluation.result_files import pooled_figures, result_of, stored_run
+from rllib_parse.evaluation.result_files import build_result, pooled_figures, read_finished_run
 from rllib_parse.runs.folder import RunFolder
 from rllib_parse.utils import tables
 
@@ -30,7 +30,7 @@ def measured(name: str, out: Path) -> dict[str, Any]:
     for seed, run in zip(SEEDS, runs, strict=True):
         task = {"corpus": "open", "height": 5, "validations": 0}
         rllib_parse.train(out=run, resume=RunFolder(run).is_begun(), seed=seed, **task, **ROWS[name])
-    found = pooled_figures(result_of(name, list(map(stored_run, runs))))
+    found = pooled_figures(build_result(name, list(map(read_finished_run, runs))))
     return {
         "Agent": name,
         "Steps": f"{round(found['training']['steps'], -3):,.0f}",

@@ -50,18 +50,18 @@ def _vector(env: gym.vector.VectorEnv, choose: Callable) -> Callable[[], float]:
 
 
 def stepping(corpus: str) -> Iterator[Row]:
-    stream = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
 
     def from_packed(packed: Packed) -> np.ndarray:
-        return stream.integers(packed.candidates.sizes) + packed.states["end_seen"]
+        return rng.integers(packed.candidates.sizes) + packed.states["end_seen"]
 
     def from_padded(padded: dict) -> np.ndarray:
         sizes = [np.count_nonzero(mask) for mask in padded["action_mask"]]
-        return stream.integers(sizes) + padded["end_seen"][:, 0]
+        return rng.integers(sizes) + padded["end_seen"][:, 0]
 
     def from_moves(packed: Packed) -> np.ndarray:
         offered = packed.candidates
-        return offered["action"][offered.offsets[:-1] + stream.integers(offered.sizes)]
+        return offered["action"][offered.offsets[:-1] + rng.integers(offered.sizes)]
 
     charts = partial(gym.make_vec, "rllib_parse/Height5-v0", COPIES, corpus=corpus)
     parsers = gym.make_vec("rllib_parse/Dependency-v0", COPIES, corpus="ewt", observations="packed")
@@ -69,7 +69,7 @@ def stepping(corpus: str) -> Iterator[Row]:
     baseline, packed, padded, dependency = (
         COPIES * VECTOR_STEPS / spent
         for spent in medians(
-            _vector(cartpoles, lambda _: stream.integers(2, size=COPIES)),
+            _vector(cartpoles, lambda _: rng.integers(2, size=COPIES)),
             _vector(charts(observations="packed"), from_packed),
             _vector(charts(), from_padded),
             _vector(parsers, from_moves),

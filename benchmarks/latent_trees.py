@@ -12,7 +12,7 @@ from typing import Any, get_args
 
 import rllib_parse
 from rllib_parse.core.run_files import METRICS, RESULTS
-from rllib_parse.envs.latent.options import TAUGHT_TREES, Trees
+from rllib_parse.envs.latent.options import SUPERVISED_TREES, Trees
 from rllib_parse.runs.curriculum import stage_folder
 from rllib_parse.utils import tables
 
@@ -22,7 +22,7 @@ STRUCTURE = {"f1": "F1", "left_f1": "Left F1", "right_f1": "Right F1", "depth": 
 
 def trained(out: Path, corpus: str, trees: str, seed: int) -> dict[str, Any]:
     run, flags = out / corpus / trees / f"seed{seed}", {}
-    if corpus == "snli" and trees in TAUGHT_TREES:
+    if corpus == "snli" and trees in SUPERVISED_TREES:
         flags["trees_from"] = trained(out, "sst", "supervised", seed=0)["run"]
     if not (run / RESULTS).exists():
         rllib_parse.train(

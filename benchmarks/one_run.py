@@ -12,13 +12,13 @@ from benchmarks.common import seconds
 from rllib_parse.core.play import play
 from rllib_parse.rllib.cluster import quiet_logs
 from rllib_parse.runs.build import algorithm_config
-from rllib_parse.runs.presets import given_options
+from rllib_parse.runs.presets import merged_settings
 from rllib_parse.runs.resolving import train_options
 
 
 def configured(config: str | None = None, **flags: Any) -> Any:
     flags |= {"validations": 0}
-    options = train_options(given_options(config, flags))
+    options = train_options(merged_settings(config, flags))
     return algorithm_config(options, options.family.build_task(options))
 
 

@@ -51,18 +51,18 @@ class DenseDQN(nn.Module):
 
     def learn(self, steps: int, step_limit: int, epsilon_at: Callable[[float], float]) -> Iterator[int]:
         env = make_packed("rllib_parse/Chart-v0", task=self.task, step_limit=step_limit)
-        optimizer, stream, status = (
+        optimizer, rng, status = (
             torch.optim.Adam(self.parameters(), 1e-3, fused=True),
             random.Random(0),
             stepping.PARSED,
         )
         for step in range(steps):
             if status != stepping.RUNNING:
-                env.reset(0, stream.choice(env.examples))
+                env.reset(0, rng.choice(env.examples))
             values = self(env, 0)
             choice = (
-                stream.randrange(len(values))
-                if stream.random() < epsilon_at(step / steps)
+                rng.randrange(len(values))
+                if rng.random() < epsilon_at(step / steps)
                 else int(values.argmax())
             )
             reward, status = stepping.step_one(env.pool, 0, choice)

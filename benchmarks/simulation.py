@@ -38,7 +38,7 @@ class SleepingCollector(Collector):
     def __init__(self, recording: Recording, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.env, self.times = self, recording.sampling
-        self.place = int(self.stream.integers(len(self.times)))
+        self.place = int(self.rng.integers(len(self.times)))
 
     def choose(self, explore: Any) -> np.ndarray:
         return self.slots
@@ -60,8 +60,8 @@ class SleepingLearner(SearchLearner):
 
 
 class SimulatedConfig(DAggerConfig):
-    def collector(self, env: Any, model: Any, stream: np.random.Generator) -> Collector:
-        return SleepingCollector(self.recording, env, model, self.num_envs_per_env_runner, stream)
+    def collector(self, env: Any, model: Any, rng: np.random.Generator) -> Collector:
+        return SleepingCollector(self.recording, env, model, self.num_envs_per_env_runner, rng)
 
 
 def _record() -> Recording:

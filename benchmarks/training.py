@@ -80,14 +80,14 @@ def in_rllib(config: Any) -> Training:
 def in_plain_torch(config: Any) -> Training:
     """The same collector, model and loss, in a bare loop with none of RLlib's machinery."""
     from rllib_parse.envs.chart.options import EpisodeOptions
-    from rllib_parse.nn.building import model_of, model_options_of
+    from rllib_parse.nn.building import model_from_config, model_options_from_config
     from rllib_parse.nn.policy import Policy
     from rllib_parse.rllib.algorithms.dqn import Replay
     from rllib_parse.rllib.collector import Collector
     from rllib_parse.rllib.experience import split_evenly
 
     torch.manual_seed(0)
-    model, stream = model_of(config.model_settings), np.random.default_rng(0)
+    model, rng = model_from_config(config.model_settings), np.random.default_rng(0)
     env, optimizer = (
         rllib_parse.make_packed(config.env, **config.env_config),
         torch.optim.Adam(model.parameters(), fused=True),
@@ -106,7 +106,7 @@ def in_plain_torch(config: Any) -> Training:
 
     learner, policy = (
         BareLearner(),
-        Policy(model, env.task, model_options_of(config.model_settings), EpisodeOptions()),
+        Policy(model, env.task, model_options_from_config(config.model_settings), EpisodeOptions()),
     )
     collector = Collector(env, model, config.num_envs_per_env_runner, np.random.default_rng([0, 0, 0]))
     replay, steps = Replay(getattr(config, "replay_capacity", 0)), 0
@@ -121,9 +121,9 @@ def in_plain_torch(config: Any) -> Training:
             replay.add(fragments)
             is_ready = replay.steps and steps >= config.num_steps_sampled_before_learning_starts
             updates = round(new * config.training_intensity / config.minibatch_size) if is_ready else 0
-            minibatches = [replay.sample(config.minibatch_size, stream) for _ in range(updates)]
+            minibatches = [replay.sample(config.minibatch_size, rng) for _ in range(updates)]
         else:
-            shuffled = [fragments[index] for index in stream.permutation(len(fragments))]
+            shuffled = [fragments[index] for index in rng.permutation(len(fragments))]
             minibatches = split_evenly(shuffled, round(new / (config.minibatch_size or new)))
         learner.learn(minibatches, steps)
 

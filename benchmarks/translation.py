@@ -16,10 +16,10 @@ from matplotlib.figure import Figure
 import rllib_parse
 from rllib_parse.core.run_files import RESULTS, SENTENCES
 from rllib_parse.core.summary import summarise
-from rllib_parse.envs.translation.alignment import verbs_to_come
-from rllib_parse.envs.translation.baselines import SCHEDULES, figures_of, scheduled
+from rllib_parse.envs.translation.alignment import upcoming_verbs
+from rllib_parse.envs.translation.baselines import SCHEDULES, metrics_of_outputs, scheduled
 from rllib_parse.envs.translation.scores import METRICS
-from rllib_parse.evaluation.intervals import Played, Resampler
+from rllib_parse.evaluation.intervals import Resampler, RunColumns
 from rllib_parse.utils import tables
 
 SEEDS, WEIGHTS, FORCED_SAMPLE = (1, 2, 3), (0.25, 1, 4), 300
@@ -41,14 +41,15 @@ def trained(out: Path, seed: int, weight: float = 1, guesses: str = "both") -> R
     return json.loads((run / RESULTS).read_text()) | {"record": json.loads((run / SENTENCES).read_text())[0]}
 
 
-def played(runs: list[Run], baseline: str | None = None) -> list[Played]:
+def played(runs: list[Run], baseline: str | None = None) -> list[RunColumns]:
     records = [run["record"] for run in runs]
     return [
-        Played(one["sentences"], one["baselines"][baseline] if baseline else one["agent"]) for one in records
+        RunColumns(one["sentences"], one["baselines"][baseline] if baseline else one["agent"])
+        for one in records
     ]
 
 
-def row(name: str, own: list[Played], agent: list[Played], resampler: Resampler) -> dict[str, str]:
+def row(name: str, own: list[RunColumns], agent: list[RunColumns], resampler: Resampler) -> dict[str, str]:
     returns = resampler.resampled(own, "return")
     lead = (resampler.resampled(agent, "return") - returns).estimate()
     return {
@@ -62,7 +63,7 @@ def row(name: str, own: list[Played], agent: list[Played], resampler: Resampler)
 def print_tables(runs: list[Run], ablated: dict[str, list[Run]], task: Any) -> None:
     agent, verbs = played(runs), frozenset(task.grammar["lists"]["verbs"])
     tested = zip(agent[0].sentences, (task.examples[index] for index in task.indices("test")), strict=True)
-    verb_final = [name for name, pair in tested if any(verbs_to_come(pair.words, verbs))]
+    verb_final = [name for name, pair in tested if any(upcoming_verbs(pair.words, verbs))]
     others = {f"agent, guesses: {name}": played(own) for name, own in ablated.items()}
     for sentences, baselines in (
         (agent[0].sentences, ["batch", "monotone", *WAITS, "random", "oracle"]),
@@ -96,7 +97,9 @@ def print_forcing(task: Any) -> None:
     sources = list(map(env.prepared, env.examples[:FORCED_SAMPLE]))
     for name in ("monotone", "wait-3"):
         for rule, outputs_of in (("cut", scheduled), ("forced", forced)):
-            found = summarise([figures_of(one, outputs_of(one, SCHEDULES[name])) for one in sources], METRICS)
+            found = summarise(
+                [metrics_of_outputs(one, outputs_of(one, SCHEDULES[name])) for one in sources], METRICS
+            )
             figures = {title: f"{found[key]:.2f}" for key, title in MEASURES.items()}
             rows.append({"Policy": name, "Rule": rule, "Return": f"{found['return']:.3f}", **figures})
     print(tables.markdown(rows))

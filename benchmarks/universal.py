@@ -15,7 +15,7 @@ import rllib_parse
 from rllib_parse.core.play import play
 from rllib_parse.envs.chart import baselines
 from rllib_parse.envs.chart.levels.tiers import TIERS
-from rllib_parse.evaluation.agents import under_grammar_of
+from rllib_parse.evaluation.agents import transfer_to_task
 from rllib_parse.evaluation.intervals import mean_over_runs
 from rllib_parse.utils import tables
 
@@ -23,7 +23,7 @@ SENTENCES = 100  # The first of each test split.
 
 
 def row(run: str, task: dict[str, Any], filters: list[str], **rules: str) -> dict[str, str]:
-    policy = under_grammar_of(rllib_parse.load_task(**task), rllib_parse.load_policy(run))
+    policy = transfer_to_task(rllib_parse.load_task(**task), rllib_parse.load_policy(run))
     env = cast(baselines.PackedChartEnv, policy.make_env(**rules))
     makers: dict[str, Any] = {"agent": policy.player, "best-first": baselines.best_first}
     makers |= {name: partial(baselines.textbook, kind=baselines.FILTERS[name]) for name in filters}

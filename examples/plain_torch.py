@@ -40,7 +40,7 @@ def train_and_test(seed: int, steps: int, **task: object) -> tuple[dict, dict]:
     """`task` changes the keywords of the track's environment."""
     torch.manual_seed(seed)
     env = rllib_parse.make_packed("rllib_parse/Paper-v0", step_limit=128, **task)
-    model, stream, slots = Scorer(), np.random.default_rng(seed), np.arange(SLOTS)
+    model, rng, slots = Scorer(), np.random.default_rng(seed), np.arange(SLOTS)
     optimiser, started, ended = (
         torch.optim.Adam(model.parameters(), 0.01, fused=True),
         time.perf_counter(),
@@ -48,7 +48,7 @@ def train_and_test(seed: int, steps: int, **task: object) -> tuple[dict, dict]:
     )
     for _ in range(steps // SLOTS):
         for slot in ended.tolist():
-            env.reset(slot, int(stream.choice(env.examples)))
+            env.reset(slot, int(rng.choice(env.examples)))
         policy = torch.distributions.Categorical(logits=model(env.observe(slots)))
         choices = policy.sample()
         rewards, statuses = env.step(slots, choices.numpy())

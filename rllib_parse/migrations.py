@@ -204,7 +204,7 @@ def former_defaults(values: StoredOptions) -> Settings:
     return _without({"encoder": "gru", "hidden_size": 256}, values) if is_neural_chart else {}
 
 
-def without_cases(
+def resolve_cases(
     path: Path,
     values: Settings,
     agrees: Callable[[Settings], bool],
@@ -255,7 +255,7 @@ def algorithm_state(state: Json) -> None:
             state[new] = state.pop(old)
 
 
-def has_cut_table_keys(policy_settings: Json) -> bool:
+def has_truncated_table_keys(policy_settings: Json) -> bool:
     """Returns whether a checkpoint is of a look-up table whose learner state kept only half of each key.
 
     The policy that was saved beside that state has the keys whole.

@@ -153,19 +153,19 @@ def tiny_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def garden_treebank(tmp_path_factory):
     """Few of its subjects have a reduced relative, so "raced" leads down the garden path."""
-    stream = random.Random(0)
+    rng = random.Random(0)
 
     def noun():
-        adjective = stream.choice(["", "", "(JJ old)", "(JJ big)", "(JJ big) (JJ brown)"])
-        return f"(DT the) {adjective} (NN {stream.choice(['horse', 'barn', 'dog', 'mill', 'cart', 'cow'])})"
+        adjective = rng.choice(["", "", "(JJ old)", "(JJ big)", "(JJ big) (JJ brown)"])
+        return f"(DT the) {adjective} (NN {rng.choice(['horse', 'barn', 'dog', 'mill', 'cart', 'cow'])})"
 
     def verb(tag, words, places):
-        phrases = (f"(PP (IN past) (NP {noun()}))" for _ in range(stream.choice(places)))
-        return f"(VP ({tag} {stream.choice(words)}) {' '.join(phrases)})"
+        phrases = (f"(PP (IN past) (NP {noun()}))" for _ in range(rng.choice(places)))
+        return f"(VP ({tag} {rng.choice(words)}) {' '.join(phrases)})"
 
     def sentence():
         relative = f"(NP {noun()}) {verb('VBN', ['raced', 'ridden', 'ridden'], [1])}"
-        subject = relative if stream.random() < 0.15 else noun()
+        subject = relative if rng.random() < 0.15 else noun()
         return f"(S (NP-SBJ {subject}) {verb('VBD', ['raced', 'raced', 'fell'], [0, 1, 1, 2])} (. .))\n"
 
     (path := tmp_path_factory.mktemp("garden") / "garden.mrg").write_text(

@@ -29,7 +29,7 @@ from rllib_parse.cli.flags import (
 )
 from rllib_parse.core.family import Family
 from rllib_parse.core.family_options import FamilyOptions
-from rllib_parse.core.options import built_in_name
+from rllib_parse.core.options import normalise_class_name
 from rllib_parse.core.registry import built_in_families
 from rllib_parse.runs.options import AgentOptions, RunOptions
 from rllib_parse.runs.presets import presets_of
@@ -107,14 +107,14 @@ def _help_groups(arguments: list[str], family: Family) -> tuple[Groups, Mapping[
     """Returns the groups that the help shows, and the defaults to show in place of their fields' defaults."""
     groups: dict[str, Fields] = {}
     defaults: dict[str, object] = {"hidden_size": None}  # Its default depends on the encoder.
-    if algo := built_in_name(value_of("--algo", arguments)):
+    if algo := normalise_class_name(value_of("--algo", arguments)):
         from rllib_parse.runs.resolving import algorithm_named, learning_options
 
         stack = value_of("--api-stack", arguments) or "rlmodule"
         algorithm_options, algorithm_defaults = learning_options(algorithm_named(str(algo), stack))
         defaults |= algorithm_defaults
         groups[f"The options of --algo {algo}"] = fields_of(algorithm_options)
-    if encoder := built_in_name(value_of("--encoder", arguments)):
+    if encoder := normalise_class_name(value_of("--encoder", arguments)):
         from rllib_parse.nn.building import model_options_class
 
         encoder_options = model_options_class(family, str(encoder))

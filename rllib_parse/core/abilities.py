@@ -84,10 +84,10 @@ class ComparesTrees(Protocol):
 
 
 @runtime_checkable
-class SignsScores(Protocol):
+class DescribesScoring(Protocol):
     """A family whose results say how they were scored."""
 
-    def about_scores(self) -> Results:
+    def scoring_details(self) -> Results:
         """Returns the entries to add to results, such as a scorer's signature."""
 
 

@@ -7,10 +7,10 @@ from typing import Generic, Self, TypeVar
 import numpy as np
 
 from rllib_parse.core.common_options import PlayOptions
-from rllib_parse.core.family_options import refuse_foreign
+from rllib_parse.core.family_options import reject_foreign_options
 from rllib_parse.core.options import OptionsT
 from rllib_parse.core.packed import Packed, offsets_of
-from rllib_parse.core.protocol import OWN_SENTENCE, Sentence, Status, Trajectory, check_trajectories
+from rllib_parse.core.protocol import USER_SENTENCE, Sentence, Status, Trajectory, check_trajectories
 from rllib_parse.core.registry import family_of
 from rllib_parse.core.task import BaseTask, require_family
 from rllib_parse.utils.errors import InputError
@@ -84,7 +84,7 @@ class BasePackedEnv(ABC, Generic[TaskT, PreparedT]):
         Raises:
             InputError: If a keyword is unknown, belongs to another family, or has a bad value.
         """
-        refuse_foreign(family_of(cls.task_class), keywords.keys() - group.model_fields.keys())
+        reject_foreign_options(family_of(cls.task_class), keywords.keys() - group.model_fields.keys())
         options = group.checked(keywords)
         options.warn_of_idle_options()
         return options
@@ -124,7 +124,7 @@ class BasePackedEnv(ABC, Generic[TaskT, PreparedT]):
 
     def reset_to_sentence(self, slot: int, sentence: Sentence) -> None:
         """Starts an episode on a user's sentence. See `PackedEnv.reset_to_sentence`."""
-        self._begin_episode(slot, OWN_SENTENCE, self._prepare_sentence(sentence))
+        self._begin_episode(slot, USER_SENTENCE, self._prepare_sentence(sentence))
 
     def restart_from(self, source: Self, source_slot: int, slot: int = 0) -> None:
         """Starts a new episode on the example or sentence that another slot is playing.

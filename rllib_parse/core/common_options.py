@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from pydantic import field_validator
 
-from rllib_parse.core.options import Options, built_in_name, option, traits_of
+from rllib_parse.core.options import Options, normalise_class_name, option, traits_of
 from rllib_parse.utils.errors import InputError
 
 TABLE = "table"  # The value of `encoder` for the look-up table of tabular Q-learning.
@@ -80,7 +80,7 @@ class ModelOptions(Options):
         lt=1,
     )
 
-    _lower_encoder = field_validator("encoder", mode="before")(built_in_name)
+    _lower_encoder = field_validator("encoder", mode="before")(normalise_class_name)
 
     @classmethod
     def default_encoder(cls, values: Mapping[str, object]) -> str:

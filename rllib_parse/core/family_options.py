@@ -33,7 +33,7 @@ class FamilyOptions(Options):
         return family_named(self.env)
 
 
-def refuse_foreign(
+def reject_foreign_options(
     family: Family, names: Iterable[str], more: Callable[[Family], Iterable[str]] = lambda _: ()
 ) -> None:
     """Raises InputError if a name is an option of another built-in family, and not of this one.

@@ -212,7 +212,7 @@ def combined(base: type[OptionsT], *groups: type[Options]) -> type[OptionsT]:
     )
 
 
-def built_in_name(value: object) -> object:
+def normalise_class_name(value: object) -> object:
     """Normalises the value of an option that names a class. Use it as a pydantic validator.
 
     A class becomes its `module:Class`. A built-in name is lower-cased, since people write `PPO` or `GRU`.

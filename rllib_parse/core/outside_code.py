@@ -26,7 +26,7 @@ def reference_to_class(cls: type) -> str:
     return reference
 
 
-def sendable(reference: str) -> type | str:
+def class_or_reference(reference: str) -> type | str:
     """Returns what to send to another process: the class if it was passed as one, or else the reference."""
     return _classes.get(reference, reference)
 

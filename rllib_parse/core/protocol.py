@@ -16,7 +16,7 @@ from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.types import Json, Settings
 
 Sentence = str | Sequence[str]  # Text, or its words.
-OWN_SENTENCE = -1  # The example index of an episode on a user's sentence, which is not in the task.
+USER_SENTENCE = -1  # The example index of an episode on a user's sentence, which is not in the task.
 
 # A policy for one batch of episodes. It maps the slots that are still running, [slots], to their choices.
 Player = Callable[[np.ndarray], np.ndarray]
@@ -252,7 +252,7 @@ class LabelledState(NamedTuple):
 
 
 @runtime_checkable
-class LooksBack(Protocol):
+class SupportsHindsight(Protocol):
     """A `PackedEnv` that can label the states of an ended episode, so that `--algo hindsight` can train."""
 
     def labelled_states(self, trajectory: Trajectory, steps: np.ndarray) -> list[LabelledState]:

@@ -50,20 +50,20 @@ def _cheapest_choices(costs: np.ndarray, offsets: np.ndarray, preference: np.nda
     return choices
 
 
-def reference_player(env: PackedEnv, reference: str, stream: np.random.Generator) -> Player:
+def reference_player(env: PackedEnv, reference: str, rng: np.random.Generator) -> Player:
     """Returns a player that follows a reference policy. Of equally cheap candidates it takes the first."""
 
     def choose(slots: np.ndarray) -> np.ndarray:
         costs = env.reference_costs(slots)
         offsets = env.observe(slots).candidates.offsets
-        return reference_choices(reference, costs, offsets, np.zeros_like(costs), stream)
+        return reference_choices(reference, costs, offsets, np.zeros_like(costs), rng)
 
     return choose
 
 
-def random_player(env: PackedEnv, stream: np.random.Generator) -> Player:
+def random_player(env: PackedEnv, rng: np.random.Generator) -> Player:
     """Returns a player that is uniform over the licensed actions. Unlike `bad`, it needs no oracle."""
-    return lambda slots: stream.integers(env.observe(slots).candidates.sizes)
+    return lambda slots: rng.integers(env.observe(slots).candidates.sizes)
 
 
 def reference_results(env: PackedEnv, references: Iterable[str] = BASELINE_NAMES) -> dict[str, Results]:
@@ -72,6 +72,6 @@ def reference_results(env: PackedEnv, references: Iterable[str] = BASELINE_NAMES
     results = {}
     for reference in references:
         name = BASELINE_NAMES[reference]
-        make_player = partial(reference_player, reference=reference, stream=np.random.default_rng(0))
+        make_player = partial(reference_player, reference=reference, rng=np.random.default_rng(0))
         results[name] = summarise(play(env, make_player, description=f"Playing the {name} baseline"), metrics)
     return results

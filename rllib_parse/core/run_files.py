@@ -45,13 +45,18 @@ OLD_STACK_POLICY = "policies/default_policy/policy_state.pkl"
 # In a sweep's folder.
 PLAN = "sweep.yaml"
 BEST = "best.yaml"
-ORIGIN = "trials_path.txt"
+TRIALS_PATH = "trials_path.txt"
 
 # In the folder of a benchmark's runs.
-POOLED = "benchmark.json"  # The result file.
+BENCHMARK_RESULTS = "benchmark.json"  # The result file.
 
 # A folder that holds all the files of one of these groups is a run, an export, a checkpoint or a sweep.
-_STORED_FOLDER_SIGNS = ([MARKER, CONFIG], [SETTINGS, TASK], [f"{POLICY_FOLDER}/{SETTINGS}"], [PLAN, ORIGIN])
+_STORED_FOLDER_SIGNS = (
+    [MARKER, CONFIG],
+    [SETTINGS, TASK],
+    [f"{POLICY_FOLDER}/{SETTINGS}"],
+    [PLAN, TRIALS_PATH],
+)
 
 
 def check_version(version: int) -> None:
@@ -102,7 +107,7 @@ def checkpoints_in(folder: Path) -> list[Path]:
     return sorted((folder / CHECKPOINTS).glob("step-*")) or sorted(trial_checkpoints)
 
 
-def checkpoint_at(path: Path) -> Path:
+def resolve_checkpoint(path: Path) -> Path:
     """Returns the checkpoint that `checkpoints/best` names, a Tune trial's last, or else the path."""
     if path.name == BEST_CHECKPOINT and path.parent.name == CHECKPOINTS and not path.is_dir():
         if not path.exists():
@@ -114,13 +119,13 @@ def checkpoint_at(path: Path) -> Path:
     return path
 
 
-def run_around(checkpoint: Path) -> Path | None:
+def run_containing(checkpoint: Path) -> Path | None:
     """Returns the run that a checkpoint belongs to, if it lies in one."""
     folder = checkpoint.absolute().parent
     return folder.parent if folder.name == CHECKPOINTS and (folder.parent / MARKER).exists() else None
 
 
-def counters_of(checkpoint: Path) -> dict[str, float | None]:
+def checkpoint_counters(checkpoint: Path) -> dict[str, float | None]:
     """Returns the `steps` and `seconds` of training behind a checkpoint, or None if RLlib alone wrote it."""
     if not (checkpoint / COUNTERS).exists():
         return {"steps": None, "seconds": None}
@@ -136,7 +141,7 @@ class _MigratingUnpickler(pickle.Unpickler):
         return super().find_class(*migrations.pickled_name(module, name))
 
 
-def unpickled(path: Path) -> Any:
+def load_trusted_pickle(path: Path) -> Any:
     """Loads a pickle of this release or an older one. It can run any code, so its maker must be trusted."""
     with reading(path) as data:
         try:

@@ -23,7 +23,7 @@ Splitter = Callable[[str | None, Sequence[str]], Split]
 SPLITS: tuple[Split, ...] = get_args(Split)[:3]
 
 
-def one_or_many(value: object) -> tuple[object, ...]:
+def as_option_tuple(value: object) -> tuple[object, ...]:
     """Turns a value or a list of them into a tuple, with paths as text. It validates a repeatable option."""
     values = value if isinstance(value, list | tuple) else [value]
     if not values:
@@ -67,7 +67,7 @@ class CorpusOptions(Options):
     encoding: str | None = option(None, ENCODING_HELP)
 
     _known_encoding = field_validator("encoding")(check_encoding)
-    _several_corpora = field_validator("corpus", mode="before")(one_or_many)
+    _several_corpora = field_validator("corpus", mode="before")(as_option_tuple)
 
     @field_validator("shares", mode="before")
     @classmethod

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 import safetensors
 
 from rllib_parse.core.family import Family
-from rllib_parse.core.family_options import refuse_foreign
+from rllib_parse.core.family_options import reject_foreign_options
 from rllib_parse.core.protocol import Example, Sentence
 from rllib_parse.core.registry import family_named, family_of, reference_to
 from rllib_parse.core.run_files import TASK, TASK_WEIGHTS
@@ -70,7 +70,7 @@ class BaseTask:
         return family_of(type(self))
 
     @property
-    def chosen_by(self) -> Settings:
+    def load_keywords(self) -> Settings:
         """The keywords of `load_task` that build this task, without `env`."""
         return {name: value for name, value in self.options.items() if name != "env"}
 
@@ -216,7 +216,7 @@ def read_task(path: Path) -> BaseTask:
         return task_from_text(text)
 
 
-def write_task_apart(task: BaseTask, folder: Path) -> None:
+def write_exported_task(task: BaseTask, folder: Path) -> None:
     """Writes task.json, with a trained grammar's weights in a separate file that other programs can open."""
     stored = json.loads(task.json_text)
     grammar = stored["grammar"]
@@ -241,22 +241,24 @@ def load_task(corpus: object = None, *, env: str | Family | None = None, **optio
         InputError: If the family is unknown, an option is bad, or the corpus cannot be read.
     """
     family = family_named(env)
-    refuse_foreign(family, options)
+    reject_foreign_options(family, options)
     if corpus is not None:
         options["corpus"] = corpus
     return family.build_task(family.task_options.checked(options))
 
 
-def task_like(run_task: BaseTask, changes: Mapping[str, object]) -> BaseTask:
+def derive_task(run_task: BaseTask, changes: Mapping[str, object]) -> BaseTask:
     """Builds a task with the options of a run's task, except for `changes`, and with its trained parts.
 
     An option that `follows` a changed one goes back to its default.
     """
     family = run_task.family
     follows = family.task_options.follows
-    options = {name: value for name, value in run_task.chosen_by.items() if follows.get(name) not in changes}
+    options = {
+        name: value for name, value in run_task.load_keywords.items() if follows.get(name) not in changes
+    }
     options.update(changes)
-    refuse_foreign(family, options)
+    reject_foreign_options(family, options)
     return family.build_task_for(run_task, family.task_options.checked(options))
 
 

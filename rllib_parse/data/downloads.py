@@ -159,7 +159,7 @@ def files_at(entry: str, suffixes: tuple[str, ...]) -> list[Path]:
     return _treebank_files(path, suffixes) if path.is_dir() else [path]
 
 
-def named_split(file: Path, entry: str) -> Split | None:
+def split_named_by_path(file: Path, entry: str) -> Split | None:
     """Returns the split that a file's path names, or None.
 
     The last such word in the file's name decides, as in en_ewt-ud-dev.conllu, or else the nearest folder.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import regex
 
-from rllib_parse.data.stimuli import Vocabulary, closed_words
+from rllib_parse.data.stimuli import Vocabulary, closed_vocabulary_words
 from rllib_parse.data.tokens import ADDRESS, PUNCTUATION
 from rllib_parse.utils.errors import InputError
 
@@ -63,7 +63,7 @@ def shown_texts(
     """
     if region_mark == NO_MARK:
         return [Shown(text, [text]) for text in texts], None
-    known = closed_words(grammar)
+    known = closed_vocabulary_words(grammar)
     for text in texts:
         _refuse_formatting(text, "_" if region_mark == SPACE else region_mark, known)
     texts = [_replace_line_breaks(text) for text in texts]
@@ -82,7 +82,7 @@ def unmarked(
     return [shown.text for shown in shown_texts(texts, region_mark, grammar)[0]]
 
 
-def as_shown(text: str, words: Sequence[str]) -> list[str]:
+def words_with_spacing(text: str, words: Sequence[str]) -> list[str]:
     """Returns the `words` of an unmarked text, each with a leading space if one was shown before it."""
     spaced: list[str] = []
     end = 0

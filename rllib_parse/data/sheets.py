@@ -24,7 +24,13 @@ if TYPE_CHECKING:
 
     from openpyxl.worksheet.worksheet import Worksheet
 
-USUAL_NAMES = ("sentence", "sentences", "stimulus", "stimuli", "text")  # Tried if no column is asked for.
+SENTENCE_COLUMN_NAMES = (
+    "sentence",
+    "sentences",
+    "stimulus",
+    "stimuli",
+    "text",
+)  # Tried if no column is asked for.
 TABLES = (".csv", ".tsv", ".tab")
 JSON_LINES = (".jsonl", ".ndjson")
 DELIMITERS = "\t,;"
@@ -88,7 +94,7 @@ def stimulus_sheet(
     return _single_column(dict(enumerate(sentences, 1)))
 
 
-def numbers_in(sheet: Sheet, column: str, path: StrPath, allow_gaps: bool = False) -> list[float]:
+def numeric_column(sheet: Sheet, column: str, path: StrPath, allow_gaps: bool = False) -> list[float]:
     """Returns a column as numbers. With `allow_gaps`, an empty cell or R's NA becomes NaN."""
     numbers = []
     for row, line_number in zip(sheet.rows, sheet.lines, strict=True):
@@ -105,7 +111,7 @@ def numbers_in(sheet: Sheet, column: str, path: StrPath, allow_gaps: bool = Fals
     return numbers
 
 
-def kept_apart(theirs: Sequence[str], ours: Sequence[str]) -> dict[str, str]:
+def rename_clashing_columns(theirs: Sequence[str], ours: Sequence[str]) -> dict[str, str]:
     """Maps each of the user's column names to its name in an output that also has our columns.
 
     A name that clashes with one of ours gets the prefix `own_`, with a warning.
@@ -122,7 +128,7 @@ def kept_apart(theirs: Sequence[str], ours: Sequence[str]) -> dict[str, str]:
 
 
 def _single_column(sentences_by_line: dict[int, str]) -> Sheet:
-    column = USUAL_NAMES[0]
+    column = SENTENCE_COLUMN_NAMES[0]
     return Sheet([{column: text} for text in sentences_by_line.values()], list(sentences_by_line), [column])
 
 
@@ -309,7 +315,7 @@ def _find_header(lines: list[_Line], columns: Sequence[str], path: StrPath) -> _
     def has_wanted_names(line: _Line) -> bool:
         if columns:
             return _name_set(line.cells) >= set(map(_normalise_name, columns))
-        return not _name_set(line.cells).isdisjoint(USUAL_NAMES)
+        return not _name_set(line.cells).isdisjoint(SENTENCE_COLUMN_NAMES)
 
     matches = [line for line in lines[: HEADER_ROWS * (1 + len(DELIMITERS))] if has_wanted_names(line)]
     if not matches:
@@ -321,7 +327,7 @@ def _find_header(lines: list[_Line], columns: Sequence[str], path: StrPath) -> _
 
     header = max(matches, key=name_count)
     if not columns:
-        sentence_names = _name_set(header.cells) & set(USUAL_NAMES)
+        sentence_names = _name_set(header.cells) & set(SENTENCE_COLUMN_NAMES)
         for rival in matches:
             if name_count(rival) == name_count(header) and _name_set(rival.cells).isdisjoint(sentence_names):
                 raise InputError(
@@ -359,7 +365,7 @@ def _build_sheet(path: StrPath, header: _Line, body: list[_Line], columns: Seque
     if columns:
         wanted = list(dict.fromkeys(map(_normalise_name, columns)))
     else:
-        wanted = [next(name for name in USUAL_NAMES if name in header_names)]
+        wanted = [next(name for name in SENTENCE_COLUMN_NAMES if name in header_names)]
     if repeated := [name for name in wanted if header_names.count(name) > 1]:
         raise InputError(f"{path}, line {header.number}: several columns are named {repeated[0]!r}")
     for line in body:
@@ -410,7 +416,7 @@ def _no_header_error(path: StrPath, lines: list[_Line], columns: Sequence[str]) 
     """Builds an error that shows the widest of `lines`, which is the likeliest to be the user's header."""
     if not lines:
         return InputError(f"{path}: found no sentences")
-    wanted = " and ".join(map(repr, columns)) or " or ".join(map(repr, USUAL_NAMES))
+    wanted = " and ".join(map(repr, columns)) or " or ".join(map(repr, SENTENCE_COLUMN_NAMES))
     widest = max((line.cells for line in lines), key=len)
     present = ", ".join(repr(cell[:40]) for cell in widest[:20])
     message = f"{path}: no header names {wanted}; found {present}"

@@ -9,12 +9,12 @@ from typing import NamedTuple, Protocol
 
 from rllib_parse.core.protocol import Sentence
 from rllib_parse.data.tokens import (
-    as_known,
     is_punctuation,
+    known_spelling,
     split_at_marks,
     straightened,
-    stray_parts,
     tokens_by_piece,
+    unsplit_parts,
     words_of,
 )
 
@@ -74,10 +74,10 @@ class _WellSplitWords:
         self.words = words
 
     def __contains__(self, token: object) -> bool:
-        return token in self.words and not stray_parts(str(token), self.words)
+        return token in self.words and not unsplit_parts(str(token), self.words)
 
 
-def closed_words(grammar: Vocabulary | None) -> Container[str]:
+def closed_vocabulary_words(grammar: Vocabulary | None) -> Container[str]:
     """Returns the words of a closed vocabulary, or none for an open one. A sign in these is not markup."""
     return () if grammar is None or grammar.is_open else grammar.word_numbers
 
@@ -89,11 +89,11 @@ def tokens_by_sentence(text: Sentence, grammar: Vocabulary) -> list[list[str]]:
     """
     known = grammar.word_numbers
     if isinstance(text, str):
-        return [sentence.tokens for sentence in sentences_of(words_of(text, known), grammar)] or [[]]
-    return [[as_known(word, known) or straightened(word) for word in text]]
+        return [sentence.tokens for sentence in split_into_sentences(words_of(text, known), grammar)] or [[]]
+    return [[known_spelling(word, known) or straightened(word) for word in text]]
 
 
-def sentences_of(words: list[str], grammar: Vocabulary) -> list[Stimulus]:
+def split_into_sentences(words: list[str], grammar: Vocabulary) -> list[Stimulus]:
     """Tokenises an item's words, and divides them into sentences.
 
     Punctuation that the grammar cannot read is dropped. A token is put in lower case if the grammar has it
@@ -137,7 +137,7 @@ def _adjust_case(token: str, preceding: list[str], known: Container[str], is_ope
     # After a sentence's first word, a capital is the best sign of a name, which an open vocabulary can use.
     if is_open and any(map(str.isalnum, "".join(preceding[:20]))):
         return token
-    return as_known(token.lower(), known) or token
+    return known_spelling(token.lower(), known) or token
 
 
 def _ends_in_abbreviation(tokens: Sequence[str], following: Sequence[str], known: Container[str]) -> bool:

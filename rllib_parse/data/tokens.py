@@ -11,7 +11,7 @@ from collections.abc import Container
 # Shapes share a vocabulary with real words. Each contains a space, so it cannot be mistaken for one.
 ANY_SHAPE = "<any word>"
 SUFFIXES = ("ing", "ed", "ly", "ion", "ity", "est", "er", "al", "ive", "ble", "ous", "ic", "ss", "s", "y")
-RARE = 5  # A word that is seen at most this often may well have a tag that it was never seen with.
+RARE_WORD_COUNT = 5  # A word that is seen at most this often may well have a tag that it was never seen with.
 
 INVISIBLE = "\u200b\u00ad\ufeff"  # A zero-width space, a soft hyphen and a byte-order mark.
 _DROP_INVISIBLE = str.maketrans("", "", INVISIBLE)
@@ -87,13 +87,13 @@ def is_punctuation(token: str) -> bool:
     return token in BRACKETS.values() or not token.strip(PUNCTUATION)
 
 
-def as_known(token: str, vocabulary: Container[str]) -> str | None:
+def known_spelling(token: str, vocabulary: Container[str]) -> str | None:
     """Returns the vocabulary's spelling of a token, or None. Unicode has two for each accented letter."""
     spellings = (token, unicodedata.normalize("NFC", token), unicodedata.normalize("NFD", token))
     return next((spelling for spelling in spellings if spelling in vocabulary), None)
 
 
-def stray_parts(token: str, vocabulary: Container[str]) -> list[str]:
+def unsplit_parts(token: str, vocabulary: Container[str]) -> list[str]:
     """Returns the known words in a token that a treebank failed to split, such as `week.` or `it's`.
 
     Returns an empty list for any other token.
@@ -167,7 +167,7 @@ def _tokenise(word: str, vocabulary: Container[str]) -> list[str]:
         core += "."
         closers = closers[1:]
     tokens = [*openers, *_split_core(core, vocabulary), *re.findall(r"\.{2,}|.", closers)]
-    return [as_known(token, vocabulary) or BRACKETS.get(token, token) for token in tokens]
+    return [known_spelling(token, vocabulary) or BRACKETS.get(token, token) for token in tokens]
 
 
 def _split_core(core: str, vocabulary: Container[str]) -> list[str]:

@@ -17,7 +17,7 @@ PUNCTUATION_LABELS = frozenset(
 )
 ADJUNCT_TAGS = frozenset({"ADV", "TMP", "LOC", "MNR", "PRP", "DIR", "BNF", "EXT"})
 # Marks the nodes that factoring adds: "NP rest" holds an NP's later children. No treebank label has a space.
-REST = " rest"
+REST_SUFFIX = " rest"
 
 
 def normalise(tree: Tree, keep_punctuation: bool = False) -> Tree | None:
@@ -100,7 +100,7 @@ def factored(tree: Tree) -> Tree:
     first, *others = (child if isinstance(child, str) else factored(child) for child in tree.children)
     rest: tuple[Tree, ...] = ()
     for child in reversed(others):
-        rest = (Tree(tree.label + REST, (child, *rest)),)
+        rest = (Tree(tree.label + REST_SUFFIX, (child, *rest)),)
     return Tree(tree.label, (first, *rest))
 
 
@@ -110,6 +110,6 @@ def spliced(children: list[Tree | str]) -> tuple[Tree | str, ...]:
     Applied to each node from the bottom up, it restores the original tree.
     """
     last = children[-1]
-    if isinstance(last, Tree) and last.label.endswith(REST):
+    if isinstance(last, Tree) and last.label.endswith(REST_SUFFIX):
         return (*children[:-1], *last.children)
     return tuple(children)

@@ -9,10 +9,10 @@ from typing import NamedTuple, Self
 from pydantic import field_validator, model_validator
 
 from rllib_parse.core.options import option
-from rllib_parse.core.splits import SPLITS, CorpusOptions, Split, Splitter, one_or_many
+from rllib_parse.core.splits import SPLITS, CorpusOptions, Split, Splitter, as_option_tuple
 from rllib_parse.data import downloads
 from rllib_parse.data.brackets import read_treebank
-from rllib_parse.data.downloads import SAMPLE, corpus_names, files_at, named_split
+from rllib_parse.data.downloads import SAMPLE, corpus_names, files_at, split_named_by_path
 from rllib_parse.data.tree import Tree
 from rllib_parse.data.treebank_transforms import (
     bare_category,
@@ -29,7 +29,7 @@ TREEBANK_SUFFIXES = (".mrg", ".ptb", ".penn", ".psd", ".tree", ".trees", ".txt")
 WORD_LIMITS = {4: None, 5: None, 6: 12, 7: 12, 8: 12}  # The default of --max-words, by the greatest height.
 
 
-class RungOptions(CorpusOptions):
+class TreeSelectionOptions(CorpusOptions):
     """The options that select trees from a corpus."""
 
     height: int = option(4, "The height of the trees.", ge=2)
@@ -45,7 +45,7 @@ class RungOptions(CorpusOptions):
     strict: bool = option(False, "Make a broken tree an error, not a warning.")
     max_depth: int = option(200, "Refuse a treebank with a deeper tree.", ge=1, le=300)
 
-    _several_roots = field_validator("roots", mode="before")(one_or_many)
+    _several_roots = field_validator("roots", mode="before")(as_option_tuple)
 
     @model_validator(mode="after")
     def _check_heights(self) -> Self:
@@ -83,7 +83,7 @@ class Example(NamedTuple):
     source: str  # The name of its corpus, or the last part of the corpus's path.
 
 
-class Rung(NamedTuple):
+class TreeSelection(NamedTuple):
     """The trees that were selected from a corpus."""
 
     examples: list[Example]
@@ -127,7 +127,7 @@ def find_documents(corpus: Iterable[str]) -> list[Document]:
             official_splits = _official_splits(entry)
             is_path = entry not in corpus_names()
             for path in _treebank_paths(entry):
-                split = named_split(path, entry) if is_path else official_splits.get(path.stem)
+                split = split_named_by_path(path, entry) if is_path else official_splits.get(path.stem)
                 documents.append(Document(str(path), read_bytes(path), Path(entry).name, split))
     return documents
 
@@ -164,7 +164,7 @@ def _treebank_paths(entry: str) -> list[Path]:
     return [folder / name for name in sorted(source.files) if re.search(source.treebank, name)]
 
 
-def select_rung(documents: Sequence[Document], options: RungOptions) -> Rung:
+def select_trees(documents: Sequence[Document], options: TreeSelectionOptions) -> TreeSelection:
     """Returns the distinct normalised trees that pass the options' filters, each assigned to a split.
 
     Raises InputError if there are none.
@@ -196,7 +196,7 @@ def select_rung(documents: Sequence[Document], options: RungOptions) -> Rung:
     if not selected:
         hint = " See --height, --roots and --first-child." if any(removed[name] for name in filters) else ""
         raise InputError(f"no tree is left. {report}{hint}")
-    return Rung(list(selected.values()), report)
+    return TreeSelection(list(selected.values()), report)
 
 
 def _describe_selection(selected_count: int, removed: Counter[str], heights: Counter[int]) -> str:
@@ -208,7 +208,7 @@ def _describe_selection(selected_count: int, removed: Counter[str], heights: Cou
     )
 
 
-def _splitters(documents: Sequence[Document], options: RungOptions) -> dict[str, Splitter]:
+def _splitters(documents: Sequence[Document], options: TreeSelectionOptions) -> dict[str, Splitter]:
     """Returns, for each source, the function that assigns its sentences to splits.
 
     A source with no named splits is divided as it would be alone, even if another source has them.
@@ -221,7 +221,7 @@ def _splitters(documents: Sequence[Document], options: RungOptions) -> dict[str,
     }
 
 
-def _filters(options: RungOptions) -> dict[str, Callable[[Tree], bool]]:
+def _filters(options: TreeSelectionOptions) -> dict[str, Callable[[Tree], bool]]:
     """Returns the tests that a tree must pass, in order, under the names that the report gives them."""
 
     def matches(node: Tree | str, wanted: Sequence[str]) -> bool:
@@ -242,7 +242,7 @@ def _filters(options: RungOptions) -> dict[str, Callable[[Tree], bool]]:
 
 
 def _normalised_trees(
-    documents: Sequence[Document], options: RungOptions, removed: Counter[str]
+    documents: Sequence[Document], options: TreeSelectionOptions, removed: Counter[str]
 ) -> Iterator[tuple[Tree, Document]]:
     """Yields each usable tree with its document. It counts the others in `removed`, and warns of them."""
     treeless_messages = []

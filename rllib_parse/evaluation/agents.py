@@ -17,7 +17,7 @@ from rllib_parse.nn.building import build_model, model_class
 from rllib_parse.nn.interface import RewardModel
 from rllib_parse.nn.policy import Policy
 from rllib_parse.nn.transfer import download, upload
-from rllib_parse.nn.warm_start import carried_weights
+from rllib_parse.nn.warm_start import warm_start_weights
 from rllib_parse.utils.errors import InputError, warn
 
 
@@ -86,7 +86,7 @@ def evaluate_on_task(policy: Policy, task: BaseTask, split: str, scope: Scope = 
     model_class(task, policy.model_options.encoder)  # Raises an error if the encoder cannot read this task.
     is_portable = policy.model.is_portable
     if is_portable:
-        transferred = under_grammar_of(task, policy)
+        transferred = transfer_to_task(task, policy)
     else:
         transferred = replace(policy, task=replace(task, grammar=policy.task.grammar))
     sentences = [task.examples[index].words for index in task.indices(split)]
@@ -141,7 +141,7 @@ def evaluate_on_track(
         results = evaluate_policy(policy, split, scope)
     else:
         # Where the track leaves a choice, such as the height, keep the one that the run made.
-        task_options = family.task_options.checked(policy.task.chosen_by)
+        task_options = family.task_options.checked(policy.task.load_keywords)
         choices = {name: value for name, value in task_options if value in track.choices.get(name, ())}
         task = load_task(env=family, **{**track.settings_in(family.task_options), **choices, **overrides})
         results = evaluate_on_task(policy, task, split, scope)
@@ -149,7 +149,9 @@ def evaluate_on_track(
     return results
 
 
-def for_own_sentences(policy: Policy, grammar: object, level: int | None, encoding: str | None) -> Policy:
+def policy_for_user_sentences(
+    policy: Policy, grammar: object, level: int | None, encoding: str | None
+) -> Policy:
     """Returns the policy under the grammar or the level that a user names. With neither, it is unchanged."""
     family = policy.task.family
     if not isinstance(family, TakesGrammar):
@@ -161,15 +163,15 @@ def for_own_sentences(policy: Policy, grammar: object, level: int | None, encodi
         return policy
     if not policy.model.is_portable:
         raise InputError("this run has weights for its own grammar's words or rules, so it plays no other")
-    return under_grammar_of(task, policy)
+    return transfer_to_task(task, policy)
 
 
-def under_grammar_of(task: BaseTask, policy: Policy) -> Policy:
+def transfer_to_task(task: BaseTask, policy: Policy) -> Policy:
     """Returns the policy for another task, with its weights copied into a model for that task's grammar.
 
     A category that the run never met gets the weights of its bare label, or else untrained ones.
     """
-    weights = carried_weights(policy, task.grammar, policy.model_options, seed=0)
+    weights = warm_start_weights(policy, task.grammar, policy.model_options, seed=0)
     with torch.random.fork_rng(devices=[]):
         model = build_model(task, policy.model_options)
     model.load_state_dict({name: torch.tensor(array) for name, array in weights.items()}, strict=False)

@@ -18,7 +18,7 @@ from rllib_parse.core.metrics import Metrics, Score
 RESAMPLES = 2000
 
 
-class Played(NamedTuple):
+class RunColumns(NamedTuple):
     """One run's results on its test sentences."""
 
     sentences: Sequence[str]  # A unique id for each.
@@ -99,7 +99,7 @@ class Resampler:
         self.scores = {score.name: score for score in metrics.scores}
         self.weights = _bootstrap_weights(len(self.sentence_index))
 
-    def resampled(self, runs: Sequence[Played], measure: str) -> Resampled:
+    def resampled(self, runs: Sequence[RunColumns], measure: str) -> Resampled:
         """Returns the bootstrap of `measure`, which is one of the scores, or a column to be averaged."""
         score = self.scores.get(measure, Score(measure, (measure,), None))
         formula = score.formula or np.divide  # A mean is a sum divided by a count.
@@ -109,7 +109,7 @@ class Resampler:
             by_run = np.array([_apply_formula(formula, run_sums) for run_sums in sums])
         return Resampled(pooled, by_run)
 
-    def _tally_sums(self, run: Played, names: Sequence[str], with_count: bool) -> np.ndarray:
+    def _tally_sums(self, run: RunColumns, names: Sequence[str], with_count: bool) -> np.ndarray:
         """Returns the sums of these columns, [names, 1 + RESAMPLES], over the sentences that have them all.
 
         If `with_count`, a further row counts those sentences.
@@ -142,7 +142,7 @@ def mean_over_runs(runs: Sequence[np.ndarray], sentences: Sequence[Sequence[obje
     """
     sentences = sentences or [range(len(values)) for values in runs]
     played = [
-        Played([str(sentence) for sentence in run_sentences], {"value": values.tolist()})
+        RunColumns([str(sentence) for sentence in run_sentences], {"value": values.tolist()})
         for run_sentences, values in zip(sentences, runs, strict=True)
     ]
     resampler = Resampler([sentence for run in played for sentence in run.sentences], Metrics())

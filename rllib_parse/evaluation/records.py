@@ -8,14 +8,14 @@ from typing import TypedDict
 
 import numpy as np
 
-from rllib_parse.core.abilities import SignsScores
+from rllib_parse.core.abilities import DescribesScoring
 from rllib_parse.core.family import Family
 from rllib_parse.core.metrics import Metrics
 from rllib_parse.core.protocol import PackedEnv
 from rllib_parse.core.registry import built_in_names, reference_to
 from rllib_parse.core.summary import Summary, summarise
 from rllib_parse.core.task import BaseTask
-from rllib_parse.utils.cache import remembered
+from rllib_parse.utils.cache import disk_cached
 from rllib_parse.utils.types import Results
 
 Episodes = Sequence[Mapping[str, float]]  # Each episode's metrics.
@@ -55,14 +55,14 @@ def build_evaluation(
     by_source: dict[str, list[Mapping[str, float]]] = {}
     for example, episode in zip(examples, episodes, strict=True):
         by_source.setdefault(example.source, []).append(episode)
-    baselines = baselines_of(task, env)
+    baselines = cached_baselines(task, env)
     figures = {
         "name": task.name,
         "env": reference_to(family),
         "split": split,
         "agent": agent,
         **summarise(episodes, family.metrics),
-        **(family.about_scores() if isinstance(family, SignsScores) else {}),
+        **(family.scoring_details() if isinstance(family, DescribesScoring) else {}),
         "by_source": {
             source: summarise(source_episodes, family.metrics)
             for source, source_episodes in by_source.items()
@@ -115,7 +115,7 @@ def rows_of(columns: Mapping[str, Sequence[float | None]]) -> list[dict[str, flo
     ]
 
 
-def baselines_of(task: BaseTask, env: PackedEnv) -> dict[str, Results]:
+def cached_baselines(task: BaseTask, env: PackedEnv) -> dict[str, Results]:
     """Returns the summary of each of the family's baselines on `env`, from the disk cache if possible.
 
     They can take as long as a small run, and every seed would play the same ones. Only a built-in family's
@@ -130,7 +130,7 @@ def baselines_of(task: BaseTask, env: PackedEnv) -> dict[str, Results]:
 
     rules = {name: value for name, value in env.arguments.items() if name != "task"}
     family_file = inspect.getfile(type(family))
-    played = remembered("baselines", family_file, f"{rules} {task.json_text}", play_baselines)
+    played = disk_cached("baselines", family_file, f"{rules} {task.json_text}", play_baselines)
     return {name: summarise(episodes, family.metrics) for name, episodes in played.items()}
 
 

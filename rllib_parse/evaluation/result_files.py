@@ -28,7 +28,7 @@ from rllib_parse.core.run_files import (
     stored_options,
 )
 from rllib_parse.core.summary import summarise
-from rllib_parse.evaluation.intervals import Played, Resampler
+from rllib_parse.evaluation.intervals import Resampler, RunColumns
 from rllib_parse.evaluation.records import Evaluation, rows_of
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath, reading, write_text
@@ -73,12 +73,12 @@ def write_result(
         {"figures": evaluation, "records": evaluation.records, "training": dict(run_training)}
         for evaluation, run_training in zip(evaluations, training, strict=True)
     ]
-    result = result_of(label, runs) | {"taught": taught, "cues": cues}
+    result = build_result(label, runs) | {"taught": taught, "cues": cues}
     save_result(Path(path), result)
     return result
 
 
-def stored_run(folder: Path) -> Run:
+def read_finished_run(folder: Path) -> Run:
     """Reads a finished run from its folder. If it has no per-sentence records, its test is played again."""
     options = stored_options(folder)
     with reading(folder / RESULTS) as data:
@@ -108,7 +108,7 @@ def _read_curve(path: Path, column: str) -> list[list[float]]:
         ]
 
 
-def result_of(label: str, runs: Sequence[Run]) -> Result:
+def build_result(label: str, runs: Sequence[Run]) -> Result:
     """Returns the contents of a result file for these runs of one agent."""
     figures = runs[0]["figures"]
     options = runs[0].get("options", {})
@@ -215,12 +215,14 @@ def metrics_of(result: Result) -> Metrics:
     return family_named(result["env"]).metrics_on(verdict["name"] if verdict else None)
 
 
-def columns_by_run(task: Json, baseline: str | None = None) -> list[Played]:
+def columns_by_run(task: Json, baseline: str | None = None) -> list[RunColumns]:
     """Returns the agent's results in each run of a task, or a baseline's on the same sentences."""
     played = []
     for run in task["runs"]:
         test = task["tests"][run["test"]]
-        played.append(Played(test["sentences"], test["baselines"][baseline] if baseline else run["agent"]))
+        played.append(
+            RunColumns(test["sentences"], test["baselines"][baseline] if baseline else run["agent"])
+        )
     return played
 
 
@@ -238,7 +240,7 @@ def task_figures(task: Json, metrics: Metrics) -> Results:
     tests, runs = task["tests"], task["runs"]
     resampler = Resampler([sentence for test in tests for sentence in test["sentences"]], metrics)
 
-    def pooled_summary(played: list[Played], word_count: int) -> Results:
+    def pooled_summary(played: list[RunColumns], word_count: int) -> Results:
         summary = summarise([row for run in played for row in rows_of(run.columns)], metrics)
         _, low, high = resampler.resampled(played, metrics.objective).estimate()
         if metrics.objective == "regret":
@@ -251,7 +253,7 @@ def task_figures(task: Json, metrics: Metrics) -> Results:
     baseline_words = sum(sum(test["words"]) for test in tests)
     baselines = {}
     for name in tests[0]["baselines"]:
-        played = [Played(test["sentences"], test["baselines"][name]) for test in tests]
+        played = [RunColumns(test["sentences"], test["baselines"][name]) for test in tests]
         baselines[name] = pooled_summary(played, baseline_words)
     return {
         **pooled_summary(columns_by_run(task), agent_words),

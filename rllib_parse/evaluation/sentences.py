@@ -17,7 +17,7 @@ from rllib_parse.core.task import Symbols
 from rllib_parse.data import downloads
 from rllib_parse.data.downloads import SAMPLE, files_under, suffix_of
 from rllib_parse.data.regions import unmarked
-from rllib_parse.data.sheets import kept_apart, stimulus_sheet
+from rllib_parse.data.sheets import rename_clashing_columns, stimulus_sheet
 from rllib_parse.data.stimuli import Vocabulary, tokens_by_sentence
 from rllib_parse.data.texts import listed
 from rllib_parse.data.treebanks import TREEBANK_SUFFIXES
@@ -98,10 +98,12 @@ def parse(
     if run is None:
         parses = cast(TakesGrammar, family_named()).parse_with_grammar(grammar, request)
     else:
-        from rllib_parse.evaluation.agents import for_own_sentences
+        from rllib_parse.evaluation.agents import policy_for_user_sentences
         from rllib_parse.nn.policy import load_policy
 
-        policy = for_own_sentences(load_policy(str(run), trust_pickle, encoder), grammar, level, encoding)
+        policy = policy_for_user_sentences(
+            load_policy(str(run), trust_pickle, encoder), grammar, level, encoding
+        )
         if not (items or file):
             items.append((policy.task.examples[0].words, {}))
         family = policy.task.family
@@ -139,7 +141,7 @@ def as_table(parses: Parses) -> list[dict[str, object]]:
 
     parse_columns = list(dict.fromkeys(name for row in parses for name in row if name not in NESTED_KEYS))
     user_columns = list(dict.fromkeys(name for row in parses for name in row.get("fields", ())))
-    new_names = kept_apart(user_columns, parse_columns)
+    new_names = rename_clashing_columns(user_columns, parse_columns)
     return [
         {new_name: row.get("fields", {}).get(name) for name, new_name in new_names.items()}
         | {name: cell(row.get(name)) for name in parse_columns}
@@ -147,7 +149,7 @@ def as_table(parses: Parses) -> list[dict[str, object]]:
     ]
 
 
-def items_of(request: ParseRequest) -> list[Item]:
+def request_items(request: ParseRequest) -> list[Item]:
     """Returns the texts to parse: those passed directly, and then those of the request's file.
 
     A text from a table with several columns comes with its row, as `fields`.
@@ -159,12 +161,12 @@ def items_of(request: ParseRequest) -> list[Item]:
     return [*request.items, *file_items]
 
 
-def split_items(request: ParseRequest, grammar: Vocabulary) -> list[Item]:
+def tokenised_items(request: ParseRequest, grammar: Vocabulary) -> list[Item]:
     """Returns the tokens of each sentence in the request's texts, with the fields of its text.
 
     Region marks are removed first.
     """
-    items = items_of(request)
+    items = request_items(request)
     strings = [text for text, _ in items if isinstance(text, str)]  # The others are tokens already.
     unmarked_strings = iter(unmarked(strings, request.region_mark, grammar))
     items = [(next(unmarked_strings) if isinstance(text, str) else text, fields) for text, fields in items]

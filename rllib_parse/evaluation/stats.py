@@ -7,7 +7,7 @@ from rllib_parse.core.registry import family_named
 from rllib_parse.core.summary import Summary, summarise
 from rllib_parse.core.task import BaseTask
 from rllib_parse.core.tracks import Track
-from rllib_parse.evaluation.records import baselines_of
+from rllib_parse.evaluation.records import cached_baselines
 from rllib_parse.utils.types import Results, Settings
 
 
@@ -59,7 +59,7 @@ def _stats_on_tests(family: Family, track: Track, keywords: Settings) -> Results
     for env in test_envs:
         test_task = cast(BaseTask, env.task)
         test_sizes[test_task.name] = len(env.examples)
-        for name, summary in baselines_of(test_task, env).items():
+        for name, summary in cached_baselines(test_task, env).items():
             # The random baseline plays a small task several times. Keep one pass, so tasks weigh by size.
             first_pass = cast(Summary, summary).episodes[: len(env.examples)]
             episodes_by_baseline.setdefault(name, []).extend(first_pass)

@@ -10,7 +10,7 @@ from torch import nn
 from rllib_parse import migrations
 from rllib_parse.core.common_options import TABLE, ModelOptions
 from rllib_parse.core.family import Family
-from rllib_parse.core.options import built_in_name, find_class, warn_of_no_effect
+from rllib_parse.core.options import find_class, normalise_class_name, warn_of_no_effect
 from rllib_parse.core.registry import built_in_families
 from rllib_parse.core.task import BaseTask
 from rllib_parse.nn.interface import Encoder, Model
@@ -71,7 +71,7 @@ def encoder_name(family: Family, settings: Mapping[str, object]) -> str:
         or family.defaults.get("encoder")
         or family.model_options.default_encoder(settings)
     )
-    return str(built_in_name(name))
+    return str(normalise_class_name(name))
 
 
 def model_options_class(family: Family, encoder: str) -> type[ModelOptions]:
@@ -79,7 +79,7 @@ def model_options_class(family: Family, encoder: str) -> type[ModelOptions]:
     return options_class_for(family, find_encoder_class(family, encoder))
 
 
-def for_encoder(family: Family, encoder: str, settings: Mapping[str, object]) -> dict[str, object]:
+def settings_for_encoder(family: Family, encoder: str, settings: Mapping[str, object]) -> dict[str, object]:
     """Returns the settings without those that only the family's other encoders have.
 
     This lets a preset run with any encoder. It warns of each dropped setting that was not at its default.
@@ -102,7 +102,9 @@ def model_options(family: Family, settings: Mapping[str, object]) -> ModelOption
     encoder = encoder_name(family, settings)
     options_class = model_options_class(family, encoder)
     defaults = {name: value for name, value in family.defaults.items() if name in options_class.model_fields}
-    return options_class.checked({**defaults, **for_encoder(family, encoder, settings), "encoder": encoder})
+    return options_class.checked(
+        {**defaults, **settings_for_encoder(family, encoder, settings), "encoder": encoder}
+    )
 
 
 def build_model(task: BaseTask, options: ModelOptions, word_vectors: np.ndarray | None = None) -> Model:
@@ -130,7 +132,7 @@ def word_vector_buffers(model: nn.Module) -> list[torch.Tensor]:
     return [buffer for name, buffer in model.named_buffers() if name.endswith("word_vectors")]
 
 
-def model_options_of(model_config: Settings) -> ModelOptions:
+def model_options_from_config(model_config: Settings) -> ModelOptions:
     """Returns the model options in RLlib's `model_config`, and ignores its other keys."""
     family = model_config["task"].family
     model_config = migrations.model_options(model_config, is_whole=False)
@@ -138,7 +140,7 @@ def model_options_of(model_config: Settings) -> ModelOptions:
     return model_options(family, {name: model_config[name] for name in names if name in model_config})
 
 
-def model_of(model_config: Settings) -> Model:
+def model_from_config(model_config: Settings) -> Model:
     """Builds the model that RLlib's `model_config` describes.
 
     Beside the model options it holds the `task`, and may hold `word_vectors` and a warm start's
@@ -146,7 +148,7 @@ def model_of(model_config: Settings) -> Model:
     """
     if "task" not in model_config:
         raise InputError("the model needs its task's grammar: use rllib_parse.module_spec(task)")
-    options = model_options_of(model_config)
+    options = model_options_from_config(model_config)
     model = build_model(model_config["task"], options, model_config.get("word_vectors"))
     if first_weights := model_config.get("first_weights"):
         load_weights(model, numpy_weights(model) | first_weights)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from rllib_parse.core.packed import Rows, offsets_of
-from rllib_parse.nn.fused import is_compiled
+from rllib_parse.nn.fused import can_use_kernels
 from rllib_parse.nn.interface import Memory
 from rllib_parse.nn.recurrence import run_recurrence
 from rllib_parse.nn.transfer import Arrays
@@ -105,7 +105,7 @@ class Cell(nn.Module):
         else:
             carries = carry.index_select(0, order)
         if len(rows):
-            if not is_compiled(gates):
+            if not can_use_kernels(gates):
                 return self._run_in_torch(gates, plan, carries)
             if not 0 <= rows.numpy().min() <= rows.numpy().max() < len(gates):  # The kernel does not check.
                 raise IndexError("a sequence runs outside its gates")

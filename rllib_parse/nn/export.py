@@ -8,7 +8,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from rllib_parse.core.task import task_like, write_task_apart
+from rllib_parse.core.task import derive_task, write_exported_task
 from rllib_parse.nn.policy import Policy, find_policy, load_policy
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath, atomically, output_folder, reading, write_text
@@ -55,7 +55,7 @@ def export(run: StrPath, out: StrPath) -> Path:
     public_task = replace(task, examples=(), name=name_without_paths, options=options)
     with atomically(folder) as scratch:
         replace(policy, task=public_task).save(scratch)
-        write_task_apart(public_task, scratch)
+        write_exported_task(public_task, scratch)
         write_text(scratch / CHECKSUMS_FILE, json.dumps(checksums, indent=0))
     return folder
 
@@ -76,7 +76,7 @@ def with_corpus(policy: Policy, folder: Path, corpus: object, encoding: str | No
     overrides = {"corpus": corpus}
     if encoding:
         overrides["encoding"] = encoding
-    corpus_task = task_like(policy.task, policy.task.chosen_by | overrides)
+    corpus_task = derive_task(policy.task, policy.task.load_keywords | overrides)
     by_checksum = dict(zip(corpus_task.checksums(), corpus_task.examples, strict=True))
     if missing_count := sum(checksum not in by_checksum for checksum in checksums):
         raise OtherCorpusError(

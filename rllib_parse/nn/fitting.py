@@ -28,7 +28,7 @@ MIN_BATCH_WORDS, MAX_BATCH_WORDS = 100, 800
 ExampleT = TypeVar("ExampleT", bound=tuple)
 
 
-def batches_of(examples: Iterable[ExampleT], words: int) -> Iterator[list[ExampleT]]:
+def batches_by_length(examples: Iterable[ExampleT], words: int) -> Iterator[list[ExampleT]]:
     """Yields batches of about `words` words. A batch's examples have one length, so it needs no padding."""
     by_length = defaultdict(list)
     for example in examples:
@@ -92,7 +92,7 @@ def _shuffled_batches(examples: list[ExampleT], rng: random.Random) -> tuple[lis
     rng.shuffle(examples)
     total_words = sum(len(example[0]) for example in examples)
     batch_words = min(MAX_BATCH_WORDS, max(MIN_BATCH_WORDS, total_words // BATCHES_PER_EPOCH))
-    batches = list(batches_of(examples, batch_words))
+    batches = list(batches_by_length(examples, batch_words))
     rng.shuffle(batches)
     return batches, batch_words
 
@@ -122,11 +122,11 @@ def _restore_checkpoint(path: Path, network: torch.nn.Module, optimizer: torch.o
     return progress
 
 
-def weights_text(network: torch.nn.Module) -> str:
+def weights_to_text(network: torch.nn.Module) -> str:
     """Returns the weights as text for a task's JSON: safetensors at half precision, in base 64."""
     half_weights = {name: weight.half() for name, weight in network.state_dict().items()}
     return base64.b64encode(safetensors.torch.save(half_weights)).decode()
 
 
-def load_weights_text(network: torch.nn.Module, text: str) -> None:
+def load_weights_from_text(network: torch.nn.Module, text: str) -> None:
     network.load_state_dict(safetensors.torch.load(base64.b64decode(text)))

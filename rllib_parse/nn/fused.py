@@ -18,7 +18,7 @@ from rllib_parse.nn.interface import Term
 from rllib_parse.nn.lanes import (
     Lanes,
     VectorType,
-    empty_table,
+    empty_aligned_table,
     filled,
     lanes_for,
     load,
@@ -46,17 +46,17 @@ class _ScorerGradients(NamedTuple):
     weight: np.ndarray  # [1, width]
 
 
-def is_compiled(values: Tensor) -> bool:
+def can_use_kernels(values: Tensor) -> bool:
     """Returns whether the compiled kernels can take a tensor. Other devices and dtypes go through torch."""
     return values.is_cpu and values.dtype == torch.float32
 
 
-def array_of(values: Tensor) -> np.ndarray:
+def contiguous_array(values: Tensor) -> np.ndarray:
     """Returns a CPU tensor as a contiguous array, which shares its memory if possible."""
     return np.ascontiguousarray(values.detach().numpy())
 
 
-def dense_arrays(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+def matmul_arrays(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Returns `left @ right`. It uses torch, since NumPy's BLAS would start a second pool of threads."""
     return torch.mm(torch.from_numpy(left), torch.from_numpy(right)).numpy()
 
@@ -64,19 +64,19 @@ def dense_arrays(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 @jit
 def zeros_like_table(table: np.ndarray) -> np.ndarray:
     """Returns float32 zeros of the table's shape, aligned to a cache line."""
-    zeros = empty_table(len(table), table.shape[1])
+    zeros = empty_aligned_table(len(table), table.shape[1])
     zeros[:] = 0
     return zeros
 
 
 def score_terms(terms: list[Term], weight: Tensor) -> Tensor:
     """Returns the scores [candidates]: `relu(sum of the terms) @ weight`, where `weight` is [width]."""
-    if not is_compiled(terms[0].rows):
+    if not can_use_kernels(terms[0].rows):
         return _score_in_torch(terms, weight)
     indices = tuple(np.ascontiguousarray(term.index.numpy(), np.int64) for term in terms)
     if not torch.is_grad_enabled():
-        tables = tuple(array_of(term.rows) for term in terms)
-        return torch.from_numpy(score_arrays(tables, indices, array_of(weight)))
+        tables = tuple(contiguous_array(term.rows) for term in terms)
+        return torch.from_numpy(score_arrays(tables, indices, contiguous_array(weight)))
     return _FusedScores.apply(indices, weight, *(term.rows for term in terms))
 
 
@@ -104,7 +104,7 @@ class _FusedScores(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Context, indices: TermArrays, weight: Tensor, *tables: Tensor) -> Tensor:
-        context.saved = tuple(map(array_of, tables)), indices, array_of(weight)
+        context.saved = tuple(map(contiguous_array, tables)), indices, contiguous_array(weight)
         return torch.from_numpy(score_arrays(*context.saved))
 
     @staticmethod
@@ -113,7 +113,9 @@ class _FusedScores(torch.autograd.Function):
         table_grads = tuple(map(zeros_like_table, tables))
         weight_grad = np.zeros_like(weight)
         grads = _ScorerGradients(table_grads, weight_grad[None])
-        _backward(tables, indices, weight[None], array_of(output_grads[0]), grads, lanes_for(len(weight)))
+        _backward(
+            tables, indices, weight[None], contiguous_array(output_grads[0]), grads, lanes_for(len(weight))
+        )
         return None, torch.from_numpy(weight_grad), *map(torch.from_numpy, table_grads)
 
 

@@ -50,7 +50,7 @@ def lanes_for(width: int) -> Lanes:
 
 
 @numba.njit
-def empty_table(height: int, width: int) -> np.ndarray:
+def empty_aligned_table(height: int, width: int) -> np.ndarray:
     """Returns an uninitialised float32 matrix that starts at a cache line, so that loads are aligned."""
     buffer = np.empty(height * width + CACHE_LINE_BYTES // FLOAT_BYTES, np.float32)
     start = -np.int64(buffer.ctypes.data) % CACHE_LINE_BYTES // FLOAT_BYTES

@@ -31,14 +31,14 @@ from rllib_parse.core.run_files import (
     TASK,
     WEIGHTS,
     check_version,
-    checkpoint_at,
+    resolve_checkpoint,
 )
 from rllib_parse.core.task import BaseTask, read_task
 from rllib_parse.nn.building import (
     build_model,
-    model_of,
+    model_from_config,
     model_options,
-    model_options_of,
+    model_options_from_config,
     word_vector_buffers,
 )
 from rllib_parse.nn.interface import Memory, Model
@@ -179,7 +179,7 @@ def find_policy(path: StrPath) -> Path | None:
 
     A bare name that is not an existing path may name an agent that comes with the package.
     """
-    checkpoint = checkpoint_at(Path(path))
+    checkpoint = resolve_checkpoint(Path(path))
     folders = [checkpoint / POLICY_FOLDER, checkpoint]
     if not Path(path).exists() and len(Path(path).parts) == 1:
         folders += [family.agents / path for family in built_in_families() if family.agents]
@@ -189,7 +189,7 @@ def find_policy(path: StrPath) -> Path | None:
     return None
 
 
-def episode_options_of(env_config: Settings, family: Family) -> Options:
+def episode_options_from_config(env_config: Settings, family: Family) -> Options:
     """Returns the validated episode options among an environment's keywords."""
     options_class = family.episode_options
     return options_class.checked(
@@ -214,7 +214,7 @@ def load_policy(path: StrPath, trust_pickle: bool = False, encoder: str | None =
         InputError: If there is no policy at `path`, its files are damaged, or it needs `trust_pickle`.
     """
     folder = find_policy(path)
-    checkpoint = checkpoint_at(Path(path))
+    checkpoint = resolve_checkpoint(Path(path))
     has_pickles = any((checkpoint / name).exists() for name in (CONSTRUCTOR, OLD_STACK_STATE))
     if folder is None and has_pickles:
         return _load_stock_policy(checkpoint, trust_pickle, encoder)
@@ -258,7 +258,7 @@ def _load_stock_policy(checkpoint: Path, trust_pickle: bool, encoder: str | None
     with naming(checkpoint):
         settings, weights, env_config = read_stock_model(checkpoint, encoder)
         with torch.random.fork_rng(devices=[]):
-            model = model_of(settings)
+            model = model_from_config(settings)
         names = model.state_dict().keys()
         extra_names = [name for name in weights.keys() - names if "target" not in name]
         if extra_names:
@@ -268,6 +268,6 @@ def _load_stock_policy(checkpoint: Path, trust_pickle: bool, encoder: str | None
             )
         load_weights(model, {name: weights[name] for name in names})
     task = settings["task"]
-    episode_options = episode_options_of(env_config, task.family)
-    options = model_options_of(settings)
+    episode_options = episode_options_from_config(env_config, task.family)
+    options = model_options_from_config(settings)
     return Policy(model.eval(), task, options, episode_options, training={"algo": "rllib"})

@@ -12,8 +12,8 @@ import torch
 from llvmlite import binding
 from torch import Tensor, nn
 
-from rllib_parse.nn.fused import AutogradContext, array_of, is_compiled
-from rllib_parse.nn.lanes import Lanes, empty_table, filled, load, store
+from rllib_parse.nn.fused import AutogradContext, can_use_kernels, contiguous_array
+from rllib_parse.nn.lanes import Lanes, empty_aligned_table, filled, load, store
 from rllib_parse.utils.compiled import jit, jit_no_alloc
 
 # The number of columns in a block. Its four rows of running sums must fit in the vector registers, with room
@@ -30,7 +30,7 @@ class Linear(nn.Linear):
 
     def forward(self, input: Tensor) -> Tensor:
         is_large_matrix = input.shape[1:] == (self.in_features,) and len(input) >= MIN_ROWS
-        if is_large_matrix and is_compiled(input) and torch.get_num_threads() == 1:
+        if is_large_matrix and can_use_kernels(input) and torch.get_num_threads() == 1:
             return _LinearProduct.apply(input, self.weight).add_(self.bias)
         return super().forward(input)
 
@@ -42,14 +42,14 @@ class _LinearProduct(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Context, inputs: Tensor, weight: Tensor) -> Tensor:
-        input_array = array_of(inputs)
-        context.saved = input_array, array_of(weight)
-        return torch.from_numpy(_product(input_array, array_of(weight.T)))
+        input_array = contiguous_array(inputs)
+        context.saved = input_array, contiguous_array(weight)
+        return torch.from_numpy(_product(input_array, contiguous_array(weight.T)))
 
     @staticmethod
     def backward(context: Context, *output_grads: Tensor) -> tuple[Tensor, Tensor]:
         inputs, weight = context.saved
-        output_grad = array_of(output_grads[0])
+        output_grad = contiguous_array(output_grads[0])
         input_grad = _product(output_grad, weight)
         weight_grad = _transposed_product(output_grad, inputs)
         return torch.from_numpy(input_grad), torch.from_numpy(weight_grad)
@@ -58,7 +58,7 @@ class _LinearProduct(torch.autograd.Function):
 @jit
 def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Returns `left @ right`."""
-    product = empty_table(len(left), right.shape[1])
+    product = empty_aligned_table(len(left), right.shape[1])
     for start in range(0, len(left), CHUNK_ROWS):
         multiply(left[start : start + CHUNK_ROWS], right, product[start:])
     return product
@@ -68,7 +68,7 @@ def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 def _transposed_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Returns `left.T @ right`."""
     product = np.zeros((left.shape[1], right.shape[1]), np.float32)
-    chunk_product = empty_table(left.shape[1], right.shape[1])
+    chunk_product = empty_aligned_table(left.shape[1], right.shape[1])
     for start in range(0, len(left), CHUNK_ROWS):
         multiply(left[start : start + CHUNK_ROWS].T, right[start : start + CHUNK_ROWS], chunk_product)
         product += chunk_product

@@ -21,8 +21,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rllib_parse.nn.fused import AutogradContext, array_of
-from rllib_parse.nn.lanes import empty_table
+from rllib_parse.nn.fused import AutogradContext, contiguous_array
+from rllib_parse.nn.lanes import empty_aligned_table
 from rllib_parse.nn.products import multiply
 from rllib_parse.utils.compiled import REORDER_SUMS, jit, jit_inline, jit_no_alloc
 
@@ -82,10 +82,17 @@ def run_recurrence(
     Returns:
         [sequences + rows read, carry size]: the initial carries, and then those of each time step.
     """
-    steps = TimeSteps(array_of(rows), array_of(sizes))
+    steps = TimeSteps(contiguous_array(rows), contiguous_array(sizes))
     if torch.is_grad_enabled():
         return _Recurrence.apply(gates, weight, bias, carry, steps)
-    carries, _ = _forward(array_of(gates), array_of(weight), array_of(bias), array_of(carry), steps, False)
+    carries, _ = _forward(
+        contiguous_array(gates),
+        contiguous_array(weight),
+        contiguous_array(bias),
+        contiguous_array(carry),
+        steps,
+        False,
+    )
     return torch.from_numpy(carries)
 
 
@@ -98,11 +105,11 @@ class _Recurrence(torch.autograd.Function):
     def forward(
         context: Context, gates: Tensor, weight: Tensor, bias: Tensor, carry: Tensor, steps: TimeSteps
     ) -> Tensor:
-        gate_array = array_of(gates)
+        gate_array = contiguous_array(gates)
         carries, recurrent = _forward(
-            gate_array, array_of(weight), array_of(bias), array_of(carry), steps, True
+            gate_array, contiguous_array(weight), contiguous_array(bias), contiguous_array(carry), steps, True
         )
-        context.saved = _ForwardPass(gate_array, array_of(weight.T), carries, recurrent, steps)
+        context.saved = _ForwardPass(gate_array, contiguous_array(weight.T), carries, recurrent, steps)
         return torch.from_numpy(carries[:])
 
     @staticmethod
@@ -174,9 +181,9 @@ def _forward(
     rows, sizes = steps
     size, width = weight.shape
     sequence_count = len(initial_carries)
-    carries = empty_table(sequence_count + len(rows), initial_carries.shape[1])
-    activations = empty_table(width // size, size)
-    recurrent = empty_table(len(rows) if for_learning else sequence_count, width)
+    carries = empty_aligned_table(sequence_count + len(rows), initial_carries.shape[1])
+    activations = empty_aligned_table(width // size, size)
+    recurrent = empty_aligned_table(len(rows) if for_learning else sequence_count, width)
     for sequence in range(sequence_count):
         _copy(initial_carries[sequence], carries[sequence])
     old_start = 0  # Where the previous time step's carries begin.
@@ -207,8 +214,8 @@ def _update_carry(activations: np.ndarray, old: np.ndarray, new: np.ndarray) -> 
     else:
         old_cell, cell = old[size:], new[size:]
         for unit in range(size):
-            remembered = activations[FORGET, unit] * old_cell[unit]
-            cell[unit] = remembered + activations[INPUT, unit] * activations[PROPOSAL, unit]
+            disk_cached = activations[FORGET, unit] * old_cell[unit]
+            cell[unit] = disk_cached + activations[INPUT, unit] * activations[PROPOSAL, unit]
         for unit in range(size):
             new[unit] = activations[OUTPUT, unit] * _tanh(cell[unit])
 
@@ -230,17 +237,17 @@ def _backward(
     gate_grads = np.zeros_like(gates)
     bias_grad = np.zeros(width, np.float32)
     weight_grad = np.zeros((size, width), np.float32)
-    partial_weight_grad = empty_table(size, width)
+    partial_weight_grad = empty_aligned_table(size, width)
     # The two factors of the weight's gradient, for the rows that have not yet been added to it.
-    buffered_grads = empty_table(BUFFERED_ROWS + sequence_count, width)
-    buffered_hidden = empty_table(BUFFERED_ROWS + sequence_count, size)
+    buffered_grads = empty_aligned_table(BUFFERED_ROWS + sequence_count, width)
+    buffered_hidden = empty_aligned_table(BUFFERED_ROWS + sequence_count, size)
     buffered_count = 0
     # For the rows of one time step that are not skipped: the gradient of the old hidden state, and its row.
-    hidden_grads = empty_table(sequence_count, size)
+    hidden_grads = empty_aligned_table(sequence_count, size)
     old_rows = np.empty(sequence_count, np.int64)
     # For one row: the gates' values, and the gradients of their inputs.
-    activations = empty_table(width // size, size)
-    row_grads = empty_table(width // size, size)
+    activations = empty_aligned_table(width // size, size)
+    row_grads = empty_aligned_table(width // size, size)
     flat_row_grads = row_grads.reshape(width)
 
     step_start = len(rows)

@@ -8,7 +8,7 @@ from ray.rllib.models import MODEL_DEFAULTS
 from ray.rllib.utils.serialization import deserialize_type
 
 from rllib_parse.core.family import Family
-from rllib_parse.core.options import built_in_name
+from rllib_parse.core.options import normalise_class_name
 from rllib_parse.nn.building import model_options_class
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.ray_internals import registered_model
@@ -66,7 +66,7 @@ def _model_settings(model_class: type, config: Mapping[str, object], family: Fam
     """
     options: Settings = {}
     if hasattr(model_class, "encoder_class"):
-        fields = model_options_class(family, str(built_in_name(model_class))).model_fields
+        fields = model_options_class(family, str(normalise_class_name(model_class))).model_fields
         options = {name: value for name, value in config.items() if name in fields}
         config = {name: value for name, value in config.items() if name not in (*fields, "task")}
     return options | {"encoder": model_class, "custom_model_config": dict(config)}

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from rllib_parse.core.common_options import ModelOptions
 from rllib_parse.core.packed import Packed
-from rllib_parse.nn.fused import array_of, dense_arrays, score_arrays, score_terms
+from rllib_parse.nn.fused import contiguous_array, matmul_arrays, score_arrays, score_terms
 from rllib_parse.nn.interface import ArrayEncoding, Batch, Encoder, Encoding, Memory, Model, Scores, Term
 
 
@@ -59,12 +59,12 @@ class CandidateScorer(Model):
     def _score_in_numpy(self, observations: Packed[np.ndarray], encoding: ArrayEncoding) -> np.ndarray:
         flags = [observations.states[name][:, None] for name in self.encoder.state_flags]
         states = np.concatenate([encoding.states, *flags], 1, dtype=np.float32)
-        state_rows = dense_arrays(states, array_of(self.state_layer.weight).T)
-        state_rows += array_of(self.state_layer.bias)
+        state_rows = matmul_arrays(states, contiguous_array(self.state_layer.weight).T)
+        state_rows += contiguous_array(self.state_layer.bias)
         tables = (state_rows, *encoding.tables)
         indices = (observations.candidates.group, *encoding.indices)
-        scores = score_arrays(tables, indices, array_of(self.output.weight)[0])
-        scores += array_of(self.output.bias)
+        scores = score_arrays(tables, indices, contiguous_array(self.output.weight)[0])
+        scores += contiguous_array(self.output.bias)
         return scores
 
 

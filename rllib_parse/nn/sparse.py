@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rllib_parse.nn.fused import AutogradContext, array_of, is_compiled
-from rllib_parse.nn.lanes import Lanes, empty_table, filled, lanes_for, load, store
+from rllib_parse.nn.fused import AutogradContext, can_use_kernels, contiguous_array
+from rllib_parse.nn.lanes import Lanes, empty_aligned_table, filled, lanes_for, load, store
 from rllib_parse.nn.lookups import with_zero_row
 from rllib_parse.utils.compiled import (
     SOURCE,
@@ -25,22 +25,22 @@ from rllib_parse.utils.compiled import (
 
 def sparse_product(entries: Tensor, table: Tensor, height: int) -> Tensor:
     """Returns [height, width]: the sparse matrix `entries` times `table` [rows, width]."""
-    if not is_compiled(table):
+    if not can_use_kernels(table):
         rows = table.index_select(0, entries[:, SOURCE]) * entries[:, WEIGHT, None].view(torch.float32)
         return table.new_zeros(height, table.shape[1]).index_add(0, entries[:, TARGET], rows)
     if not torch.is_grad_enabled():  # When acting, autograd's wrapper would cost more than the product.
-        return torch.from_numpy(sparse_arrays(entries.numpy(), array_of(table), height))
+        return torch.from_numpy(sparse_product_arrays(entries.numpy(), contiguous_array(table), height))
     return _SparseProduct.apply(table, entries.numpy(), height)
 
 
-def sparse_arrays(entries: np.ndarray, table: np.ndarray, height: int) -> np.ndarray:
+def sparse_product_arrays(entries: np.ndarray, table: np.ndarray, height: int) -> np.ndarray:
     """Computes `sparse_product` in NumPy. Raises IndexError if an entry is out of range."""
     return _product(entries, table, height, TARGET, SOURCE, lanes_for(table.shape[1]))
 
 
 def sum_rows(table: Tensor, index: Tensor) -> Tensor:
     """Returns [height, width]: `table[index].sum(1)`, for `index` [height, any]. An index of -1 adds 0."""
-    if is_compiled(table):
+    if can_use_kernels(table):
         return sparse_product(torch.from_numpy(summing_entries(index.numpy())), table, len(index))
     return with_zero_row(table)[index].sum(1)
 
@@ -67,12 +67,12 @@ class _SparseProduct(torch.autograd.Function):
     @staticmethod
     def forward(context: Context, table: Tensor, entries: np.ndarray, height: int) -> Tensor:
         context.saved = entries, table.shape[0]
-        return torch.from_numpy(sparse_arrays(entries, array_of(table), height))
+        return torch.from_numpy(sparse_product_arrays(entries, contiguous_array(table), height))
 
     @staticmethod
     def backward(context: Context, *output_grads: Tensor) -> tuple[Tensor, None, None]:
         entries, table_height = context.saved
-        output_grad = array_of(output_grads[0])
+        output_grad = contiguous_array(output_grads[0])
         lanes = lanes_for(output_grad.shape[1])
         # Swapping the sources and the targets transposes the sparse matrix.
         table_grad = _product(entries, output_grad, table_height, SOURCE, TARGET, lanes)
@@ -84,7 +84,7 @@ def _product(
     entries: np.ndarray, table: np.ndarray, height: int, target_column: int, source_column: int, lanes: Lanes
 ) -> np.ndarray:
     """Returns the product, given which columns of `entries` hold the targets and the sources."""
-    product = empty_table(height, table.shape[1])
+    product = empty_aligned_table(height, table.shape[1])
     product[:] = 0
     if not _add_rows(entries, table, product, target_column, source_column, lanes):
         raise IndexError("a sparse entry lies outside its matrix")

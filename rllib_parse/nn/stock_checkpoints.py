@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rllib_parse.core.registry import make_packed
-from rllib_parse.core.run_files import CONSTRUCTOR, OLD_STACK_POLICY, OLD_STACK_STATE, unpickled
+from rllib_parse.core.run_files import CONSTRUCTOR, OLD_STACK_POLICY, OLD_STACK_STATE, load_trusted_pickle
 from rllib_parse.core.unpacking import boxes_of
 from rllib_parse.nn.building import find_encoder_class
 from rllib_parse.utils.errors import InputError
@@ -41,8 +41,8 @@ def _read_modelv2(folder: Path, encoder: str | None) -> StockModel:
 
     from rllib_parse.nn.rllib_config import modelv2_settings
 
-    config = unpickled(folder / OLD_STACK_STATE)["config"]
-    policy_state = unpickled(folder / OLD_STACK_POLICY)
+    config = load_trusted_pickle(folder / OLD_STACK_STATE)["config"]
+    policy_state = load_trusted_pickle(folder / OLD_STACK_POLICY)
     model_config, weights = config["model"], policy_state["weights"]
     if not model_config["custom_model"]:
         raise InputError(
@@ -65,10 +65,10 @@ def _read_rl_module(folder: Path, encoder: str | None) -> StockModel:
     """Reads a checkpoint of the new API stack."""
     from rllib_parse.nn.rllib_config import module_settings
 
-    (config,), _ = unpickled(folder / CONSTRUCTOR)["ctor_args_and_kwargs"]
-    module_constructor = unpickled(folder / MODULE_FOLDER / CONSTRUCTOR)
+    (config,), _ = load_trusted_pickle(folder / CONSTRUCTOR)["ctor_args_and_kwargs"]
+    module_constructor = load_trusted_pickle(folder / MODULE_FOLDER / CONSTRUCTOR)
     _, module_keywords = module_constructor["ctor_args_and_kwargs"]
-    weights = unpickled(folder / MODULE_FOLDER / "module_state.pkl")
+    weights = load_trusted_pickle(folder / MODULE_FOLDER / "module_state.pkl")
     if _wraps_our_model(module_keywords["model_config"], weights):
         return _our_model(module_keywords["model_config"], weights, config["env_config"])
 

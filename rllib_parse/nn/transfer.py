@@ -97,7 +97,7 @@ class Uploaded(Packed[Tensor]):
     input_cache: dict[Hashable, Tensors] = field(default_factory=dict)
 
 
-def host_of(batch: Packed[Tensor]) -> Packed[np.ndarray]:
+def host_batch(batch: Packed[Tensor]) -> Packed[np.ndarray]:
     """Returns the batch in NumPy, with no copy if it came from `upload_batch`."""
     return batch.host if isinstance(batch, Uploaded) else batch.map(lambda tensor: tensor.cpu().numpy())
 
@@ -109,7 +109,7 @@ def derived(batch: Packed[Tensor], key: Hashable, derive: Callable[[Packed[np.nd
     """
     cache = batch.input_cache if isinstance(batch, Uploaded) else {}
     if key not in cache:
-        cache[key] = upload(derive(host_of(batch)), batch.states.offsets.device)
+        cache[key] = upload(derive(host_batch(batch)), batch.states.offsets.device)
     return cache[key]
 
 

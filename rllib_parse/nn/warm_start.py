@@ -24,7 +24,7 @@ class SymbolAxis(NamedTuple):
     symbols: tuple[str, ...]
 
 
-def carried_weights(
+def warm_start_weights(
     source: Policy, grammar: object, options: ModelOptions, seed: int
 ) -> dict[str, np.ndarray]:
     """Returns initial weights for a model of `grammar`, copied from `source`.

@@ -19,7 +19,7 @@ STANDARD_CORPUS = "open"  # The corpus that it was trained on.
 READERS_BY_FAMILY: dict[str, Callable[..., Reader]] = {"chart": AgentReader, "agenda": SearchReader}
 
 
-def folder_of(run: StrPath | None) -> Path:
+def reader_folder(run: StrPath | None) -> Path:
     """Returns the folder of a run, or of the standard reader if `run` is None or "standard"."""
     return AgendaFamily.agents / STANDARD if run in (None, STANDARD) else Path(str(run)).expanduser()
 
@@ -52,14 +52,14 @@ def open_reader(
             raise InputError("--level needs a run")
         return _grammar_reader(grammar, encoding, counts_steps, options)
 
-    from rllib_parse.evaluation.agents import for_own_sentences
+    from rllib_parse.evaluation.agents import policy_for_user_sentences
     from rllib_parse.nn.policy import load_policy
 
-    policy = load_policy(folder_of(run))
+    policy = load_policy(reader_folder(run))
     family = policy.task.family.name
     if family not in READERS_BY_FAMILY:
         raise InputError(f"{run} is a {family} run, which does not read word by word")
-    reader = READERS_BY_FAMILY[family](for_own_sentences(policy, grammar, level, encoding), **options)
+    reader = READERS_BY_FAMILY[family](policy_for_user_sentences(policy, grammar, level, encoding), **options)
     if must_be_paced and not reader.is_paced:
         raise InputError(
             f"{run} was trained to read freely, so its steps belong to no word. Train one with "

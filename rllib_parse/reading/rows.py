@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from rllib_parse.data.regions import as_shown
-from rllib_parse.data.stimuli import Stimulus, sentences_of
+from rllib_parse.data.regions import words_with_spacing
+from rllib_parse.data.stimuli import Stimulus, split_into_sentences
 from rllib_parse.data.tokens import words_of
 from rllib_parse.reading.protocol import Reader, SentenceReading
 from rllib_parse.utils.errors import InputError
@@ -53,7 +53,7 @@ def read_items(
         load_language_model(language_model)  # Refuses an unusable model before the slow part.
 
     words_by_item = [words_of(text, reader.vocabulary.word_numbers) for text in texts]
-    sentences_by_item = [sentences_of(words, reader.vocabulary) for words in words_by_item]
+    sentences_by_item = [split_into_sentences(words, reader.vocabulary) for words in words_by_item]
     distinct = dict.fromkeys(tuple(tokens) for sentences in sentences_by_item for tokens, _ in sentences)
     limits = {tokens: exceeded_limit(reader, tokens) for tokens in distinct}
     readable = [tokens for tokens in distinct if not limits[tokens]]
@@ -107,7 +107,8 @@ def add_surprisal(rows_by_item: list[list[Row]], texts: Sequence[str], model_nam
     from rllib_parse.envs.agenda.surprisal import surprisals
 
     shown = [
-        as_shown(text, [row["word"] for row in rows]) for text, rows in zip(texts, rows_by_item, strict=True)
+        words_with_spacing(text, [row["word"] for row in rows])
+        for text, rows in zip(texts, rows_by_item, strict=True)
     ]
     bits_by_item = surprisals(load_language_model(model_name), shown)
     for rows, item_bits in zip(rows_by_item, bits_by_item, strict=True):

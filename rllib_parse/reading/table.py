@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rllib_parse.data.regions import Shown, shown_texts
-from rllib_parse.data.sheets import Sheet, kept_apart, stimulus_sheet
-from rllib_parse.data.stimuli import Vocabulary, closed_words
+from rllib_parse.data.sheets import Sheet, rename_clashing_columns, stimulus_sheet
+from rllib_parse.data.stimuli import Vocabulary, closed_vocabulary_words
 from rllib_parse.data.texts import check_not_word_by_word
 from rllib_parse.data.tokens import words_of
 from rllib_parse.envs.agenda.options import GPT2, NO_MODEL
@@ -163,7 +163,7 @@ def _split_regions(
     """Returns each text without its marks and with its regions, and whether any regions were marked."""
     if not region_mark:
         for sign in "|/":
-            if sign in closed_words(vocabulary) and any(sign in text.split() for text in texts):
+            if sign in closed_vocabulary_words(vocabulary) and any(sign in text.split() for text in texts):
                 raise InputError(
                     f"{sign!r} is a word of the grammar, and may also mark regions. Give --region-mark"
                 )
@@ -278,7 +278,7 @@ def _join_to_stimuli(
     reserved = [*our_columns, "note", *version]
     if has_several_sources:
         reserved.append(SOURCE_COLUMN)
-    output_names = kept_apart(list(sheet.rows[0]), reserved)
+    output_names = rename_clashing_columns(list(sheet.rows[0]), reserved)
 
     table = []
     remaining_items = iter(rows_by_item)

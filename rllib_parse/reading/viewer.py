@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rllib_parse.data.regions import unmarked
-from rllib_parse.data.stimuli import sentences_of
+from rllib_parse.data.stimuli import split_into_sentences
 from rllib_parse.data.tokens import words_of
 from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.reading.opening import open_reader
@@ -76,7 +76,7 @@ def _page_data(reader: Reader, text: str, title: str) -> Json:
     """Returns the episode of one sentence, with each word's row and any likeliest analyses after it."""
     known_words = reader.vocabulary.word_numbers
     words = words_of(text, known_words)
-    sentences = sentences_of(words, reader.vocabulary)
+    sentences = split_into_sentences(words, reader.vocabulary)
     if len(sentences) != 1:
         raise InputError(f"give one sentence to view; found {len(sentences)}")
     [(tokens, owners)] = sentences

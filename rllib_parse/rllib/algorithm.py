@@ -23,9 +23,9 @@ from rllib_parse.core.metrics import measured
 from rllib_parse.core.registry import reference_to
 from rllib_parse.core.run_files import COUNTERS
 from rllib_parse.core.summary import summarise
-from rllib_parse.nn.building import model_options_of
+from rllib_parse.nn.building import model_options_from_config
 from rllib_parse.nn.interface import Model
-from rllib_parse.nn.policy import POLICY_FOLDER, Policy, episode_options_of
+from rllib_parse.nn.policy import POLICY_FOLDER, Policy, episode_options_from_config
 from rllib_parse.rllib.budget import DEFAULT_BUDGET, Budget, Counters
 from rllib_parse.rllib.cluster import ensure_ray
 from rllib_parse.rllib.rendezvous import LearnerBackendConfig
@@ -126,14 +126,14 @@ class ParsingAlgorithm(Algorithm):
         settings = self.model_settings()
         family = settings["task"].family
         env_config = self.config.env_config
-        episode_options = episode_options_of(env_config, family)
+        episode_options = episode_options_from_config(env_config, family)
         practice_options = {
             name: env_config[name] for name in family.practice_options.model_fields if name in env_config
         }
         return Policy(
             self.policy_model(),
             settings["task"],
-            model_options_of(settings),
+            model_options_from_config(settings),
             episode_options,
             has_values=getattr(self.config, "vf_loss_coeff", 0) > 0,
             training={"algo": self.name, "steps": self.counters.steps} | practice_options,
@@ -223,7 +223,7 @@ class ParsingAlgorithm(Algorithm):
 
     def load_checkpoint(self, checkpoint_dir: str) -> None:
         super().load_checkpoint(checkpoint_dir)
-        self._restore_ours(Path(checkpoint_dir))
+        self._restore_extra_files(Path(checkpoint_dir))
 
     def save_to_path(
         self, path: StrPath | None = None, *, filesystem: fs.FileSystem | None = None, **kwargs: object
@@ -254,16 +254,16 @@ class ParsingAlgorithm(Algorithm):
             filesystem: The PyArrow file system that `path` is on, if `path` does not say.
             **kwargs: Passed to RLlib's `restore_from_path`.
         """
-        with read_from(path, filesystem) as folder:
+        with local_copy_of(path, filesystem) as folder:
             super().restore_from_path(folder, **kwargs)
-            self._restore_ours(folder)
+            self._restore_extra_files(folder)
 
     def _save_extra_files(self, folder: Path) -> None:
         """Adds the policy and the counters to RLlib's checkpoint."""
         self.policy().save(folder / POLICY_FOLDER)
         write_text(folder / COUNTERS, json.dumps(asdict(self.counters)))
 
-    def _restore_ours(self, folder: Path) -> None:
+    def _restore_extra_files(self, folder: Path) -> None:
         """Restores what RLlib's own state lacks, from the files of `_save_extra_files`."""
         with reading(folder / COUNTERS) as data:
             self.counters = Counters(**json.loads(data))
@@ -315,7 +315,7 @@ def _staging_folder(path: StrPath, filesystem: fs.FileSystem | None) -> Iterator
 
 
 @contextmanager
-def read_from(path: StrPath, filesystem: fs.FileSystem | None = None) -> Iterator[Path]:
+def local_copy_of(path: StrPath, filesystem: fs.FileSystem | None = None) -> Iterator[Path]:
     """Yields a local folder with the contents of `path`: the folder itself, or a temporary download."""
     filesystem, source = _locate(path, filesystem)
     if isinstance(filesystem, fs.LocalFileSystem):

@@ -22,8 +22,8 @@ from rllib_parse.rllib.budget import DEFAULT_BUDGET, WAIT_MINUTES, Budget
 from rllib_parse.rllib.collector import Collector, Explore, OffPolicyCollector
 from rllib_parse.rllib.learner import ArrayLearner
 from rllib_parse.rllib.module import CandidateModule
-from rllib_parse.rllib.nodes import check_unshared
-from rllib_parse.rllib.options import LearningOptions, ReturnOptions, attribute_of
+from rllib_parse.rllib.nodes import check_gpus_not_shared
+from rllib_parse.rllib.options import LearningOptions, ReturnOptions, config_attribute_of
 from rllib_parse.rllib.rllib_settings import check_settings
 from rllib_parse.rllib.runner import ArrayEnvRunner
 from rllib_parse.utils.errors import InputError
@@ -71,7 +71,7 @@ class ArrayConfig(AlgorithmConfig):
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class=algo_class or self._registered_algorithm())
         for name, value in self.options_class.default_values().items():
-            setattr(self, attribute_of(self.options_class, name), value)
+            setattr(self, config_attribute_of(self.options_class, name), value)
 
         # RLlib's settings. Our runners have no connector states to synchronise.
         self.env_runner_cls = ArrayEnvRunner
@@ -148,7 +148,7 @@ class ArrayConfig(AlgorithmConfig):
             raise InputError(
                 "workers sample and learn for themselves: leave out --env-runners and --learners"
             )
-        check_unshared(self.num_learners or self.workers, self.num_gpus_per_learner)
+        check_gpus_not_shared(self.num_learners or self.workers, self.num_gpus_per_learner)
         if not isinstance(self.lr, int | float):
             raise InputError("lr must be one number; final_lr_fraction sets how it falls over the budget")
         super().validate()

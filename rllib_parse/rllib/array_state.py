@@ -188,10 +188,10 @@ class ArrayAlgorithmState(ParsingAlgorithm):
         per_process = COMPONENT_METRICS_LOGGER, TRAINING_ITERATION, "snapshots", "stream"
         return {name: part for name, part in self.get_state().items() if name not in per_process}
 
-    def _restore_ours(self, folder: Path) -> None:
-        super()._restore_ours(folder)
+    def _restore_extra_files(self, folder: Path) -> None:
+        super()._restore_extra_files(folder)
         with reading(folder / POLICY_FOLDER / SETTINGS) as data:
-            has_truncated_keys = migrations.has_cut_table_keys(json.loads(data))
+            has_truncated_keys = migrations.has_truncated_table_keys(json.loads(data))
         if has_truncated_keys:  # In such a checkpoint, only the policy has the look-up table intact.
             table = numpy_weights(load_policy(folder).model)
             self.set_weights({DEFAULT_MODULE_ID: {f"model.{name}": array for name, array in table.items()}})

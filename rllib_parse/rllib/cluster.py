@@ -22,7 +22,7 @@ from rllib_parse.core.outside_code import outside_sources
 from rllib_parse.utils import ray_internals
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import cache_folder
-from rllib_parse.utils.interrupts import handling, interrupt, noting_stops
+from rllib_parse.utils.interrupts import deferring_stop_signals, handling, interrupt
 from rllib_parse.utils.progress import waiting
 
 QUIET_INIT = {"log_to_driver": False, "logging_level": logging.ERROR}
@@ -112,7 +112,7 @@ def local_ray(num_cpus: int | None = None, address: str | None = None) -> Iterat
         stack.enter_context(handling(interrupt))
         # A stop signal is held back until Ray has started, so that all of it is there to be shut down. Ray
         # sets signal handlers of its own, which dump a C++ stack, and those end with this block.
-        with noting_stops() as stop, waiting("Starting Ray"):
+        with deferring_stop_signals() as stop, waiting("Starting Ray"):
             try:
                 if address:
                     _join_cluster(address, stack)

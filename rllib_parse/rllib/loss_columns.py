@@ -16,7 +16,7 @@ from torch import Tensor
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.unpacking import Padded
 from rllib_parse.nn.interface import Scores
-from rllib_parse.nn.transfer import host_of, upload
+from rllib_parse.nn.transfer import host_batch, upload
 from rllib_parse.rllib.experience import Batched, Steps
 from rllib_parse.rllib.module import MASKED_LOGIT
 
@@ -61,7 +61,7 @@ class BatchColumns(_LazyColumns):
     def padded(self) -> dict[str, Any]:
         """The fields of `Padded`, for every state of the minibatch, on its device."""
         batch = self.steps.batch
-        return upload(self._pad(host_of(batch))._asdict(), batch.states.offsets.device)
+        return upload(self._pad(host_batch(batch))._asdict(), batch.states.offsets.device)
 
     @property
     def rows(self) -> Tensor | slice:

@@ -21,10 +21,10 @@ from torch import Tensor
 
 from rllib_parse import migrations
 from rllib_parse.core.common_options import ModelOptions
-from rllib_parse.core.outside_code import sendable
+from rllib_parse.core.outside_code import class_or_reference
 from rllib_parse.core.task import BaseTask
 from rllib_parse.core.unpacking import Boxes
-from rllib_parse.nn.building import model_of, model_options, model_options_of
+from rllib_parse.nn.building import model_from_config, model_options, model_options_from_config
 from rllib_parse.nn.interface import Model, RewardModel
 from rllib_parse.nn.rllib_options import RLlibModelOptions
 from rllib_parse.nn.weights import numpy_weights
@@ -75,12 +75,12 @@ def observation_boxes(env_config: Settings) -> Boxes | None:
 
 def is_rllib_model(model_config: Settings) -> bool:
     """Returns whether the model is a ModelV2 or an RLModule, and so is built from Gymnasium's spaces."""
-    return isinstance(model_options_of(model_config), RLlibModelOptions)
+    return isinstance(model_options_from_config(model_config), RLlibModelOptions)
 
 
 def model_settings_of(options: ModelOptions, env_config: Settings) -> Settings:
     """Returns the options as they go into RLlib's configuration. A model of RLlib's gains its spaces."""
-    settings = options.model_dump() | {"encoder": sendable(options.encoder)}
+    settings = options.model_dump() | {"encoder": class_or_reference(options.encoder)}
     if "observation_boxes" in settings and settings["observation_boxes"] is None:
         settings["observation_boxes"] = observation_boxes(env_config)
     return settings
@@ -92,7 +92,7 @@ def check_model_settings(model_config: Settings) -> None:
     settings = migrations.model_options(model_config, is_whole=False)
     model_options(model_config["task"].family, {name: settings[name] for name in settings.keys() - inputs})
     try:
-        json.dumps(model_options_of(model_config).model_dump())
+        json.dumps(model_options_from_config(model_config).model_dump())
     except TypeError as error:
         raise InputError(
             f"a model's settings are stored as JSON, so they must be plain data: {error}"
@@ -113,7 +113,7 @@ class CandidateModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI
     """
 
     def setup(self) -> None:
-        self.model = model_of(self.model_config)
+        self.model = model_from_config(self.model_config)
         # Only RLlib's DQN puts an exploration schedule in the model's configuration.
         self.is_q_network = "epsilon" in self.model_config
         if self.is_q_network:

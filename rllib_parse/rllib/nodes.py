@@ -17,7 +17,7 @@ FIRST_REPORT_SECONDS = 5  # The autoscaler looks at its requests this often.
 REPORT_SECONDS = 30
 
 
-def check_unshared(learners: int, gpus_per_learner: float | None) -> None:
+def check_gpus_not_shared(learners: int, gpus_per_learner: float | None) -> None:
     """Raises `InputError` if several learners would share a GPU, which NCCL does not allow."""
     if learners > 1 and 0 < (gpus_per_learner or 0) < 1:
         raise InputError(

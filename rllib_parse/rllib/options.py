@@ -65,6 +65,6 @@ class ReturnOptions(LearningOptions):
     td_lambda: float = option(0.0, "The λ of the returns; 0 is one-step TD.", sets="lambda_", ge=0, le=1)
 
 
-def attribute_of(group: type[Options], name: str) -> str:
+def config_attribute_of(group: type[Options], name: str) -> str:
     """Returns the name of the attribute that an option sets on an RLlib configuration."""
     return traits_of(group.model_fields[name]).sets or name

@@ -14,7 +14,7 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 from rllib_parse.nn.rllib_config import changed_model_keys
 from rllib_parse.rllib.learner import ArrayLearner
-from rllib_parse.rllib.options import attribute_of
+from rllib_parse.rllib.options import config_attribute_of
 from rllib_parse.rllib.runner import ArrayEnvRunner
 from rllib_parse.utils.errors import InputError
 
@@ -123,7 +123,7 @@ def unused_settings(config: AlgorithmConfig, defaults: AlgorithmConfig) -> Itera
 def _settings_unread_by_loss(config: AlgorithmConfig, defaults: AlgorithmConfig) -> list[str]:
     """Returns the changed settings that only a loss could read, and that a built-in learner's does not."""
     options_class = config.options_class
-    used = {attribute_of(options_class, name) for name in options_class.model_fields}
+    used = {config_attribute_of(options_class, name) for name in options_class.model_fields}
     changed = [name for name in FOR_LEARNERS if getattr(config, name) != getattr(AlgorithmConfig(), name)]
     if config.clip_rewards and "gamma" not in used:  # An algorithm with no discount reads no rewards.
         changed.append("clip_rewards")

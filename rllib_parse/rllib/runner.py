@@ -22,7 +22,7 @@ from ray.rllib.utils.typing import StateDict
 from rllib_parse.core.protocol import PackedEnv
 from rllib_parse.core.registry import make_packed
 from rllib_parse.core.unpacking import Boxes, spaces_of
-from rllib_parse.nn.building import model_of
+from rllib_parse.nn.building import model_from_config
 from rllib_parse.nn.weights import load_weights
 from rllib_parse.rllib.callbacks import CallbackEnv, has_sampling_callbacks
 from rllib_parse.rllib.collector import Collector, CollectorSnapshot, Rollout
@@ -80,7 +80,7 @@ class ArrayEnvRunner(EnvRunner):
         if self.worker_index:
             torch.set_num_threads(max(1, int(config.num_cpus_per_env_runner)))
         self.env = make_packed(config.env, **config.sampling_env_config)
-        self.model = model_of(config.model_settings)
+        self.model = model_from_config(config.model_settings)
         self._collector: Collector | None = None  # It is built by the first call of `sample`.
         self._snapshot: CollectorSnapshot | None = None  # What that collector is to resume from.
         self._callback_env: CallbackEnv | None = None

@@ -11,7 +11,7 @@ from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 from ray.rllib.utils.typing import EpisodeType
 
-from rllib_parse.nn.building import model_of
+from rllib_parse.nn.building import model_from_config
 from rllib_parse.nn.interface import Model
 from rllib_parse.nn.weights import load_weights
 from rllib_parse.rllib.algorithm import ParsingAlgorithm
@@ -112,7 +112,7 @@ class StockRunnerAlgorithm(ParsingAlgorithm):
     def current_model(self) -> Model:
         """Returns a new model with a copy of the learner's weights."""
         with torch.random.fork_rng(devices=[]):
-            model = model_of(self.model_settings())
+            model = model_from_config(self.model_settings())
         weights = self.learner_group.get_weights()[DEFAULT_MODULE_ID]
         load_weights(model, weights, prefix="model.")
         return model

@@ -10,7 +10,7 @@ from rllib_parse.core.options import Options
 from rllib_parse.core.protocol import PackedEnv
 from rllib_parse.core.summary import summarise
 from rllib_parse.evaluation.agents import play_policy
-from rllib_parse.nn.building import model_of
+from rllib_parse.nn.building import model_from_config
 from rllib_parse.nn.policy import Policy
 from rllib_parse.nn.weights import load_weights, numpy_weights
 from rllib_parse.rllib.module import Weights
@@ -85,7 +85,9 @@ class _Validator:
         self, model_settings: Settings, model_options: ModelOptions, episode_options: Options
     ) -> None:
         torch.set_num_threads(1)
-        self.policy = Policy(model_of(model_settings), model_settings["task"], model_options, episode_options)
+        self.policy = Policy(
+            model_from_config(model_settings), model_settings["task"], model_options, episode_options
+        )
 
     def validate(self, weights: Weights, step_limit: int | None, steps: int) -> Results:
         load_weights(self.policy.model, weights)

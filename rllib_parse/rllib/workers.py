@@ -37,7 +37,7 @@ WORKER_FAILURES = RayActorError, OutOfMemoryError, LostWorkerError
 # How long the first ready worker waits for the rest. Later ones join between iterations.
 GRACE_SECONDS = 30
 # After this many failures with no iteration completed, the work itself is taken to be the cause.
-MOST_LOSSES = 3
+MAX_CONSECUTIVE_FAILURES = 3
 
 
 class Iteration(NamedTuple):
@@ -234,7 +234,7 @@ class WorkerPool:
 
     def _with_restarts(self, work: Callable[[Counters], T], counters: Counters) -> T:
         """Returns `work(counters)`. Each time that a worker is lost, it restarts them all and tries again."""
-        for _ in range(MOST_LOSSES - 1):
+        for _ in range(MAX_CONSECUTIVE_FAILURES - 1):
             try:
                 return work(counters)
             except WORKER_FAILURES as error:
@@ -243,14 +243,16 @@ class WorkerPool:
             return work(counters)
         except WORKER_FAILURES as error:
             raise InputError(
-                f"workers were lost {MOST_LOSSES} times in a row. The last error: {cause_of(error)}"
+                f"workers were lost {MAX_CONSECUTIVE_FAILURES} times in a row. The last error: {remote_error_message(error)}"
             ) from error
 
     def _restart(self, error: Exception, counters: Counters) -> Counters:
         """Replaces all the workers, and returns the counters that they start again from."""
         if self._restart_point:
             counters = replace(self._restart_point, seconds=counters.seconds)
-        warn(f"a worker was lost. All start again, from step {counters.steps:,}. {cause_of(error)}")
+        warn(
+            f"a worker was lost. All start again, from step {counters.steps:,}. {remote_error_message(error)}"
+        )
         self._restart_point = None
         self.stop()
         self._start()
@@ -284,7 +286,7 @@ def _raise_root_cause(calls: list[ObjectRef]) -> None:
             _get_all([call])
 
 
-def cause_of(error: Exception) -> str:
+def remote_error_message(error: Exception) -> str:
     """Returns the message of an error in another process, on one line and without Ray's traceback."""
     message = str(error.cause if isinstance(error, RayTaskError) else error)
     # The indented lines of Ray's messages are ids and addresses.

@@ -6,12 +6,12 @@ from typing import Any
 
 from rllib_parse.core.options import flag_of
 from rllib_parse.core.registry import family_named
-from rllib_parse.core.run_files import POOLED
+from rllib_parse.core.run_files import BENCHMARK_RESULTS
 from rllib_parse.core.tracks import RUNS
 from rllib_parse.runs.options import RunOptions, as_json, overridden
 from rllib_parse.runs.pickles import check_stored_options
 from rllib_parse.runs.plans import Plan, load_plan, locked_plan_folder
-from rllib_parse.runs.presets import given_options, read_config
+from rllib_parse.runs.presets import merged_settings, read_config
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import StrPath, read_text
 from rllib_parse.utils.types import Json, Results, Settings
@@ -51,7 +51,7 @@ def benchmark(
     """
     cpus, address = flags.pop("cpus", None), flags.pop("address", None)
     with locked_plan_folder(out, resume) as folder:
-        plan = load_plan(folder, "benchmark", given_options(config, flags), trust_pickle)
+        plan = load_plan(folder, "benchmark", merged_settings(config, flags), trust_pickle)
         arguments = _plan_arguments(config, runs, folds, flags.get("encoding"))
         flags = as_json(flags)
         plan.arguments = {"every_task": every_task} | plan.arguments | arguments
@@ -69,7 +69,7 @@ def benchmark(
             if state != "finished":
                 raise InputError(f"{folder / name} did not finish: {state}. The others are kept for --resume")
         figures = _pool_results(plan, folder)
-    return figures | {"run": str(out), "file": str(Path(out, POOLED))}
+    return figures | {"run": str(out), "file": str(Path(out, BENCHMARK_RESULTS))}
 
 
 def _plan_arguments(
@@ -164,15 +164,15 @@ def _pool_results(plan: Plan, folder: Path) -> Results:
     """Writes the result file of the plan's finished runs, and returns its pooled figures."""
     from rllib_parse.evaluation import result_files
 
-    stored_runs = [result_files.stored_run(folder / name) for name in plan.runs]
+    stored_runs = [result_files.read_finished_run(folder / name) for name in plan.runs]
     config, folds = plan.arguments.get("config"), plan.arguments.get("folds")
     agent_name = Path(config).stem if config else stored_runs[0]["options"]["algo"]
-    result = result_files.result_of(agent_name, stored_runs)
+    result = result_files.build_result(agent_name, stored_runs)
     if folds and any(len(task["tests"]) == 1 and len(task["runs"]) > 1 for task in result["tasks"].values()):
         warn("every run was tested on the same sentences: this task has no folds")
     flags = plan.flags | {"runs": plan.arguments.get("runs"), "folds": folds}
     result["command"] = _command_line(config, flags)
-    result_files.save_result(folder / POOLED, result)
+    result_files.save_result(folder / BENCHMARK_RESULTS, result)
     return result_files.pooled_figures(result)
 
 

@@ -8,14 +8,14 @@ from ray.rllib.algorithms.impala import IMPALA
 from rllib_parse.core.options import Options, nearest
 from rllib_parse.core.registry import make_packed
 from rllib_parse.core.task import BaseTask
-from rllib_parse.nn.building import model_class, model_options_of
+from rllib_parse.nn.building import model_class, model_options_from_config
 from rllib_parse.nn.interface import RewardModel
 from rllib_parse.nn.policy import Policy
-from rllib_parse.nn.warm_start import carried_weights
+from rllib_parse.nn.warm_start import warm_start_weights
 from rllib_parse.rllib.array_config import ArrayConfig
 from rllib_parse.rllib.module import model_settings_of, module_spec
-from rllib_parse.rllib.nodes import check_unshared
-from rllib_parse.rllib.options import attribute_of
+from rllib_parse.rllib.nodes import check_gpus_not_shared
+from rllib_parse.rllib.options import config_attribute_of
 from rllib_parse.rllib.stock import on_stock_runner
 from rllib_parse.runs.data import RunData
 from rllib_parse.runs.options import TrainOptions
@@ -68,7 +68,7 @@ def _set_learning_options(config: AlgorithmConfig, spec: RunSpec) -> None:
             continue
         if name == "grad_clip" and not value:  # RLlib takes None for no clipping.
             value = None
-        setattr(config, attribute_of(spec.learning_group, name), value)
+        setattr(config, config_attribute_of(spec.learning_group, name), value)
     batch_size = getattr(spec.options, "batch_size", None)
     has_new_batch_size = batch_size != spec.learning_defaults.get("batch_size", batch_size)
     if has_new_batch_size and not isinstance(config, ArrayConfig) and config.num_epochs == 1:
@@ -129,8 +129,8 @@ def _set_model(config: AlgorithmConfig, spec: RunSpec, run_data: RunData) -> Non
     task, word_vectors, start = run_data
     model_settings = model_settings_of(spec.model_options, config.env_config)
     if start:
-        model_options = model_options_of({"task": task, **model_settings})
-        model_settings["first_weights"] = carried_weights(start, task.grammar, model_options, options.seed)
+        model_options = model_options_from_config({"task": task, **model_settings})
+        model_settings["first_weights"] = warm_start_weights(start, task.grammar, model_options, options.seed)
     if options.api_stack == "modelv2":
         if options.learners:
             raise InputError("the ModelV2 stack has no remote learners: leave out --learners")
@@ -154,4 +154,4 @@ def _set_processes(config: AlgorithmConfig, options: TrainOptions) -> None:
         raise InputError(
             f"{options.algo} on the {options.api_stack} stack uses RLlib's own runners: leave out {flag}"
         )
-    check_unshared(options.remote_learners, options.gpus_per_learner if options.wants_gpu else None)
+    check_gpus_not_shared(options.remote_learners, options.gpus_per_learner if options.wants_gpu else None)

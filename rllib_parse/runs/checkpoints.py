@@ -2,8 +2,14 @@
 
 from pathlib import Path
 
-from rllib_parse.core.run_files import checkpoint_at, checkpoints_in, counters_of, run_around, stored_options
-from rllib_parse.evaluation.result_files import Run, metrics_of, result_of, task_figures
+from rllib_parse.core.run_files import (
+    checkpoint_counters,
+    checkpoints_in,
+    resolve_checkpoint,
+    run_containing,
+    stored_options,
+)
+from rllib_parse.evaluation.result_files import Run, build_result, metrics_of, task_figures
 from rllib_parse.nn.policy import load_policy
 from rllib_parse.runs.loading import evaluate_saved
 from rllib_parse.utils.errors import InputError
@@ -18,15 +24,15 @@ CURVE_FILE = "checkpoints.png"
 
 def play_checkpoint(path: Path, split: str, trust_pickle: bool, encoder: str | None) -> Run:
     """Plays a checkpoint, and returns its results in the form that `read_finished_run` gives."""
-    checkpoint = checkpoint_at(path)
+    checkpoint = resolve_checkpoint(path)
     policy = load_policy(checkpoint, trust_pickle, encoder)
     figures = evaluate_saved(policy, checkpoint, split)
     figures["cues"] = policy.model_options.uses_cues
-    if run := run_around(checkpoint):
+    if run := run_containing(checkpoint):
         options = stored_options(run)
     else:
         options = policy.training | policy.model_options.model_dump() | policy.episode_options.model_dump()
-    training = counters_of(checkpoint) | {"seed": options.get("seed"), "fold": options.get("fold")}
+    training = checkpoint_counters(checkpoint) | {"seed": options.get("seed"), "fold": options.get("fold")}
     return {"figures": figures, "records": figures.records, "training": training, "options": options}
 
 
@@ -62,7 +68,7 @@ def checkpoints(
     rows = []
     for path in tracked(paths, "Scoring checkpoints"):
         played = play_checkpoint(path, split, trust_pickle, encoder)
-        result = result_of(path.name, [played])
+        result = build_result(path.name, [played])
         metrics = metrics_of(result)
         task, *other_tasks = result["tasks"].values()
         # A track that tests on several corpora has an interval for each, which `compare` gives.

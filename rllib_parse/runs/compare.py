@@ -11,23 +11,23 @@ from rllib_parse.core.metrics import Metrics
 from rllib_parse.core.options import nearest
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.run_files import (
+    BENCHMARK_RESULTS,
     CONSTRUCTOR,
     MARKER,
     OLD_STACK_STATE,
     POLICY_FOLDER,
-    POOLED,
     SETTINGS,
-    checkpoint_at,
+    resolve_checkpoint,
 )
-from rllib_parse.evaluation.intervals import Played, Resampled, Resampler, interval
+from rllib_parse.evaluation.intervals import Resampled, Resampler, RunColumns, interval
 from rllib_parse.evaluation.result_files import (
     Result,
+    build_result,
     columns_by_run,
     mean_of,
     metrics_of,
+    read_finished_run,
     read_result,
-    result_of,
-    stored_run,
 )
 from rllib_parse.runs.curves import draw_curves
 from rllib_parse.runs.report import INCIDENTAL_OPTIONS, find_runs
@@ -135,7 +135,7 @@ def _compare_by_task(
 
 
 def paired_comparison(
-    a: list[Played], b: list[Played], measure: str, higher_is_better: bool | None, metrics: Metrics
+    a: list[RunColumns], b: list[RunColumns], measure: str, higher_is_better: bool | None, metrics: Metrics
 ) -> Results:
     """Compares two agents' runs on one task, over the sentences that both have. `compare` lists the keys."""
     sentences = _common_sentences(a, b, measure, metrics)
@@ -174,11 +174,11 @@ def paired_comparison(
     }
 
 
-def _common_sentences(a: list[Played], b: list[Played], measure: str, metrics: Metrics) -> set[str]:
+def _common_sentences(a: list[RunColumns], b: list[RunColumns], measure: str, metrics: Metrics) -> set[str]:
     """Returns the sentences on which both agents have the measure, and warns if that leaves any out."""
     column = next((score.tallies[0] for score in metrics.scores if score.name == measure), measure)
 
-    def measured_sentences(runs: list[Played]) -> set[str]:
+    def measured_sentences(runs: list[RunColumns]) -> set[str]:
         return {
             sentence
             for run in runs
@@ -244,7 +244,7 @@ def _display_names(sources: Sequence[StrPath], results: Sequence[Result | None])
 
     def short_name(source: StrPath) -> str:
         path = Path(source).expanduser().absolute()
-        return (path.parent if path.name == POOLED else path).name.removesuffix(".json")
+        return (path.parent if path.name == BENCHMARK_RESULTS else path).name.removesuffix(".json")
 
     short_names = [
         short_name(source) if result else str(source) for source, result in zip(sources, results, strict=True)
@@ -275,21 +275,21 @@ def _load_result(
     if _is_checkpoint(path):
         from rllib_parse.runs.checkpoints import play_checkpoint
 
-        is_rllib_checkpoint = not (checkpoint_at(path) / POLICY_FOLDER).exists()
+        is_rllib_checkpoint = not (resolve_checkpoint(path) / POLICY_FOLDER).exists()
         run = play_checkpoint(path, "test", trust_pickle, encoder if is_rllib_checkpoint else None)
-        return result_of(path.name, [run])
+        return build_result(path.name, [run])
     if not path.exists():
         return read_result(_leaderboard_file(str(source), agent))
     if not path.is_dir():
         return read_result(path)
-    if (path / POOLED).exists():
-        return read_result(path / POOLED)
+    if (path / BENCHMARK_RESULTS).exists():
+        return read_result(path / BENCHMARK_RESULTS)
     return _pool_repeated_runs(path)
 
 
 def _is_checkpoint(path: Path) -> bool:
     """Returns whether the path stands for saved weights that have no results yet."""
-    folder = checkpoint_at(path)
+    folder = resolve_checkpoint(path)
     checkpoint_files = CONSTRUCTOR, OLD_STACK_STATE, f"{POLICY_FOLDER}/{SETTINGS}"
     return not (folder / MARKER).exists() and any((folder / name).exists() for name in checkpoint_files)
 
@@ -307,7 +307,7 @@ def _leaderboard_file(name: str, agent: Result | None) -> Path:
 
 def _pool_repeated_runs(folder: Path) -> Result:
     """Returns one result for the runs under a folder. Raises `InputError` if they are not repeats."""
-    runs = list(map(stored_run, find_runs([folder])))
+    runs = list(map(read_finished_run, find_runs([folder])))
     options_by_task = {run["figures"]["name"]: run["options"] for run in runs}
     for run in runs:
         expected = options_by_task[run["figures"]["name"]]
@@ -316,7 +316,7 @@ def _pool_repeated_runs(folder: Path) -> Result:
                 raise InputError(
                     f"the runs under {folder} differ in {name}, so they are not repeats of one agent"
                 )
-    return result_of(folder.resolve().name, runs)
+    return build_result(folder.resolve().name, runs)
 
 
 def _matching_tasks(first: Result, second: Result) -> dict[str, str]:

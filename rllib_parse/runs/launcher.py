@@ -23,7 +23,7 @@ from rllib_parse.rllib.workers import worker_resources
 from rllib_parse.runs.options import TrainOptions
 from rllib_parse.utils.errors import OutputError
 from rllib_parse.utils.files import StrPath, writing
-from rllib_parse.utils.interrupts import handling, interrupt, noting_stops
+from rllib_parse.utils.interrupts import deferring_stop_signals, handling, interrupt
 from rllib_parse.utils.types import Settings
 
 Bundle = dict[str, float]  # The resources of one process, such as {"CPU": 1}.
@@ -120,7 +120,11 @@ def fit(tuner: tune.Tuner, output: StrPath) -> tune.ResultGrid:
         else:
             interrupt()
 
-    with variables(TUNE_VARIABLES), handling(interrupt, tune_signals), noting_stops(stop_tune) as stop:
+    with (
+        variables(TUNE_VARIABLES),
+        handling(interrupt, tune_signals),
+        deferring_stop_signals(stop_tune) as stop,
+    ):
         try:
             results = tuner.fit()
         except Exception as error:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from rllib_parse.core.abilities import ReadsAlignedFiles
 from rllib_parse.core.registry import family_named
-from rllib_parse.core.run_files import POOLED, checkpoint_at, run_around, stored_options
-from rllib_parse.core.task import task_like
+from rllib_parse.core.run_files import BENCHMARK_RESULTS, resolve_checkpoint, run_containing, stored_options
+from rllib_parse.core.task import derive_task
 from rllib_parse.evaluation.agents import (
     DEFAULT_SCOPE,
     Scope,
@@ -86,12 +86,12 @@ def evaluate(
     step_limit = settings.pop("step_limit", None)
     scope = Scope.checked({"per_sentence": per_sentence, "sample": sample, "step_limit": step_limit})
     folder = Path(path).expanduser()
-    if (folder / POOLED).exists():
+    if (folder / BENCHMARK_RESULTS).exists():
         if settings or split != "test" or scope != DEFAULT_SCOPE:
             raise InputError(f"{folder} holds several runs. For other sentences, give one of them")
-        return pooled_figures(read_result(folder / POOLED))
+        return pooled_figures(read_result(folder / BENCHMARK_RESULTS))
     folder = min((folder / FINAL_RUNS).glob("seed*"), default=folder)  # A sweep's first final run, if any.
-    folder = checkpoint_at(folder)
+    folder = resolve_checkpoint(folder)
     policy = open_policy(folder, trust_pickle, encoder)
     if source and reference:
         family = policy.task.family
@@ -116,7 +116,7 @@ def evaluate_saved(
     By default, the test split is played on the track of the run that saved the policy, if that had one.
     """
     overrides = overrides or {}
-    run = folder if RunFolder(folder).holds_run() else run_around(folder)
+    run = folder if RunFolder(folder).holds_run() else run_containing(folder)
     run_options = stored_options(run) if run else {}
     default_track = run_options.get("track") if split == "test" and not overrides else None
     if chosen_track := policy.task.family.track_named(track or default_track):
@@ -150,7 +150,7 @@ def _with_training_corpus(policy: Policy, folder: Path, overrides: Settings) -> 
 def _evaluate_on_changed_task(policy: Policy, overrides: Settings, split: str, scope: Scope) -> Evaluation:
     if not (policy.task.examples or "corpus" in overrides):
         raise InputError(f"an export holds no trees. Give a corpus, such as its own ({policy.task.name})")
-    return evaluate_on_task(policy, task_like(policy.task, overrides), split, scope)
+    return evaluate_on_task(policy, derive_task(policy.task, overrides), split, scope)
 
 
 def open_policy(folder: Path, trust_pickle: bool = False, encoder: str | None = None) -> Policy:

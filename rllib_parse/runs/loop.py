@@ -17,7 +17,7 @@ from rllib_parse.evaluation.agents import evaluate_on_tests, evaluate_policy
 from rllib_parse.nn.interface import Model
 from rllib_parse.rllib import cluster
 from rllib_parse.rllib.algorithm import ParsingAlgorithm
-from rllib_parse.rllib.workers import MOST_LOSSES, cause_of
+from rllib_parse.rllib.workers import MAX_CONSECUTIVE_FAILURES, remote_error_message
 from rllib_parse.runs.build import build_config
 from rllib_parse.runs.data import RunData, wanted_splits
 from rllib_parse.runs.folder import RunFolder
@@ -27,7 +27,7 @@ from rllib_parse.runs.resolving import RunSpec
 from rllib_parse.runs.resources import claim_resources
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import SCRATCH, json_text, naming, reading, write_text
-from rllib_parse.utils.interrupts import Interrupted, noting_stops
+from rllib_parse.utils.interrupts import Interrupted, deferring_stop_signals
 from rllib_parse.utils.progress import say
 from rllib_parse.utils.types import Results
 
@@ -57,11 +57,13 @@ def train_and_test(run: Run) -> Results:
                 if not algorithm.has_lost_a_learner():
                     raise
                 failures[first_step] += 1
-                if failures[first_step] == MOST_LOSSES:
+                if failures[first_step] == MAX_CONSECUTIVE_FAILURES:
                     raise InputError(
-                        f"a learner was lost {MOST_LOSSES} times in a row. The last error: {cause_of(error)}"
+                        f"a learner was lost {MAX_CONSECUTIVE_FAILURES} times in a row. The last error: {remote_error_message(error)}"
                     ) from error
-                warn(f"a learner was lost, so training goes back to the last checkpoint. {cause_of(error)}")
+                warn(
+                    f"a learner was lost, so training goes back to the last checkpoint. {remote_error_message(error)}"
+                )
 
 
 def _train_to_budget(run: Run, algorithm: ParsingAlgorithm, logs: RunLogs) -> None:
@@ -69,7 +71,7 @@ def _train_to_budget(run: Run, algorithm: ParsingAlgorithm, logs: RunLogs) -> No
     keeper = CheckpointKeeper(run, algorithm, logs)
     if algorithm.progress < 1:
         (run.folder.path / RESULTS).unlink(missing_ok=True)
-    with noting_stops() as stop:
+    with deferring_stop_signals() as stop:
         algorithm.should_stop = stop.is_set
         if run.spec.options.validations and algorithm.progress == 0:
             _validate_untrained(algorithm, logs)

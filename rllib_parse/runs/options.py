@@ -9,7 +9,7 @@ from pydantic import PositiveInt, field_validator, model_validator
 
 from rllib_parse.core.common_options import ModelOptions
 from rllib_parse.core.family_options import FamilyOptions
-from rllib_parse.core.options import Options, built_in_name, option
+from rllib_parse.core.options import Options, normalise_class_name, option
 from rllib_parse.core.registry import family_named, reference_to
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.rllib.budget import DEFAULT_BUDGET, WAIT_MINUTES, Budget
@@ -101,7 +101,7 @@ class AgentOptions(Options):
         [], "Stages to train first, each from the one before: a YAML list of the options that differ."
     )
 
-    _lower_algo = field_validator("algo", mode="before")(built_in_name)
+    _lower_algo = field_validator("algo", mode="before")(normalise_class_name)
 
     @field_validator("algo_options", mode="before")
     @classmethod
@@ -155,5 +155,5 @@ def as_json(settings: Settings) -> Settings:
 def _as_plain(value: object) -> object:
     """Converts a class to its `module:Class`, a NumPy value to Python's, and anything else to text."""
     if isinstance(value, type):
-        return built_in_name(value)
+        return normalise_class_name(value)
     return value.tolist() if hasattr(value, "tolist") else str(value)

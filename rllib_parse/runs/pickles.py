@@ -20,7 +20,7 @@ from rllib_parse.core.run_files import (
     OLD_STACK_STATE,
     POLICY_FOLDER,
     SETTINGS,
-    unpickled,
+    load_trusted_pickle,
 )
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath, atomically, output_folder, reading
@@ -101,7 +101,7 @@ def check_checkpoint(folder: Path, trust_pickle: bool = False) -> None:
         if name == CONSTRUCTOR:
             continue
         if name.endswith(".pkl") and trust_pickle:
-            unpickled(path)
+            load_trusted_pickle(path)
         elif name.endswith(".pkl"):
             _load_plain_data(path, OLD_STACK_PACKAGES if path in old_stack_files else ())
         elif name.endswith((".msgpack", ".msgpck")) and not trust_pickle:
@@ -141,7 +141,9 @@ def _restore_old_stack(algorithm: "ParsingAlgorithm", folder: Path, trust_pickle
     RLlib's restoring would also act on the stored configuration, which can name any code.
     """
     stored_algorithm, stored_policy = (
-        unpickled(folder / name) if trust_pickle else _load_plain_data(folder / name, OLD_STACK_PACKAGES)
+        load_trusted_pickle(folder / name)
+        if trust_pickle
+        else _load_plain_data(folder / name, OLD_STACK_PACKAGES)
         for name in (OLD_STACK_STATE, OLD_STACK_POLICY)
     )
     if "local_replay_buffer" in stored_algorithm and not trust_pickle:
@@ -153,7 +155,7 @@ def _restore_old_stack(algorithm: "ParsingAlgorithm", folder: Path, trust_pickle
     algorithm.__setstate__(
         {key: stored_algorithm[key] for key in OLD_STACK_ALGORITHM_KEYS if key in stored_algorithm}
     )
-    algorithm._restore_ours(folder)
+    algorithm._restore_extra_files(folder)
 
 
 def check_stored_options(stored: Settings, overrides: Settings, folder: object) -> None:
@@ -196,7 +198,7 @@ def upgrade_checkpoint(checkpoint: StrPath, out: StrPath) -> Path:
     with atomically(target) as scratch:
         shutil.copytree(source, scratch)
         for path in scratch.rglob("*.pkl"):
-            contents = unpickled(source / path.relative_to(scratch))
+            contents = load_trusted_pickle(source / path.relative_to(scratch))
             if path == scratch / CONSTRUCTOR and (source / POLICY_FOLDER).exists():
                 _upgrade_constructor(contents, json.loads((source / POLICY_FOLDER / SETTINGS).read_bytes()))
             path.write_bytes(cloudpickle.dumps(contents))

@@ -10,7 +10,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from rllib_parse.core.run_files import FORMAT_VERSION, MARKER, POOLED, STAGES, check_version
+from rllib_parse.core.run_files import BENCHMARK_RESULTS, FORMAT_VERSION, MARKER, STAGES, check_version
 from rllib_parse.core.run_files import PLAN as SWEEP_FILE
 from rllib_parse.runs.folder import RunFolder, is_empty, locked, removed_if_refused
 from rllib_parse.runs.pickles import check_stored_options
@@ -71,7 +71,9 @@ class Plan:
         self.save(folder)
         states = dict.fromkeys(selected, "finished")
         if pending:
-            (folder / POOLED).unlink(missing_ok=True)  # Any pooled results are about to be out of date.
+            (folder / BENCHMARK_RESULTS).unlink(
+                missing_ok=True
+            )  # Any pooled results are about to be out of date.
             states |= train_pending(folder, pending, cpus, address, trust_pickle)
         return states
 

@@ -92,11 +92,11 @@ def read_config(config: StrPath, flags: Mapping[str, object] = {}, text: str | N
             actual.get(name) == condition[name] for name in unvalidated
         )
 
-    values = migrations.configuration(path, migrations.without_cases(path, values, holds, overridden))
+    values = migrations.configuration(path, migrations.resolve_cases(path, values, holds, overridden))
     return values if family is family_named(flags.get("env")) else {"env": family.name} | values
 
 
-def given_options(config: StrPath | None, flags: Mapping[str, object]) -> Settings:
+def merged_settings(config: StrPath | None, flags: Mapping[str, object]) -> Settings:
     """Returns the settings of `config`, if there is one, overridden by the flags."""
     return overridden(read_config(config, flags) if config else {}, flags)
 

@@ -16,14 +16,21 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from rllib_parse.core.common_options import ModelOptions
 from rllib_parse.core.family import Family
-from rllib_parse.core.family_options import refuse_foreign
+from rllib_parse.core.family_options import reject_foreign_options
 from rllib_parse.core.metrics import Metrics
-from rllib_parse.core.options import Options, built_in_name, combined, find_class, option, warn_of_no_effect
+from rllib_parse.core.options import (
+    Options,
+    combined,
+    find_class,
+    normalise_class_name,
+    option,
+    warn_of_no_effect,
+)
 from rllib_parse.core.registry import family_named, reference_to
-from rllib_parse.nn.building import encoder_name, for_encoder, model_options_class
+from rllib_parse.nn.building import encoder_name, model_options_class, settings_for_encoder
 from rllib_parse.rllib.algorithms.catalogue import ALGORITHMS
 from rllib_parse.rllib.array_config import ArrayConfig
-from rllib_parse.rllib.options import attribute_of
+from rllib_parse.rllib.options import config_attribute_of
 from rllib_parse.rllib.rllib_settings import unused_settings
 from rllib_parse.rllib.stock import check_supported
 from rllib_parse.runs.options import AgentOptions, RunOptions, TrainOptions, overridden
@@ -92,9 +99,11 @@ def resolve(settings: Mapping[str, object]) -> RunSpec:
     model_group = model_options_class(family, encoder)
 
     group = combined(TrainOptions, learning_group, model_group, *family.option_groups)
-    values = _for_algorithm(for_encoder(family, encoder, settings), group, family, agent, learning_defaults)
+    values = _for_algorithm(
+        settings_for_encoder(family, encoder, settings), group, family, agent, learning_defaults
+    )
     if unknown := values.keys() - group.model_fields.keys():
-        refuse_foreign(family, unknown, _encoder_option_names)
+        reject_foreign_options(family, unknown, _encoder_option_names)
     family_defaults = {name: value for name, value in family.defaults.items() if name in group.model_fields}
     options = group.checked({**learning_defaults, **family_defaults, **values, "encoder": encoder})
     return RunSpec(options, algorithm_class, learning_group, learning_defaults, model_group)
@@ -162,7 +171,7 @@ def _read_learning_options(algorithm: type[Algorithm]) -> tuple[type[Options], S
         group = _with_matching_options(group, config)
     defaults = {}
     for name in group.model_fields:
-        value = getattr(config, attribute_of(group, name))
+        value = getattr(config, config_attribute_of(group, name))
         # RLlib writes "auto" for some numbers, and a schedule for others.
         defaults[name] = None if value == "auto" or isinstance(value, list) else value
     return group, defaults
@@ -178,7 +187,7 @@ def _with_matching_options(group: type[Options], config: AlgorithmConfig) -> typ
     for algorithm_class in ALGORITHMS.values():
         built_in_group, _ = learning_options(algorithm_class)
         for name, field in built_in_group.model_fields.items():
-            attribute = attribute_of(built_in_group, name)
+            attribute = config_attribute_of(built_in_group, name)
             # Every RLlib configuration has `num_epochs`, but only one that clips can use it.
             required_attribute = "clip_param" if name == "epochs" else attribute
             if name not in group.model_fields and hasattr(config, required_attribute):
@@ -220,7 +229,7 @@ def resumed_settings(stored: Settings, overrides: Settings, folder: object) -> S
 
     # These decide what the other options mean, so a change in them is the one to report.
     classes: Settings = {
-        name: built_in_name(fixed[name]) for name in ("algo", "api_stack", "encoder") if name in fixed
+        name: normalise_class_name(fixed[name]) for name in ("algo", "api_stack", "encoder") if name in fixed
     }
     classes["env"] = reference_to(family_named(fixed.get("env", original.options.env)))
     _require_unchanged(original.options, classes, folder)

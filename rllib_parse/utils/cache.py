@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[2]  # The folder that holds the package.
 _IMPORT = re.compile(r"^ *from (rllib_parse[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
-def remembered(folder: str, file: str, inputs: str, work: Callable[[], T]) -> T:
+def disk_cached(folder: str, file: str, inputs: str, work: Callable[[], T]) -> T:
     """Returns the result of `work`, from the disk cache if it has been computed before.
 
     Args:
@@ -39,12 +39,12 @@ def remembered(folder: str, file: str, inputs: str, work: Callable[[], T]) -> T:
 
 
 def resumed(folder: str, file: str, inputs: str, work: Callable[[Path], T]) -> T:
-    """Returns a cached result as `remembered` does, for work that is long enough to need checkpoints.
+    """Returns a cached result as `disk_cached` does, for work that is long enough to need checkpoints.
 
     `work` receives a folder in which to keep its progress. The folder is deleted once it has finished.
     """
     progress_folder = cache_folder() / folder / f"unfinished-{_key(file, inputs)}"
-    result = remembered(folder, file, inputs, lambda: work(progress_folder))
+    result = disk_cached(folder, file, inputs, lambda: work(progress_folder))
     shutil.rmtree(progress_folder, ignore_errors=True)
     return result
 

@@ -234,7 +234,7 @@ def span_key(label: int, start: int, end: int) -> int:
 
 
 @jit_no_alloc(forceinline=True)
-def mixed(digest: int, value: int) -> int:
+def hash_combine(digest: int, value: int) -> int:
     """Returns the 64-bit hash of a sequence, from the hash of its prefix and its last value."""
     digest = (digest + value + 1) * HASH_MULTIPLIER
     return digest ^ ((digest >> 32) & 0xFFFFFFFF)
@@ -250,7 +250,7 @@ def new_table(entries: int) -> np.ndarray:
 
 
 @jit_no_alloc(forceinline=True)
-def place_of(table: np.ndarray, key: int) -> int:
+def find_row(table: np.ndarray, key: int) -> int:
     """Returns the row that holds `key`, or the empty row where it belongs. It probes linearly."""
     mask = len(table) - 1
     row = (key * HASH_MULTIPLIER >> 32) & mask
@@ -262,13 +262,13 @@ def place_of(table: np.ndarray, key: int) -> int:
 @jit_no_alloc(forceinline=True)
 def look_up(table: np.ndarray, key: int) -> int:
     """Returns the value of `key`, or `NONE` if the table lacks it."""
-    return table[place_of(table, key), VALUE]
+    return table[find_row(table, key), VALUE]
 
 
 @jit_no_alloc(forceinline=True)
 def put(table: np.ndarray, key: int, value: int) -> None:
     """Sets the value of `key`. The table never grows by itself, so the caller must keep it from filling."""
-    row = place_of(table, key)
+    row = find_row(table, key)
     table[row, KEY] = key
     table[row, VALUE] = value
 

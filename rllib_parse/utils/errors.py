@@ -44,7 +44,7 @@ def warn(message: str) -> None:
     warnings.warn_explicit(escaped(message), InputWarning, "rllib-parse", 0, "rllib_parse", _WARNING_REGISTRY)
 
 
-def extra(module: str, name: str) -> ModuleType:
+def import_optional(module: str, name: str) -> ModuleType:
     """Imports an optional library, or raises an `InputError` that says to install the pip extra `name`."""
     try:
         return import_module(module)

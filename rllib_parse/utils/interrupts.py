@@ -34,7 +34,7 @@ def handling(handler: Callable[..., None], numbers: tuple[int, ...] = STOP_SIGNA
 
 
 @contextmanager
-def noting_stops(on_first: Callable[[], None] = lambda: None) -> Iterator[threading.Event]:
+def deferring_stop_signals(on_first: Callable[[], None] = lambda: None) -> Iterator[threading.Event]:
     """Yields an event that the first stop signal sets, so that the block can save its work and end.
 
     The first signal also calls `on_first`. A second raises `KeyboardInterrupt` at once.

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from rllib_parse.cli import main
-from rllib_parse.reading.opening import folder_of
+from rllib_parse.reading.opening import reader_folder
 from tests.cli.test_users_files import HORSE, STIMULI, is_one_error, saved
 from tests.paths import ROOT
 
@@ -34,7 +34,7 @@ def contents():
 
 
 def test_no_input_is_written_over(cli, tiny_model):
-    shutil.copytree(folder_of("standard"), "run/policy")
+    shutil.copytree(reader_folder("standard"), "run/policy")
     shutil.copytree(tiny_model, "model")
     saved("run/results.json", "{}")
     saved("tb/deep/a.mrg", "(S (N horse) (V fell))")

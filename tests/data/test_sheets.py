@@ -6,8 +6,8 @@ import openpyxl
 import pytest
 
 from rllib_parse import InputError, InputWarning
-from rllib_parse.data.sheets import numbers_in, read_sheet
-from rllib_parse.data.stimuli import sentences_of
+from rllib_parse.data.sheets import numeric_column, read_sheet
+from rllib_parse.data.stimuli import split_into_sentences
 from rllib_parse.data.tokens import tokens_of
 from rllib_parse.utils.files import read_text
 
@@ -133,7 +133,7 @@ def test_faults_are_named(tmp_path, text, name, columns, message):
 def test_a_bad_number_is_placed(tmp_path):
     sheet = read_sheet(saved(tmp_path, "zone;bits\n1;NA\n2;3,5\n"), ["bits"])
     with pytest.raises(InputError, match="line 3: bits is '3,5'"):
-        numbers_in(sheet, "bits", "a.csv", allow_gaps=True)
+        numeric_column(sheet, "bits", "a.csv", allow_gaps=True)
 
 
 @pytest.mark.parametrize(
@@ -200,7 +200,7 @@ def test_a_stray_carriage_return_ends_no_line(tmp_path, text):
 
 def sentences(text, vocabulary, is_open=False):
     grammar = SimpleNamespace(word_numbers=dict.fromkeys(vocabulary.split()), is_open=is_open)
-    return [" ".join(one.tokens) for one in sentences_of(text.split(), grammar)]
+    return [" ".join(one.tokens) for one in split_into_sentences(text.split(), grammar)]
 
 
 def test_punctuation_beside_a_dash_is_split_off():

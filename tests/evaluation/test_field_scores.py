@@ -32,11 +32,11 @@ def evalb_counts(folder, pairs):
     return {int(row[0]) - 1: (int(row[5]), int(row[7]), int(row[6])) for row in rows if row[2] == "0"}
 
 
-def reshaped(tree, stream):
+def reshaped(tree, rng):
     """The same words and tags, with some phrases removed, renamed or doubled."""
     if isinstance(tree.children[0], str):
         return [tree]
-    children = tuple(one for child in tree.children for one in reshaped(child, stream))
+    children = tuple(one for child in tree.children for one in reshaped(child, rng))
     same = Tree(tree.label, children)
     ways = (
         [same],
@@ -46,15 +46,15 @@ def reshaped(tree, stream):
         [Tree("ADVP=1", (same,))],
         [Tree(tree.label, (same,))],
     )
-    return list(ways[stream.integers(len(ways))])
+    return list(ways[rng.integers(len(ways))])
 
 
 @pytest.mark.skipif(not EVALB.exists(), reason="run tools/install-evalb")
 def test_brackets_are_counted_as_evalb_counts_them(tmp_path):
-    stream, stop = np.random.default_rng(0), Tree("PRN", (Tree(",", (",",)),))
+    rng, stop = np.random.default_rng(0), Tree("PRN", (Tree(",", (",",)),))
     trees = [one.tree for one in rllib_parse.load_task(height=7, keep_punctuation=True).examples[:100]]
     trees = [Tree("S", (stop, tree, Tree("ADVP", (Tree("RP", ("up",)), stop)))) for tree in trees]
-    pairs = [(tree, Tree("S", tuple(reshaped(tree, stream)))) for tree in trees]
+    pairs = [(tree, Tree("S", tuple(reshaped(tree, rng)))) for tree in trees]
     theirs = evalb_counts(tmp_path, pairs)
     assert theirs == {number: evalb_tallies(*pair) for number, pair in enumerate(pairs)}
     assert sum(matched < gold for matched, _, gold in theirs.values()) > 50
@@ -68,18 +68,18 @@ def test_the_oracles_scores_at_height_5(open_corpus):
 
 @pytest.mark.parametrize("maker", [partial(reference_player, reference="suboptimal"), random_player])
 def test_attachment_scores_are_the_conll_2018_scripts(tmp_path, maker):
-    labels, stream, trees = ("nmod", "nmod:poss", "obl", "obl:tmod"), np.random.default_rng(0), []
-    for size in stream.integers(1, 9, 80).tolist():
-        heads = (0, *(int(stream.integers(1, word)) for word in range(2, size + 1)))
-        words = tuple(f"w{one}" for one in stream.integers(99, size=size))
+    labels, rng, trees = ("nmod", "nmod:poss", "obl", "obl:tmod"), np.random.default_rng(0), []
+    for size in rng.integers(1, 9, 80).tolist():
+        heads = (0, *(int(rng.integers(1, word)) for word in range(2, size + 1)))
+        words = tuple(f"w{one}" for one in rng.integers(99, size=size))
         trees.append(
             DependencyTree(
-                words, ("X",) * size, ("X",) * size, heads, ("root", *stream.choice(labels, size - 1))
+                words, ("X",) * size, ("X",) * size, heads, ("root", *rng.choice(labels, size - 1))
             )
         )
     (tmp_path / "a.conllu").write_text(gold := "".join(map(str, trees)))
     env = rllib_parse.make_packed("rllib_parse/Dependency-v0", corpus=tmp_path / "a.conllu", split="all")
-    ours = summarise(play(env, partial(maker, stream=stream)), env.task.family.metrics)
+    ours = summarise(play(env, partial(maker, rng=rng)), env.task.family.metrics)
     parsed = "".join(str(env.tree(slot)) for slot in range(len(trees)))
     theirs = udeval.evaluate(*(udeval.load_conllu(io.StringIO(text), "a", {}) for text in (gold, parsed)))
     assert (ours["conll_uas"], ours["conll_las"]) == pytest.approx(

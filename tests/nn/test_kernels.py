@@ -74,11 +74,11 @@ def test_sums_softmaxes_and_maxima_within_groups():
 @pytest.fixture
 def played():
     """A boundary model, and every state of three random episodes."""
-    env, slots, stream = make_packed("rllib_parse/Height6-v0"), np.arange(3), np.random.default_rng(0)
+    env, slots, rng = make_packed("rllib_parse/Height6-v0"), np.arange(3), np.random.default_rng(0)
     for slot in slots:
         env.reset(slot, slot)
     for _ in range(40):
-        env.step(slots, stream.integers(env.observe(slots).candidates.sizes))
+        env.step(slots, rng.integers(env.observe(slots).candidates.sizes))
     torch.manual_seed(0)
     model = build_model(env.task, chart_options(encoder="boundary", hidden_size=21)).eval()
     for weight in model.parameters():
@@ -91,7 +91,7 @@ def test_the_sparse_boundaries_hold_the_dense_marks(played):
     grammar, (_, edges, views, _) = model.encoder.grammar, host_views(observations)
     marks, inputs = boundary_marks(grammar.tables, edges, views), model.encoder.prepare(observations)
     table = np.eye(boundary_inputs.PLACES * len(grammar.categories) + 4, dtype=np.float32)
-    dense = sparse.sparse_arrays(inputs["boundaries"], table, inputs["boundary_count"])
+    dense = sparse.sparse_product_arrays(inputs["boundaries"], table, inputs["boundary_count"])
     assert marks.any(axis=(0, 2)).all()
     np.testing.assert_equal(dense[:, : marks[0].size], marks.reshape(len(marks), -1))
 

@@ -15,7 +15,7 @@ from ray.rllib.models import ModelCatalog
 import rllib_parse
 from rllib_parse import InputError
 from rllib_parse.core.protocol import Trajectory
-from rllib_parse.nn.building import build_model, model_options_of
+from rllib_parse.nn.building import build_model, model_options_from_config
 from rllib_parse.nn.weights import numpy_weights
 from rllib_parse.runs.build import algorithm_config
 from rllib_parse.runs.logs import read_rows
@@ -96,7 +96,7 @@ def test_padding_to_the_batch_gives_the_same_scores_from_far_less_memory():
     for padding in ("capacity", "batch"):
         settings = configured(task, tier="easy", levels=20, padding=padding, **EXAMPLE).model_settings
         torch.manual_seed(0)
-        model = build_model(task, model_options_of(settings))
+        model = build_model(task, model_options_from_config(settings))
         scores.append(model.infer(observations)[0])
         sizes.append(sum(array.nbytes for array in model.prepare(observations)["observations"].values()))
     np.testing.assert_allclose(*scores, atol=1e-6)
@@ -139,7 +139,7 @@ def test_a_subclass_that_overrides_forward_gets_padded_batches_and_the_same_scor
     for encoder in ("my_models:OverridingGRU", "rllib_parse:GRUModelV2"):
         settings = configured(task, encoder=encoder, hidden_size=8).model_settings
         torch.manual_seed(0)
-        models.append(build_model(task, model_options_of(settings)))
+        models.append(build_model(task, model_options_from_config(settings)))
     assert [type(model).__name__ for model in models] == ["PaddedModelV2", "PackedModelV2"]
     np.testing.assert_allclose(*(model.infer(observations)[0] for model in models), atol=1e-6)
 

@@ -76,9 +76,9 @@ class Keywords(PlainFamily):
     metrics = Metrics((Score("accuracy", ("right", "items"), percentage),), (), "accuracy", True)
 
     def build_task(self, options):
-        stream, examples = np.random.default_rng(0), []
-        for label in stream.integers(LABELS, size=1000).tolist():
-            words = tuple(map(str, stream.permutation([label, *stream.integers(LABELS, WORDS, 5)])))
+        rng, examples = np.random.default_rng(0), []
+        for label in rng.integers(LABELS, size=1000).tolist():
+            words = tuple(map(str, rng.permutation([label, *rng.integers(LABELS, WORDS, 5)])))
             examples.append(Labelled(words, label, split_of(words, options.shares, 0), "made up"))
         return KeywordTask(None, tuple(examples), "keywords")
 

@@ -135,12 +135,12 @@ def test_a_run_that_reads_freely_is_refused(trained_run):
 
 def test_the_compiled_site_layer_equals_plain_torch():
     torch.manual_seed(0)
-    stream, tables = (
+    rng, tables = (
         np.random.default_rng(0),
         [torch.randn(size, 19, requires_grad=True) for size in (7, 5, 4)],
     )
-    pairs = np.stack([np.repeat([2, -1, 0, 2, 1], 3), stream.integers(4, size=15)], 1)
-    indices = stream.integers(-1, 7, (3, 4)), stream.integers(5, size=(3, 2)), pairs
+    pairs = np.stack([np.repeat([2, -1, 0, 2, 1], 3), rng.integers(4, size=15)], 1)
+    indices = rng.integers(-1, 7, (3, 4)), rng.integers(5, size=(3, 2)), pairs
     outer = torch.randn(15).relu()
     ours, plain = (score(*tables, *indices) for score in (score_sites, score_sites_in_torch))
     assert_close(ours, plain)

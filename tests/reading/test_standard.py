@@ -6,14 +6,14 @@ import shutil
 import pytest
 
 import rllib_parse
-from rllib_parse.data.stimuli import sentences_of
+from rllib_parse.data.stimuli import split_into_sentences
 from rllib_parse.envs.agenda.inventory import PERSONAL
-from rllib_parse.envs.agenda.version import version_of
+from rllib_parse.envs.agenda.version import searcher_version
 from rllib_parse.nn.policy import load_policy
-from rllib_parse.reading.opening import folder_of, open_reader
+from rllib_parse.reading.opening import open_reader, reader_folder
 from tests.reading.test_reading import EXAMPLES, column
 
-FOLDER = folder_of("standard")
+FOLDER = reader_folder("standard")
 HUNTED = "While the man hunted the deer ran into the woods."
 
 
@@ -27,7 +27,7 @@ def test_it_is_small_and_holds_no_text():
 
 
 def test_its_treebanks_unsplit_contractions_are_split():
-    [sentence] = sentences_of(
+    [sentence] = split_into_sentences(
         ["It's", "raining,", "and", "it\u2019s", "late."], load_policy(FOLDER).task.grammar.inventory
     )
     assert sentence.tokens == ["It", "'s", "raining", ",", "and", "it", "'s", "late", "."]
@@ -52,10 +52,10 @@ def test_the_help_gives_the_readers_own_limits(cli):
 
 def test_only_its_own_weights_have_its_version():
     policy = load_policy(FOLDER)
-    name = version_of(policy).split()[0]
+    name = searcher_version(policy).split()[0]
     assert name == "standard-1" and name in (FOLDER / "NOTICE").read_text()
     next(iter(policy.model.state_dict().values())).add_(1)
-    assert version_of(policy).startswith("searcher-")
+    assert searcher_version(policy).startswith("searcher-")
 
 
 @pytest.mark.usefixtures("gpt2")

@@ -51,15 +51,15 @@ def test_the_main_verb():
 
 
 def made_up_words(slopes):
-    stream, words = np.random.default_rng(0), []
+    rng, words = np.random.default_rng(0), []
     for item in range(8):
-        steps = stream.poisson(5, 400)
+        steps = rng.poisson(5, 400)
         for zone, spilt in enumerate(np.convolve(steps, slopes)[:400]):
             word = {
-                name: stream.normal()
+                name: rng.normal()
                 for name in (*regression.SPILLOVER_PREDICTORS, *regression.POSITION_PREDICTORS)
             }
-            time = 300 + 9 * word["length"] + spilt + stream.normal(0, 10)
+            time = 300 + 9 * word["length"] + spilt + rng.normal(0, 10)
             words.append(word | {"item": item, "zone": zone, "steps": steps[zone], "time": time})
     return words
 

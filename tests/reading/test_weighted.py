@@ -144,8 +144,8 @@ def test_the_tree_is_the_likeliest(tmp_path, attached_low, phrases_ended):
 
 
 def test_a_hundred_words_are_read_under_a_grammar_of_a_treebanks_size(tmp_path):
-    stream, tags = random.Random(0), [f"(T{number} w{number})" for number in range(40)]
-    flat = "".join(f"(S {' '.join(stream.choices(tags, k=6))})\n" for _ in range(3000))
+    rng, tags = random.Random(0), [f"(T{number} w{number})" for number in range(40)]
+    flat = "".join(f"(S {' '.join(rng.choices(tags, k=6))})\n" for _ in range(3000))
     (treebank := tmp_path / "trees.mrg").write_text(flat + "(S (A a) (S (A a)))\n" * 1000)
     rows = rllib_parse.read(["a " * 100, "a " * 400], grammar=treebank)
     # Of the 5,000 phrases, 1,000 go on after an a, and as many end there.

@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 import rllib_parse
 from rllib_parse import InputError
-from rllib_parse.nn.building import model_of
+from rllib_parse.nn.building import model_from_config
 from rllib_parse.nn.groups import log_softmax
 from rllib_parse.rllib.experience import SerializedFragments, Steps
 from rllib_parse.runs.build import algorithm_config
@@ -37,7 +37,10 @@ def drawn(task):
     """A model, and steps that it took as a runner."""
     config = configured(task, algo="a2c")
     torch.manual_seed(0)
-    model, env = model_of(config.model_settings), rllib_parse.make_packed(config.env, **config.env_config)
+    model, env = (
+        model_from_config(config.model_settings),
+        rllib_parse.make_packed(config.env, **config.env_config),
+    )
     rollout = config.collector(env, model, np.random.default_rng(0)).collect(20, config.explorer(0), False)
     return model, Steps(rollout.fragments, env, model)
 
@@ -45,7 +48,10 @@ def drawn(task):
 @pytest.mark.parametrize("algo", ["dqn", "a2c", "lols"])
 def test_fragments_arrive_as_they_were_sent(task, algo):
     config = configured(task, algo=algo, envs_per_runner=3)
-    model, env = model_of(config.model_settings), rllib_parse.make_packed(config.env, **config.env_config)
+    model, env = (
+        model_from_config(config.model_settings),
+        rllib_parse.make_packed(config.env, **config.env_config),
+    )
     collector = config.collector(env, model, np.random.default_rng(0))
     sent = collector.collect(30, config.explorer(0), False).fragments
     for fragments in (sent, []):

@@ -82,13 +82,13 @@ def test_an_agent_on_sparse_cannot_reach_the_oracle_the_forest_or_usefulness(
     built, forest = [], sentence.Forest
     monkeypatch.setattr(sentence, "Forest", lambda *given: (built.append(tuple(given[1])), forest(*given))[1])
     env = gym.make("rllib_parse/Sparse-v0", corpus="sample").unwrapped
-    observation, stream, rewards, info = env.reset(seed=0)[0], np.random.default_rng(0), set(), {}
+    observation, rng, rewards, info = env.reset(seed=0)[0], np.random.default_rng(0), set(), {}
     reaches = (env.oracle_actions, env.steps_to_go, lambda: env.packed.reference_costs(np.arange(1)))
     for reach in (*reaches, lambda: env.packed.playing(0).forest, lambda: env.packed.playing(0).gold):
         with pytest.raises(InputError, match="no oracle"):
             reach()
     while not info:
-        observation, reward, *_, info = env.step(stream.choice(np.flatnonzero(observation["action_mask"])))
+        observation, reward, *_, info = env.step(rng.choice(np.flatnonzero(observation["action_mask"])))
         rewards.add(reward)
     assert (
         rewards <= {-0.25, -2, 5} and info.keys().isdisjoint({"regret", "optimal_return"}) and not any(built)

@@ -10,7 +10,7 @@ from rllib_parse import Grammar, InputError, Task
 from rllib_parse.envs.chart.options import EpisodeOptions
 from rllib_parse.nn.building import build_model
 from rllib_parse.nn.policy import Policy
-from rllib_parse.nn.warm_start import carried_weights
+from rllib_parse.nn.warm_start import warm_start_weights
 from rllib_parse.nn.weights import load_weights, numpy_weights
 from rllib_parse.runs.report import find_runs
 from tests.envs.chart.grammars import HE_SIGHED
@@ -42,7 +42,7 @@ def test_weights_are_carried_by_symbol(encoder):
     source, target = build_model(Task(old), options), build_model(Task(new), options)
     for weight in source.parameters():
         torch.nn.init.normal_(weight, std=0.2)
-    carried = carried_weights(Policy(source, Task(old), options, EpisodeOptions()), new, options, seed=0)
+    carried = warm_start_weights(Policy(source, Task(old), options, EpisodeOptions()), new, options, seed=0)
     load_weights(target, numpy_weights(target) | carried)
     assert_close(first_scores(target, new), first_scores(source, old))
 

@@ -6,7 +6,7 @@ import rllib_parse
 from rllib_parse import InputWarning, migrations
 from rllib_parse.evaluation.result_files import read_result
 from rllib_parse.runs.logs import read_rows
-from rllib_parse.runs.presets import given_options, read_config
+from rllib_parse.runs.presets import merged_settings, read_config
 from rllib_parse.runs.resolving import train_options
 from tests.paths import ROOT
 
@@ -36,7 +36,7 @@ def test_the_default_encoder_is_the_best_unless_the_inputs_need_one_of_the_paper
 
 def test_a_preset_takes_another_encoder_with_a_warning():
     with pytest.warns(InputWarning, match="--(peers|rule-dropout) has no effect with the encoder lstm"):
-        assert train_options(given_options("best", {"height": 5, "encoder": "lstm"})).hidden_size == 64
+        assert train_options(merged_settings("best", {"height": 5, "encoder": "lstm"})).hidden_size == 64
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_a_preset_is_found_by_track_height_or_corpus_and_printed_as_it_trains(cl
     printed = cli("presets", "best", *(f"--{key}={value}" for key, value in flags.items())).out
     assert printed.startswith((family.presets / f"{name}.yaml").read_text())
     (tmp_path / "copy.yaml").write_text(printed)
-    assert given_options(tmp_path / "copy.yaml", flags) == given_options("best", flags)
+    assert merged_settings(tmp_path / "copy.yaml", flags) == merged_settings("best", flags)
 
 
 def test_presets_are_listed_with_a_summary_and_are_flat(cli):
@@ -78,6 +78,6 @@ def test_a_leaderboard_rows_command_trains_the_agent_of_that_row(path):
         track = result["track"]["name"]
         flags = {"track": track} | {name: stored[name] for name in chosen.get(track, ())}
         theirs = dict(train_options(migrations.options(stored)))
-        ours = dict(train_options(given_options(result["label"], flags)))
+        ours = dict(train_options(merged_settings(result["label"], flags)))
         assert {name for name in ours if ours[name] != theirs[name]} <= {"checkpoint_seconds", "validations"}
     assert result["track"]["listed"]

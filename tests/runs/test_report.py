@@ -91,8 +91,8 @@ def test_errors_and_intervals():
 
 
 def test_the_interval_covers_the_truth_when_seeds_differ_more_than_sentences():
-    stream = np.random.default_rng(0)
-    runs = stream.normal(size=(200, 4, 1)) + 0.1 * stream.normal(size=(200, 4, 10))
+    rng = np.random.default_rng(0)
+    runs = rng.normal(size=(200, 4, 1)) + 0.1 * rng.normal(size=(200, 4, 10))
     assert 0.91 < np.mean([low < 0 < high for _, low, high in map(mean_over_runs, runs)]) < 0.99
 
 

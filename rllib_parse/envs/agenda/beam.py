@@ -63,7 +63,7 @@ class _StateTable(NamedTuple):
     used: int  # The rows that are filled.
 
 
-def ways_by_word(network: Network, words: WordInputs, width: BeamWidth) -> Iterator[Extensions]:
+def beam_search(network: Network, words: WordInputs, width: BeamWidth) -> Iterator[Extensions]:
     """Yields the extensions at each token of a sentence, and then those at its end."""
     states = np.zeros((1, WIDTH), np.int64)
     state_count = 1

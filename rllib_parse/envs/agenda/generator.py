@@ -145,13 +145,13 @@ class GenerativeModel:
         import torch
 
         from rllib_parse.envs.agenda.network import GenerativeNetwork
-        from rllib_parse.nn.fitting import load_weights_text
+        from rllib_parse.nn.fitting import load_weights_from_text
 
         context_size = len(self._arrays["mean"])
         hidden_size = len(self._arrays["second.bias"])
         with torch.random.fork_rng(devices=[]):
             network = GenerativeNetwork(self.inventory, context_size, hidden_size)
-        load_weights_text(network, self.weights)
+        load_weights_from_text(network, self.weights)
         return network.double().eval().requires_grad_(False)
 
 

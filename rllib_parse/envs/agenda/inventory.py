@@ -138,7 +138,7 @@ class Inventory:
 
         return [*derive(tree), END]
 
-    def built_by(self, actions: Iterable[int], words: Sequence[str]) -> list[Tree]:
+    def stack_after(self, actions: Iterable[int], words: Sequence[str]) -> list[Tree]:
         """Returns the stack that the actions build, in the treebank's labels.
 
         It has the open phrases from the outermost, and then any finished constituent. After a whole

@@ -24,7 +24,7 @@ from rllib_parse.envs.agenda.transitions import (
     derivation_features,
 )
 from rllib_parse.envs.agenda.trees import lexical_tags, refined
-from rllib_parse.nn.fitting import fit, weights_text
+from rllib_parse.nn.fitting import fit, weights_to_text
 from rllib_parse.utils.cache import resumed
 from rllib_parse.utils.types import Json
 
@@ -139,7 +139,7 @@ def train_network(trees: Sequence[Tree], contexts: Sequence[np.ndarray] | None, 
             torch.manual_seed(0)
             network = GenerativeNetwork(inventory, context_size, hidden_size)
             _fit_network(network, inventory, refined_trees, contexts, epochs, progress_folder / "generator")
-        return {"inventory": asdict(inventory), "weights": weights_text(network)}
+        return {"inventory": asdict(inventory), "weights": weights_to_text(network)}
 
     # In the cache's key, one sentence's vectors identify the language model.
     first_context = contexts[0].tolist() if contexts else None

@@ -5,7 +5,7 @@ from typing import Literal
 from rllib_parse.core.common_options import SharedEpisodeOptions
 from rllib_parse.core.options import option
 from rllib_parse.core.splits import CorpusOptions
-from rllib_parse.data.treebanks import RungOptions
+from rllib_parse.data.treebanks import TreeSelectionOptions
 
 NO_MODEL = "none"  # As a language model's name, it asks for none.
 GPT2 = "openai-community/gpt2"
@@ -30,11 +30,11 @@ class SearcherTaskOptions(CorpusOptions):
         False, "Train only on those texts of named corpora whose licence asks no more than credit."
     )
 
-    def rung(self) -> RungOptions:
+    def rung(self) -> TreeSelectionOptions:
         """Returns options that select the same trees as the chart reader's, but keep their function tags."""
         shared = self.part(CorpusOptions).model_dump()
         any_shape = {"height": 3, "max_height": 200, "roots": "any", "first_child": "any"}
-        return RungOptions.checked(
+        return TreeSelectionOptions.checked(
             shared | any_shape | {"max_words": self.max_words, "keep_punctuation": True}
         )
 

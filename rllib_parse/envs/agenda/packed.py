@@ -14,7 +14,7 @@ from rllib_parse.core.common_options import PlayOptions
 from rllib_parse.core.metrics import episode_metrics
 from rllib_parse.core.packed import Packed, Rows, offsets_of
 from rllib_parse.core.plain_env import Columns
-from rllib_parse.core.protocol import OWN_SENTENCE, Sentence, Status, Trajectory
+from rllib_parse.core.protocol import USER_SENTENCE, Sentence, Status, Trajectory
 from rllib_parse.core.task import as_words
 from rllib_parse.data.tree import Tree
 from rllib_parse.data.treebank_scores import (
@@ -86,7 +86,7 @@ class PackedAgendaEnv(BasePackedEnv[SearcherTask, AgendaSentence]):
 
         `context` is the language model's output for its words. If it is left out, that model is run.
         """
-        self._begin_episode(slot, OWN_SENTENCE, self._prepare_sentence(sentence, context))
+        self._begin_episode(slot, USER_SENTENCE, self._prepare_sentence(sentence, context))
 
     def _prepare(self, example: int) -> AgendaSentence:
         words, tree, _, _, stored_vectors = self.task.examples[example]
@@ -199,4 +199,4 @@ class PackedAgendaEnv(BasePackedEnv[SearcherTask, AgendaSentence]):
         if not search.has_ended:
             return None
         actions = search.states[path_to(search.states, len(search.states) - 1), ACTION]
-        return self.model.inventory.built_by(actions.tolist(), self.playing(slot).words)[0]
+        return self.model.inventory.stack_after(actions.tolist(), self.playing(slot).words)[0]

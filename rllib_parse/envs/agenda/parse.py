@@ -8,8 +8,8 @@ import numpy as np
 from rllib_parse.core.parses import ParseRequest, Parses
 from rllib_parse.core.play import play_out
 from rllib_parse.envs.agenda.packed import PackedAgendaEnv
-from rllib_parse.envs.agenda.version import version_of
-from rllib_parse.evaluation.sentences import split_items
+from rllib_parse.envs.agenda.version import searcher_version
+from rllib_parse.evaluation.sentences import tokenised_items
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.progress import tracked
 from rllib_parse.utils.types import Results
@@ -23,8 +23,8 @@ BATCH = 256  # The sentences whose language-model vectors are held at once.
 def parse_sentences(policy: "Policy", request: ParseRequest) -> Parses:
     """Returns a row for each sentence of the request. A row's `steps` is its number of expansions."""
     env = cast(PackedAgendaEnv, policy.make_env(split="all", **request.options))
-    version = version_of(policy)
-    sentences = split_items(request, env.model.inventory)
+    version = searcher_version(policy)
+    sentences = tokenised_items(request, env.model.inventory)
     contexts = _contexts(env, [words for words, _ in sentences])
     rows = []
     text = ""

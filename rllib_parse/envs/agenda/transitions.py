@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rllib_parse.utils.compiled import MIXER, jit, jit_no_alloc, mixed
+from rllib_parse.utils.compiled import HASH_MULTIPLIER, hash_combine, jit, jit_no_alloc
 
 NOTHING, ATTACH, CLOSE, END, FIRST_TAG = range(5)
 
@@ -63,7 +63,7 @@ def state_key(state: np.ndarray, stop: int) -> int:
     """
     key = 1
     for column in range(BELOW_KEY, stop):
-        key = (key ^ state[column]) * MIXER & KEY_MASK
+        key = (key ^ state[column]) * HASH_MULTIPLIER & KEY_MASK
         key ^= key >> 29
     return key
 
@@ -149,7 +149,7 @@ def features_key(states: np.ndarray, state_id: int) -> int:
     symbol_features, word_features = state_features(states, state_id)
     key = 0
     for feature in symbol_features + word_features:
-        key = mixed(key, feature)
+        key = hash_combine(key, feature)
     return key & KEY_MASK
 
 

@@ -10,7 +10,7 @@ from itertools import islice
 from rllib_parse.data.tokens import straightened
 from rllib_parse.data.tree import Tree
 from rllib_parse.data.treebank_transforms import ADJUNCT_TAGS, bare_category, strip_function_tags
-from rllib_parse.data.treebanks import Example, Rung, find_documents, is_unrestricted, select_rung
+from rllib_parse.data.treebanks import Example, TreeSelection, find_documents, is_unrestricted, select_trees
 from rllib_parse.envs.agenda.options import SearcherTaskOptions
 from rllib_parse.utils.errors import InputError
 
@@ -32,24 +32,24 @@ FUNCTION_WORD_TAGS = ("IN", "CC", "WRB", "RB", "VBD", "VBZ", "VBP", "VBN", "VB",
 MIN_FUNCTION_WORD_COUNT = 150
 
 
-def read_trees(options: SearcherTaskOptions) -> Rung:
+def read_trees(options: SearcherTaskOptions) -> TreeSelection:
     """Reads the trees that the options select, with their function tags.
 
     Of trees that differ only in their function tags, the first is kept.
     """
     documents = find_documents(options.corpus)
-    examples, selection = select_rung(documents, options.rung())
+    examples, selection = select_trees(documents, options.rung())
     if options.unrestricted:
         unrestricted = list(filter(is_unrestricted, documents))
         if not unrestricted:
             raise InputError("--unrestricted knows of no such text in this corpus. masc and gum have some")
-        allowed = {example.tree for example in select_rung(unrestricted, options.rung()).examples}
+        allowed = {example.tree for example in select_trees(unrestricted, options.rung()).examples}
         examples = [example for example in examples if example.split != "train" or example.tree in allowed]
     distinct: dict[Tree, Example] = {}
     for example in examples:
         assert example.tree
         distinct.setdefault(strip_function_tags(example.tree), example)
-    return Rung(list(distinct.values()), selection)
+    return TreeSelection(list(distinct.values()), selection)
 
 
 def base_label(label: str) -> str:

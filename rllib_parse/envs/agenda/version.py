@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 RELEASED = {"e43fadb93f2c": "standard-1"}
 
 
-def version_of(policy: "Policy") -> str:
+def searcher_version(policy: "Policy") -> str:
     """Returns a name for a searcher's weights, and the package's version, which fixes the search's code."""
     model = cast("GenerativeModel", policy.task.grammar)
     hasher = hashlib.sha256(model.weights.encode())

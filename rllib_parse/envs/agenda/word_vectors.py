@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from rllib_parse.data.tokens import straightened
 from rllib_parse.envs.agenda.language_model import ForwardOutput, LanguageModel
 from rllib_parse.nn.pretrained import pretrained_digest
-from rllib_parse.utils.cache import remembered
+from rllib_parse.utils.cache import disk_cached
 from rllib_parse.utils.progress import tracked
 
 LAYER_FRACTION = 7 / 12  # The share of the blocks that are run. Syntax is clearest a little past the middle.
@@ -65,7 +65,7 @@ def corpus_vectors(model: LanguageModel, sentences: Sequence[Sequence[str]]) -> 
         indices = by_length[start : start + SHARD]
         shard = [sentences[index] for index in indices]
         key = json.dumps([digest, shard])
-        concatenated = remembered("vectors", __file__, key, partial(_shard_vectors, model, shard))
+        concatenated = disk_cached("vectors", __file__, key, partial(_shard_vectors, model, shard))
         boundaries = np.cumsum([len(tokens) for tokens in shard])[:-1]
         vectors.update(zip(indices, np.split(concatenated, boundaries), strict=True))
     return [vectors[index] for index in range(len(sentences))]

@@ -20,7 +20,7 @@ from rllib_parse.data import treebank_scores
 from rllib_parse.data.vectors import load_vectors
 from rllib_parse.envs.chart.encoders.options import ChartModelOptions, VectorOptions
 from rllib_parse.envs.chart.grammar.grammar import Grammar
-from rllib_parse.envs.chart.level_task import LevelTask, task_for
+from rllib_parse.envs.chart.level_task import LevelTask, build_chart_task
 from rllib_parse.envs.chart.options import EpisodeOptions, PracticeOptions, TaskOptions
 from rllib_parse.envs.chart.task import Task
 from rllib_parse.envs.chart.tracks import TRACKS
@@ -60,7 +60,7 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
     agents = Path(__file__).parent / "agents"
 
     def build_task(self, options: CorpusOptions) -> Task:
-        return task_for(options.part(TaskOptions))
+        return build_chart_task(options.part(TaskOptions))
 
     def build_task_for(self, run_task: Task, options: CorpusOptions) -> Task:
         """Builds another task for a run that was trained on `run_task`.
@@ -69,14 +69,14 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
         """
         task_options = options.part(TaskOptions)
         if task_options.tier and run_task.options:
-            run_options = TaskOptions.checked(run_task.chosen_by)
+            run_options = TaskOptions.checked(run_task.load_keywords)
             inherited = {
                 name
                 for name in task_options.changed_corpus_options()
                 if getattr(task_options, name) == getattr(run_options, name)
             }
             task_options = TaskOptions(**task_options.model_dump(exclude=inherited))
-        return task_for(task_options)
+        return build_chart_task(task_options)
 
     def read_task(self, data: Json) -> Task:
         task_class = LevelTask if data["options"].get("tier") else Task

@@ -150,7 +150,7 @@ class LevelTask(Task):
         return Task.from_sentences(grammar, [words])
 
 
-def task_for(options: TaskOptions) -> Task:
+def build_chart_task(options: TaskOptions) -> Task:
     """Builds the task that the options describe: a tier of generated grammars, or else a corpus."""
     if not options.tier:
         return build_task(options)

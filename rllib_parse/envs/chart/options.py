@@ -7,7 +7,7 @@ from pydantic import field_validator, model_validator
 
 from rllib_parse.core.common_options import SharedEpisodeOptions
 from rllib_parse.core.options import Options, option
-from rllib_parse.data.treebanks import RungOptions
+from rllib_parse.data.treebanks import TreeSelectionOptions
 from rllib_parse.envs.chart.levels.tiers import MAX_TRAINING_LEVELS, TierName
 
 
@@ -23,7 +23,7 @@ def _idle_word_budget(options: "EpisodeOptions") -> str | None:
     return "without --reading self-paced" if options.reading == "free" else None
 
 
-class TaskOptions(RungOptions):
+class TaskOptions(TreeSelectionOptions):
     """Chooses the sentences and the grammar: from a corpus, or from a tier of generated grammars."""
 
     follows: ClassVar = {"max_height": "height", "tier": "corpus", "levels": "corpus"}

@@ -25,11 +25,11 @@ from rllib_parse.envs.chart.inventing import with_invented
 from rllib_parse.envs.chart.kernels import packing, stepping
 from rllib_parse.envs.chart.kernels.edges import Action
 from rllib_parse.envs.chart.kernels.forest import Forest
-from rllib_parse.envs.chart.kernels.grammar_rows import GrammarTable, LiveGrammars
+from rllib_parse.envs.chart.kernels.grammar_rows import GrammarTable, SlotGrammars
 from rllib_parse.envs.chart.kernels.hindsight import hindsight_costs
 from rllib_parse.envs.chart.kernels.oracle import SHORTEST
 from rllib_parse.envs.chart.kernels.readout import pace, read_tree
-from rllib_parse.envs.chart.level_task import LevelTask, task_for
+from rllib_parse.envs.chart.level_task import LevelTask, build_chart_task
 from rllib_parse.envs.chart.options import EpisodeOptions, PracticeOptions, TaskOptions
 from rllib_parse.envs.chart.sentence import ChartSentence
 from rllib_parse.envs.chart.task import Task, build_task
@@ -85,7 +85,7 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
             self.examples = self.task.indices("train")
         self.grammar = self.task.grammar
         self.pool = _new_pool(options, self.is_generated)
-        self._grammars = LiveGrammars()  # Of the slots, if the task is generated.
+        self._grammars = SlotGrammars()  # Of the slots, if the task is generated.
         self._replay_candidate_rows = 0  # `replay` reserves so many, so that it need not grow its table.
 
     def prepared(self, example: int) -> ChartSentence:
@@ -173,7 +173,7 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
             choices = concatenated_choices(trajectories[part])
             packing.replay(packer, self.pool, sentences[0].grammar.tables, symbols, choices, sizes[part])
 
-        packed = packing.as_packed(packing.arrays_of(packer))
+        packed = packing.as_packed(packing.packer_arrays(packer))
         self._replay_candidate_rows = 2 * len(packed.candidates)
         if self.is_generated:
             return GrammarTable([sentence.grammar for sentence in prepared]).added_to(packed)
@@ -230,7 +230,7 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
         """Returns the lowest return that a truncated episode could have reached by licensed actions."""
         options = self.options
         worst_reward = min(0, options.reward_useless, options.reward_useful)
-        steps_left = max(0, sentence.most_steps - licensed_steps)
+        steps_left = max(0, sentence.step_upper_bound - licensed_steps)
         before_ending = total_reward + worst_reward * steps_left
         return before_ending + min(0, options.reward_invalid) + min(0, options.reward_parse)
 
@@ -317,7 +317,7 @@ def _task_from_keywords(
     if options.tier:
         if grammar or sentences is not None:
             raise InputError("a tier has its own grammars and sentences: give tier=None with yours")
-        return task_for(options.part(TaskOptions))
+        return build_chart_task(options.part(TaskOptions))
     if grammar is None and options.grammar:
         grammar = Grammar.from_file(options.grammar, options.encoding)
     if grammar and (sentences is not None or "corpus" not in options.model_fields_set):

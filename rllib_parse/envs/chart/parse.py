@@ -12,7 +12,7 @@ from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.envs.chart.packed import PackedChartEnv
 from rllib_parse.envs.chart.rendering import episode_steps
 from rllib_parse.envs.chart.task import Task
-from rllib_parse.evaluation.sentences import split_items
+from rllib_parse.evaluation.sentences import tokenised_items
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.progress import tracked
 from rllib_parse.utils.types import Results
@@ -37,7 +37,7 @@ def parse_with_oracle(grammar: Grammar, request: ParseRequest) -> Parses:
 def _parse_all(env: PackedChartEnv, make_player: PlayerMaker, request: ParseRequest) -> Parses:
     # Build the tables now, so that a grammar that is too large is an error, and not each sentence's failure.
     _ = env.grammar.tables
-    sentences = tracked(split_items(request, env.grammar), "Parsing")
+    sentences = tracked(tokenised_items(request, env.grammar), "Parsing")
     rows = [_parse_one(env, make_player, words) | fields for words, fields in sentences]
     return Parses(rows, "".join(map(_format_row, rows)))
 

@@ -78,7 +78,7 @@ class ChartSentence:
         return steps if steps >= 0 else None
 
     @cached_property
-    def most_steps(self) -> int:
+    def step_upper_bound(self) -> int:
         """An upper bound on an episode's licensed actions. Each adds an edge, except for one failed scan."""
         if self.options.reading == "self-paced" and self.options.target == "gold":
             return len(self.words) * (1 + self.options.word_budget) + 1

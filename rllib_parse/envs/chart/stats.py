@@ -9,7 +9,7 @@ from rllib_parse.core.protocol import Player
 from rllib_parse.envs.chart import baselines
 from rllib_parse.envs.chart.packed import PackedChartEnv
 from rllib_parse.envs.chart.sentence import ChartSentence
-from rllib_parse.evaluation.records import baselines_of
+from rllib_parse.evaluation.records import cached_baselines
 from rllib_parse.utils.progress import tracked
 from rllib_parse.utils.types import Results
 
@@ -56,7 +56,7 @@ def tier_stats(env: PackedChartEnv) -> Results:
     """Returns the statistics of a tier, over its test split. `splits` counts grammars."""
     env = env.variant(split="test")
     sizes = [_sizes(env.prepared(example)) for example in tracked(env.examples, "Building forests")]
-    results = baselines_of(env.task, env)
+    results = cached_baselines(env.task, env)
     return {
         "name": env.task.name,
         "splits": env.task.split_sizes(),

@@ -11,10 +11,10 @@ from rllib_parse.core.protocol import Sentence
 from rllib_parse.core.task import BaseTask, as_words
 from rllib_parse.data.tree import Tree
 from rllib_parse.data.treebank_transforms import collapsed, factored
-from rllib_parse.data.treebanks import Document, Example, find_documents, select_rung
+from rllib_parse.data.treebanks import Document, Example, find_documents, select_trees
 from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.envs.chart.options import TaskOptions
-from rllib_parse.utils.cache import remembered
+from rllib_parse.utils.cache import disk_cached
 from rllib_parse.utils.errors import InputError, InputWarning, warn
 from rllib_parse.utils.progress import waiting
 from rllib_parse.utils.types import Json
@@ -126,7 +126,7 @@ def _cached_task(documents: list[Document], options: TaskOptions) -> Task:
         return _task_from_documents(documents, options, messages).json_text, messages
 
     try:
-        json_text, messages = remembered("tasks", __file__, cache_key, build)
+        json_text, messages = disk_cached("tasks", __file__, cache_key, build)
     finally:
         for message in messages:
             warn(message)
@@ -137,7 +137,7 @@ def _task_from_documents(documents: list[Document], options: TaskOptions, messag
     """Selects the examples and induces their grammar. Warnings go to `messages`, even if it raises."""
     with warnings.catch_warnings(record=True, action="always", category=InputWarning) as caught:
         try:
-            examples, selection = select_rung(documents, options)
+            examples, selection = select_trees(documents, options)
         finally:
             messages += [str(warning.message) for warning in caught]
     heights = (

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rllib_parse.core.splits import SPLITS, CorpusOptions, Split
 from rllib_parse.data import downloads
 from rllib_parse.data.brackets import read_treebank
-from rllib_parse.data.downloads import SAMPLE, files_at, named_split
+from rllib_parse.data.downloads import SAMPLE, files_at, split_named_by_path
 from rllib_parse.data.tree import Tree
 from rllib_parse.envs.dependency.conllu import DependencyTree, read_conllu
 from rllib_parse.utils.errors import InputError
@@ -150,7 +150,7 @@ def _read_corpus(entry: str, options: CorpusOptions) -> list[_TreebankFile]:
     for path in tracked(paths, "Reading trees"):
         blocks = read_conllu(read_text(path, options.encoding), str(path))
         trees = [block.with_morphology(block.tree()) if morphology else block.tree() for block in blocks]
-        split = named_split(path, str(path) if download else entry)
+        split = split_named_by_path(path, str(path) if download else entry)
         files.append(_TreebankFile(trees, split, Path(entry).name))
     return files
 

@@ -10,7 +10,7 @@ from rllib_parse.core.base_env import PooledEnv, concatenated_choices, replayed_
 from rllib_parse.core.common_options import PlayOptions
 from rllib_parse.core.metrics import episode_metrics
 from rllib_parse.core.packed import Packed, Rows, offsets_of
-from rllib_parse.core.protocol import OWN_SENTENCE, Sentence, Status, Trajectory
+from rllib_parse.core.protocol import USER_SENTENCE, Sentence, Status, Trajectory
 from rllib_parse.core.task import as_words
 from rllib_parse.envs.dependency import stepping
 from rllib_parse.envs.dependency.conllu import DependencyTree
@@ -68,7 +68,7 @@ class PackedDependencyEnv(PooledEnv[DependencyTask, DependencySentence, stepping
 
         Missing tags are guessed. Its arcs are dropped, and with no gold tree every licensed action earns 0.
         """
-        self._begin_episode(slot, OWN_SENTENCE, self._prepare_sentence(sentence))
+        self._begin_episode(slot, USER_SENTENCE, self._prepare_sentence(sentence))
 
     def _prepare(self, example: int) -> DependencySentence:
         return self._encode(self.task.examples[example].tree)

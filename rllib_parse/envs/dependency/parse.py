@@ -12,7 +12,7 @@ from rllib_parse.data.tokens import BRACKETS, split_at_marks, tokens_of
 from rllib_parse.envs.dependency.conllu import FORM, Block, looks_like_conllu, read_conllu
 from rllib_parse.envs.dependency.corpus import SUFFIXES
 from rllib_parse.envs.dependency.packed import PackedDependencyEnv
-from rllib_parse.evaluation.sentences import items_of
+from rllib_parse.evaluation.sentences import request_items
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import OTHER_WORKBOOKS, WORKBOOKS, StrPath, read_text
 from rllib_parse.utils.progress import tracked
@@ -52,7 +52,7 @@ def _read_request(request: ParseRequest) -> tuple[list[Block], list[Results]]:
     conllu = _read_if_conllu(request.file, request.encoding) if request.file else None
     if conllu is None:
         file_blocks = []
-        sentences = items_of(request)
+        sentences = request_items(request)
     else:
         file_blocks = read_conllu(conllu, str(request.file), needs_trees=False)
         sentences = request.items

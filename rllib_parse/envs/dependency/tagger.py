@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rllib_parse.data.tokens import RARE, shape_of
+from rllib_parse.data.tokens import RARE_WORD_COUNT, shape_of
 from rllib_parse.envs.dependency.conllu import BLANK, DependencyTree
 
 # The pseudo-count of a back-off distribution. A word backs off to its shape, and a shape to the tag prior.
@@ -40,7 +40,7 @@ class Tagger:
             for word, upos, xpos in zip(tree.words, tree.upos, tree.xpos, strict=True):
                 tag = tag_indices[upos, xpos]
                 by_word[word.lower()][tag] += 1
-                by_shape[shape_of(word)][tag] += word_counts[word.lower()] <= RARE
+                by_shape[shape_of(word)][tag] += word_counts[word.lower()] <= RARE_WORD_COUNT
                 by_previous[previous][tag] += 1
                 previous = tag
         return cls(

@@ -10,7 +10,7 @@ import numpy as np
 
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.core.task import BaseTask
-from rllib_parse.data.tokens import as_known, shape_of
+from rllib_parse.data.tokens import known_spelling, shape_of
 from rllib_parse.envs.dependency.conllu import BLANK, DependencyTree
 from rllib_parse.envs.dependency.corpus import DependencyExample, read_examples
 from rllib_parse.envs.dependency.tagger import Tagger
@@ -109,7 +109,7 @@ class Vocabulary:
 
     def _fallback_id(self, symbol: str) -> int:
         """Returns the id of another spelling of an unseen symbol, or else `UNKNOWN`."""
-        return self._symbol_ids[as_known(symbol, self._symbol_ids) or "unknown"]
+        return self._symbol_ids[known_spelling(symbol, self._symbol_ids) or "unknown"]
 
     def encode_labels(self, tree: DependencyTree) -> list[int]:
         """Returns the index of each word's label, or `UNKNOWN_LABEL`."""

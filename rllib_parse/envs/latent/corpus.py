@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rllib_parse.data.brackets import read_treebank
-from rllib_parse.data.downloads import SPLIT_NAMES, fetch_corpus, files_at, named_split
-from rllib_parse.data.sheets import JSON_LINES, USUAL_NAMES, MissingColumnError, read_sheet
+from rllib_parse.data.downloads import SPLIT_NAMES, fetch_corpus, files_at, split_named_by_path
+from rllib_parse.data.sheets import JSON_LINES, SENTENCE_COLUMN_NAMES, MissingColumnError, read_sheet
 from rllib_parse.data.tree import Tree
 from rllib_parse.envs.latent.example import REDUCED, SHIFTED, LabelledText, from_brackets, tokenised
 from rllib_parse.envs.latent.listops import GENERATED_SPLITS, read_listops
@@ -59,7 +59,7 @@ def _read_corpus(entry: str, options: LatentTaskOptions) -> Iterator[LabelledTex
         yield from _apply_folds(_read_snli_download(folder), entry, options)
     else:
         for file in files_at(entry, TABLE_SUFFIXES):
-            yield from _read_table(file, named_split(file, entry), options)
+            yield from _read_table(file, split_named_by_path(file, entry), options)
 
 
 def _read_named(name: str, options: LatentTaskOptions) -> Iterable[LabelledText]:
@@ -209,7 +209,7 @@ def _read_table(path: Path, file_split: str | None, options: LatentTaskOptions) 
 
 def _default_text_columns(path: Path, headers: dict[str, str]) -> list[str]:
     """Finds the text columns by their usual names. `headers` maps case-folded names to the table's."""
-    single_columns = [(name,) for name in USUAL_NAMES]
+    single_columns = [(name,) for name in SENTENCE_COLUMN_NAMES]
     for names in (*PAIR_COLUMNS, *single_columns):
         if all(name in headers for name in names):
             return [headers[name] for name in names]

@@ -26,9 +26,9 @@ class LatentPadding(BasePadding[PackedLatentEnv]):
     def __init__(self, capacity: int | None = None, run: StrPath | None = None, **keywords: Any) -> None:
         env: PackedLatentEnv
         if run:
-            from rllib_parse.envs.latent.trained import ClassifiedEnv  # It imports torch.
+            from rllib_parse.envs.latent.trained import ClassifierRewardEnv  # It imports torch.
 
-            env = ClassifiedEnv(run=run, **keywords)
+            env = ClassifierRewardEnv(run=run, **keywords)
         else:
             env = PackedLatentEnv(**keywords)
         capacity = capacity or max(MIN_CAPACITY, env.longest)

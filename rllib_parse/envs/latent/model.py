@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from rllib_parse.core.packed import Packed
 from rllib_parse.envs.latent.classifier import Classifier
-from rllib_parse.envs.latent.options import LEARNED_TREES, TAUGHT_TREES, LatentModelOptions
+from rllib_parse.envs.latent.options import LEARNED_TREES, SUPERVISED_TREES, LatentModelOptions
 from rllib_parse.envs.latent.parsers import FixedParser, LinearParser, MLPParser, Parser
 from rllib_parse.envs.latent.task import Vocabulary
 from rllib_parse.nn.interface import Appraisal, Batch, Memory, RewardModel, Scores
@@ -33,7 +33,7 @@ class TreeModel(RewardModel):
         super().__init__()
         self.options = options
         size = options.hidden_size
-        if options.trees in TAUGHT_TREES and not vocabulary.has_trees:
+        if options.trees in SUPERVISED_TREES and not vocabulary.has_trees:
             raise InputError(
                 f"--trees {options.trees} needs trees, and this corpus has none. Train a parser with "
                 "`train best --env latent --corpus sst --trees supervised --out RUN`, and add "
@@ -57,7 +57,7 @@ class TreeModel(RewardModel):
     def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
         """Scores the legal actions. Shift (action 0) scores 0, and reduce (action 1) scores the logit."""
         outputs = self.parser(batch.states.values, self.word_vectors)
-        if self.options.trees in TAUGHT_TREES:  # Block the RL gradient during imitation.
+        if self.options.trees in SUPERVISED_TREES:  # Block the RL gradient during imitation.
             outputs = outputs.lerp(outputs.detach(), self._is_imitating())
         scores = outputs[:, 0].index_select(0, batch.candidates.group) * batch.candidates["action"]
         return Scores(scores, outputs[:, 1] if values else None)
@@ -93,7 +93,7 @@ class TreeModel(RewardModel):
             rewards.index_copy_(0, finished["states"], log_likelihoods.detach())
             is_correct.index_copy_(0, finished["episodes"], (log_probs.argmax(1) == targets).float())
             loss = -log_likelihoods.mean()
-        if self.training and self.options.trees in TAUGHT_TREES:
+        if self.training and self.options.trees in SUPERVISED_TREES:
             loss = loss + self._is_imitating() * self._imitation_loss(batch, inputs["reach"])
             self.updates += 1
         return Appraisal(rewards, loss, {"right_labels": is_correct, "labelled": torch.ones_like(is_correct)})

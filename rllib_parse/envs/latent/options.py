@@ -19,8 +19,8 @@ Trees = Literal[
     "random",
     "bag-of-words",
 ]
-TAUGHT_TREES = ("supervised", "semi-supervised")  # The modes in which the parser imitates gold trees.
-LEARNED_TREES = ("latent", *TAUGHT_TREES)  # The modes in which the parser has weights.
+SUPERVISED_TREES = ("supervised", "semi-supervised")  # The modes in which the parser imitates gold trees.
+LEARNED_TREES = ("latent", *SUPERVISED_TREES)  # The modes in which the parser has weights.
 
 
 class LatentTaskOptions(CorpusOptions):

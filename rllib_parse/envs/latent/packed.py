@@ -33,7 +33,9 @@ class Text(NamedTuple):
     example: LabelledText
     numbers: np.ndarray  # [words]: each word's index in the vocabulary.
     first_length: int  # The number of words in the first text.
-    reach: np.ndarray  # [words]: `trees.reach_of` the corpus's tree, or zeros if there is none.
+    reach: (
+        np.ndarray
+    )  # [words]: `trees.longest_constituent_stops` the corpus's tree, or zeros if there is none.
 
 
 class LatentPool(NamedTuple):
@@ -104,14 +106,14 @@ class PackedLatentEnv(PooledEnv[LatentTask, Text, LatentPool]):
     def _encode(self, example: LabelledText) -> Text:
         numbers = self.vocabulary.numbers(example.words)
         if example.tree:
-            reach = trees.reach_of(trees.joins_of(example.tree), len(numbers))
+            reach = trees.longest_constituent_stops(trees.actions_to_joins(example.tree), len(numbers))
         else:
             reach = np.zeros_like(numbers)
         return Text(example, numbers, example.first_length, reach)
 
     def _new_pool(self, slots: int, length: int) -> LatentPool:
         return LatentPool(
-            heads=np.zeros((slots, stepping.HEAD_WIDTH), np.int32),
+            heads=np.zeros((slots, stepping.HEADER_WIDTH), np.int32),
             rows=np.zeros((slots, length, stepping.ROW_WIDTH), np.int32),
             choices=np.zeros((slots, 2 * length), np.int32),
         )
@@ -183,7 +185,7 @@ class PackedLatentEnv(PooledEnv[LatentTask, Text, LatentPool]):
         status = self.status(slot)
         metrics = episode_metrics(total_reward, steps, math.nan, status, masked_actions)
         if detailed and status == Status.PARSED:
-            gold_joins = trees.joins_of(text.example.tree) if text.example.tree else None
+            gold_joins = trees.actions_to_joins(text.example.tree) if text.example.tree else None
             metrics |= trees.tallies(self.joins(slot), gold_joins, first_length, length)
         return metrics
 

@@ -15,7 +15,7 @@ from rllib_parse.envs.latent.example import tokenised
 from rllib_parse.envs.latent.model import TreeModel
 from rllib_parse.envs.latent.packed import PAIR_MARK, PackedLatentEnv
 from rllib_parse.envs.latent.task import Vocabulary
-from rllib_parse.evaluation.sentences import items_of
+from rllib_parse.evaluation.sentences import request_items
 from rllib_parse.nn.policy import Policy
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.progress import tracked
@@ -25,7 +25,7 @@ from rllib_parse.utils.types import Results
 def parse_texts(policy: Policy, request: ParseRequest) -> Parses:
     """Parses and classifies a user's texts. A row has `words`, `tree`, `steps`, `label` and `probability`."""
     env = cast(PackedLatentEnv, policy.make_env(split="all", **request.options))
-    texts = _read_pairs(request) if env.vocabulary.has_pairs and request.file else items_of(request)
+    texts = _read_pairs(request) if env.vocabulary.has_pairs and request.file else request_items(request)
     rows = [_parse_text(policy, env, text) | fields for text, fields in tracked(texts, "Parsing")]
     return Parses(rows, "".join(map(_format_row, rows)))
 
@@ -40,7 +40,7 @@ def _read_pairs(request: ParseRequest) -> list[Item]:
                 return _read_pair_columns(request, columns)
             except InputError:
                 continue  # The file is not a table with these columns.
-    return items_of(request)
+    return request_items(request)
 
 
 def _read_pair_columns(request: ParseRequest, columns: Sequence[str]) -> list[Item]:

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from rllib_parse.envs.latent.stepping import STATE_COLUMNS, WINDOW, WINDOW_COLUMNS
 from rllib_parse.envs.latent.task import Vocabulary
-from rllib_parse.nn.fused import array_of
+from rllib_parse.nn.fused import contiguous_array
 
 INITIAL_REDUCE_BIAS = 2.0  # Shallow stacks give the first search a starting point that it can improve on.
 FIXED_LOGIT = 20.0  # Large enough to make a fixed policy deterministic.
@@ -48,9 +48,11 @@ class LinearParser(nn.Module):
         return self.OUTPUT_SCALE * outputs
 
     def logits(self, states: np.ndarray, word_vectors: Tensor) -> np.ndarray:
-        weights = array_of(self.weights)
+        weights = contiguous_array(self.weights)
         child, first = states[:, self.INPUT_COLUMNS].T
-        return self.OUTPUT_SCALE * (weights[child, 0, 0] + weights[first, 1, 0] + array_of(self.bias)[0])
+        return self.OUTPUT_SCALE * (
+            weights[child, 0, 0] + weights[first, 1, 0] + contiguous_array(self.bias)[0]
+        )
 
 
 class MLPParser(nn.Module):
@@ -77,11 +79,13 @@ class MLPParser(nn.Module):
 
     def logits(self, states: np.ndarray, word_vectors: Tensor) -> np.ndarray:
         window = states[:, WINDOW:]
-        embeddings = array_of(self.words)
-        pretrained = array_of(word_vectors)[window, : embeddings.shape[1]]
+        embeddings = contiguous_array(self.words)
+        pretrained = contiguous_array(word_vectors)[window, : embeddings.shape[1]]
         inputs = (embeddings.take(window, 0) + pretrained).reshape(len(states), -1)
-        hidden = (inputs @ array_of(self.hidden.weight).T + array_of(self.hidden.bias)).clip(min=0)
-        return hidden @ array_of(self.output.weight)[0] + array_of(self.output.bias)[0]
+        hidden = (inputs @ contiguous_array(self.hidden.weight).T + contiguous_array(self.hidden.bias)).clip(
+            min=0
+        )
+        return hidden @ contiguous_array(self.output.weight)[0] + contiguous_array(self.output.bias)[0]
 
 
 def _always(states: ArrayT) -> ArrayT:

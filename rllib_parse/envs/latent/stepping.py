@@ -17,7 +17,7 @@ RUNNING, PARSED, STEP_LIMIT = int(Status.RUNNING), int(Status.PARSED), int(Statu
 
 # The header's counters: all the words, those of the first text, the words shifted so far, the depth of the
 # stack, and the illegal actions taken.
-LENGTH, FIRST_LENGTH, READ, DEPTH, MASKED, HEAD_WIDTH = range(6)
+LENGTH, FIRST_LENGTH, READ, DEPTH, MASKED, HEADER_WIDTH = range(6)
 # Three lists share `rows`. Row i holds word i, then the start and the middle of the stack's constituent i,
 # and then the three columns of join i.
 WORD, START, MIDDLE, JOIN, ROW_WIDTH = 0, 1, 2, 3, 6
@@ -231,7 +231,7 @@ def replay(texts: np.ndarray, choices: np.ndarray, sizes: np.ndarray) -> tuple[n
         state_count += sizes[episode, 2] - sizes[episode, 3] + 1
     batch = _new_batch(len(sizes), len(texts), state_count)
     words, joins, states, offsets, actions, action_offsets = batch
-    header = np.empty(HEAD_WIDTH, np.int32)
+    header = np.empty(HEADER_WIDTH, np.int32)
     rows = np.empty((len(texts), ROW_WIDTH), np.int32)
     state = first_choice = 0
     for episode in range(len(sizes)):
@@ -259,7 +259,7 @@ def replay(texts: np.ndarray, choices: np.ndarray, sizes: np.ndarray) -> tuple[n
 @jit(boundscheck=True)
 def run_actions(actions: np.ndarray) -> np.ndarray:
     """Returns the joins that a sequence of shifts and reduces builds, in order, [reduces, 3]."""
-    header = np.zeros(HEAD_WIDTH, np.int32)
+    header = np.zeros(HEADER_WIDTH, np.int32)
     rows = np.empty((len(actions), ROW_WIDTH), np.int32)
     for action in actions:
         _apply(header, rows, action)

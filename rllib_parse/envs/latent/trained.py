@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from rllib_parse.core.play import BATCH, play_out
-from rllib_parse.core.protocol import OWN_SENTENCE, Status
+from rllib_parse.core.protocol import USER_SENTENCE, Status
 from rllib_parse.envs.latent import trees
 from rllib_parse.envs.latent.example import LabelledText
 from rllib_parse.envs.latent.model import TreeModel
@@ -86,7 +86,7 @@ def _predicted_spans(policy: Policy, texts: Sequence[str]) -> set[tuple[int, int
     return spans
 
 
-class ClassifiedEnv(PackedLatentEnv):
+class ClassifierRewardEnv(PackedLatentEnv):
     """The environment of a run's task, with that run's frozen classifier as the reward.
 
     The last step of an episode earns the log-probability that the classifier gives to the correct label.
@@ -114,7 +114,7 @@ class ClassifiedEnv(PackedLatentEnv):
             if slot in self._final_rewards:
                 continue
             example = self._playing[slot][0]
-            if example != OWN_SENTENCE:  # A user's sentence has no label.
+            if example != USER_SENTENCE:  # A user's sentence has no label.
                 log_probs = self.model.classify(self.model.tensors(self.observe(slots[index : index + 1])))
                 label = self.reward_inputs([example])["labels"][0]
                 rewards[index] = self._final_rewards[slot] = log_probs[0, label].item()

@@ -15,7 +15,7 @@ from rllib_parse.envs.latent.example import REDUCED, SHIFTED
 PHRASE_LABEL = "X"
 
 
-def joins_of(actions: str) -> np.ndarray:
+def actions_to_joins(actions: str) -> np.ndarray:
     return stepping.run_actions(np.frombuffer(actions.encode(), np.uint8) - ord(SHIFTED))
 
 
@@ -29,7 +29,7 @@ def inner_spans(joins: np.ndarray, first_length: int, length: int) -> set[tuple[
     return {(start, stop) for start, _, stop in joins.tolist()} - {(0, first_length), (first_length, length)}
 
 
-def reach_of(joins: np.ndarray, length: int) -> np.ndarray:
+def longest_constituent_stops(joins: np.ndarray, length: int) -> np.ndarray:
     """Returns, for each word, the stop of the longest constituent that starts at it, [words]."""
     reach = np.arange(1, length + 1, dtype=np.int32)
     np.maximum.at(reach, joins[:, 0], joins[:, 2])

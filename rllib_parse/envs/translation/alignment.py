@@ -110,7 +110,7 @@ def final_verbs(sentences: Iterable[Sequence[str]]) -> list[str]:
     )
 
 
-def verbs_to_come(words: Sequence[str], verbs: frozenset[str]) -> list[str]:
+def upcoming_verbs(words: Sequence[str], verbs: frozenset[str]) -> list[str]:
     """Returns, for each word, the one of `verbs` that will end its clause, or "" if none is still to come."""
     upcoming = [""] * len(words)
     for start, stop in _verb_final_clauses(words):

@@ -43,7 +43,7 @@ def scheduled(source: Source, schedule: Schedule) -> list[Words]:
     return list(accumulate([*partial_translations, source.full_translation], extend_output))
 
 
-def figures_of(source: Source, outputs: list[Words]) -> dict[str, float]:
+def metrics_of_outputs(source: Source, outputs: list[Words]) -> dict[str, float]:
     """Returns the metrics of an episode that has these outputs after each step."""
     episode_return = sum(source.reward(step, output) for step, output in enumerate(outputs))
     optimal_return, _ = source.best
@@ -55,7 +55,9 @@ def baselines(env: PackedTranslationEnv) -> dict[str, Results]:
     """Returns the results of each schedule, of the random policy and of the oracle."""
     sources = list(map(env.prepared, env.examples))
     results = {
-        name: summarise([figures_of(source, scheduled(source, schedule)) for source in sources], METRICS)
+        name: summarise(
+            [metrics_of_outputs(source, scheduled(source, schedule)) for source in sources], METRICS
+        )
         for name, schedule in tracked(SCHEDULES.items(), "Playing the baselines")
     }
     return results | reference_results(env, ("bad", "optimal"))

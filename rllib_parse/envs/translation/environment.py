@@ -25,7 +25,7 @@ class TranslationPadding(PlainPadding):
         heard = list(source.words[: step + 1])
         if offer.guess:
             heard.append(f"[{offer.guess}?]")
-        said = source.said_after(choices)
+        said = source.output_after(choices)
         return Step(ACTIONS[offer.action], f"{' '.join(heard)} > {' '.join(said)}", source.reward(step, said))
 
 

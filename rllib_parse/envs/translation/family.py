@@ -72,7 +72,7 @@ class TranslationFamily(LazyFamily):
     def parse(self, policy: object, request: ParseRequest) -> Parses:
         raise InputError("this run translates, and builds no trees: use `rllib-parse translate`")
 
-    def about_scores(self) -> Results:
+    def scoring_details(self) -> Results:
         return {"bleu_signature": bleu_signature()}
 
     def remarks(self, results: Results) -> list[str]:

@@ -8,8 +8,8 @@ from rllib_parse.data.texts import listed
 from rllib_parse.envs.translation.corpus import Words, read_lines, tokens_of
 from rllib_parse.envs.translation.packed import PackedTranslationEnv
 from rllib_parse.envs.translation.sentence import extend_output, legal_offers
-from rllib_parse.envs.translation.table import ACTIONS, COMMIT, Offer, offers_after, prefixes_of
-from rllib_parse.envs.translation.view import view_of
+from rllib_parse.envs.translation.table import ACTIONS, COMMIT, Offer, compute_offers, prefixes_of
+from rllib_parse.envs.translation.view import build_view
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath
 from rllib_parse.utils.progress import tracked
@@ -63,7 +63,7 @@ class Interpreting:
             sentences: Each sentence as a tuple of tokens. They replace those of any earlier call.
         """
         prefixes = (prefix for sentence in sentences for prefix in prefixes_of(sentence))
-        self._precomputed = offers_after(self.env.task.parts, prefixes)
+        self._precomputed = compute_offers(self.env.task.parts, prefixes)
 
     def hear(self, word: str) -> Event:
         """Reads the next source token, and takes the policy's best action.
@@ -79,9 +79,9 @@ class Interpreting:
         """
         source = (*self._source, word)
         self.env.options.check_length(len(source))
-        all_offers = self._precomputed.get(source) or offers_after(self.env.task.parts, [source])[source]
+        all_offers = self._precomputed.get(source) or compute_offers(self.env.task.parts, [source])[source]
         offers = legal_offers(all_offers, self.env.options)
-        view = view_of(source, self._output, offers, self._offers)
+        view = build_view(source, self._output, offers, self._offers)
         scores, _ = self.policy.model.infer(self.env.packed([[view]]))
         self._source = source
         self._offers = offers

@@ -21,7 +21,7 @@ from rllib_parse.envs.translation.alignment import (
     alignments,
     covered_length,
     final_verbs,
-    verbs_to_come,
+    upcoming_verbs,
 )
 from rllib_parse.nn.fitting import fit
 
@@ -254,7 +254,7 @@ def fit_guesser(
     encode_verbs = _word_encoder(vocabularies["verbs"])
     known_verbs = frozenset(vocabularies["verbs"])
     examples = [
-        (source, [*encode_words(source[1:]), END], encode_verbs(verbs_to_come(source, known_verbs)))
+        (source, [*encode_words(source[1:]), END], encode_verbs(upcoming_verbs(source, known_verbs)))
         for source, _ in pairs
     ]
 

@@ -6,7 +6,7 @@ from operator import truediv
 from typing import Any
 
 from rllib_parse.core.metrics import Metrics, Score
-from rllib_parse.utils.errors import extra
+from rllib_parse.utils.errors import import_optional
 
 LATENCY_METRICS = ("average_lagging", "length_adaptive_lagging", "average_proportion")
 # BLEU's sufficient statistics: matched and total n-grams, and the lengths of the output and the reference.
@@ -22,7 +22,7 @@ BLEU_TALLIES = (
 def _scorer() -> Any:
     """Returns the shared `sacrebleu.BLEU`. That package is optional, so it is imported on first use."""
     # `force` only silences a warning that the text is tokenised already.
-    scorer = extra("sacrebleu", "translation").BLEU(lowercase=True, force=True)
+    scorer = import_optional("sacrebleu", "translation").BLEU(lowercase=True, force=True)
     scorer.corpus_score([""], [[""]])  # It has no signature until it has seen a reference.
     return scorer
 

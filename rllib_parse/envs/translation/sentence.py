@@ -12,7 +12,7 @@ from rllib_parse.envs.translation.scores import sentence_tallies
 from rllib_parse.envs.translation.table import ACTIONS, COMMIT, NEXT_WORD, VERB, WAIT, Offer
 from rllib_parse.utils.compiled import NONE
 
-STATES_KEPT = 200_000  # Caching pays, since agents keep returning to the same few states of a sentence.
+STATE_CACHE_SIZE = 200_000  # Caching pays, since agents keep returning to the same few states of a sentence.
 GUESS_ACTIONS = {"both": (NEXT_WORD, VERB), "next-word": (NEXT_WORD,), "verb": (VERB,), "none": ()}
 
 
@@ -49,13 +49,13 @@ class Source:
     def full_translation(self) -> Words:
         return self.offers[-1][COMMIT].words
 
-    def said_after(self, choices: Sequence[int]) -> Words:
+    def output_after(self, choices: Sequence[int]) -> Words:
         """Returns the output after these choices. The last step completes it from the full translation."""
         return _cached_output(self, tuple(choices))
 
     def outputs(self, choices: Sequence[int]) -> list[Words]:
         """Returns the output after each step."""
-        return [self.said_after(choices[: step + 1]) for step in range(len(choices))]
+        return [self.output_after(choices[: step + 1]) for step in range(len(choices))]
 
     def reward(self, step: int, output: Words) -> float:
         """Returns the output's BLEU, weighted by 1 / steps, plus `final_weight` at the last step."""
@@ -103,7 +103,7 @@ class Source:
         return optimum.Hypotheses(words, lengths)
 
 
-@lru_cache(STATES_KEPT)
+@lru_cache(STATE_CACHE_SIZE)
 def _cached_output(source: Source, choices: tuple[int, ...]) -> Words:
     if not choices:
         return ()
@@ -112,6 +112,6 @@ def _cached_output(source: Source, choices: tuple[int, ...]) -> Words:
     return extend_output(output, source.full_translation) if len(choices) == len(source.offers) else output
 
 
-@lru_cache(STATES_KEPT)
+@lru_cache(STATE_CACHE_SIZE)
 def _cached_bleu(source: Source, output: Words) -> float:
     return optimum.bleu(source._reference_ngrams, source._encode(output))

@@ -6,11 +6,11 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from rllib_parse.envs.translation.corpus import Words, tokens_of
-from rllib_parse.utils.cache import remembered
+from rllib_parse.utils.cache import disk_cached
 from rllib_parse.utils.progress import tracked
 
 if TYPE_CHECKING:
-    from rllib_parse.envs.translation.translator import Parts
+    pass
 
 WAIT, COMMIT, NEXT_WORD, VERB = range(4)
 ACTIONS = ("wait", "commit", "next word", "verb")
@@ -35,7 +35,7 @@ def prefixes_of(words: Words) -> list[Words]:
     return [words[:read] for read in range(1, len(words) + 1)]
 
 
-def offers_after(parts: "Parts", prefixes: Iterable[Words]) -> dict[Words, list[Offer]]:
+def compute_offers(parts: "Parts", prefixes: Iterable[Words]) -> dict[Words, list[Offer]]:
     """Runs the guesser and the translator, and returns each prefix's offers for all the actions but WAIT."""
     untranslated = _map_in_batches(partial(_guess, parts), prefixes, BATCH_WORDS, "Guessing")
     sources = (_with_guess(prefix, offer) for prefix, offers in untranslated.items() for offer in offers)
@@ -68,10 +68,10 @@ def _map_in_batches(
     description: str,
 ) -> dict[Words, OutputT]:
     """Applies `function` to batches of the distinct sources. A batch's sources have the same length."""
-    from rllib_parse.nn.fitting import batches_of
+    from rllib_parse.nn.fitting import batches_by_length
 
     rows = [(source,) for source in dict.fromkeys(sources)]
-    batches = [[source for (source,) in batch] for batch in batches_of(rows, batch_words)]
+    batches = [[source for (source,) in batch] for batch in batches_by_length(rows, batch_words)]
     outputs: dict[Words, OutputT] = {}
     for batch in tracked(batches, description):
         outputs.update(zip(batch, function(batch), strict=True))
@@ -115,12 +115,12 @@ def build_offer_tables(parts: "Parts", sources: Sequence[Words]) -> list[str]:
     """
 
     def compute() -> list[str]:
-        offers = offers_after(parts, (prefix for source in sources for prefix in prefixes_of(source)))
+        offers = compute_offers(parts, (prefix for source in sources for prefix in prefixes_of(source)))
         return [_encode_offer_table(offers[prefix] for prefix in prefixes_of(source)) for source in sources]
 
     if parts.outside:  # An external translator may change while keeping its name, so it is not cached here.
         return compute()
-    return remembered("translations", __file__, json.dumps([parts.to_json(), sources]), compute)
+    return disk_cached("translations", __file__, json.dumps([parts.to_json(), sources]), compute)
 
 
 def _encode_offer_table(offers_by_step: Iterable[list[Offer]]) -> str:
@@ -134,7 +134,7 @@ def _encode_offer_table(offers_by_step: Iterable[list[Offer]]) -> str:
     return json.dumps(rows, separators=(",", ":"), ensure_ascii=False)
 
 
-def offers_in(table: str) -> list[list[Offer]]:
+def decode_offer_table(table: str) -> list[list[Offer]]:
     """Returns the offers after each source word, from one of the strings of `build_offer_tables`."""
     return [
         [

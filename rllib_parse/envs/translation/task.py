@@ -11,11 +11,11 @@ from rllib_parse.core.task import BaseTask
 from rllib_parse.envs.translation.corpus import SentencePair, Words, read_pairs
 from rllib_parse.envs.translation.options import TranslationTaskOptions
 from rllib_parse.envs.translation.table import build_offer_tables
-from rllib_parse.utils.errors import InputError, extra, warn
+from rllib_parse.utils.errors import InputError, import_optional, warn
 from rllib_parse.utils.types import Json
 
 if TYPE_CHECKING:
-    from rllib_parse.envs.translation.translator import Parts
+    pass
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,10 +37,10 @@ class TranslationTask(BaseTask):
         The train split is divided between them and the agent. The translator is far better on its training
         data than on new text, so an agent that learned from the same pairs would trust it too much.
         """
-        from rllib_parse.envs.translation.translator import Parts, load_external_translator
+        from rllib_parse.envs.translation.translator import TranslationModels, load_external_translator
 
         # A missing package or a bad translator must be reported now, and not after training.
-        extra("sacrebleu", "translation")
+        import_optional("sacrebleu", "translation")
         pairs = read_pairs(options)
         if options.translator:
             load_external_translator(options.translator)
@@ -62,7 +62,7 @@ class TranslationTask(BaseTask):
                 raise InputError(
                     f"{len(train_sources)} train pairs are too few to share between a translator and an agent"
                 )
-            parts = Parts.trained(
+            parts = TranslationModels.trained(
                 translator_pairs, options.translator_epochs, options.translator, options.translator_prompt
             )
         tables = build_offer_tables(parts, [pair.words for pair in examples])
@@ -80,9 +80,9 @@ class TranslationTask(BaseTask):
 
     @cached_property
     def parts(self) -> "Parts":
-        from rllib_parse.envs.translation.translator import Parts
+        from rllib_parse.envs.translation.translator import TranslationModels
 
-        return Parts(**self.grammar)
+        return TranslationModels(**self.grammar)
 
     def count_trained_on(self, sentences: Iterable[tuple[str, ...]]) -> int:
         """Counts the sentences that the agent, or the translator and the guesser, were trained on."""

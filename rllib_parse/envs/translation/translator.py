@@ -23,9 +23,9 @@ from rllib_parse.envs.translation.networks import (
     fit_guesser,
     fit_translator,
 )
-from rllib_parse.nn.fitting import load_weights_text, weights_text
+from rllib_parse.nn.fitting import load_weights_from_text, weights_to_text
 from rllib_parse.nn.pretrained import pretrained, pretrained_digest
-from rllib_parse.utils.cache import remembered, resumed
+from rllib_parse.utils.cache import disk_cached, resumed
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.types import Json
 
@@ -51,7 +51,7 @@ class Networks(nn.ModuleDict):
 
 
 @dataclass(frozen=True, repr=False)
-class Parts:
+class TranslationModels:
     """The translator and the guesser, as one value that a run stores as JSON.
 
     Attributes:
@@ -84,7 +84,7 @@ class Parts:
                     fit_translator(
                         networks.translator, vocabularies, pairs, epochs, checkpoints / "translator"
                     )
-            return vocabularies, weights_text(networks)
+            return vocabularies, weights_to_text(networks)
 
         vocabularies, weights = resumed(
             "translators", __file__, json.dumps([pairs, epochs, not outside]), train
@@ -105,7 +105,7 @@ class Parts:
         """The networks in evaluation mode. Building them leaves torch's random state as it was."""
         with torch.random.fork_rng(devices=[]):
             networks = Networks(self.lists, with_translator=not self.outside)
-        load_weights_text(networks, self.weights)
+        load_weights_from_text(networks, self.weights)
         return networks.eval()
 
 
@@ -152,6 +152,6 @@ def _load_transformers_model(name: str) -> Translate:
     def translate(texts: list[str]) -> list[str]:
         if len(texts) < MIN_CACHED_BATCH:
             return generate(texts)
-        return remembered("translations", __file__, json.dumps([digest, texts]), lambda: generate(texts))
+        return disk_cached("translations", __file__, json.dumps([digest, texts]), lambda: generate(texts))
 
     return translate

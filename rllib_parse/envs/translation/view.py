@@ -44,7 +44,9 @@ def _hash_word(word: str) -> int:
     return 1 + zlib.crc32(word.lower().encode()) % (BUCKETS - 1) if word else 0
 
 
-def view_of(source: Words, output: Words, offers: Sequence[Offer], previous_offers: Sequence[Offer]) -> View:
+def build_view(
+    source: Words, output: Words, offers: Sequence[Offer], previous_offers: Sequence[Offer]
+) -> View:
     """Builds the observation after the prefix `source`. `previous_offers` are those of the step before."""
     by_action = {offer.action: offer for offer in offers}
     next_word = by_action.get(NEXT_WORD, Offer(NEXT_WORD))

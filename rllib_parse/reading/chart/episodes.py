@@ -6,7 +6,7 @@ import numpy as np
 
 from rllib_parse.core.protocol import Status
 from rllib_parse.data.tree import Tree
-from rllib_parse.data.treebank_transforms import REST
+from rllib_parse.data.treebank_transforms import REST_SUFFIX
 from rllib_parse.envs.chart.features.goals import goal_stack
 from rllib_parse.envs.chart.kernels import stepping
 from rllib_parse.envs.chart.kernels.edges import DOT, END, RULE, START, Action, Edge
@@ -17,7 +17,7 @@ from rllib_parse.reading.protocol import State, dead_end, mark_repair
 from rllib_parse.utils.types import Json
 
 CANDIDATES_SHOWN = 6
-ELLIPSIS = "…"  # Shown in place of `REST`, which marks the nodes that binarisation adds.
+ELLIPSIS = "…"  # Shown in place of `REST_SUFFIX`, which marks the nodes that binarisation adds.
 
 
 def chart_episode(env: PackedChartEnv, policy: PolicyFn, tokens: list[str], has_goals: bool) -> Json:
@@ -168,7 +168,7 @@ def _nodes(tree: list, start: int) -> Iterator[tuple[str, int]]:
 
 
 def _for_display(text: str) -> str:
-    return text.replace(REST, ELLIPSIS)
+    return text.replace(REST_SUFFIX, ELLIPSIS)
 
 
 def _nested_lists(tree: Tree | str) -> list:

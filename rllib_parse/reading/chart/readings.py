@@ -10,7 +10,7 @@ from rllib_parse.core.packed import Packed
 from rllib_parse.core.protocol import Status
 from rllib_parse.data.stimuli import Stimulus
 from rllib_parse.data.tree import Tree
-from rllib_parse.data.treebank_transforms import REST
+from rllib_parse.data.treebank_transforms import REST_SUFFIX
 from rllib_parse.envs.chart.grammar.grammar import ADDED_ROOT, Grammar
 from rllib_parse.envs.chart.kernels import stepping
 from rllib_parse.envs.chart.kernels.anchoring import wanted_categories
@@ -153,7 +153,7 @@ def chart_measures(
 def _count_open_constituents(grammar: Grammar, chart: np.ndarray) -> int:
     """Counts the current analysis's phrases, less an added root and the nodes that binarisation adds."""
     labels = [grammar.categories[chart[edge, SYMBOL]] for edge in current_analysis(grammar, chart)]
-    return sum(label != ADDED_ROOT and not label.endswith(REST) for label in labels)
+    return sum(label != ADDED_ROOT and not label.endswith(REST_SUFFIX) for label in labels)
 
 
 def effort_after_mistakes(sentences: list[tuple[ChartSentence, Reading]]) -> list[Results]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rllib_parse.envs.agenda.beam import BeamWidth, Extensions, ways_by_word
+from rllib_parse.envs.agenda.beam import BeamWidth, Extensions, beam_search
 from rllib_parse.envs.agenda.generator import GenerativeModel
 from rllib_parse.envs.agenda.inventory import Inventory
 from rllib_parse.envs.agenda.transitions import ACTION
@@ -38,7 +38,7 @@ def compute_beliefs(
     inner_entropies = np.zeros(1)  # By analysis: the entropy among the derivations that were merged into it.
     measures = []  # In nats.
     tags = []
-    for position, extensions in enumerate(ways_by_word(model.network, words, width)):
+    for position, extensions in enumerate(beam_search(model.network, words, width)):
         actions = extensions.states[extensions.state_ids, ACTION]
         log_probs = extensions.scores - _logsumexp(extensions.scores)
         probs = np.exp(log_probs)

@@ -124,7 +124,7 @@ def likeliest_trees(
         for derivations in by_word[last::-1]:
             derivation, word_actions = derivations.back_pointers[derivation]
             actions[:0] = word_actions
-        tree_probs[_stack_as_tree(inventory.built_by(actions, tokens))] += prob
+        tree_probs[_stack_as_tree(inventory.stack_after(actions, tokens))] += prob
     ranked = sorted(tree_probs, key=tree_probs.__getitem__, reverse=True)
     return [Analysis(tree, math.log2(tree_probs[tree])) for tree in ranked[:MAX_TREES]]
 

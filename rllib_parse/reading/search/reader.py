@@ -9,7 +9,7 @@ import numpy as np
 
 from rllib_parse.data.stimuli import Stimulus, Vocabulary
 from rllib_parse.envs.agenda.packed import PackedAgendaEnv
-from rllib_parse.envs.agenda.version import version_of
+from rllib_parse.envs.agenda.version import searcher_version
 from rllib_parse.reading.protocol import MEASURES, Analysis, Parse
 from rllib_parse.reading.search.beliefs import compute_beliefs
 from rllib_parse.reading.search.derivations import likeliest_trees
@@ -49,7 +49,7 @@ class SearchReader:
         self.env = cast(PackedAgendaEnv, policy.make_env(**(options | {"split": "all"})))
         self.vocabulary: Vocabulary = self.env.model.inventory
         self.language_model: str | None = self.env.model.language_model
-        self.version: str | None = version_of(policy)
+        self.version: str | None = searcher_version(policy)
         budget = self.env.options.word_budget
         self.give_up_note = f"{budget} expansions did not read it, so only the newest analyses went on"
         # The beam does not depend on the order of the agenda search, so all samples share it.

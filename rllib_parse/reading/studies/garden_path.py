@@ -12,7 +12,7 @@ import numpy as np
 
 from rllib_parse.data.downloads import fetch_corpus
 from rllib_parse.data.regions import unmarked
-from rllib_parse.data.sheets import numbers_in, read_sheet
+from rllib_parse.data.sheets import numeric_column, read_sheet
 from rllib_parse.data.tree import Tree
 from rllib_parse.data.treebank_transforms import bare_category
 from rllib_parse.evaluation.intervals import mean_interval
@@ -152,8 +152,8 @@ def _read_stimuli(path: StrPath, encoding: str | None, region_mark: str | None) 
     text_columns, position_columns = sheet.chosen[:2], sheet.chosen[2:4]
     item_column, condition_column = sheet.chosen[4:]
     texts = [unmarked([row[column] for row in sheet.rows], region_mark) for column in text_columns]
-    positions = [numbers_in(sheet, column, path) for column in position_columns]
-    items = numbers_in(sheet, item_column, path)
+    positions = [numeric_column(sheet, column, path) for column in position_columns]
+    items = numeric_column(sheet, item_column, path)
     stimuli = []
     for index, (row, line) in enumerate(zip(sheet.rows, sheet.lines, strict=True)):
         code = row[condition_column].partition("_")[0].replace("/", "").strip().upper()
@@ -283,7 +283,7 @@ def _item_rows(reader: Reader, pairs: list[Pair]) -> list[Row]:
 def _read_human_effects(path: StrPath, encoding: str | None) -> HumanEffects:
     """Reads people's effects. The `coef` of a garden-path effect is `GPE_` and the construction's code."""
     sheet = read_sheet(path, ["item", "ROI", "mean", "coef"], encoding)
-    items, regions, means = (numbers_in(sheet, name, path) for name in sheet.chosen[:3])
+    items, regions, means = (numeric_column(sheet, name, path) for name in sheet.chosen[:3])
     constructions = [CONSTRUCTIONS.get(row[sheet.chosen[3]].removeprefix("GPE_"), "") for row in sheet.rows]
     if not any(constructions):
         raise InputError(f"{path}: no coef is one of {', '.join(f'GPE_{code}' for code in CONSTRUCTIONS)}")

@@ -8,7 +8,7 @@ import numpy as np
 from rllib_parse.data.treebanks import Example
 from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.nn.export import with_corpus
-from rllib_parse.reading.opening import STANDARD, STANDARD_CORPUS, folder_of, open_reader
+from rllib_parse.reading.opening import STANDARD, STANDARD_CORPUS, open_reader, reader_folder
 from rllib_parse.reading.protocol import MAX_SHORT_TOKENS, Parse, bounds, f1_resamples, version_entry
 from rllib_parse.reading.search.reader import SearchReader
 from rllib_parse.reading.studies.baselines import treebank_pcfg
@@ -41,7 +41,9 @@ def held_out(run: StrPath | None = None, *, split: str = "test", out: StrPath | 
     files = output_files(out, ["held_out.json"], input_files(run=run))
     reader = open_reader(run)
     if run in (None, STANDARD):  # It is an export, so its trees must be read from the corpus.
-        reader = SearchReader(with_corpus(cast(SearchReader, reader).policy, folder_of(run), STANDARD_CORPUS))
+        reader = SearchReader(
+            with_corpus(cast(SearchReader, reader).policy, reader_folder(run), STANDARD_CORPUS)
+        )
     examples = cast(Sequence[Example], reader.task.examples)
     if not any(example.tree for example in examples):
         raise InputError("this study needs the run's own trees, and an export has none")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rllib_parse.data.downloads import fetch_corpus
-from rllib_parse.data.sheets import numbers_in, read_sheet
+from rllib_parse.data.sheets import numeric_column, read_sheet
 from rllib_parse.evaluation.intervals import mean_interval
 from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.reading.opening import open_reader
@@ -98,7 +98,7 @@ def _values_by_word(path: StrPath, column: str, encoding: str | None = None) -> 
     """Reads a column of numbers by story and zone. A gap in it becomes NaN."""
     sheet = read_sheet(path, ["item", "zone", column], encoding)
     items, zones, values = (
-        numbers_in(sheet, name, path, allow_gaps=name == sheet.chosen[-1]) for name in sheet.chosen
+        numeric_column(sheet, name, path, allow_gaps=name == sheet.chosen[-1]) for name in sheet.chosen
     )
     return {(int(item), int(zone)): value for item, zone, value in zip(items, zones, values, strict=True)}
 

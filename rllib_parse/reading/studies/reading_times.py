@@ -11,7 +11,7 @@ import numpy as np
 
 from rllib_parse.data.downloads import fetch_corpus
 from rllib_parse.data.regions import unmarked
-from rllib_parse.data.sheets import numbers_in, read_sheet, stimulus_sheet
+from rllib_parse.data.sheets import numeric_column, read_sheet, stimulus_sheet
 from rllib_parse.envs.agenda.options import GPT2, NO_MODEL, SearcherTaskOptions
 from rllib_parse.envs.agenda.trees import read_trees
 from rllib_parse.evaluation.sentences import input_files
@@ -111,7 +111,7 @@ def ucl(
     path = fetch_corpus("ucl") / "all_measures.csv"
     sheet = read_sheet(path, ["sent_id", "context_length", measure, "sentence"])
     items, context_lengths, values = (
-        numbers_in(sheet, name, path, allow_gaps=True) for name in sheet.chosen[:3]
+        numeric_column(sheet, name, path, allow_gaps=True) for name in sheet.chosen[:3]
     )
     texts, times = {}, {}
     for row, item, context_length, value in zip(sheet.rows, items, context_lengths, values, strict=True):
@@ -144,8 +144,8 @@ def _read_mean_times(
         raise InputError(
             f"{path}: the columns that it shares with the stimuli ({names}) do not tell those apart"
         )
-    positions = numbers_in(sheet, sheet.chosen[0], path)
-    values = numbers_in(sheet, sheet.chosen[1], path, allow_gaps=True)
+    positions = numeric_column(sheet, sheet.chosen[0], path)
+    values = numeric_column(sheet, sheet.chosen[1], path, allow_gaps=True)
     times_by_word = defaultdict(list)
     for row, line, position, value in zip(sheet.rows, sheet.lines, positions, values, strict=True):
         key = tuple(_normalised(row[name]) for name in key_columns.values())

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.data.downloads import corpus_names
-from rllib_parse.data.tokens import stray_parts
+from rllib_parse.data.tokens import unsplit_parts
 from rllib_parse.data.tree import Tree
 from rllib_parse.data.treebank_transforms import normalise, strip_function_tags
-from rllib_parse.data.treebanks import RungOptions, read_trees
+from rllib_parse.data.treebanks import TreeSelectionOptions, read_trees
 from rllib_parse.envs.chart.grammar.grammar import ADDED_ROOT, Grammar, production_of
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import StrPath, read_text
 
-MAX_TREE_DEPTH = RungOptions.model_fields["max_depth"].default
+MAX_TREE_DEPTH = TreeSelectionOptions.model_fields["max_depth"].default
 # A token such as `it's` is a tokenising error if its count is at most this share of its rarest part's.
 UNSPLIT_TOKEN_SHARE = 0.2
 
@@ -43,7 +43,7 @@ def estimate_pcfg(path: StrPath, encoding: str | None) -> tuple[Grammar, Lexicon
     word_counts = Counter(word for tree in trees for word in tree.words())
 
     def is_tokenising_error(word: str) -> bool:
-        rarest_part_count = min((word_counts[part] for part in stray_parts(word, word_counts)), default=0)
+        rarest_part_count = min((word_counts[part] for part in unsplit_parts(word, word_counts)), default=0)
         return word_counts[word] <= UNSPLIT_TOKEN_SHARE * rarest_part_count
 
     words = {word: number for word, number in grammar.word_numbers.items() if not is_tokenising_error(word)}

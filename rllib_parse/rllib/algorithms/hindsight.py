@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from rllib_parse.core.options import option
-from rllib_parse.core.protocol import LabelledState, LooksBack, PackedEnv, Trajectory
+from rllib_parse.core.protocol import LabelledState, PackedEnv, SupportsHindsight, Trajectory
 from rllib_parse.nn.groups import best_rows, sampled_choices
 from rllib_parse.nn.interface import GoalModel, RewardModel
 from rllib_parse.rllib.algorithms.cost_losses import COST_LOSSES, CostOptions
@@ -85,7 +85,7 @@ class HindsightConfig(ArrayConfig):
         return self.env_config | {"step_limit": None}
 
     def check_fits(self, env: PackedEnv, model_kind: type) -> None:
-        if not isinstance(env, LooksBack) or issubclass(model_kind, RewardModel):
+        if not isinstance(env, SupportsHindsight) or issubclass(model_kind, RewardModel):
             raise InputError(
                 "hindsight needs an environment that can look back on an episode, such as the chart"
             )
@@ -113,7 +113,7 @@ class Hindsight(ArrayAlgorithm):
         return cast(Minibatches, [[self.replay[index] for index in row] for row in drawn])
 
     def _look_back(self, ended: list[Trajectory]) -> None:
-        env: LooksBack = self.env_runner.env
+        env: SupportsHindsight = self.env_runner.env
         length = self.config.sequence_length
         for trajectory in ended:
             step_count = len(trajectory.choices)

@@ -20,7 +20,7 @@ from torch import Tensor, nn
 
 from rllib_parse.core.registry import make_packed
 from rllib_parse.core.task import BaseTask
-from rllib_parse.nn.building import model_of
+from rllib_parse.nn.building import model_from_config
 from rllib_parse.nn.interface import Model
 from rllib_parse.nn.rllib_config import custom_model_class, modelv2_settings
 from rllib_parse.rllib.module import module_spec, observation_boxes
@@ -40,7 +40,7 @@ class CandidateModelV2(TorchModelV2, nn.Module):
     ) -> None:
         nn.Module.__init__(self)
         TorchModelV2.__init__(self, obs_space, action_space, num_outputs, model_config, name)
-        self.model = model_of(model_config["custom_model_config"])
+        self.model = model_from_config(model_config["custom_model_config"])
         self.family = model_config["custom_model_config"]["task"].family
         self.has_values = model_config["custom_model_config"].get("has_values", True)
 

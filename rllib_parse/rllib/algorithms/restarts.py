@@ -16,7 +16,7 @@ from torch import Tensor
 
 from rllib_parse.core.options import inherited, option
 from rllib_parse.core.protocol import PackedEnv
-from rllib_parse.nn.building import model_of
+from rllib_parse.nn.building import model_from_config
 from rllib_parse.nn.interface import RewardModel
 from rllib_parse.nn.weights import numpy_weights
 from rllib_parse.rllib.algorithms.a2c import A2C, A2CConfig, A2CLearner, A2COptions
@@ -159,7 +159,7 @@ class Restarts(A2C):
         restarts.update(losses=[], means=[*restarts["means"], mean])
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(int(seed))
-            weights = numpy_weights(model_of(self.config.model_settings))
+            weights = numpy_weights(model_from_config(self.config.model_settings))
         self.begin_again(
             weights | (restarts["best"] if len(restarts["means"]) == self.config.searches else {})
         )

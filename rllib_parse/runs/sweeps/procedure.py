@@ -9,7 +9,7 @@ from statistics import fmean
 from pyarrow import ArrowException, fs
 
 from rllib_parse import migrations
-from rllib_parse.core.run_files import BEST, ORIGIN, PLAN, RESULTS
+from rllib_parse.core.run_files import BEST, PLAN, RESULTS, TRIALS_PATH
 from rllib_parse.rllib.array_config import ArrayConfig
 from rllib_parse.rllib.cluster import local_ray, quiet_logs
 from rllib_parse.rllib.nodes import has_other_nodes
@@ -70,7 +70,7 @@ def run_sweep(
             if warning := small_validation_warning(validation_examples):
                 warn(warning)
             _save_plan_file(config, folder, encoding, track)
-            write_text(folder / ORIGIN, storage.path)
+            write_text(folder / TRIALS_PATH, storage.path)
             search(plan, data_by_key, storage, record, resume_points)
 
             (folder / RESULTS).unlink(missing_ok=True)
@@ -89,7 +89,7 @@ def run_sweep(
 def _local_storage(folder: Path) -> Storage:
     """Returns the storage inside the sweep's folder. Raises `InputError` if its trials are elsewhere."""
     storage = Storage(fs.LocalFileSystem(), str(folder), LOCAL_TRIALS)
-    began_elsewhere = (folder / ORIGIN).exists() and not read_text(folder / ORIGIN).endswith(
+    began_elsewhere = (folder / TRIALS_PATH).exists() and not read_text(folder / TRIALS_PATH).endswith(
         f"/{LOCAL_TRIALS}"
     )
     if (began_elsewhere or (folder / BEST).exists()) and not storage.files():

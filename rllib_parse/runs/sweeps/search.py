@@ -10,7 +10,7 @@ from ray.tune.experiment import Experiment, Trial
 from ray.tune.schedulers import ASHAScheduler, FIFOScheduler, PopulationBasedTraining, TrialScheduler
 from ray.tune.search import SearchAlgorithm
 
-from rllib_parse.rllib.algorithm import read_from
+from rllib_parse.rllib.algorithm import local_copy_of
 from rllib_parse.rllib.cluster import variables
 from rllib_parse.rllib.nodes import has_other_nodes
 from rllib_parse.runs.data import RunData
@@ -156,7 +156,7 @@ def rewind_unfinished(record: SearchRecord, storage: Storage, trust_pickle: bool
         trial.history = trial.history[: trial.saved_stages]
         if trial.checkpoint:
             path = f"{storage.path}/{trial.checkpoint}"
-            with read_from(path, storage.filesystem) as folder:
+            with local_copy_of(path, storage.filesystem) as folder:
                 check_checkpoint(folder, trust_pickle)
             resume_points[trial.name] = ResumePoint(path, storage.filesystem, trust_pickle)
     return resume_points

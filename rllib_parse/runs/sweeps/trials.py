@@ -10,7 +10,7 @@ import ray
 from pyarrow.fs import FileSystem
 from ray import tune
 
-from rllib_parse.rllib.algorithm import ParsingAlgorithm, read_from
+from rllib_parse.rllib.algorithm import ParsingAlgorithm, local_copy_of
 from rllib_parse.runs.build import build_config
 from rllib_parse.runs.data import RunData, run_data_key
 from rllib_parse.runs.launcher import TrialResources, run_bundles
@@ -66,7 +66,7 @@ class SweepTrainable(tune.Trainable):
                 seed_config.steps_per_iteration = min(MAX_STEPS_PER_ITERATION, steps)
             self.algorithms.append(seed_config.build_algo())
         if resume_points and (point := resume_points.get(self.trial_id)):
-            with read_from(point.path, point.filesystem) as checkpoint:
+            with local_copy_of(point.path, point.filesystem) as checkpoint:
                 for algorithm, folder in self._with_folders(checkpoint):
                     restore(algorithm, folder, point.trust_pickle)
 

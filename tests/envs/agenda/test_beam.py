@@ -74,7 +74,7 @@ def test_the_measures_and_the_trees_are_those_of_every_derivation(model):
 
     trees = defaultdict(float)
     for actions, chance in chances.items():
-        trees[model.inventory.built_by(actions, TOKENS)[0]] += chance
+        trees[model.inventory.stack_after(actions, TOKENS)[0]] += chance
     by_word = [
         likeliest_trees(model.inventory, TOKENS, beliefs.derivations, n + 1) for n in range(len(TOKENS))
     ]

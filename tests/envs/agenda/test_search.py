@@ -26,7 +26,7 @@ def test_a_trees_actions_build_it_again():
     inventory = Inventory.from_trees(finer := [refined(tree, ()) for tree in trees])
     for tree, fine in zip(trees, finer, strict=True):
         actions = inventory.actions_of(fine)
-        assert inventory.built_by(actions, tree.words()) == [strip_function_tags(tree)]
+        assert inventory.stack_after(actions, tree.words()) == [strip_function_tags(tree)]
         _, places, licensed = transitions.derivation_features(inventory.symbols, np.array(actions))
         assert licensed[range(len(actions)), actions].all() and (places <= places[:, :1]).all()
 

@@ -192,13 +192,13 @@ def test_the_contrasts_study_counts_the_pairs_that_go_the_right_way(cli, searche
 def test_a_users_reading_times(cli, searcher_run, tiny_model, tmp_path):
     stimuli, times = EXAMPLES / "garden-paths.csv", tmp_path / "times.csv"
     rows = rllib_parse.read(stimuli, run=searcher_run, columns="ambiguous")
-    stream = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
 
     def study(slope):
         with times.open("w") as file:
             csv.writer(file).writerow(["participant", "Item", "position", "RT"])
             for row in rows * 2:
-                time = 300 + slope * np.log1p(row["steps"]) + 2 * row["lm_surprisal"] + stream.normal(0, 5)
+                time = 300 + slope * np.log1p(row["steps"]) + 2 * row["lm_surprisal"] + rng.normal(0, 5)
                 csv.writer(file).writerow(["p", float(row["item"]), row["position"], time])
         flags = (
             "--stimuli",

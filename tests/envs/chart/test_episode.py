@@ -94,11 +94,11 @@ def test_a_limit_truncates_and_says_so(limit, steps):
     sentences(2),
     st.randoms(use_true_random=False),
 )
-def test_nothing_unread_leaks(text, prefix, one_rest, other_rest, stream):
+def test_nothing_unread_leaks(text, prefix, one_rest, other_rest, rng):
     (one, seen), (other, other_seen) = started(text, prefix + one_rest), started(text, prefix + other_rest)
     while True:
         assert data_equivalence(seen, other_seen, exact=True)
-        slot = stream.choice(np.flatnonzero(seen["action_mask"]).tolist())
+        slot = rng.choice(np.flatnonzero(seen["action_mask"]).tolist())
         if slot == 0 and seen["word_count"] == len(prefix):
             return
         (seen, _, ended, *_), (other_seen, _, other_ended, *_) = one.step(slot), other.step(slot)

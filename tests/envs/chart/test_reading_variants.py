@@ -76,12 +76,12 @@ def is_anchored_at_the_end(env):
 
 
 @given(grammar_texts(), sentences(), st.randoms(use_true_random=False))
-def test_scan_is_licensed_just_when_an_anchored_edge_reaches_the_last_word(text, sentence, stream):
+def test_scan_is_licensed_just_when_an_anchored_edge_reaches_the_last_word(text, sentence, rng):
     env, observation = started(text, sentence, reading="self-paced", word_budget=1000)
     while not env.packed.words_given_up(0):
         expected = is_anchored_at_the_end(env) and not observation["end_seen"][0]
         assert observation["action_mask"][0] == expected == (0 in env.licensed_actions())
-        observation, _, ended, *_ = env.step(stream.choice(list(env.licensed_actions())))
+        observation, _, ended, *_ = env.step(rng.choice(list(env.licensed_actions())))
         if ended:
             return
 
@@ -168,8 +168,8 @@ def test_the_compiled_f1_is_the_plain_one():
         reward_useless=0,
         end="marked",
     )
-    stream = np.random.default_rng(0)
-    episodes = play(env, lambda env: baselines.random(env, stream), env.examples[:30])
+    rng = np.random.default_rng(0)
+    episodes = play(env, lambda env: baselines.random(env, rng), env.examples[:30])
     assert len({episode["return"] for episode in episodes}) > 3
     for episode in episodes:
         assert episode["return"] == pytest.approx(5 * summarise([episode], METRICS)["f1"])
@@ -182,7 +182,7 @@ def test_the_vector_form_and_replay_agree_under_pacing():
         for mode in (None, "sync")
     )
     ours, theirs = compiled.reset(seed=1), singles.reset(seed=1)
-    stream, gave_up = np.random.default_rng(0), 0
+    rng, gave_up = np.random.default_rng(0), 0
     for _ in range(200):
         assert data_equivalence(ours, theirs, exact=True)
         replayed, live = (
@@ -194,6 +194,6 @@ def test_the_vector_form_and_replay_agree_under_pacing():
             == live.candidates.values.tolist()
         )
         gave_up += bool(compiled.packed.words_given_up(0))
-        actions = np.array([stream.choice(np.flatnonzero(mask)) for mask in ours[0]["action_mask"]])
+        actions = np.array([rng.choice(np.flatnonzero(mask)) for mask in ours[0]["action_mask"]])
         ours, theirs = compiled.step(actions), singles.step(actions)
     assert gave_up

@@ -141,10 +141,10 @@ def test_no_observation_depends_on_the_gold_tree():
 
 
 def test_replay_rebuilds_the_observations():
-    env, stream = make_packed(ID), np.random.default_rng(0)
+    env, rng = make_packed(ID), np.random.default_rng(0)
     env.reset(0, len(env.task.examples) - 1)
     seen = [env.observe(SLOT)]
-    while not env.step(SLOT, stream.integers(seen[-1].candidates.sizes))[1]:
+    while not env.step(SLOT, rng.integers(seen[-1].candidates.sizes))[1]:
         seen.append(env.observe(SLOT))
     seen.append(env.observe(SLOT))
     replayed = env.replay([env.trajectory(0)._replace(first=4)])

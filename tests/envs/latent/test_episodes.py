@@ -54,19 +54,19 @@ def test_a_text_past_the_limit_is_refused():
 
 def test_scores_equal_an_example_worked_by_hand():
     # ((a b) (c d)), against (((a b) c) d).
-    found = trees.tallies(trees.joins_of("0010011"), trees.joins_of("0010101"), 4, 4)
+    found = trees.tallies(trees.actions_to_joins("0010011"), trees.actions_to_joins("0010101"), 4, 4)
     phrases = {"phrases": 2, "left_phrases": 1, "right_phrases": 1, "given_phrases": 2, "found_phrases": 1}
     assert found == phrases | {"mean_depth": 2, "texts": 1}
-    assert trees.joins_to_actions(trees.joins_of("0010011"), 4) == "0010011"
+    assert trees.joins_to_actions(trees.actions_to_joins("0010011"), 4) == "0010011"
 
 
 def test_the_single_and_the_vector_environments_play_alike():
     single = gym.make("rllib_parse/Latent-v0", render_mode="ansi")
     vector = gym.make_vec("rllib_parse/Latent-v0", task=single.unwrapped.task)
-    (observation, info), (batch, _), stream = single.reset(seed=3), vector.reset(seed=3), random.Random(0)
+    (observation, info), (batch, _), rng = single.reset(seed=3), vector.reset(seed=3), random.Random(0)
     while "parse" not in info:
         assert all(np.array_equal(observation[name], batch[name][0]) for name in observation)
-        action = stream.choice(np.flatnonzero(observation["action_mask"]))
+        action = rng.choice(np.flatnonzero(observation["action_mask"]))
         (observation, *_, info), (batch, *_, infos) = single.step(action), vector.step([action])
     assert infos["parse"][0] == info["parse"]
     assert single.render().count("shift") == single.render().count("reduce") + 1 == (info["steps"] + 1) / 2

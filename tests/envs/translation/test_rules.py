@@ -12,7 +12,7 @@ from rllib_parse.envs.translation.alignment import (
     alignments,
     covered_length,
     final_verbs,
-    verbs_to_come,
+    upcoming_verbs,
 )
 from rllib_parse.envs.translation.options import TranslationOptions
 from rllib_parse.envs.translation.sentence import Source
@@ -55,8 +55,8 @@ def test_the_optimum_and_each_actions_equal_brute_force(table, reference, weight
     }
     assert source.best == (pytest.approx(max(returns.values())), True)
     for start in {one[:1] for one in returns} if len(table) > 1 else ():
-        earned = source.reward(0, source.said_after(start))
-        found, _ = source.best_returns(1, source.said_after(start))
+        earned = source.reward(0, source.output_after(start))
+        found, _ = source.best_returns(1, source.output_after(start))
         wanted = [
             max(v for one, v in returns.items() if one[:2] == (*start, choice))
             for choice in range(len(found))
@@ -129,4 +129,4 @@ def test_final_verbs_are_told_from_nouns():
     ]
     sentences = [line.split() for line in lines * 2]
     assert final_verbs(sentences) == ["trägt"]
-    assert verbs_to_come(sentences[0], frozenset({"trägt"})) == [""] * 3 + ["trägt"] * 3 + [""] * 4
+    assert upcoming_verbs(sentences[0], frozenset({"trägt"})) == [""] * 3 + ["trägt"] * 3 + [""] * 4

@@ -12,8 +12,8 @@ import rllib_parse
 from rllib_parse import InputError
 from rllib_parse.envs.translation import translator
 from rllib_parse.envs.translation.corpus import read_lines, sample_lines, tokens_of
-from rllib_parse.envs.translation.table import build_offer_tables, offers_in
-from rllib_parse.envs.translation.translator import Parts
+from rllib_parse.envs.translation.table import build_offer_tables, decode_offer_table
+from rllib_parse.envs.translation.translator import TranslationModels
 from tests.tiny_models import tiny_translator
 
 ID, SINGS = "rllib_parse/Translation-v0", "Ein Mann, der ein Buch liest, singt ein Lied."
@@ -56,10 +56,12 @@ def test_it_keeps_the_protocol():
 
 
 def test_the_agents_pairs_are_kept_from_the_translator(monkeypatch):
-    from rllib_parse.envs.translation.translator import Parts
+    from rllib_parse.envs.translation.translator import TranslationModels
 
-    taught, trained = [], Parts.trained
-    monkeypatch.setattr(Parts, "trained", lambda pairs, *rest: taught.extend(pairs) or trained(pairs, *rest))
+    taught, trained = [], TranslationModels.trained
+    monkeypatch.setattr(
+        TranslationModels, "trained", lambda pairs, *rest: taught.extend(pairs) or trained(pairs, *rest)
+    )
     task = rllib_parse.load_task(env="translation")
     assert len(taught) + len(task.examples) == len(sample_lines()) and task.split_sizes()["train"] > 50
     assert {source for source, _ in taught}.isdisjoint(pair.words for pair in task.examples)
@@ -179,12 +181,12 @@ def test_a_users_translator(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     own = {"corpus": write_pair(tmp_path, sample_lines()[:12]), "env": "translation", "translator_epochs": 1}
     pair = rllib_parse.load_task(**own, translator="shouting:loud", translator_prompt="so ").examples[0]
-    assert offers_in(pair.table)[0][0].words == (pair.words[0][::-1], "os")
+    assert decode_offer_table(pair.table)[0][0].words == (pair.words[0][::-1], "os")
     with pytest.raises(InputError, match="one text for each"):
         rllib_parse.load_task(**own, translator="shouting:lost")
     task = rllib_parse.load_task(**own, translator=tiny_translator(tmp_path / "model"))
     assert (
-        any(row[0].words for row in offers_in(task.examples[0].table))
+        any(row[0].words for row in decode_offer_table(task.examples[0].table))
         and "translator" not in task.parts.networks
     )
 
@@ -215,7 +217,7 @@ def test_pairs_that_only_the_translator_saw_count_as_trained_on(run, tmp_path):
 
 
 def test_no_cache_outlives_a_changed_translator(monkeypatch):
-    parts = Parts.trained([(("ein", "wort"), ("a", "word"))], 1, "mine:translate", "")
+    parts = TranslationModels.trained([(("ein", "wort"), ("a", "word"))], 1, "mine:translate", "")
     sources = [("wort", str(number)) for number in range(20)]
     for answer in ("old", "new"):
 
@@ -223,4 +225,4 @@ def test_no_cache_outlives_a_changed_translator(monkeypatch):
             return [answer if "19" in text else text for text in texts]
 
         monkeypatch.setattr(translator, "load_external_translator", lambda _, translate=translate: translate)
-        assert offers_in(build_offer_tables(parts, sources)[-1])[-1][0].words == (answer,)
+        assert decode_offer_table(build_offer_tables(parts, sources)[-1])[-1][0].words == (answer,)

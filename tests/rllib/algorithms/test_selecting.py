@@ -18,10 +18,10 @@ from tests.options import chart_options
 
 
 def test_hard_states_are_always_kept_and_every_weight_is_one_on_average():
-    repeats, stream = 20_000, np.random.default_rng(0)
+    repeats, rng = 20_000, np.random.default_rng(0)
     scores, costs = np.tile([0.0, 0, 0, -4.6, 0, -30], repeats), np.tile([0, 1], 3 * repeats)
     candidates = Rows(scores, np.arange(0, len(scores) + 1, 2), ())
-    weights = drawn_weights(scores, costs, candidates, 0.1, stream).reshape(repeats, 3)
+    weights = drawn_weights(scores, costs, candidates, 0.1, rng).reshape(repeats, 3)
     assert (weights > 0).mean(0) == pytest.approx([1, 0.315, 0.1], abs=0.01)
     assert weights.mean(0) == pytest.approx(1, abs=0.06)
 
@@ -31,12 +31,12 @@ def test_hard_states_are_always_kept_and_every_weight_is_one_on_average():
     ("env_id", "encoder"), [("Height5", "boundary"), ("Height5", "bigru"), ("Grammars", "merit")]
 )
 def test_selected_states_have_the_losses_that_they_have_among_all(env_id, encoder, share):
-    env, stream = make_packed(f"rllib_parse/{env_id}-v0"), np.random.default_rng(0)
+    env, rng = make_packed(f"rllib_parse/{env_id}-v0"), np.random.default_rng(0)
     model = build_model(env.task, chart_options(encoder=encoder, hidden_size=8))
-    collector = SearchCollector(env, model, 6, stream, Search("optimal", False, 1.0, 0, 0))
+    collector = SearchCollector(env, model, 6, rng, Search("optimal", False, 1.0, 0, 0))
     collector.collect(9, RollIn(0.5), False)
     fragments = [
-        one._replace(weights=np.float32(3) * (stream.random(len(one.rewards)) < share))
+        one._replace(weights=np.float32(3) * (rng.random(len(one.rewards)) < share))
         for one in collector.collect(4, RollIn(0.5), False).fragments
     ]
     whole, few = Steps(fragments, env, model), SelectedStates(fragments, env, model)

@@ -12,7 +12,7 @@ from rllib_parse.rllib import rendezvous
 from rllib_parse.rllib.learner import ArrayLearner
 from rllib_parse.rllib.worker_group import DistributedWorkerGroup
 from rllib_parse.runs.build import algorithm_config
-from rllib_parse.runs.presets import given_options
+from rllib_parse.runs.presets import merged_settings
 from rllib_parse.runs.resolving import train_options
 from tests.rllib.gpu.cases import Trial
 from tests.rllib.gpu.fake_device import COUNTS, DEVICE, counting, fake_gpu
@@ -89,7 +89,7 @@ def train_on_cpu_by_choice(out):
 
 def train_as_a_worker(preset, flags):
     """The counts of a worker's updates and acting steps. Its group has one member, and a real all-reduce."""
-    options = train_options(given_options(preset, flags | {"validations": 0}))
+    options = train_options(merged_settings(preset, flags | {"validations": 0}))
     config = algorithm_config(options, options.family.build_task(options)).learners(num_gpus_per_learner=1)
     with fake_gpu():
         algorithm = config.build_algo()

@@ -9,10 +9,10 @@ from torch import Tensor
 from rllib_parse.core.packed import Packed
 from rllib_parse.envs.chart.encoders.encoder import ChartEncoder
 from rllib_parse.nn.cells import unread_rows
-from rllib_parse.nn.fused import array_of, is_compiled
+from rllib_parse.nn.fused import can_use_kernels, contiguous_array
 from rllib_parse.nn.interface import Batch, Memory
 from rllib_parse.nn.running_attention import extend_attention, table_width
-from rllib_parse.nn.transfer import Arrays, derived, host_of, upload
+from rllib_parse.nn.transfer import Arrays, derived, host_batch, upload
 
 # The most pairs of edges in one padded block. Charts of similar size go together, so little is padding.
 BLOCK_PAIRS = 2**16
@@ -31,18 +31,18 @@ class AttentionEncoder(ChartEncoder):
     def encode_states(self, batch: Batch, memory: Memory | None) -> Tensor:
         if type(self).summarise is not AttentionEncoder.summarise:  # A subclass overrides it.
             return super().encode_states(batch, memory)
-        if memory and is_compiled(self.inputs.word_vectors):
+        if memory and can_use_kernels(self.inputs.word_vectors):
             return self._resume(batch, memory)
         plan = derived(batch, "attention", _plan_batch)
         return self._pool(self.inputs.edge_vectors(batch), plan)
 
     def _resume(self, batch: Batch, memory: Memory) -> Tensor:
         """Returns the states of running episodes, from their new edges and the tables in `memory`."""
-        edges = host_of(batch).sequences["edges"]
+        edges = host_batch(batch).sequences["edges"]
         width = table_width(self.state_size)
         read_counts = memory.advance("edges_read", edges.sizes)
         new_rows = torch.from_numpy(unread_rows(edges, read_counts))
-        new_edges = array_of(self.inputs.edge_vectors(batch, new_rows))
+        new_edges = contiguous_array(self.inputs.edge_vectors(batch, new_rows))
         states = np.zeros((len(read_counts), self.state_size), np.float32)
         first = 0
         for state, slot, read_count, edge_count in zip(

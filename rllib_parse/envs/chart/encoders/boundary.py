@@ -25,10 +25,10 @@ from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.envs.chart.kernels.cues import corner_tables
 from rllib_parse.envs.chart.kernels.lookahead import word_roles
 from rllib_parse.envs.chart.kernels.views import host_views
-from rllib_parse.nn.fused import array_of, dense_arrays, is_compiled
+from rllib_parse.nn.fused import can_use_kernels, contiguous_array, matmul_arrays
 from rllib_parse.nn.interface import ArrayEncoding, Batch, Encoding, Memory, Term
 from rllib_parse.nn.lookups import weights
-from rllib_parse.nn.sparse import sparse_arrays, sparse_product
+from rllib_parse.nn.sparse import sparse_product, sparse_product_arrays
 from rllib_parse.nn.transfer import Arrays, Preparing
 
 CueGroup = Literal["wanted", "lookahead", "known"]
@@ -89,8 +89,8 @@ class CategoryWeights(nn.Module):
 
     def rows(self) -> np.ndarray:
         """Returns the result of `forward` as an array [groups * categories, width], with no gradient."""
-        summed = array_of(self.bare).take(self.bare_of.numpy(), 1)
-        summed += array_of(self.own)
+        summed = contiguous_array(self.bare).take(self.bare_of.numpy(), 1)
+        summed += contiguous_array(self.own)
         return summed.reshape(-1, summed.shape[2])
 
 
@@ -229,31 +229,31 @@ class BoundaryEncoder(GrammarEncoder, Preparing):
 
     def encode_arrays(self, observations: Packed[np.ndarray]) -> ArrayEncoding | None:
         """Computes `forward` in NumPy, for acting. Returns None for a subclass, with peers, or off a CPU."""
-        if type(self) is not BoundaryEncoder or self.peers or not is_compiled(self.places):
+        if type(self) is not BoundaryEncoder or self.peers or not can_use_kernels(self.places):
             return None
         inputs = self.prepare(observations)
         state_count = len(observations.states)
         count = inputs["boundary_count"]
-        table = np.concatenate([self.marks.rows(), self.tags.rows(), array_of(self.places)])
-        hidden = sparse_arrays(inputs["boundaries"], table, count)
+        table = np.concatenate([self.marks.rows(), self.tags.rows(), contiguous_array(self.places)])
+        hidden = sparse_product_arrays(inputs["boundaries"], table, count)
         for layer in self.layers:
-            windows = sparse_arrays(inputs["windows"], hidden, 3 * count).reshape(count, -1)
-            added = dense_arrays(windows, array_of(layer.weight).T)
-            added += array_of(layer.bias)
+            windows = sparse_product_arrays(inputs["windows"], hidden, 3 * count).reshape(count, -1)
+            added = matmul_arrays(windows, contiguous_array(layer.weight).T)
+            added += contiguous_array(layer.bias)
             hidden += np.maximum(added, 0, out=added)
-        cues = sparse_arrays(inputs["cues"], array_of(self.cue_hidden), inputs["cue_count"])
-        ends = array_of(self.ends.weight)
+        cues = sparse_product_arrays(inputs["cues"], contiguous_array(self.cue_hidden), inputs["cue_count"])
+        ends = contiguous_array(self.ends.weight)
         size = hidden.shape[1]
         tables = (
-            dense_arrays(np.maximum(cues, 0, out=cues), array_of(self.cue_output)),
-            sparse_arrays(inputs["forms"], self.symbols.rows(), inputs["form_count"]),
-            dense_arrays(hidden, ends[:size].T),
-            dense_arrays(hidden, ends[size:].T),
+            matmul_arrays(np.maximum(cues, 0, out=cues), contiguous_array(self.cue_output)),
+            sparse_product_arrays(inputs["forms"], self.symbols.rows(), inputs["form_count"]),
+            matmul_arrays(hidden, ends[:size].T),
+            matmul_arrays(hidden, ends[size:].T),
         )
         indices = inputs["cue_index"], inputs["form_index"], inputs["starts"], inputs["ends"]
-        states = sparse_arrays(inputs["summaries"], hidden, 2 * state_count).reshape(state_count, -1)
+        states = sparse_product_arrays(inputs["summaries"], hidden, 2 * state_count).reshape(state_count, -1)
         if self.lengths is not None:
-            states += array_of(self.lengths).cumsum(0)[inputs["lengths"]]
+            states += contiguous_array(self.lengths).cumsum(0)[inputs["lengths"]]
         return ArrayEncoding(states, tables, indices)
 
     def _apply_dropout(self, values: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from rllib_parse.core.packed import Packed
 from rllib_parse.envs.chart.encoders.boundary import BoundaryEncoder, BoundaryOptions, CategoryWeights
 from rllib_parse.envs.chart.features.goals import BEGINS, LOOKS_AHEAD, RELATIONS, goal_inputs
 from rllib_parse.envs.chart.grammar.grammar import Grammar
-from rllib_parse.envs.chart.kernels.hindsight import WASTED_EDGE
+from rllib_parse.envs.chart.kernels.hindsight import WASTED_EDGE_COST
 from rllib_parse.envs.chart.kernels.views import host_views
 from rllib_parse.nn.fused import score_terms
 from rllib_parse.nn.groups import group_max
@@ -64,4 +64,4 @@ class Hierarchy(CandidateScorer, GoalModel, Preparing):
         given_up = inputs["given_up"].float()
         counted = torch.where(is_free & (inputs["roles"] != LOOKS_AHEAD), given_up, torch.inf)
         fewest = -group_max(-counted, batch.candidates).index_select(0, batch.candidates.group)
-        return torch.where(is_free & (given_up > fewest), WASTED_EDGE, costs)
+        return torch.where(is_free & (given_up > fewest), WASTED_EDGE_COST, costs)

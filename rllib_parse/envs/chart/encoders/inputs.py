@@ -21,7 +21,7 @@ from rllib_parse.envs.chart.features.input_indices import (
 from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.envs.chart.kernels.cues import CUES, candidate_cues, corner_tables
 from rllib_parse.envs.chart.kernels.views import host_views
-from rllib_parse.nn.fused import is_compiled
+from rllib_parse.nn.fused import can_use_kernels
 from rllib_parse.nn.interface import Term
 from rllib_parse.nn.lookups import WEIGHT_SCALE, distinct, weights, with_zero_row
 from rllib_parse.nn.sparse import sparse_product, sum_rows
@@ -103,7 +103,7 @@ class Inputs(nn.Module):
 
     def form_term(self, forms: Tensor, weight: Tensor) -> Term:
         """Returns a term that maps the symbols of `forms` through `weight` [places, categories, width]."""
-        if not is_compiled(weight):
+        if not can_use_kernels(weight):
             return self._dense_form_term(forms, weight)
         used, index = distinct(forms, len(self.form_symbols))
         entries = form_entries(used.numpy(), self.form_symbols.numpy(), self.word_vectors.numpy())

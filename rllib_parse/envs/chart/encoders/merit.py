@@ -19,12 +19,12 @@ from rllib_parse.envs.chart.features.merits import CHOICE, FEATURES, MOST_CATEGO
 from rllib_parse.envs.chart.features.odds import grammar_odds
 from rllib_parse.envs.chart.features.span_fit import span_fit_tables
 from rllib_parse.envs.chart.grammar.grammar import AnyGrammar, Grammar
-from rllib_parse.envs.chart.grammar.tables import tables_of_rows
+from rllib_parse.envs.chart.grammar.tables import tables_from_rows
 from rllib_parse.envs.chart.kernels.grammar_rows import GRAMMAR_COLUMNS
 from rllib_parse.envs.chart.kernels.views import host_views, rows_digest, view_digests
 from rllib_parse.nn.interface import Batch, Memory, Model, Scores
 from rllib_parse.nn.transfer import Arrays, Preparing
-from rllib_parse.utils.compiled import Record, jit, mixed
+from rllib_parse.utils.compiled import Record, hash_combine, jit
 from rllib_parse.utils.errors import InputError
 
 # In one short run on `long`, 24 gained only 0.003 of validation efficiency over 12.
@@ -211,7 +211,7 @@ def _grammar_digests(rows: np.ndarray, offsets: np.ndarray, headers: np.ndarray)
     """Returns a hash of each grammar, from the fields of `_Grammars`."""
     digests = np.empty(len(headers), np.int64)
     for number in range(len(headers)):
-        header_digest = mixed(headers[number, 0] << 32, headers[number, 1])
+        header_digest = hash_combine(headers[number, 0] << 32, headers[number, 1])
         digests[number] = rows_digest(header_digest, rows[offsets[number] : offsets[number + 1]])
     return digests
 
@@ -228,7 +228,7 @@ def _checked_odds(rows: np.ndarray, category_count: int, start: int) -> Record:
         is_in_order and 0 <= start < category_count and rows.min() >= 0 and rows[:, 1].max() < category_count
     ):
         raise InputError("the observation's rules do not fit its categories")
-    return grammar_odds(tables_of_rows(rows.astype(np.int32), category_count, start))
+    return grammar_odds(tables_from_rows(rows.astype(np.int32), category_count, start))
 
 
 def _checked_span_fit(odds: Record, words: np.ndarray, end_seen: bool) -> Record:

@@ -26,7 +26,7 @@ from rllib_parse.nn.interface import Batch, Memory, Model, Scores
 from rllib_parse.nn.lookups import weights
 from rllib_parse.nn.products import Linear
 from rllib_parse.nn.sparse import sparse_product, summing_entries
-from rllib_parse.nn.transfer import Arrays, derived, host_of, upload
+from rllib_parse.nn.transfer import Arrays, derived, host_batch, upload
 
 WORD_SIZES = {False: (96, 128), True: (128, 256)}  # By `deep`: the widths of a word's vector and of the GRU.
 INITIAL_LOGIT = -4.0  # Nearly every candidate is wrong, so the scores start low.
@@ -201,7 +201,7 @@ class ReaderModel(Model):
 
     def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
         if memory or self._peeks:  # The plan depends on more than the batch, so it cannot be reused.
-            plan = upload(self._plan(host_of(batch), values, memory), self.device)
+            plan = upload(self._plan(host_batch(batch), values, memory), self.device)
         else:
             plan = derived(batch, (self, values), lambda observations: self._plan(observations, values, None))
         word_table = self.words.table(plan["words"], memory).view(-1, self.features.shape[1])

@@ -9,7 +9,7 @@ from rllib_parse.envs.chart.encoders.encoder import ChartEncoder, EdgeOptions
 from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.nn.cells import Cell, ElmanCell, GRUCell, LSTMCell, schedule, unread_schedule
 from rllib_parse.nn.interface import Batch, Memory
-from rllib_parse.nn.transfer import Arrays, derived, host_of, upload
+from rllib_parse.nn.transfer import Arrays, derived, host_batch, upload
 
 
 class RecurrentEncoder(ChartEncoder):
@@ -33,7 +33,7 @@ class RecurrentEncoder(ChartEncoder):
 
     def encode_states(self, batch: Batch, memory: Memory | None) -> Tensor:
         if memory:
-            plans = upload(self._schedules(host_of(batch), memory), batch.states.offsets.device)
+            plans = upload(self._schedules(host_batch(batch), memory), batch.states.offsets.device)
         else:
             plans = derived(batch, ("schedules", self.directions), self._schedules)
         onward = plans["onward"]

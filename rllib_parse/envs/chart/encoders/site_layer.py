@@ -12,8 +12,17 @@ from torch import Tensor
 from torch.nn import functional
 
 from rllib_parse.envs.chart.features.sites import OUTCOME, SITE
-from rllib_parse.nn.fused import array_of, is_compiled, zeros_like_table
-from rllib_parse.nn.lanes import Lanes, empty_table, filled, lanes_for, load, store, total, where_positive
+from rllib_parse.nn.fused import can_use_kernels, contiguous_array, zeros_like_table
+from rllib_parse.nn.lanes import (
+    Lanes,
+    empty_aligned_table,
+    filled,
+    lanes_for,
+    load,
+    store,
+    total,
+    where_positive,
+)
 from rllib_parse.utils.compiled import jit_no_alloc
 
 Indices = np.ndarray | Tensor
@@ -61,7 +70,7 @@ def score_sites(
         feature_index: [sites, any]: the rows of `features` that each site sums.
         pairs: [pairs, 2 or more]. A row starts with its site, or -1 for none, and its row of `outputs`.
     """
-    if not is_compiled(words):
+    if not can_use_kernels(words):
         return score_sites_in_torch(words, features, outputs, word_index, feature_index, pairs)
     indices = _SiteIndices(np.asarray(word_index), np.asarray(feature_index), np.asarray(pairs))
     return _ScoreSites.apply(words, features, outputs, indices)
@@ -95,11 +104,13 @@ class _ScoreSites(torch.autograd.Function):
     def forward(
         context: _Context, words: Tensor, features: Tensor, outputs: Tensor, indices: _SiteIndices
     ) -> Tensor:
-        context.tables = _SiteTables(array_of(words), array_of(features), array_of(outputs))
+        context.tables = _SiteTables(
+            contiguous_array(words), contiguous_array(features), contiguous_array(outputs)
+        )
         context.indices = indices
         width = words.shape[1]
         scores = np.full(len(indices.pairs), FADED, np.float32)
-        _forward(context.tables, indices, empty_table(1, width), scores, lanes_for(width))
+        _forward(context.tables, indices, empty_aligned_table(1, width), scores, lanes_for(width))
         return torch.from_numpy(scores)
 
     @staticmethod
@@ -107,8 +118,8 @@ class _ScoreSites(torch.autograd.Function):
         tables, indices = context.tables, context.indices
         width = tables.words.shape[1]
         table_gradients = _SiteTables(*map(zeros_like_table, tables))
-        scratch = empty_table(1, width), np.empty(len(indices.pairs), np.int64)
-        _backward(tables, indices, array_of(gradients[0]), scratch, table_gradients, lanes_for(width))
+        scratch = empty_aligned_table(1, width), np.empty(len(indices.pairs), np.int64)
+        _backward(tables, indices, contiguous_array(gradients[0]), scratch, table_gradients, lanes_for(width))
         return *map(torch.from_numpy, table_gradients), None
 
 

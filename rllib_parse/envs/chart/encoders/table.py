@@ -6,7 +6,7 @@ from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.envs.chart.kernels.edges import EDGE_COLUMNS
 from rllib_parse.nn.interface import Batch
 from rllib_parse.nn.scorer import Table
-from rllib_parse.nn.transfer import host_of
+from rllib_parse.nn.transfer import host_batch
 
 
 class LookupTable(Table):
@@ -19,7 +19,7 @@ class LookupTable(Table):
 
     def keys(self, batch: Batch) -> list[int]:
         """Returns the key of each candidate."""
-        observations = host_of(batch)
+        observations = host_batch(batch)
         edges, states, candidates = (
             observations.sequences["edges"],
             observations.states,

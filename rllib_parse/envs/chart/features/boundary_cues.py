@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rllib_parse.envs.chart.grammar.tables import item_of
+from rllib_parse.envs.chart.grammar.tables import item_index
 from rllib_parse.envs.chart.kernels.anchoring import find_anchors
 from rllib_parse.envs.chart.kernels.cue_rules import CueRules, is_well_formed
 from rllib_parse.envs.chart.kernels.edges import (
@@ -228,7 +228,7 @@ def _read_chart(
         start, end, symbol, rule = edge[START], edge[END], edge[SYMBOL], edge[RULE]
         if rule == NONE or word_count - start > REACH:
             continue
-        item = item_of(rules.first_item, rule, edge[DOT])
+        item = item_index(rules.first_item, rule, edge[DOT])
         needed, child = rules.next_symbol[item], rules.last_symbol[item]
         end_bit = 1 << (word_count - end)
         if needed == NONE:
@@ -281,7 +281,7 @@ def _match_candidates(
     for row in range(len(candidates)):
         start, symbol, rule = candidates[row, START], candidates[row, SYMBOL], candidates[row, RULE]
         lag = len(words) - candidates[row, END]
-        item = NONE if rule == NONE else item_of(rules.first_item, rule, candidates[row, DOT])
+        item = NONE if rule == NONE else item_index(rules.first_item, rule, candidates[row, DOT])
         may_end, does_end, unmatched = UNREAD, 0, 0
         if rule != NONE and lag <= REACH and looks_ahead:
             if start:

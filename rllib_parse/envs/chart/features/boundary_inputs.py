@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rllib_parse.envs.chart.grammar.tables import item_of
+from rllib_parse.envs.chart.grammar.tables import item_index
 from rllib_parse.envs.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
 from rllib_parse.envs.chart.kernels.views import (
     CANDIDATES_FROM,
@@ -52,7 +52,7 @@ def boundary_marks(tables: Record, edges: np.ndarray, views: np.ndarray) -> np.n
             if edge[RULE] == NONE:
                 continue
             start, end = first_boundary + edge[START], first_boundary + edge[END]
-            needed = tables.next_symbol[item_of(first_item, edge[RULE], edge[DOT])]
+            needed = tables.next_symbol[item_index(first_item, edge[RULE], edge[DOT])]
             if needed == NONE:
                 marks[end, ENDS_HERE, edge[SYMBOL]] = marks[start, STARTS_HERE, edge[SYMBOL]] = 1
             else:
@@ -95,7 +95,7 @@ def boundary_entries(tables: Record, tags: WordTags, batch: FlatBatch) -> np.nda
             rule, symbol, end = edges[edge, RULE], np.int64(edges[edge, SYMBOL]), edges[edge, END]
             if rule == NONE:
                 continue
-            needed = next_symbol[item_of(first_item, rule, edges[edge, DOT])]
+            needed = next_symbol[item_index(first_item, rule, edges[edge, DOT])]
             mark = (ENDS_HERE if needed == NONE else UNDER_WAY) * category_count + symbol
             if marked_by[end, mark] != state:
                 marked_by[end, mark] = state
@@ -162,7 +162,7 @@ def candidate_indices(
     for state in range(len(views)):
         for row in range(views[state, CANDIDATES_FROM], views[state, CANDIDATES_TO]):
             rule = candidates[row, RULE]
-            form = scan_form if rule == NONE else item_of(first_item, rule, candidates[row, DOT])
+            form = scan_form if rule == NONE else item_index(first_item, rule, candidates[row, DOT])
             if index_of_form[form] == NONE:
                 index_of_form[form] = form_count
                 forms[form_count] = form

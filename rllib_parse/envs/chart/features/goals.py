@@ -7,7 +7,7 @@ is the sentence, which any edge from the first word serves.
 
 import numpy as np
 
-from rllib_parse.envs.chart.grammar.tables import item_of
+from rllib_parse.envs.chart.grammar.tables import item_index
 from rllib_parse.envs.chart.kernels.edges import DOT, END, KIND, PREDICT, RULE, SCAN, START, SYMBOL
 from rllib_parse.envs.chart.kernels.views import (
     CANDIDATES_FROM,
@@ -52,7 +52,7 @@ def _goals_kept(edges: np.ndarray, stack: np.ndarray, depth: int, edge: np.ndarr
 
 @jit(boundscheck=True)
 def _next_symbol(tables: Record, edge: np.ndarray) -> int:
-    return tables.next_symbol[item_of(tables.first_item, edge[RULE], edge[DOT])]
+    return tables.next_symbol[item_index(tables.first_item, edge[RULE], edge[DOT])]
 
 
 @jit(boundscheck=True)

@@ -7,7 +7,7 @@ of a scan, which the leaves' forms follow.
 
 import numpy as np
 
-from rllib_parse.envs.chart.grammar.tables import item_of
+from rllib_parse.envs.chart.grammar.tables import item_index
 from rllib_parse.envs.chart.kernels.edges import (
     CHILD,
     COMPLETE,
@@ -34,7 +34,7 @@ from rllib_parse.utils.compiled import NONE, jit, jit_no_alloc
 def _form_of(edges: np.ndarray, edge: int, first_item: np.ndarray) -> int:
     if edges[edge, RULE] == NONE:
         return first_item[-1] + 1 + edges[edge, SYMBOL]  # A scan's symbol is -1.
-    return item_of(first_item, edges[edge, RULE], edges[edge, DOT])
+    return item_index(first_item, edges[edge, RULE], edges[edge, DOT])
 
 
 @jit(boundscheck=True)

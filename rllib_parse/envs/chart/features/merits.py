@@ -16,7 +16,7 @@ from rllib_parse.envs.chart.features.span_fit import (
     edge_merit,
     span_fit_tables,
 )
-from rllib_parse.envs.chart.grammar.tables import item_of
+from rllib_parse.envs.chart.grammar.tables import item_index
 from rllib_parse.envs.chart.kernels.chart import apply_choice, new_chart
 from rllib_parse.envs.chart.kernels.edges import (
     CHILD,
@@ -217,7 +217,7 @@ def _summarise(fit: Record, state: _MeritState, totals: _MeritTotals) -> _MeritS
         start, end = chart[edge, START], chart[edge, END]
         if chart[edge, RULE] == NONE:
             continue
-        item = item_of(tables.first_item, chart[edge, RULE], chart[edge, DOT])
+        item = item_index(tables.first_item, chart[edge, RULE], chart[edge, DOT])
         if tables.next_symbol[item] == NONE:
             totals.is_built[start, chart[edge, SYMBOL]] = True
             continue
@@ -304,7 +304,7 @@ def _describe_edge(
     """Writes the features of a candidate's edge, and of its place in the chart."""
     tables, candidate = fit.tables, state.candidates[choice]
     start, end, symbol = candidate[START], candidate[END], candidate[SYMBOL]
-    item = item_of(tables.first_item, candidate[RULE], candidate[DOT])
+    item = item_index(tables.first_item, candidate[RULE], candidate[DOT])
     needed = tables.next_symbol[item]
     behind_frontier = summary.frontier - end
     age = len(state.chart) - 1 - max(candidate[CHILD], candidate[EXTENDS])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rllib_parse.envs.chart.grammar.tables import item_of
+from rllib_parse.envs.chart.grammar.tables import item_index
 from rllib_parse.envs.chart.kernels.edges import CHILD, DOT, END, RULE, START, SYMBOL
 from rllib_parse.envs.chart.kernels.views import (
     CANDIDATES_FROM,
@@ -45,7 +45,7 @@ def peer_groups(
         first_group = group_count  # Any lower group is an earlier state's.
         while stop < len(live) and views[state, CANDIDATES_FROM] <= live[stop] < views[state, CANDIDATES_TO]:
             row = live[stop]
-            needed = next_symbol[item_of(first_item, candidates[row, RULE], candidates[row, DOT])]
+            needed = next_symbol[item_index(first_item, candidates[row, RULE], candidates[row, DOT])]
             if not 0 <= needed < category_count:
                 needed = category_count  # A word, or nothing.
             offer = candidates[row, START] * (category_count + 1) + candidates[row, SYMBOL]

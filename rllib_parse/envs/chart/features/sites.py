@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rllib_parse.envs.chart.grammar.tables import item_of
+from rllib_parse.envs.chart.grammar.tables import item_index
 from rllib_parse.envs.chart.kernels.anchoring import AS_CORNER, find_anchors
 from rllib_parse.envs.chart.kernels.edges import (
     CHILD,
@@ -168,7 +168,7 @@ def _read_chart(tables: Record, outcomes: np.ndarray, work: _SiteWorkspace, stat
         end, symbol = chart[edge, END], chart[edge, SYMBOL]
         lag = state.word_count - end
         if chart[edge, RULE] != NONE and lag <= WINDOW:
-            item = item_of(first_item, chart[edge, RULE], chart[edge, DOT])
+            item = item_index(first_item, chart[edge, RULE], chart[edge, DOT])
             work.uses[lag, min(last_symbol[item], category_count)] = outcomes[item]
             if next_symbol[item] == NONE:
                 work.built_by[lag, chart[edge, START], symbol] = state.number + 1
@@ -211,9 +211,9 @@ def _group_by_site(
             if anchor == NONE:
                 goal = tables.start
             else:
-                goal = next_symbol[item_of(first_item, chart[anchor, RULE], chart[anchor, DOT])]
+                goal = next_symbol[item_index(first_item, chart[anchor, RULE], chart[anchor, DOT])]
 
-        item = item_of(first_item, candidates[row, RULE], candidates[row, DOT])
+        item = item_index(first_item, candidates[row, RULE], candidates[row, DOT])
         is_complete = next_symbol[item] == NONE
         is_built = work.built_by[lag, start, symbol] > state.number
         serves_goal = 1 + (goal == symbol) if goal < category_count and corners[goal, symbol] else 0
@@ -274,7 +274,7 @@ def _column(chart: np.ndarray, edge: int, column: int) -> int:
 def _outcome(tables: Record, outcomes: np.ndarray, chart: np.ndarray, edge: int) -> int:
     """Returns the edge's outcome, or 0 for a leaf or no edge."""
     rule = _column(chart, edge, RULE)
-    return 0 if rule == NONE else outcomes[item_of(tables.first_item, rule, chart[edge, DOT])]
+    return 0 if rule == NONE else outcomes[item_index(tables.first_item, rule, chart[edge, DOT])]
 
 
 @jit_no_alloc(forceinline=True)
@@ -283,4 +283,4 @@ def _rule_symbol(tables: Record, chart: np.ndarray, edge: int, place: int) -> in
     rule = _column(chart, edge, RULE)
     if rule == NONE:
         return 0
-    return 1 + min(tables.last_symbol[item_of(tables.first_item, rule, place)], tables.category_count)
+    return 1 + min(tables.last_symbol[item_index(tables.first_item, rule, place)], tables.category_count)

@@ -11,17 +11,17 @@ from numba import types
 from numba.experimental import structref
 
 from rllib_parse.envs.chart.features.odds import ODDS
-from rllib_parse.envs.chart.grammar.tables import TABLES, item_of
+from rllib_parse.envs.chart.grammar.tables import TABLES, item_index
 from rllib_parse.envs.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
 from rllib_parse.utils.compiled import (
     INT,
     MATRIX,
     NONE,
     Record,
+    hash_combine,
     jit,
     jit_no_alloc,
     look_up,
-    mixed,
     new_table,
     put,
     record,
@@ -241,7 +241,7 @@ def _index_edges(tables: Record, chart: np.ndarray, waiting: _WaitingEdges, buil
         rule, end = chart[edge, RULE], chart[edge, END]
         if rule == NONE:
             continue
-        needed = tables.next_symbol[item_of(tables.first_item, rule, chart[edge, DOT])]
+        needed = tables.next_symbol[item_index(tables.first_item, rule, chart[edge, DOT])]
         if needed == NONE:
             put(built, span_key(chart[edge, SYMBOL], chart[edge, START], end), edge)
         elif needed < tables.category_count:
@@ -269,7 +269,7 @@ def _follow_chart(fit: Record, chart: np.ndarray, waiting: _WaitingEdges, goals:
         edge = waiting.latest[position]
         while edge != NONE:
             start = chart[edge, START]
-            item = item_of(tables.first_item, chart[edge, RULE], chart[edge, DOT])
+            item = item_index(tables.first_item, chart[edge, RULE], chart[edge, DOT])
             if edge_merit(fit, item, start, position):
                 for end in range(position + 1, word_count + 2):
                     goals[end, tables.next_symbol[item]] += edge_merit(fit, item + 1, start, end)
@@ -284,9 +284,9 @@ def _signature(fit: Record, chart: np.ndarray, waiting: _WaitingEdges, position:
     edge = waiting.latest[position]
     while edge != NONE:
         start = chart[edge, START]
-        item = item_of(fit.tables.first_item, chart[edge, RULE], chart[edge, DOT])
+        item = item_index(fit.tables.first_item, chart[edge, RULE], chart[edge, DOT])
         if edge_merit(fit, item, start, position):
-            signature = mixed(mixed(signature, fit.signatures[start]), span_key(item, start, 0))
+            signature = hash_combine(mixed(signature, fit.signatures[start]), span_key(item, start, 0))
         edge = waiting.earlier[edge]
     return signature
 
@@ -298,7 +298,7 @@ def _look_up_merits(fit: Record, candidates: np.ndarray, built: np.ndarray, meri
         rule, start, end = candidates[row, RULE], candidates[row, START], candidates[row, END]
         if rule == NONE:
             continue
-        item = item_of(tables.first_item, rule, candidates[row, DOT])
+        item = item_index(tables.first_item, rule, candidates[row, DOT])
         merits[row] = edge_merit(fit, item, start, end)
         is_complete = tables.next_symbol[item] == NONE
         if merits[row] and is_complete and look_up(built, span_key(tables.lhs[item], start, end)) != NONE:

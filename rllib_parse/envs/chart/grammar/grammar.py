@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from rllib_parse.data.tokens import ANY_SHAPE, RARE, shape_of
+from rllib_parse.data.tokens import ANY_SHAPE, RARE_WORD_COUNT, shape_of
 from rllib_parse.data.tree import Tree
-from rllib_parse.data.treebank_transforms import REST
+from rllib_parse.data.treebank_transforms import REST_SUFFIX
 from rllib_parse.envs.chart.grammar.notation import Production, Symbol, read_notation
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import StrPath, read_text
@@ -280,7 +280,7 @@ class Grammar:
     @cached_property
     def is_factored(self) -> bool:
         """Whether the grammar was induced from left-factored trees."""
-        return any(name.endswith(REST) for name in self.categories)
+        return any(name.endswith(REST_SUFFIX) for name in self.categories)
 
     @property
     def is_open(self) -> bool:
@@ -317,7 +317,9 @@ class Grammar:
         # Imported here because importing Numba is slow.
         from rllib_parse.envs.chart.grammar.tables import build_tables
 
-        is_auxiliary = np.array([name == ADDED_ROOT or name.endswith(REST) for name in self.categories])
+        is_auxiliary = np.array(
+            [name == ADDED_ROOT or name.endswith(REST_SUFFIX) for name in self.categories]
+        )
         return build_tables(self.rows, self.start, self.symbol_count, self.corners, is_auxiliary)
 
     def encode(self, words: Sequence[str]) -> np.ndarray:
@@ -391,7 +393,9 @@ def open_lexicon(trees: Sequence[Tree]) -> tuple[set[str], set[tuple[str, str]]]
         tags_by_shape.setdefault(shape_of(word), Counter())[singleton_tags[word]] += 1
     entries = {(tag, shape) for shape, tags in tags_by_shape.items() for tag in tags}
 
-    rare_words = {word for tag, word in lexicon if tag in open_tags and 1 < word_counts[word] <= RARE}
+    rare_words = {
+        word for tag, word in lexicon if tag in open_tags and 1 < word_counts[word] <= RARE_WORD_COUNT
+    }
     for word in rare_words:
         tags = tags_by_shape.get(shape_of(word), Counter())
         entries |= {(tag, word) for tag, count in tags.items() if count >= LIKELY_TAG_SHARE * tags.total()}

@@ -37,7 +37,7 @@ TABLES = record(
 
 
 @jit_no_alloc(forceinline=True, boundscheck=True)
-def item_of(first_item: np.ndarray, rule: int, dot: int) -> int:
+def item_index(first_item: np.ndarray, rule: int, dot: int) -> int:
     """Returns the number of the item of `rule` that has `dot` symbols before its dot."""
     return first_item[rule] + dot - 1
 
@@ -89,7 +89,7 @@ def build_tables(
 
 
 @jit
-def tables_of_rows(rows: np.ndarray, category_count: int, start: int) -> Record:
+def tables_from_rows(rows: np.ndarray, category_count: int, start: int) -> Record:
     """Builds a `TABLES` record from `Grammar.rows` alone, for a small grammar with no auxiliary categories.
 
     One more symbol, after the highest that a rule uses, stands for the words that are in no rule.

@@ -7,7 +7,7 @@ works this out from an observation. `want` and `anchor` keep it up to date in a 
 
 import numpy as np
 
-from rllib_parse.envs.chart.grammar.tables import item_of
+from rllib_parse.envs.chart.grammar.tables import item_index
 from rllib_parse.envs.chart.kernels.cue_rules import CueRules
 from rllib_parse.envs.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
 from rllib_parse.utils.compiled import NONE, Record, jit, jit_inline, jit_no_alloc
@@ -44,7 +44,7 @@ def find_anchors(
     # Link the incomplete edges by their end, oldest first: `anchors` has the heads, and `scratch` the links.
     for edge in range(len(chart) - 1, -1, -1):
         rule, end = chart[edge, RULE], chart[edge, END]
-        if rule != NONE and next_symbol[item_of(first_item, rule, chart[edge, DOT])] != NONE:
+        if rule != NONE and next_symbol[item_index(first_item, rule, chart[edge, DOT])] != NONE:
             scratch[edge] = anchors[end]
             anchors[end] = edge
 
@@ -55,7 +55,7 @@ def find_anchors(
         edge = anchors[end]
         anchors[end] = NONE
         while edge != NONE:
-            symbol = next_symbol[item_of(first_item, chart[edge, RULE], chart[edge, DOT])]
+            symbol = next_symbol[item_index(first_item, chart[edge, RULE], chart[edge, DOT])]
             if wanted[chart[edge, START], chart[edge, SYMBOL]] >= AS_CORNER:
                 anchors[end] = edge
                 frontier = end

@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 from numba.experimental import structref
 
-from rllib_parse.envs.chart.grammar.tables import TABLES, item_of
+from rllib_parse.envs.chart.grammar.tables import TABLES, item_index
 from rllib_parse.envs.chart.kernels.anchoring import anchor, want
 from rllib_parse.envs.chart.kernels.edges import (
     CANDIDATE_COLUMNS,
@@ -216,7 +216,7 @@ def edge_key(tables: Record, row: np.ndarray) -> int:
     """Returns the number that identifies an edge or a leaf, in the chart, the forest and the gold tree."""
     if row[RULE] == NONE:
         return _constituent_key(tables, row[SYMBOL], row[START], row[END])
-    return span_key(item_of(tables.first_item, row[RULE], row[DOT]), row[START], row[END])
+    return span_key(item_index(tables.first_item, row[RULE], row[DOT]), row[START], row[END])
 
 
 @jit_no_alloc(forceinline=True)
@@ -248,7 +248,7 @@ def _add_edge(chart: Record, start: int, end: int, symbol: int, rule: int, dot: 
     wants[new_edge] = provides[new_edge] = NONE
     chart.edge_count += 1
 
-    next_symbol = NONE if rule == NONE else tables.next_symbol[item_of(tables.first_item, rule, dot)]
+    next_symbol = NONE if rule == NONE else tables.next_symbol[item_index(tables.first_item, rule, dot)]
     if next_symbol != NONE:
         join_key = end * tables.symbol_count + next_symbol
         wants[new_edge] = join_key
@@ -277,7 +277,7 @@ def _license_complete(chart: Record, extends: int, child: int) -> None:
     row = chart.edges[extends]
     end = chart.edges[child, END]
     dot = row[DOT] + 1
-    item = item_of(chart.tables.first_item, row[RULE], dot)
+    item = item_index(chart.tables.first_item, row[RULE], dot)
     if _insert_if_new(chart, span_key(item, row[START], end)):
         _append_candidate(chart, (row[START], end, row[SYMBOL], row[RULE]), dot, COMPLETE, extends, child)
         chart.complete_count += 1

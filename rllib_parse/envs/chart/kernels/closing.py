@@ -10,7 +10,7 @@ import numba
 import numpy as np
 
 from rllib_parse.envs.chart.grammar.grammar import Grammar
-from rllib_parse.envs.chart.grammar.tables import item_of
+from rllib_parse.envs.chart.grammar.tables import item_index
 from rllib_parse.envs.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
 from rllib_parse.envs.chart.kernels.views import (
     CANDIDATES_FROM,
@@ -60,7 +60,10 @@ def closing_candidates(tables: Record, unary: UnaryRules, batch: FlatBatch) -> n
             if candidates[row, END] != word_count or rule == NONE:
                 continue
             steps_left = steps[candidates[row, START], candidates[row, SYMBOL]]
-            if steps_left <= fewest and next_symbol[item_of(first_item, rule, candidates[row, DOT])] == NONE:
+            if (
+                steps_left <= fewest
+                and next_symbol[item_index(first_item, rule, candidates[row, DOT])] == NONE
+            ):
                 if steps_left < fewest:
                     count = count_before_state
                     fewest = steps_left
@@ -78,7 +81,7 @@ def _steps_to_finish(tables: Record, unary: UnaryRules, chart: np.ndarray, word_
     next_edge = np.empty(len(chart), np.int64)
     for edge in range(len(chart)):
         if chart[edge, RULE] != NONE:
-            item = item_of(first_item, chart[edge, RULE], chart[edge, DOT])
+            item = item_index(first_item, chart[edge, RULE], chart[edge, DOT])
             if 0 <= next_symbol[item] < category_count and next_symbol[item + 1] == NONE:
                 next_edge[edge] = first_edge[chart[edge, END]]
                 first_edge[chart[edge, END]] = edge
@@ -89,7 +92,7 @@ def _steps_to_finish(tables: Record, unary: UnaryRules, chart: np.ndarray, word_
     for position in range(1, word_count):
         edge = first_edge[position]
         while edge != NONE:
-            last_child = next_symbol[item_of(first_item, chart[edge, RULE], chart[edge, DOT])]
+            last_child = next_symbol[item_index(first_item, chart[edge, RULE], chart[edge, DOT])]
             parent_steps = steps[chart[edge, START], chart[edge, SYMBOL]]
             _relax(steps[position], unary, queue, numba.int64(last_child), parent_steps + 1)
             edge = next_edge[edge]

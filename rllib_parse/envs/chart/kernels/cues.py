@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from rllib_parse.envs.chart.grammar.grammar import Grammar, closure
-from rllib_parse.envs.chart.grammar.tables import item_of
+from rllib_parse.envs.chart.grammar.tables import item_index
 from rllib_parse.envs.chart.kernels.anchoring import find_anchors
 from rllib_parse.envs.chart.kernels.edges import DOT, END, KIND, RULE, SCAN, START, SYMBOL
 from rllib_parse.envs.chart.kernels.views import (
@@ -94,7 +94,7 @@ def candidate_cues(
         for edge in range(len(chart)):
             start, end = chart[edge, START], chart[edge, END]
             symbol, rule = chart[edge, SYMBOL], chart[edge, RULE]
-            if rule != NONE and next_symbol[item_of(first_item, rule, chart[edge, DOT])] == NONE:
+            if rule != NONE and next_symbol[item_index(first_item, rule, chart[edge, DOT])] == NONE:
                 built_on[start, end, symbol] = built_from[start, symbol] = built_to[end] = stamp
 
         for row in range(views[state, CANDIDATES_FROM], views[state, CANDIDATES_TO]):
@@ -104,7 +104,7 @@ def candidate_cues(
             if kind == SCAN:
                 symbol, start, end = tables.start, 0, len(words)
             else:
-                item = item_of(first_item, rule, candidates[row, DOT])
+                item = item_index(first_item, rule, candidates[row, DOT])
                 symbols_left = first_item[rule + 1] - 1 - item
                 needed = next_symbol[item]
                 needed_second = next_symbol[item + 1] if symbols_left else NONE

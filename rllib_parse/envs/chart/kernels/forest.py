@@ -28,10 +28,10 @@ from rllib_parse.utils.compiled import (
     VALUE,
     VECTOR,
     Record,
+    find_row,
     jit,
     look_up,
     new_table,
-    place_of,
     put,
     record,
     span_key,
@@ -158,7 +158,7 @@ def _parse_exhaustively(  # noqa: C901
 
     def find_or_add_node(label: int, start: int, end: int) -> int:
         key = span_key(label, start, end)
-        bucket = place_of(table, key)
+        bucket = find_row(table, key)
         if table[bucket, KEY] == NONE:
             table[bucket, KEY] = key
             table[bucket, VALUE] = add_node(label, start, end)

@@ -155,7 +155,7 @@ def gold_candidates(gold: Record, chart: Record) -> list[int]:
 
 
 @jit
-def gold_finish(gold: Record, chart: Record, is_eager: bool) -> tuple[int, np.ndarray]:
+def gold_oracle(gold: Record, chart: Record, is_eager: bool) -> tuple[int, np.ndarray]:
     """Returns the number of gold edges and scans still to come, and a mask of the oracle's candidates.
 
     Those are scan, and each gold edge whose gold descendants are all in the chart. An eager oracle scans only

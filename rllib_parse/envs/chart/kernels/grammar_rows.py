@@ -56,7 +56,7 @@ def _header(grammar: Grammar) -> tuple[int, int, int]:
     return len(grammar.rows), len(grammar.categories), grammar.start
 
 
-class LiveGrammars:
+class SlotGrammars:
     """Tracks the grammar in each slot, and keeps a `GrammarTable` of them up to date.
 
     Few grammars change between steps, and copying one long table is much faster than joining many short ones.

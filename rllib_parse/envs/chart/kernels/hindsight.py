@@ -8,11 +8,11 @@ import numpy as np
 from rllib_parse.envs.chart.kernels.chart import edge_key, new_chart, replay_choice
 from rllib_parse.envs.chart.kernels.edges import DOT, END, RULE, START
 from rllib_parse.envs.chart.kernels.forest import prune_forest
-from rllib_parse.envs.chart.kernels.oracle import SHORTEST, new_route, shortest_finish
+from rllib_parse.envs.chart.kernels.oracle import SHORTEST, new_oracle_cache, shortest_finish
 from rllib_parse.utils.compiled import NONE, Record, jit, look_up, new_table, put, span_key
 
 # What the paper charges for any edge. Its higher charge for a useless edge would leak the forest.
-WASTED_EDGE = 0.25
+WASTED_EDGE_COST = 0.25
 
 
 @jit
@@ -31,7 +31,7 @@ def hindsight_costs(
         return costs_by_step
 
     forest = _forest_of_chart(final_chart)
-    oracle_cache = new_route()
+    oracle_cache = new_oracle_cache()
     chart = new_chart(tables, sentence, pool.end_is_marked, pool.word_budget)
     steps_replayed = 0
     for step in steps:
@@ -40,7 +40,7 @@ def hindsight_costs(
         _, verdicts = shortest_finish(forest, chart, oracle_cache)
         costs = np.empty(len(verdicts), np.float32)
         for choice in range(len(verdicts)):
-            costs[choice] = 0 if verdicts[choice] == SHORTEST else WASTED_EDGE
+            costs[choice] = 0 if verdicts[choice] == SHORTEST else WASTED_EDGE_COST
         if chart.can_scan and verdicts[0] != SHORTEST:  # The scan would fail.
             costs[0] = -pool.reward_invalid
         costs_by_step.append(costs)

@@ -62,7 +62,7 @@ def word_roles(grammar: Grammar) -> np.ndarray:
 
 
 @jit(boundscheck=True)
-def fill_stretches(
+def fill_span_ends(
     roles: np.ndarray, start: int, words: np.ndarray, end_seen: bool, tags: np.ndarray, possible: np.ndarray
 ) -> np.ndarray:
     """Fills `tags` and `possible`, and returns `followed`, as `SpanEnds` defines them.

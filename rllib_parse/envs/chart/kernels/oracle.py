@@ -24,7 +24,7 @@ class OracleCacheType(types.StructRef):
 
 
 # What the oracle keeps between the steps of an episode: the part of the forest near the shortest finishes.
-ROUTE = record(
+ORACLE_CACHE = record(
     OracleCacheType,
     links=MATRIX,
     bound=INT,  # Every finish of up to this many actions uses only `links`.
@@ -35,9 +35,9 @@ ROUTE = record(
 
 
 @jit
-def new_route() -> Record:
+def new_oracle_cache() -> Record:
     """Returns an empty cache for `shortest_finish`."""
-    cache = structref.new(ROUTE)
+    cache = structref.new(ORACLE_CACHE)
     cache.links = np.empty((0, 3), np.int32)
     cache.bound = NONE
     cache.initial_costs = np.empty(0, np.int32)

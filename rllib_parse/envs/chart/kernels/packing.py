@@ -64,7 +64,7 @@ def new_packer(episode_count: int, state_count: int, max_edges: int, candidate_c
 
 
 @jit
-def arrays_of(packer: Record) -> tuple[np.ndarray, ...]:
+def packer_arrays(packer: Record) -> tuple[np.ndarray, ...]:
     """Returns a full packer's arrays, trimmed to the rows in use, for `as_packed`."""
     offsets, candidate_offsets = packer.offsets, packer.candidate_offsets
     words = packer.words[: offsets[WORDS, -1]]
@@ -94,7 +94,7 @@ def observe(pool: Record, slots: np.ndarray) -> tuple[np.ndarray, ...]:
     episodes = pool.episodes
     for slot in slots:
         _pack_episode(packer, episodes[slot])
-    return arrays_of(packer)
+    return packer_arrays(packer)
 
 
 @jit(boundscheck=True)

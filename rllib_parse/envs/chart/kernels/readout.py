@@ -8,7 +8,7 @@ import numpy as np
 from rllib_parse.data.tree import Tree
 from rllib_parse.data.treebank_transforms import spliced
 from rllib_parse.envs.chart.grammar.grammar import Grammar
-from rllib_parse.envs.chart.grammar.tables import item_of
+from rllib_parse.envs.chart.grammar.tables import item_index
 from rllib_parse.envs.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
 from rllib_parse.utils.compiled import NONE, Record, jit, jit_no_alloc
 
@@ -80,14 +80,14 @@ def _latest_sources(chart: Record, edge: int, visited: np.ndarray) -> tuple[int,
     edges, tables = chart.edges, chart.tables
     next_symbol, first_item = tables.next_symbol, tables.first_item
     start, end, rule, dot = edges[edge, START], edges[edge, END], edges[edge, RULE], edges[edge, DOT]
-    child_symbol = tables.last_symbol[item_of(first_item, rule, dot)]
+    child_symbol = tables.last_symbol[item_index(first_item, rule, dot)]
     latest = (NONE, NONE)
     latest_time = NONE  # Edges are numbered in the order in which they were added.
     for child in range(chart.edge_count):
         if edges[child, SYMBOL] != child_symbol or edges[child, END] != end or visited[child]:
             continue
         child_rule = edges[child, RULE]
-        if child_rule != NONE and next_symbol[item_of(first_item, child_rule, edges[child, DOT])] != NONE:
+        if child_rule != NONE and next_symbol[item_index(first_item, child_rule, edges[child, DOT])] != NONE:
             continue  # It is incomplete.
         split = edges[child, START]
         if dot == 1 and split == start:

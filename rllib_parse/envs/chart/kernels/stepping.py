@@ -14,8 +14,14 @@ from rllib_parse.core.protocol import Status
 from rllib_parse.envs.chart.kernels.chart import CHART, apply_choice, new_chart
 from rllib_parse.envs.chart.kernels.edges import COMPLETE, END, KIND, PREDICT, SCAN
 from rllib_parse.envs.chart.kernels.forest import FOREST
-from rllib_parse.envs.chart.kernels.gold import GOLD, gold_candidates, gold_f1, gold_finish, is_gold
-from rllib_parse.envs.chart.kernels.oracle import ROUTE, SHORTEST, is_useful, new_route, shortest_finish
+from rllib_parse.envs.chart.kernels.gold import GOLD, gold_candidates, gold_f1, gold_oracle, is_gold
+from rllib_parse.envs.chart.kernels.oracle import (
+    ORACLE_CACHE,
+    SHORTEST,
+    is_useful,
+    new_oracle_cache,
+    shortest_finish,
+)
 from rllib_parse.utils.compiled import (
     INT,
     MATRIX,
@@ -47,7 +53,7 @@ EPISODE = record(
     chart=CHART,
     forest=FOREST,  # Of `forest` and `gold`, the one that is not the target is empty.
     gold=GOLD,
-    route=ROUTE,  # The oracle's cache.
+    route=ORACLE_CACHE,  # The oracle's cache.
     gold_edges_built=INT,
     choices=VECTOR,  # The first `steps` are in use. A masked action is NONE.
     steps=INT,
@@ -105,7 +111,7 @@ def start(
     episode.chart = new_chart(tables, sentence, pool.end_is_marked, pool.word_budget)
     episode.forest = forest
     episode.gold = gold
-    episode.route = new_route()
+    episode.route = new_oracle_cache()
     episode.gold_edges_built = 0
     episode.choices = np.empty(64, np.int32)
     episode.steps = 0
@@ -280,14 +286,14 @@ def finish(pool: Record, slot: int) -> tuple[int, np.ndarray]:
 @jit
 def finish_in(pool: Record, slot: int, forest: Record) -> tuple[int, np.ndarray]:
     """Does what `finish` does in another forest, such as that of the words read so far."""
-    return shortest_finish(forest, pool.episodes[slot].chart, new_route())
+    return shortest_finish(forest, pool.episodes[slot].chart, new_oracle_cache())
 
 
 @jit
 def finish_gold(pool: Record, slot: int) -> tuple[int, np.ndarray]:
     """Returns the number of steps that complete the gold tree, and which candidates begin such a finish."""
     episode = pool.episodes[slot]
-    return gold_finish(episode.gold, episode.chart, pool.word_budget > 0)
+    return gold_oracle(episode.gold, episode.chart, pool.word_budget > 0)
 
 
 @jit
@@ -295,7 +301,7 @@ def least_steps(tables: Record, sentence: np.ndarray, forest: Record) -> int:
     """Returns the length of the shortest episode that parses a sentence, or NONE if it has no parse."""
     # The casts keep Numba from compiling `new_chart` again for these literal values.
     chart = new_chart(tables, sentence, numba.boolean(False), numba.int64(0))
-    return shortest_finish(forest, chart, new_route())[0]
+    return shortest_finish(forest, chart, new_oracle_cache())[0]
 
 
 @jit

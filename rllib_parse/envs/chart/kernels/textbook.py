@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from rllib_parse.envs.chart.grammar.tables import item_of
+from rllib_parse.envs.chart.grammar.tables import item_index
 from rllib_parse.envs.chart.kernels.chart import apply_choice, new_chart
 from rllib_parse.envs.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
 from rllib_parse.envs.chart.kernels.lookahead import (
@@ -23,7 +23,7 @@ from rllib_parse.envs.chart.kernels.lookahead import (
     FOLLOWS,
     REACH,
     UNREAD,
-    fill_stretches,
+    fill_span_ends,
     rule_ends,
 )
 from rllib_parse.utils.compiled import NONE, Record, copy_rows, grown, jit, jit_inline, span_key
@@ -154,7 +154,7 @@ def _best_candidate(
         if kind == LEFT_CORNER:
             best_choice = choice
             break
-        item = item_of(first_item, candidates[choice, RULE], candidates[choice, DOT])
+        item = item_index(first_item, candidates[choice, RULE], candidates[choice, DOT])
         priority = _priority(end, goal_distances[start, symbol], symbols_left[item])
         if priority <= best_priority:
             continue
@@ -174,7 +174,7 @@ def _record_edge(tables: Record, filters: FilterTables, state: _ParserState, edg
     """Records the constituent that a new edge completes, or the category that it expects next."""
     goal_distances = state.goal_distances
     start, end, symbol = edge[START], edge[END], edge[SYMBOL]
-    next_symbol = tables.next_symbol[item_of(tables.first_item, edge[RULE], edge[DOT])]
+    next_symbol = tables.next_symbol[item_index(tables.first_item, edge[RULE], edge[DOT])]
     if next_symbol == NONE:
         state.constituents.add(span_key(symbol, start, end))
     elif next_symbol < tables.category_count and goal_distances[start, symbol] < INFINITE:
@@ -197,7 +197,7 @@ def _fill_span_ends(filters: FilterTables, chart: Record, span_ends: np.ndarray)
     that the next word or the end of the sentence can follow. See `lookahead.py` for the bit masks.
     """
     words = chart.sentence[: chart.words_read]
-    followable_ends = fill_stretches(
+    followable_ends = fill_span_ends(
         filters.roles, chart.tables.start, words, chart.end_seen, np.empty_like(span_ends), span_ends
     )
     for words_back in range(min(len(words), REACH) + 1):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rllib_parse.core.packed import Packed
-from rllib_parse.utils.compiled import NONE, jit, jit_no_alloc, mixed
+from rllib_parse.utils.compiled import NONE, hash_combine, jit, jit_no_alloc
 
 # The columns of a view: for each table, the state's first row and the row past its last.
 WORDS_FROM, WORDS_TO, EDGES_FROM, EDGES_TO, CANDIDATES_FROM, CANDIDATES_TO, END_SEEN = range(7)
@@ -74,9 +74,9 @@ def view_digests(batch: FlatBatch, seeds: np.ndarray) -> np.ndarray:
         digest = without_last_word = seeds[state]
         for word in words[view[WORDS_FROM] : view[WORDS_TO]]:
             without_last_word = digest
-            digest = mixed(digest, word)
+            digest = hash_combine(digest, word)
         if view[END_SEEN]:
-            digest = mixed(digest, NONE)
+            digest = hash_combine(digest, NONE)
         digests[state, 0] = without_last_word
         digests[state, 1] = digest
         digest = rows_digest(digest, edges[view[EDGES_FROM] : view[EDGES_TO]])
@@ -91,5 +91,5 @@ def rows_digest(digest: int, rows: np.ndarray) -> int:
         key = 0  # The rows' keys are independent, so the processor works on several at once.
         for column in range(rows.shape[1]):
             key = key * 1_000_003 + rows[row, column]
-        digest = mixed(digest, key)
-    return mixed(digest, len(rows))
+        digest = hash_combine(digest, key)
+    return hash_combine(digest, len(rows))

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 from rllib_parse.envs.chart.grammar.grammar import Grammar, Rule
-from rllib_parse.envs.chart.grammar.tables import LHS, RULE, SYMBOL, tables_of_rows
+from rllib_parse.envs.chart.grammar.tables import LHS, RULE, SYMBOL, tables_from_rows
 from rllib_parse.envs.chart.levels.rng import new_rng
 from rllib_parse.envs.chart.levels.rules import draw_grammar, rules_to_rows
 from rllib_parse.envs.chart.levels.sentences import draw_sentence
@@ -66,7 +66,7 @@ def _generate(
         sentence = draw_sentence(sentence_rng, grammar, tier.sentence_length)
         if len(sentence):
             rows = rules_to_rows(grammar.rules)
-            tables = tables_of_rows(rows, grammar.category_count, numba.int64(grammar.start))
+            tables = tables_from_rows(rows, grammar.category_count, numba.int64(grammar.start))
             return sentence, rows, grammar.category_count, grammar.word_count, grammar.start, tables
 
 

@@ -28,11 +28,11 @@ SLOTS = np.arange(3)
 @pytest.fixture
 def env():
     """Three episodes of different lengths, one of them not yet begun."""
-    env, stream = make_packed("rllib_parse/Height7-v0"), np.random.default_rng(0)
+    env, rng = make_packed("rllib_parse/Height7-v0"), np.random.default_rng(0)
     for slot, steps in enumerate([9, 0, 24]):
         env.reset(slot, slot)
         for _ in range(steps):
-            env.step(SLOTS[[slot]], stream.integers(env.action_counts(SLOTS[[slot]]).sum(1)))
+            env.step(SLOTS[[slot]], rng.integers(env.action_counts(SLOTS[[slot]]).sum(1)))
     return env
 
 
@@ -74,8 +74,8 @@ def test_neighbours_later_steps_and_memory_change_no_score(env, encoder, inputs,
 
     actor = Actor(model, env, len(SLOTS))
     for slots in (SLOTS, SLOTS[[2, 0]], SLOTS, SLOTS[[1]], SLOTS):
-        remembered, observations = actor.scores(slots)
-        assert_close(torch.from_numpy(remembered), scores(observations).candidates.detach())
+        disk_cached, observations = actor.scores(slots)
+        assert_close(torch.from_numpy(disk_cached), scores(observations).candidates.detach())
         env.step(slots, observations.candidates.sizes - 1)
 
 
@@ -160,8 +160,8 @@ def test_the_compiled_pass_equals_torchs(cell_class, monkeypatch):
     plan = upload(cells.schedule(first.numpy(), length.numpy(), 1), first.device)
     gates = (4 * torch.randn(30, 13 * cell.gate_count)).requires_grad_()
     carry, found = torch.randn(70, 13 * cell.carry_count, requires_grad=True), []
-    for is_compiled in (cells.is_compiled, lambda _: False):
-        monkeypatch.setattr(cells, "is_compiled", is_compiled)
+    for can_use_kernels in (cells.can_use_kernels, lambda _: False):
+        monkeypatch.setattr(cells, "can_use_kernels", can_use_kernels)
         outputs = cell.run(gates, plan, carry)
         total = sum(one.sin().sum() for one in outputs)
         found.append((*outputs, *torch.autograd.grad(total, [gates, carry, *cell.parameters()])))
@@ -236,8 +236,8 @@ def test_choices_stay_within_their_groups():
     rows = Rows(np.zeros((6, 1)), np.array([0, 1, 4, 6]), ("any",))
     scores = np.array([-9.0, 1, 3, 3, 0, np.log(3)])
     assert groups.best_choices(scores, rows).tolist() == [0, 1, 1]
-    stream = np.random.default_rng(0)
-    assert np.mean([groups.sampled_choices(scores, rows, stream)[2] for _ in range(2000)]) == pytest.approx(
+    rng = np.random.default_rng(0)
+    assert np.mean([groups.sampled_choices(scores, rows, rng)[2] for _ in range(2000)]) == pytest.approx(
         0.75, abs=0.03
     )
     logits = torch.from_numpy(scores)

@@ -17,12 +17,12 @@ SLOTS = np.arange(2)
 @pytest.fixture(scope="module")
 def env():
     """Two episodes that have been played by the oracle, with some mistakes."""
-    env, stream = make_packed("rllib_parse/Height7-v0"), np.random.default_rng(0)
+    env, rng = make_packed("rllib_parse/Height7-v0"), np.random.default_rng(0)
     for slot in SLOTS.tolist():
         env.reset(slot, slot)
         for step in range(18):
             costs = env.reference_costs(SLOTS[[slot]])
-            env.step_one(slot, stream.choice(np.flatnonzero((costs == 0) | (step % 3 == 2))))
+            env.step_one(slot, rng.choice(np.flatnonzero((costs == 0) | (step % 3 == 2))))
     return env
 
 

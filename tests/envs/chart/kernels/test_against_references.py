@@ -48,12 +48,12 @@ def licensed_by_definition(chart, rules):
 
 
 @given(grammar_texts(), sentences(), st.randoms(use_true_random=False))
-def test_the_closure_is_nltks_chart(text, sentence, stream):
+def test_the_closure_is_nltks_chart(text, sentence, rng):
     # Under a start symbol that nothing finishes, play goes on until nothing is licensed.
     env, _ = started("Z -> 'z'\n" + text, sentence)
     added, done = [], False
     while not done:
-        slot, action = stream.choice(list(env.licensed_actions().items()))
+        slot, action = rng.choice(list(env.licensed_actions().items()))
         added += [tuple(action.edge)] if action.edge else []
         _, reward, done, _, info = env.step(slot)
     assert Counter(added) == Counter(plain(edge) for edge in nltk_chart(text, sentence).edges() if edge.rhs())
@@ -61,7 +61,7 @@ def test_the_closure_is_nltks_chart(text, sentence, stream):
 
 
 @given(grammar_texts(), sentences(), st.randoms(use_true_random=False))
-def test_every_state_offers_exactly_what_is_licensed(text, sentence, stream):
+def test_every_state_offers_exactly_what_is_licensed(text, sentence, rng):
     text, sentence = text.replace("'A'", "'c'"), [word.replace("A", "c") for word in sentence]
     rules = [
         (str(rule.lhs()), tuple(map(str, rule.rhs()))) for rule in nltk.CFG.fromstring(text).productions()
@@ -72,7 +72,7 @@ def test_every_state_offers_exactly_what_is_licensed(text, sentence, stream):
         actions = env.licensed_actions()
         offered = [tuple(action.edge) for action in actions.values() if action.edge]
         assert Counter(offered) == Counter(licensed_by_definition(chart, rules))
-        slot, action = stream.choice(list(actions.items()))
+        slot, action = rng.choice(list(actions.items()))
         if action.edge:
             chart.append(tuple(action.edge))
         elif read < len(sentence):
@@ -82,7 +82,7 @@ def test_every_state_offers_exactly_what_is_licensed(text, sentence, stream):
 
 
 @given(grammar_texts(), sentences(), st.randoms(use_true_random=False))
-def test_the_forest_and_the_rewards_follow_nltks_chart(text, sentence, stream):
+def test_the_forest_and_the_rewards_follow_nltks_chart(text, sentence, rng):
     text, sentence = text.replace("'A'", "'c'"), [word.replace("A", "c") for word in sentence]
     chart, grammar = nltk_chart(text, sentence), Grammar.from_text(text)
     useful = {plain(edge) for edge in useful_edges(chart)}
@@ -90,7 +90,7 @@ def test_the_forest_and_the_rewards_follow_nltks_chart(text, sentence, stream):
     assert (forest.edge_count, forest.useful_count) == (chart.num_edges(), len(useful))
     env, _ = started(text, sentence)
     while True:
-        slot, action = stream.choice(list(env.licensed_actions().items()))
+        slot, action = rng.choice(list(env.licensed_actions().items()))
         _, reward, done, _, info = env.step(slot)
         if done:
             break
@@ -142,7 +142,7 @@ def brute_force_steps(chart, sentence, rules):
     st.sampled_from(["a b", "b a", "a", "a a b", "a b b"]),
     st.randoms(use_true_random=False),
 )
-def test_the_oracle_equals_brute_force(text, sentence, stream):
+def test_the_oracle_equals_brute_force(text, sentence, rng):
     text, words = text.replace("'A'", "'c'"), sentence.split()
     rules = [
         (str(rule.lhs()), tuple(map(str, rule.rhs()))) for rule in nltk.CFG.fromstring(text).productions()
@@ -163,7 +163,7 @@ def test_the_oracle_equals_brute_force(text, sentence, stream):
         assert env.oracle_actions() == [slot for slot in actions if after[slot] == steps - 1]
         losses = [0 if after[slot] < steps else -rewards[slot] for slot in actions]
         assert env.packed.reference_costs(np.arange(1)).tolist() == losses
-        slot, action = stream.choice(list(actions.items()))
+        slot, action = rng.choice(list(actions.items()))
         read = sum(not edge[3] for edge in chart)
         if action.edge or read < len(words):
             chart.add(tuple(action.edge or (read, read + 1, words[read], (), 0)))

@@ -72,7 +72,7 @@ def test_a_group_of_cues_can_be_left_out():
 
 
 @given(grammar_texts(), sentences(5), st.randoms(use_true_random=False))
-def test_no_useful_edge_is_ever_ruled_out(text, sentence, stream):
+def test_no_useful_edge_is_ever_ruled_out(text, sentence, rng):
     env = make_packed("rllib_parse/Chart-v0", grammar=Grammar.from_text(text), sentences=[sentence])
     model, trial = model_for(env.grammar), env.variant()
     env.reset(0, 0)
@@ -81,14 +81,14 @@ def test_no_useful_edge_is_ever_ruled_out(text, sentence, stream):
         for choice in (choice for choice, cues in enumerate(found) if cues is None):
             trial.copy_from(env, 0, 0)
             assert trial.step(ONLY, np.array([choice]))[0][0] in (-0.75, -2)
-        if env.step(ONLY, np.array([stream.choice([0, stream.randrange(len(found))])]))[1][0]:
+        if env.step(ONLY, np.array([rng.choice([0, rng.randrange(len(found))])]))[1][0]:
             return
 
 
 @pytest.mark.parametrize("encoder", ["boundary", "reader"])
 @settings(max_examples=30)
 @given(grammar_texts(), sentences(3), sentences(2), sentences(2), st.randoms(use_true_random=False))
-def test_nothing_unread_reaches_a_score(encoder, text, prefix, one_rest, other_rest, stream):
+def test_nothing_unread_reaches_a_score(encoder, text, prefix, one_rest, other_rest, rng):
     sentences = [prefix + one_rest, prefix + other_rest]
     env = make_packed("rllib_parse/Chart-v0", grammar=Grammar.from_text(text), sentences=sentences)
     model, both = model_for(env.grammar, encoder), np.arange(2)
@@ -99,7 +99,7 @@ def test_nothing_unread_reaches_a_score(encoder, text, prefix, one_rest, other_r
         scores, values = model(model.tensors(observations), values=True)
         assert_close(*scores.chunk(2))
         assert_close(*values)
-        choice = stream.randrange(len(scores) // 2)
+        choice = rng.randrange(len(scores) // 2)
         if (choice == 0 and observations.states["words"][0] == len(prefix)) or env.step(
             both, np.full(2, choice)
         )[1].any():

@@ -33,7 +33,7 @@ def steps_to_finish(built, present, words):
 
 @settings(max_examples=60)
 @given(grammar_texts(5), sentences(3), st.randoms(use_true_random=False))
-def test_an_action_is_free_if_it_shortens_the_way_through_the_agents_own_chart(text, words, stream):
+def test_an_action_is_free_if_it_shortens_the_way_through_the_agents_own_chart(text, words, rng):
     text, words = text.replace("'A'", "'c'"), [word.replace("A", "c") for word in words]
     env = PackedChartEnv(grammar=Grammar.from_text(text), sentences=[words], split="all")
     env.reset(0, 0)
@@ -42,7 +42,7 @@ def test_an_action_is_free_if_it_shortens_the_way_through_the_agents_own_chart(t
         read = sum(isinstance(one, int) for one in present)
         offered = [action.edge or read for action in env.actions(0)]
         visited.append((set(present), offered))
-        choice = stream.randrange(len(offered))
+        choice = rng.randrange(len(offered))
         present |= {offered[choice]} - {len(words)}
         env.step_one(0, choice)
 

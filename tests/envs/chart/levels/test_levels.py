@@ -99,16 +99,16 @@ def fewest_steps(grammar, words):
 
 
 def test_the_optimum_is_that_of_brute_force_and_no_renaming_changes_it():
-    stream = random.Random(0)
+    rng = random.Random(0)
     for grammar, words in (level("easy", number) for number in range(20)):
         size = len(grammar.categories)
         new = [
-            *stream.sample(range(size), size),
-            *stream.sample(range(size, grammar.unknown_word), len(grammar.words)),
+            *rng.sample(range(size), size),
+            *rng.sample(range(size, grammar.unknown_word), len(grammar.words)),
         ]
         rules = [Rule(new[lhs], tuple(new[one] for one in rhs)) for lhs, rhs in grammar.rules]
         renamed = Grammar(
-            grammar.categories, grammar.words, tuple(stream.sample(rules, len(rules))), new[grammar.start]
+            grammar.categories, grammar.words, tuple(rng.sample(rules, len(rules))), new[grammar.start]
         )
         respelt = [grammar.names[new[symbol]] for symbol in grammar.encode(words)]
         assert optimum(grammar, words) == fewest_steps(grammar, words) == optimum(renamed, respelt)
@@ -118,7 +118,7 @@ def test_the_optimum_is_that_of_brute_force_and_no_renaming_changes_it():
 def test_no_observation_reveals_an_unread_word(reading):
     sentences = {number: level("easy", 700, number)[1] for number in range(80)}
     order = sorted(sentences, key=sentences.get)
-    envs, stream = [gym.make(ID, reading=reading, capacity=512).unwrapped for _ in range(2)], random.Random(0)
+    envs, rng = [gym.make(ID, reading=reading, capacity=512).unwrapped for _ in range(2)], random.Random(0)
     compared = 0
     for pair in pairwise(order):
         shown = [env.reset(options={"index": number})[0] for env, number in zip(envs, pair, strict=True)]
@@ -127,7 +127,7 @@ def test_no_observation_reveals_an_unread_word(reading):
             len(one), len(other)
         ):
             np.testing.assert_equal(*shown)
-            action, compared = stream.choice(np.flatnonzero(shown[0]["action_mask"])), compared + bool(read)
+            action, compared = rng.choice(np.flatnonzero(shown[0]["action_mask"])), compared + bool(read)
             shown = [env.step(action)[0] for env in envs]
     assert compared > 200
 
@@ -135,7 +135,7 @@ def test_no_observation_reveals_an_unread_word(reading):
 def test_the_observation_holds_each_copys_own_grammar_in_either_form():
     padded, packed = (gym.make_vec(ID, 3, observations=form) for form in ("padded", "packed"))
     shown, batch = padded.reset(seed=0)[0], packed.reset(seed=0)[0]
-    stream, grammars = np.random.default_rng(0), set()
+    rng, grammars = np.random.default_rng(0), set()
     for _ in range(400):
         own = [packed.packed.playing(slot).grammar for slot in range(3)]
         assert batch.sequences["rules"].values.tolist() == [row for one in own for row in one.rows.tolist()]
@@ -144,19 +144,19 @@ def test_the_observation_holds_each_copys_own_grammar_in_either_form():
         np.testing.assert_equal(repacked.sequences["rules"].values, batch.sequences["rules"].values)
         np.testing.assert_equal(repacked.states.values, batch.states.values)
         grammars.update(own)
-        actions = [stream.choice(np.flatnonzero(mask)) for mask in shown["action_mask"]]
+        actions = [rng.choice(np.flatnonzero(mask)) for mask in shown["action_mask"]]
         shown, batch = padded.step(actions)[0], packed.step(actions)[0]
     assert len(grammars) > 3
 
 
 def test_any_slots_show_their_latest_grammars_and_earlier_observations_stay_as_they_were():
-    env, stream, seen = PackedChartEnv(tier="easy"), np.random.default_rng(0), []
+    env, rng, seen = PackedChartEnv(tier="easy"), np.random.default_rng(0), []
     for slot in (slots := np.arange(12)):
         env.reset(slot, slot * SENTENCES_PER_LEVEL)
     for _ in range(60):
-        for slot in stream.permutation(12)[: stream.choice([0, 1, 3, 12])].tolist():
-            env.reset(slot, int(stream.integers(1000)) * SENTENCES_PER_LEVEL)
-        slots = slots if stream.random() < 0.7 else stream.integers(12, size=stream.integers(1, 12))
+        for slot in rng.permutation(12)[: rng.choice([0, 1, 3, 12])].tolist():
+            env.reset(slot, int(rng.integers(1000)) * SENTENCES_PER_LEVEL)
+        slots = slots if rng.random() < 0.7 else rng.integers(12, size=rng.integers(1, 12))
         seen.append((env.observe(slots), [env.playing(slot).grammar for slot in slots]))
     for observed, grammars in seen:
         rules = observed.sequences["rules"]

@@ -57,7 +57,7 @@ def test_none_acts_on_an_unread_word(text, words, last, name, rules):
 
 
 @given(grammar_texts(), sentences(5), RULES, st.randoms(use_true_random=False))
-def test_merit_keeps_a_shortest_way_open_and_does_not_depend_on_earlier_charts(text, words, rules, stream):
+def test_merit_keeps_a_shortest_way_open_and_does_not_depend_on_earlier_charts(text, words, rules, rng):
     grammar = Grammar.from_text(text)
     env = PackedChartEnv(grammar=grammar, sentences=[words], **rules)
     assume(env.prepared(0).optimal_steps)
@@ -72,7 +72,7 @@ def test_merit_keeps_a_shortest_way_open_and_does_not_depend_on_earlier_charts(t
         )
         np.testing.assert_equal(merits, again)
         assert len(read) < len(words) or merits[env.shortest_finish(0)[1]].any()
-        _, status = env.step_one(0, stream.randrange(len(candidates)))
+        _, status = env.step_one(0, rng.randrange(len(candidates)))
 
 
 def test_each_filter_saves_steps_on_generated_grammars():
@@ -94,7 +94,7 @@ def test_efficiency_and_lag_by_hand():
 
 @pytest.mark.parametrize("tier", ["easy", "long"])
 def test_the_oracle_that_follows_an_episode_agrees_with_one_that_starts_afresh(tier):
-    env, stream = PackedChartEnv(tier=tier, end="marked", split="validation"), np.random.default_rng(0)
+    env, rng = PackedChartEnv(tier=tier, end="marked", split="validation"), np.random.default_rng(0)
     for example in env.examples[:25]:
         env.reset(0, example)
         status = 0
@@ -104,6 +104,4 @@ def test_the_oracle_that_follows_an_episode_agrees_with_one_that_starts_afresh(t
             costs = env.reference_costs(np.arange(1))
             # Edges that some parse uses, but no shortest one, are what lead away from a route.
             astray = np.flatnonzero(costs == 0.25)
-            _, status = env.step_one(
-                0, stream.choice(astray if len(astray) and stream.random() < 0.4 else choices)
-            )
+            _, status = env.step_one(0, rng.choice(astray if len(astray) and rng.random() < 0.4 else choices))
