@@ -214,8 +214,8 @@ def _update_carry(activations: np.ndarray, old: np.ndarray, new: np.ndarray) -> 
     else:
         old_cell, cell = old[size:], new[size:]
         for unit in range(size):
-            disk_cached = activations[FORGET, unit] * old_cell[unit]
-            cell[unit] = disk_cached + activations[INPUT, unit] * activations[PROPOSAL, unit]
+            kept = activations[FORGET, unit] * old_cell[unit]
+            cell[unit] = kept + activations[INPUT, unit] * activations[PROPOSAL, unit]
         for unit in range(size):
             new[unit] = activations[OUTPUT, unit] * _tanh(cell[unit])
 

@@ -243,7 +243,8 @@ class WorkerPool:
             return work(counters)
         except WORKER_FAILURES as error:
             raise InputError(
-                f"workers were lost {MAX_CONSECUTIVE_FAILURES} times in a row. The last error: {remote_error_message(error)}"
+                f"workers were lost {MAX_CONSECUTIVE_FAILURES} times in a row. "
+                f"The last error: {remote_error_message(error)}"
             ) from error
 
     def _restart(self, error: Exception, counters: Counters) -> Counters:

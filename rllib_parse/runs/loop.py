@@ -59,10 +59,12 @@ def train_and_test(run: Run) -> Results:
                 failures[first_step] += 1
                 if failures[first_step] == MAX_CONSECUTIVE_FAILURES:
                     raise InputError(
-                        f"a learner was lost {MAX_CONSECUTIVE_FAILURES} times in a row. The last error: {remote_error_message(error)}"
+                        f"a learner was lost {MAX_CONSECUTIVE_FAILURES} times in a row. "
+                        f"The last error: {remote_error_message(error)}"
                     ) from error
                 warn(
-                    f"a learner was lost, so training goes back to the last checkpoint. {remote_error_message(error)}"
+                    "a learner was lost, so training goes back to the last checkpoint. "
+                    f"{remote_error_message(error)}"
                 )
 
 

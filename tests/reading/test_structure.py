@@ -48,7 +48,7 @@ def test_the_searcher_changes_its_mind_in_view(searcher_run, cli, tmp_path):
 
 
 def test_one_beam_gives_the_measures_the_trees_and_the_viewers_lists(searcher_run, tmp_path, monkeypatch):
-    monkeypatch.setattr(beliefs, "ways_by_word", beam := Mock(wraps=beliefs.beam_search))
+    monkeypatch.setattr(beliefs, "beam_search", beam := Mock(wraps=beliefs.beam_search))
     plain = rllib_parse.read([RACED], run=searcher_run)
     for place in ("end", "word"):
         trees = tmp_path / f"{place}.csv"

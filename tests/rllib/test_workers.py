@@ -180,7 +180,7 @@ def test_a_fault_between_workers_is_reported_in_its_own_words(ray_session, task,
             torch.distributed.all_reduce = fail
             super().descend(loss)
 
-    monkeypatch.setattr(workers, "MOST_LOSSES", 1)
+    monkeypatch.setattr(workers, "MAX_CONSECUTIVE_FAILURES", 1)
     algorithm = with_learner(task, Faulty).build_algo()
     with pytest.raises(InputError, match=r"The last error: .*NCCL error: invalid usage$"):
         algorithm.train()

@@ -41,7 +41,7 @@ class Text(NamedTuple):
 class LatentPool(NamedTuple):
     """The episodes of all the slots, as the int32 arrays that `stepping` works on."""
 
-    heads: np.ndarray  # [slots, HEAD_WIDTH]: each episode's counters.
+    heads: np.ndarray  # [slots, HEADER_WIDTH]: each episode's counters.
     rows: np.ndarray  # [slots, length, ROW_WIDTH]: its words, its stack and its joins.
     choices: np.ndarray  # [slots, 2 * length]: its choices, without the masked ones.
 

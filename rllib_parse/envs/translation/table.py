@@ -35,7 +35,7 @@ def prefixes_of(words: Words) -> list[Words]:
     return [words[:read] for read in range(1, len(words) + 1)]
 
 
-def compute_offers(parts: "Parts", prefixes: Iterable[Words]) -> dict[Words, list[Offer]]:
+def compute_offers(parts: "TranslationModels", prefixes: Iterable[Words]) -> dict[Words, list[Offer]]:
     """Runs the guesser and the translator, and returns each prefix's offers for all the actions but WAIT."""
     untranslated = _map_in_batches(partial(_guess, parts), prefixes, BATCH_WORDS, "Guessing")
     sources = (_with_guess(prefix, offer) for prefix, offers in untranslated.items() for offer in offers)
@@ -78,7 +78,7 @@ def _map_in_batches(
     return outputs
 
 
-def _guess(parts: "Parts", prefixes: list[Words]) -> list[list[Offer]]:
+def _guess(parts: "TranslationModels", prefixes: list[Words]) -> list[list[Offer]]:
     """Returns each prefix's offers, not yet translated. One that seems complete has only COMMIT."""
     offers_by_prefix = []
     for (word, word_prob), (verb, verb_prob) in parts.networks.guesser.guess(parts.spelling(prefixes)):
@@ -91,7 +91,7 @@ def _guess(parts: "Parts", prefixes: list[Words]) -> list[list[Offer]]:
     return offers_by_prefix
 
 
-def _translate_built_in(parts: "Parts", sources: list[Words]) -> list[Hypothesis]:
+def _translate_built_in(parts: "TranslationModels", sources: list[Words]) -> list[Hypothesis]:
     targets = parts.lists["targets"]
     return [
         (tuple(targets[word] for word, _ in predictions), [_percent(prob) for _, prob in predictions])
@@ -99,7 +99,7 @@ def _translate_built_in(parts: "Parts", sources: list[Words]) -> list[Hypothesis
     ]
 
 
-def _translate_external(parts: "Parts", sources: list[Words]) -> list[Hypothesis]:
+def _translate_external(parts: "TranslationModels", sources: list[Words]) -> list[Hypothesis]:
     from rllib_parse.envs.translation.translator import load_external_translator
 
     translate = load_external_translator(str(parts.outside))
@@ -108,7 +108,7 @@ def _translate_external(parts: "Parts", sources: list[Words]) -> list[Hypothesis
     return [(words, [100] * len(words)) for words in translations]
 
 
-def build_offer_tables(parts: "Parts", sources: Sequence[Words]) -> list[str]:
+def build_offer_tables(parts: "TranslationModels", sources: Sequence[Words]) -> list[str]:
     """Returns each source's offers after every word, as a JSON string that `decode_offer_table` reads.
 
     One string is far quicker to store, and to send to workers, than its many small lists.

@@ -31,7 +31,7 @@ class TranslationTask(BaseTask):
     examples: tuple[SentencePair, ...] = ()
 
     @classmethod
-    def build(cls, options: TranslationTaskOptions, parts: "Parts | None" = None) -> Self:
+    def build(cls, options: TranslationTaskOptions, parts: "TranslationModels | None" = None) -> Self:
         """Reads the corpus, trains the translator and the guesser unless given `parts`, and runs them.
 
         The train split is divided between them and the agent. The translator is far better on its training
@@ -79,7 +79,7 @@ class TranslationTask(BaseTask):
         )
 
     @cached_property
-    def parts(self) -> "Parts":
+    def parts(self) -> "TranslationModels":
         from rllib_parse.envs.translation.translator import TranslationModels
 
         return TranslationModels(**self.grammar)

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import SymmetricalLogLocator
 
 from rllib_parse.core.metrics import Metrics
 from rllib_parse.core.summary import NO_SCORES
@@ -172,7 +174,7 @@ def scores_by_setting(
     rows = math.ceil(len(names) / columns)
     figure = Figure(figsize=(max(5, 3.2 * columns), 0.4 + 2.8 * rows), layout="constrained")
     for panel, name in enumerate(names, 1):
-        axes = figure.add_subplot(rows, columns, panel)
+        axes = figure.add_subplot(rows, columns, panel, sharey=figure.axes[0] if figure.axes else None)
         space = plan.spaces[name]
         values = [trial.settings[name] for trial in trials if name in trial.settings]
         scores = [trial.score for trial in trials if name in trial.settings]
@@ -182,6 +184,8 @@ def scores_by_setting(
             axes.set_xticks(range(len(space.values)), list(map(str, space.values)), parse_math=False)
         elif space.kind == "log_uniform":
             axes.set_xscale("log")
+            _label_log_axis(axes.xaxis)
+            axes.tick_params("x", labelrotation=45)
         axes.set_xlabel(name, parse_math=False)
         _scale_scores(axes, plan)
     figure.suptitle(f"Validation {plan.metrics.objective} {budget}", fontsize="medium")
@@ -205,7 +209,17 @@ def best_against_compute(plan: SweepPlan, records: Sequence[Results], total_minu
 def _scale_scores(axes: Axes, plan: SweepPlan) -> None:
     if plan.metrics.objective == "regret":  # It falls over orders of magnitude, towards zero.
         axes.set_yscale("symlog", linthresh=1)
-        axes.yaxis.set_major_formatter("{x:g}")
+        _label_log_axis(axes.yaxis)
+
+
+def _label_log_axis(axis: Axis) -> None:
+    """Puts plain numbers on a logarithmic axis, at 1, 2 and 5 times each power of ten.
+
+    By default, an axis that spans about one power has either no labels or overlapping ones.
+    """
+    axis.set_major_locator(SymmetricalLogLocator(subs=(1, 2, 5), linthresh=1e-12, base=10))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter("")
 
 
 def _save(figure: Figure, path: Path) -> None:

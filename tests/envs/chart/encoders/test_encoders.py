@@ -74,8 +74,8 @@ def test_neighbours_later_steps_and_memory_change_no_score(env, encoder, inputs,
 
     actor = Actor(model, env, len(SLOTS))
     for slots in (SLOTS, SLOTS[[2, 0]], SLOTS, SLOTS[[1]], SLOTS):
-        disk_cached, observations = actor.scores(slots)
-        assert_close(torch.from_numpy(disk_cached), scores(observations).candidates.detach())
+        cached_scores, observations = actor.scores(slots)
+        assert_close(torch.from_numpy(cached_scores), scores(observations).candidates.detach())
         env.step(slots, observations.candidates.sizes - 1)
 
 
