@@ -49,7 +49,8 @@ def wait_until(process, is_time):
 def wait_for(moment, process, out):
     if moment == "start-up":
         wait_until(
-            process, lambda: any("libtorch" in one.path for one in psutil.Process(process.pid).memory_maps())
+            process,
+            lambda: any("libtorch" in mapping.path for mapping in psutil.Process(process.pid).memory_maps()),
         )
         return
     saved = named(out, "step-*", "checkpoint_0*")
@@ -123,7 +124,8 @@ def test_it_says_so_in_one_line_and_resumes_to_the_same_result(command, tmp_path
     assert outcome(out) == outcome(tmp_path / "whole") != {}
     if command == "sweep":
         rankings = [
-            json.loads((one / "results.json").read_text())["trials"] for one in (out, tmp_path / "whole")
+            json.loads((folder / "results.json").read_text())["trials"]
+            for folder in (out, tmp_path / "whole")
         ]
         ours, whole = ([(row["lr"], row["validation_regret"]) for row in rows] for rows in rankings)
         assert ours == whole

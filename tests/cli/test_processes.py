@@ -136,8 +136,12 @@ def test_a_run_whose_driver_is_killed_resumes_with_another_number_of_workers(sta
 def test_a_run_keeps_to_loopback_and_ctrl_c_saves_and_leaves_nothing(start, tmp_path, layout):
     process = start("--hidden-size", 8, "--minutes", 10, *layout, "--cpus", 2, "--checkpoint-seconds", 999)
     children = wait_for_steps(process, tmp_path / "run", 1)
-    sockets = [one for each in [psutil.Process(process.pid), *children] for one in each.net_connections()]
-    hosts = {ipaddress.ip_address(one.laddr.ip.removeprefix("::ffff:")) for one in sockets}
+    sockets = [
+        connection
+        for each in [psutil.Process(process.pid), *children]
+        for connection in each.net_connections()
+    ]
+    hosts = {ipaddress.ip_address(connection.laddr.ip.removeprefix("::ffff:")) for connection in sockets}
     assert hosts and all(host.is_loopback for host in hosts)
     # Ray's probe of the clouds' metadata addresses is skipped where this file exists.
     [head] = [child for child in children if "dashboard.py" in " ".join(child.cmdline())]

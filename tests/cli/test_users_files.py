@@ -157,7 +157,7 @@ def test_an_option_with_no_effect_draws_a_warning(task, recwarn, settings, idle)
     options = train_options(settings)
     warn_of_idle_options(options)
     algorithm_config(options, task)
-    messages = {str(one.message) for one in recwarn if "has no effect" in str(one.message)}
+    messages = {str(warning.message) for warning in recwarn if "has no effect" in str(warning.message)}
     assert sorted(message.split()[0][2:] for message in messages) == idle.split()
 
 
@@ -250,12 +250,12 @@ def test_the_least_effort_reader_keeps_its_plans_from_word_to_word(monkeypatch):
 
     text = ["the horse" + " raced past the barn" * 9 + " fell", "the horse past the barn fell the horse fell"]
     columns, add, catch_up = [], _Search._add_inside, _Search.catch_up
-    monkeypatch.setattr(_Search, "_add_inside", lambda *given: (columns.append(1), add(*given)))
+    monkeypatch.setattr(_Search, "_add_inside", lambda *args: (columns.append(1), add(*args)))
     kept, work = rllib_parse.read(text, grammar=HORSE), len(columns)
 
-    def afresh(search, *given):
+    def afresh(search, *args):
         del search.whole[1:], search.partial[1:], search.wanted[1:]
-        catch_up(search, *given)
+        catch_up(search, *args)
 
     monkeypatch.setattr(_Search, "catch_up", afresh)
     assert rllib_parse.read(text, grammar=HORSE) == kept and len(columns) > 5 * work

@@ -34,10 +34,10 @@ wait
 
 def wait_for(condition, seconds):
     deadline = time.monotonic() + seconds
-    while not (found := condition()):
+    while not (result := condition()):
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"
         time.sleep(2)
-    return found
+    return result
 
 
 def _ip(command):

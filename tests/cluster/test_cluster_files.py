@@ -26,13 +26,15 @@ def test_each_file_is_valid_keeps_authentication_and_opens_no_dashboard(name):
 
 def test_the_head_on_aws_may_give_workers_their_role():
     made = yaml.safe_load((FOLDER / "aws-roles.yaml").read_text())["Resources"]
-    profiles = [one["Properties"] for one in made.values() if one["Type"].endswith("InstanceProfile")]
+    profiles = [
+        resource["Properties"] for resource in made.values() if resource["Type"].endswith("InstanceProfile")
+    ]
     role_of = {profile["InstanceProfileName"]: profile["Roles"][0]["Ref"] for profile in profiles}
     head, worker = (
         role_of[prepared("aws")["available_node_types"][kind]["node_config"]["IamInstanceProfile"]["Name"]]
         for kind in ("head", "gpu")
     )
-    allowed = [one["PolicyDocument"]["Statement"][0] for one in made[head]["Properties"]["Policies"]]
+    allowed = [policy["PolicyDocument"]["Statement"][0] for policy in made[head]["Properties"]["Policies"]]
     assert {
         "Effect": "Allow",
         "Action": "iam:PassRole",

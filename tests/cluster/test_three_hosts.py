@@ -36,7 +36,7 @@ class Laptop:
         self.home.mkdir()
         config = yaml.safe_load((ROOT / "cluster/lab.yaml").read_text())
         config["cluster_name"] += f"-{os.urandom(4).hex()}"
-        config["provider"] |= {"head_ip": head.address, "worker_ips": [one.address for one in workers]}
+        config["provider"] |= {"head_ip": head.address, "worker_ips": [worker.address for worker in workers]}
         config["auth"] = {"ssh_user": getpass.getuser(), "ssh_private_key": str(folder / "user_key")}
         self.lab.write_text(yaml.safe_dump(config))
 

@@ -64,7 +64,7 @@ trees = st.recursive(
     max_leaves=6,
 )
 treebanks = st.builds(
-    lambda own, wrapper, gap: "\n".join(wrapper % str(tree).replace(" (", gap) for tree in own),
+    lambda sentences, wrapper, gap: "\n".join(wrapper % str(tree).replace(" (", gap) for tree in sentences),
     st.lists(trees.map(lambda tree: Tree("S", (tree,))), min_size=1, max_size=3),
     st.sampled_from(["%s", "( %s)", "(ROOT %s)", "7. %s"]),
     st.sampled_from([" (", "\n   (", "("]),
@@ -139,7 +139,7 @@ def test_a_grammar(text):
 @given(grammars.map(numbered))
 def test_a_grammar_in_nltks_notation_is_read_as_nltk_reads_it(text):
     ours, theirs = attempt(Grammar.from_text, text, "file")[0], nltk.CFG.fromstring(text)
-    assert [(ours.names[lhs], *(ours.names[one] for one in rhs)) for lhs, rhs in ours.rules] == list(
+    assert [(ours.names[lhs], *(ours.names[symbol] for symbol in rhs)) for lhs, rhs in ours.rules] == list(
         dict.fromkeys(tuple(map(str, (rule.lhs(), *rule.rhs()))) for rule in theirs.productions())
     )
     assert ours.names[ours.start] == str(theirs.start())
@@ -166,9 +166,9 @@ def test_word_vectors(file, text):
     }
     result, messages = attempt(read_vectors, file, whole)
     if result:
-        found, mean = result
+        vectors, mean = result
         assert np.isfinite(mean).all()
-        assert messages or len(mean) != 2 or "\u00a0" in text or found.keys() == whole
+        assert messages or len(mean) != 2 or "\u00a0" in text or vectors.keys() == whole
     assert result or len(messages) == 1
 
 

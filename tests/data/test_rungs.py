@@ -102,4 +102,6 @@ def test_the_sample_is_what_its_grammar_draws_at_nltks_heights():
     assert SAMPLE.read_text() == sample_text()
     for height in range(4, 9):
         examples = load_task(height=height).examples
-        assert Counter(nltk.Tree.fromstring(str(one.tree)).height() for one in examples) == {height: 300}
+        assert Counter(nltk.Tree.fromstring(str(example.tree)).height() for example in examples) == {
+            height: 300
+        }

@@ -233,6 +233,6 @@ def test_missing_paths_and_wrong_folders(tmp_path):
 
 def test_unclosed_trees_are_not_each_read_to_the_end(monkeypatch, recwarn):
     calls, read_group = [], brackets._read_group
-    monkeypatch.setattr(brackets, "_read_group", lambda *given: calls.append(1) or read_group(*given))
-    found = brackets.read_treebank("(S\n(VP (V b)\n" * 300 + "(S (NP (N a)) (VP (V b)))\n", "a.mrg")
-    assert len(found.trees) == 1 and found.unbalanced == 600 and len(calls) < 10
+    monkeypatch.setattr(brackets, "_read_group", lambda *args: calls.append(1) or read_group(*args))
+    treebank = brackets.read_treebank("(S\n(VP (V b)\n" * 300 + "(S (NP (N a)) (VP (V b)))\n", "a.mrg")
+    assert len(treebank.trees) == 1 and treebank.unbalanced == 600 and len(calls) < 10

@@ -31,8 +31,8 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_needed_rows_and_the_mean(tmp_path, form):
     FORMS[form](tmp_path / "file")
-    found, mean = read_vectors(tmp_path / "file", {". . .", "7", "cat"})
-    assert {word: vector.tolist() for word, vector in found.items()} == {". . .": [0, 2, 0], "7": [0, 0, 3]}
+    vectors, mean = read_vectors(tmp_path / "file", {". . .", "7", "cat"})
+    assert {word: vector.tolist() for word, vector in vectors.items()} == {". . .": [0, 2, 0], "7": [0, 0, 3]}
     assert mean.tolist() == [0, 1, 1]
 
 
@@ -68,8 +68,8 @@ def test_an_odd_row_is_skipped_and_counted(tmp_path, odd, line):
     rows = TEXT.splitlines()
     (tmp_path / "file").write_text("\n".join([*rows[: line - 1], odd, *rows[line - 1 :]]))
     with pytest.warns(InputWarning, match=f"line {line}: expected a word and 3 numbers.*skipped: 1 of 5"):
-        found, mean = read_vectors(tmp_path / "file", {"dog", "cat"})
-    assert list(found) == ["dog"] and mean.tolist() == [0, 1, 1]
+        vectors, mean = read_vectors(tmp_path / "file", {"dog", "cat"})
+    assert list(vectors) == ["dog"] and mean.tolist() == [0, 1, 1]
 
 
 def test_vectors_in_a_named_encoding(tmp_path):

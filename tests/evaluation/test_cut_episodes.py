@@ -20,8 +20,8 @@ def test_a_cut_episode_never_scores_better_than_the_whole_one(rules, pick):
     env = rllib_parse.make_packed("rllib_parse/Height5-v0", split="test", **rules)
 
     def returns(env):
-        episodes = play(env, lambda own: lambda slots: pick(own.action_counts(slots).sum(1)))
-        return np.array([one["return"] for one in episodes])
+        episodes = play(env, lambda played_env: lambda slots: pick(played_env.action_counts(slots).sum(1)))
+        return np.array([episode["return"] for episode in episodes])
 
     whole, cut = returns(env), returns(env.variant(step_limit=12))
     assert (cut <= whole).all() and (cut < whole).any()
@@ -50,13 +50,13 @@ def test_where_most_episodes_are_cut_training_gives_a_bound_and_validation_an_es
 def test_evaluate_can_be_bounded_and_shows_its_steps(trained_run, cli, monkeypatch):
     monkeypatch.setattr(progress, "LOG_SECONDS", 0)
     done = cli("evaluate", trained_run.path, "--sample", 5, "--step-limit", 3, "--json")
-    found = done.json()
-    assert found["episodes"] == found["unfinished"] == found["baselines"]["oracle"]["episodes"] == 5
-    assert found["baselines"]["oracle"]["regret"] == 0 and "Playing the agent: 10 steps" in done.err
+    results = done.json()
+    assert results["episodes"] == results["unfinished"] == results["baselines"]["oracle"]["episodes"] == 5
+    assert results["baselines"]["oracle"]["regret"] == 0 and "Playing the agent: 10 steps" in done.err
 
 
 def test_the_planner_knows_the_word_limit():
     env = rllib_parse.make_packed("rllib_parse/Height5-v0", split="all", max_words=6)
     lengths = [len(env.task.examples[index].words) for index in env.examples]
-    assert [one["regret"] for one in play(env, planner)] == [2 * (length < 6) for length in lengths]
+    assert [episode["regret"] for episode in play(env, planner)] == [2 * (length < 6) for length in lengths]
     assert 6 in lengths

@@ -36,7 +36,7 @@ def reshaped(tree, stream):
     """The same words and tags, with some phrases removed, renamed or doubled."""
     if isinstance(tree.children[0], str):
         return [tree]
-    children = tuple(one for child in tree.children for one in reshaped(child, stream))
+    children = tuple(subtree for child in tree.children for subtree in reshaped(child, stream))
     same = Tree(tree.label, children)
     ways = (
         [same],
@@ -52,7 +52,9 @@ def reshaped(tree, stream):
 @pytest.mark.skipif(not EVALB.exists(), reason="run tools/install-evalb")
 def test_brackets_are_counted_as_evalb_counts_them(tmp_path):
     stream, stop = np.random.default_rng(0), Tree("PRN", (Tree(",", (",",)),))
-    trees = [one.tree for one in rllib_parse.load_task(height=7, keep_punctuation=True).examples[:100]]
+    trees = [
+        example.tree for example in rllib_parse.load_task(height=7, keep_punctuation=True).examples[:100]
+    ]
     trees = [Tree("S", (stop, tree, Tree("ADVP", (Tree("RP", ("up",)), stop)))) for tree in trees]
     pairs = [(tree, Tree("S", tuple(reshaped(tree, stream)))) for tree in trees]
     theirs = evalb_counts(tmp_path, pairs)
@@ -71,7 +73,7 @@ def test_attachment_scores_are_the_conll_2018_scripts(tmp_path, maker):
     labels, stream, trees = ("nmod", "nmod:poss", "obl", "obl:tmod"), np.random.default_rng(0), []
     for size in stream.integers(1, 9, 80).tolist():
         heads = (0, *(int(stream.integers(1, word)) for word in range(2, size + 1)))
-        words = tuple(f"w{one}" for one in stream.integers(99, size=size))
+        words = tuple(f"w{number}" for number in stream.integers(99, size=size))
         trees.append(
             DependencyTree(
                 words, ("X",) * size, ("X",) * size, heads, ("root", *stream.choice(labels, size - 1))

@@ -14,9 +14,9 @@ def five_runs(stream, difficulty, seed_spread, has_folds, shift=0.0):
     """A regret is the sentence's difficulty, the seed's luck and noise. The true mean is 3 + `shift`."""
     runs = []
     for run in range(5):
-        own = slice(run, None, 5) if has_folds else slice(None)
+        fold = slice(run, None, 5) if has_folds else slice(None)
         regrets = difficulty + shift + seed_spread * stream.normal() + stream.exponential(size=len(SENTENCES))
-        runs.append(Played(SENTENCES[own], {"regret": regrets[own].tolist()}))
+        runs.append(Played(SENTENCES[fold], {"regret": regrets[fold].tolist()}))
     return runs
 
 
@@ -37,17 +37,22 @@ def test_two_sets_of_seeds_seldom_differ_and_pairing_finds_a_small_real_gain(has
 
     def verdict(shift):
         difficulty = stream.exponential(20, len(SENTENCES))
-        sides = [five_runs(stream, difficulty, 0.1, has_folds, own) for own in (0, shift)]
+        sides = [five_runs(stream, difficulty, 0.1, has_folds, side_shift) for side_shift in (0, shift)]
         return paired_comparison(*sides, "regret", False, Metrics())
 
     assert sum(verdict(0)["better"] is not None for _ in range(80)) <= 7
-    found = [verdict(0.8) for _ in range(10)]
-    assert all(one["better"] == "a" and one["probability_of_improvement"] > 0.75 for one in found)
-    assert all(one["a"]["high"] > one["b"]["low"] for one in found)
+    comparisons = [verdict(0.8) for _ in range(10)]
+    assert all(
+        comparison["better"] == "a" and comparison["probability_of_improvement"] > 0.75
+        for comparison in comparisons
+    )
+    assert all(comparison["a"]["high"] > comparison["b"]["low"] for comparison in comparisons)
 
 
 def test_the_interquartile_mean_and_the_probability_of_improvement():
-    a, b = ([Played(["s"], {"regret": [one]}) for one in own] for own in ([1, 2, 3, 100], [3, 3]))
-    found = paired_comparison(a, b, "regret", False, Metrics())
-    assert (found["a"]["interquartile_mean"], found["probability_of_improvement"]) == (2.5, 2.5 / 4)
-    assert (found["difference"], found["better"]) == (23.5, None)
+    a, b = (
+        [Played(["s"], {"regret": [regret]}) for regret in regrets] for regrets in ([1, 2, 3, 100], [3, 3])
+    )
+    comparison = paired_comparison(a, b, "regret", False, Metrics())
+    assert (comparison["a"]["interquartile_mean"], comparison["probability_of_improvement"]) == (2.5, 2.5 / 4)
+    assert (comparison["difference"], comparison["better"]) == (23.5, None)

@@ -173,9 +173,9 @@ def test_a_benchmark_with_a_plan_resumes_without_training_again(copy_of):
 
 def test_a_benchmark_evaluates_and_gains_a_run_of_the_same_agent(ray_session, copy_of):
     folder = copy_of("1ad9b25/benchmark")
-    own = [json.loads((folder / f"seed{seed}/results.json").read_text())["regret"] for seed in range(2)]
-    assert rllib_parse.evaluate(folder)["regret"] == pytest.approx(np.mean(own))
-    assert rllib_parse.benchmark(out=folder, resume=True)["regret"] == pytest.approx(np.mean(own))
+    regrets = [json.loads((folder / f"seed{seed}/results.json").read_text())["regret"] for seed in range(2)]
+    assert rllib_parse.evaluate(folder)["regret"] == pytest.approx(np.mean(regrets))
+    assert rllib_parse.benchmark(out=folder, resume=True)["regret"] == pytest.approx(np.mean(regrets))
     assert rllib_parse.benchmark(out=folder, resume=True, runs=3)["runs"] == 3
     assert rllib_parse.load_policy(folder / "seed2").description == "gru (8 units, cues)"
     assert [row["runs"] for row in rllib_parse.report(folder, folder / "report") if "algo" in row] == [3]

@@ -21,7 +21,9 @@ every_width = pytest.mark.parametrize("width", [1, 7, 16, 48, 67])
 def assert_same_with_gradients(ours, theirs, inputs):
     assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
     outer = torch.randn_like(ours)
-    assert_close(*(torch.autograd.grad(one, inputs, outer) for one in (ours, theirs)), atol=1e-4, rtol=1e-4)
+    assert_close(
+        *(torch.autograd.grad(output, inputs, outer) for output in (ours, theirs)), atol=1e-4, rtol=1e-4
+    )
 
 
 @every_width
@@ -67,8 +69,10 @@ def test_sums_softmaxes_and_maxima_within_groups():
     rows, parts = Rows(values, torch.from_numpy(offsets_of(np.array(sizes))), ()), values.split(sizes)
     sums, logs = groups.group_sum(values, rows), groups.log_softmax(values, rows)
     assert_same_with_gradients(sums, torch.stack([part.sum() for part in values.split(sizes)]), [values])
-    assert_same_with_gradients(logs, torch.cat([one.log_softmax(0) for one in values.split(sizes)]), [values])
-    assert (groups.best_rows(values, rows) - rows.offsets[:-1]).tolist() == [one.argmax() for one in parts]
+    assert_same_with_gradients(
+        logs, torch.cat([part.log_softmax(0) for part in values.split(sizes)]), [values]
+    )
+    assert (groups.best_rows(values, rows) - rows.offsets[:-1]).tolist() == [part.argmax() for part in parts]
 
 
 @pytest.fixture

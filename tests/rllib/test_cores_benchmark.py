@@ -9,7 +9,7 @@ from rllib_parse.rllib.learner import ArrayLearner
 @pytest.mark.thorough
 def test_every_layout_takes_as_many_updates(ray_session, monkeypatch):
     descend, descents = ArrayLearner.descend, []
-    monkeypatch.setattr(ArrayLearner, "descend", lambda *given: descents.append(descend(*given)))
+    monkeypatch.setattr(ArrayLearner, "descend", lambda *args: descents.append(descend(*args)))
     for name, size in {"EPISODES": 8, "LENGTH": 4, "BATCH": 16}.items():
         monkeypatch.setattr(cores, name, size)
     job, counts = cores.BEST._replace(rounds=1, is_validated=False), []

@@ -76,8 +76,10 @@ def test_the_corrected_returns_give_v_traces_targets(drawn, lambda_):
         carried = 0.0 if steps.is_last[step] else gamma * lambda_ * ahead
         ahead = weights[step] * (float(steps.rewards[step]) + gamma * following - value + carried)
         targets[step] = value + ahead
-    own = values[steps.state]
-    assert_close(own + weights * (steps.returns(values, gamma, lambda_, weights) - own), targets)
+    state_values = values[steps.state]
+    assert_close(
+        state_values + weights * (steps.returns(values, gamma, lambda_, weights) - state_values), targets
+    )
     assert steps.terminated.any() and not steps.terminated[steps.is_last].all()
 
 
@@ -143,7 +145,10 @@ def test_training_goes_on_while_a_validation_is_stuck(ray_session, task):
         results = [algorithm.train() for _ in range(4)]
     finally:
         os.kill(validator, signal.SIGKILL)
-    assert not any(one["validated"] for one in results[1:]) and results[-1]["steps"] > result["steps"]
+    assert (
+        not any(iteration["validated"] for iteration in results[1:])
+        and results[-1]["steps"] > result["steps"]
+    )
     while not (later := algorithm.train())["validated"]:
         time.sleep(1)
     assert later["validation_at"] > results[-1]["steps"]

@@ -23,9 +23,11 @@ def configured(task, algo="a2c", **options):
     return config.training(steps_per_iteration=128 if algo == "lols" else 1280)
 
 
-def same(one, other):
-    one, other = one["default_policy"], other["default_policy"]
-    return one.keys() == other.keys() and all(np.array_equal(one[name], other[name]) for name in one)
+def same(weights, other):
+    weights, other = weights["default_policy"], other["default_policy"]
+    return weights.keys() == other.keys() and all(
+        np.array_equal(weights[name], other[name]) for name in weights
+    )
 
 
 @pytest.mark.parametrize(
@@ -36,16 +38,16 @@ def test_weights_move_between_algorithms_and_evaluate_plays_them(task, algo, lea
     before = trained.get_weights()
     trained.train()
     assert not same(before, trained.get_weights())
-    found = trained.evaluate()["env_runners"]
-    assert found["episode_return_mean"] == pytest.approx(trained.validate()["validation_return"])
-    assert found["num_episodes"] == task.split_sizes()["validation"]
+    metrics = trained.evaluate()["env_runners"]
+    assert metrics["episode_return_mean"] == pytest.approx(trained.validate()["validation_return"])
+    assert metrics["num_episodes"] == task.split_sizes()["validation"]
 
     fresh = configured(task, algo, seed=1, learners=learners).build_algo()
     untrained = fresh.evaluate()["env_runners"]["regret"]
     fresh.set_weights(trained.get_weights())
     assert same(fresh.get_weights(), trained.get_weights())
-    assert fresh.evaluate()["env_runners"]["regret"] == found["regret"]
-    assert untrained != found["regret"] or algo == "tabular"  # A table knows nothing of new sentences.
+    assert fresh.evaluate()["env_runners"]["regret"] == metrics["regret"]
+    assert untrained != metrics["regret"] or algo == "tabular"  # A table knows nothing of new sentences.
     for name, weight in fresh.get_module().model.state_dict().items():
         np.testing.assert_equal(weight.numpy(), trained.get_weights()["default_policy"][f"model.{name}"])
     fresh.stop()

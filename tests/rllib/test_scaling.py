@@ -32,12 +32,12 @@ def finish(algorithm):
 def test_two_learners_keep_identical_weights_and_learn(task, algo, overlap, tmp_path):
     algorithm = built(task, algo=algo, learners=2, steps=12000, overlap=overlap, env_runners=int(overlap))
     assert finish(algorithm)["validation_regret"] < 1.5  # The random policy's is over 4.
-    one, other = (
+    weights, other = (
         answer.get() for answer in algorithm.learner_group.foreach_learner(lambda it: it.numpy_weights())
     )
-    np.testing.assert_equal(one, other)
+    np.testing.assert_equal(weights, other)
     pids = [answer.get() for answer in algorithm.learner_group.foreach_learner(lambda _: os.getpid())]
-    hosts = {own.laddr.ip for pid in pids for own in psutil.Process(pid).net_connections()}
+    hosts = {connection.laddr.ip for pid in pids for connection in psutil.Process(pid).net_connections()}
     assert {host.removeprefix("::ffff:") for host in hosts} == {"127.0.0.1"}
     algorithm.save_to_path(tmp_path)
     algorithm.stop()
@@ -45,7 +45,7 @@ def test_two_learners_keep_identical_weights_and_learn(task, algo, overlap, tmp_
     # The checkpoint does not need the resources that made it.
     alone = built(task, algo=algo, steps=12000)
     alone.restore_from_path(tmp_path)
-    np.testing.assert_equal(alone.learner_group._learner.numpy_weights(), one)
+    np.testing.assert_equal(alone.learner_group._learner.numpy_weights(), weights)
 
 
 @pytest.mark.parametrize("overlap", [pytest.param(False, marks=pytest.mark.thorough), True])
@@ -55,7 +55,7 @@ def test_runners_have_their_own_streams_and_training_outlives_one(task, overlap)
     )
     runners = algorithm.env_runner_group
     played = runners.foreach_env_runner(
-        lambda it: [one.trajectory.example for one in it.sample().fragments], local_env_runner=False
+        lambda it: [fragment.trajectory.example for fragment in it.sample().fragments], local_env_runner=False
     )
     assert len(played) == 2 and played[0] != played[1]
     algorithm.train()

@@ -109,7 +109,8 @@ def test_both_adapters_and_the_policy_agree(task, encoder):
     observations = [env.step(slot)[0] for slot in (0, 0, 1, 2)]
     batch = {
         "obs": {
-            name: torch.from_numpy(np.stack([one[name] for one in observations])) for name in observations[0]
+            name: torch.from_numpy(np.stack([observation[name] for observation in observations]))
+            for name in observations[0]
         }
     }
     mask = batch["obs"]["action_mask"] > 0

@@ -45,7 +45,7 @@ def finish(algorithm):
 
 
 def in_workers(algorithm, function):
-    return ray.get([one.__ray_call__.remote(function) for one in algorithm.worker_pool.members])
+    return ray.get([worker.__ray_call__.remote(function) for worker in algorithm.worker_pool.members])
 
 
 def note_every_update(algorithm):
@@ -56,7 +56,9 @@ def note_every_update(algorithm):
 
         def noted(learner, loss):
             descend(learner, loss)
-            weights = b"".join(one.detach().numpy().tobytes() for one in learner.model.parameters())
+            weights = b"".join(
+                parameter.detach().numpy().tobytes() for parameter in learner.model.parameters()
+            )
             worker.hashes.append(hashlib.sha256(weights).hexdigest())
 
         ArrayLearner.descend = noted
@@ -73,8 +75,8 @@ def test_workers_hold_equal_weights_after_every_update_and_learn(ray_session, ta
     with running(task, algo=algo, steps=12000, **model) as algorithm:
         hashes = note_every_update(algorithm)
         result = finish(algorithm)
-        one, other = hashes()
-        assert one == other and len(set(one)) == len(one) > 15
+        first, second = hashes()
+        assert first == second and len(set(first)) == len(first) > 15
         assert result["validation_regret"] < 1.5  # The random policy's is over 4.
         assert 12000 <= result["steps"] < 12064 and result["learning"]["workers"] == 2
         weights, _ = in_workers(algorithm, lambda worker: numpy_weights(worker.algorithm.current_model()))
@@ -104,8 +106,8 @@ def test_workers_serve_every_family(ray_session, options):
     with running(validations=0, **options) as algorithm:
         hashes = note_every_update(algorithm)
         finish(algorithm)
-        one, other = hashes()
-        assert one == other and len(set(one)) > 3
+        first, second = hashes()
+        assert first == second and len(set(first)) > 3
 
 
 def test_a_slow_worker_takes_fewer_steps_and_a_killed_one_costs_only_those_since_a_checkpoint(
@@ -221,8 +223,12 @@ def test_a_sweep_takes_workers(ray_session, tmp_path):
     ],
 )
 def test_the_batch_follows_the_workers_and_the_budget(task, options, envs, batch, rate):
-    own = configured(task, algo="ppo", **options).for_worker()
-    assert (own.num_envs_per_env_runner, own.minibatch_size, own.lr) == (envs, batch, 0.01 * rate)
+    worker_config = configured(task, algo="ppo", **options).for_worker()
+    assert (worker_config.num_envs_per_env_runner, worker_config.minibatch_size, worker_config.lr) == (
+        envs,
+        batch,
+        0.01 * rate,
+    )
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ def test_an_agent_on_sparse_cannot_reach_the_oracle_the_forest_or_usefulness(
     ray_session, tmp_path, monkeypatch
 ):
     built, forest = [], sentence.Forest
-    monkeypatch.setattr(sentence, "Forest", lambda *given: (built.append(tuple(given[1])), forest(*given))[1])
+    monkeypatch.setattr(sentence, "Forest", lambda *args: (built.append(tuple(args[1])), forest(*args))[1])
     env = gym.make("rllib_parse/Sparse-v0", corpus="sample").unwrapped
     observation, stream, rewards, info = env.reset(seed=0)[0], np.random.default_rng(0), set(), {}
     reaches = (env.oracle_actions, env.steps_to_go, lambda: env.packed.reference_costs(np.arange(1)))
@@ -99,7 +99,7 @@ def test_an_agent_on_sparse_cannot_reach_the_oracle_the_forest_or_usefulness(
     with pytest.warns(InputWarning, match="not listed"):
         results = rllib_parse.train("best", track="sparse", height=4, out=tmp_path / "run", **SMALL)
     task = rllib_parse.load_policy(tmp_path / "run").task
-    trained = {tuple(task.grammar.encode(task.examples[one].words)) for one in task.indices("train")}
+    trained = {tuple(task.grammar.encode(task.examples[index].words)) for index in task.indices("train")}
     assert any(built) and trained.isdisjoint(built)
     assert results["regret"] > 0 and results["baselines"]["planner"]["regret"] == 2
 
@@ -118,21 +118,21 @@ def test_transfer_plays_every_rung_of_another_corpus_unless_the_run_is_untested(
     flags = "--track", "transfer", "--algo", "dagger", "--hidden-size", 8, "--out", tmp_path, "--json"
     untested = cli("train", *flags, "--no-test").json()
     assert untested["split"] == "validation" and untested["track"]["departures"] == ["it is not tested"]
-    found = cli("train", *flags, "--resume", "--test").json()
+    results = cli("train", *flags, "--resume", "--test").json()
     again = cli("evaluate", tmp_path, "--track", "transfer", "--json").json()
-    parts = found["by_task"]
-    assert list(parts) == ["sample, height 4", "sample, height 5"] and found["track"]["listed"]
+    parts = results["by_task"]
+    assert list(parts) == ["sample, height 4", "sample, height 5"] and results["track"]["listed"]
     regrets, counts = ([part[name] for part in parts.values()] for name in ("regret", "episodes"))
-    assert again["regret"] == found["regret"] == pytest.approx(np.average(regrets, weights=counts))
-    assert counts[1] == 300 and found["trained_on"] >= counts[0] - untested["episodes"]
+    assert again["regret"] == results["regret"] == pytest.approx(np.average(regrets, weights=counts))
+    assert counts[1] == 300 and results["trained_on"] >= counts[0] - untested["episodes"]
 
 
 def test_any_run_is_played_on_a_track_and_says_why_it_is_not_listed(trained_run):
     with pytest.warns(InputWarning, match="were trained on"):
-        found = rllib_parse.evaluate(trained_run.path, track="sparse", corpus="sample", height=4)
-    assert found["episodes"] == len(rllib_parse.load_task(height=4, fold=0).indices("test"))
-    assert found["baselines"]["random"]["regret"] < trained_run.results["baselines"]["random"]["regret"]
-    assert "it has oracle=True" in found["track"]["departures"]
+        results = rllib_parse.evaluate(trained_run.path, track="sparse", corpus="sample", height=4)
+    assert results["episodes"] == len(rllib_parse.load_task(height=4, fold=0).indices("test"))
+    assert results["baselines"]["random"]["regret"] < trained_run.results["baselines"]["random"]["regret"]
+    assert "it has oracle=True" in results["track"]["departures"]
 
 
 def test_an_untested_run_never_plays_a_test_sentence(ray_session, tmp_path, monkeypatch, cli):
@@ -141,7 +141,7 @@ def test_an_untested_run_never_plays_a_test_sentence(ray_session, tmp_path, monk
     monkeypatch.setattr(
         PackedChartEnv,
         "_prepare",
-        lambda env, one: (played.add(env.task.examples[one].split), prepare(env, one))[1],
+        lambda env, index: (played.add(env.task.examples[index].split), prepare(env, index))[1],
     )
     done = cli(
         "train", "--algo", "a2c", "--hidden-size", 8, "--steps", 512, "--no-test", "--out", tmp_path / "run"
@@ -152,7 +152,7 @@ def test_an_untested_run_never_plays_a_test_sentence(ray_session, tmp_path, monk
 
 def test_the_treebank_track_builds_no_forest(ray_session, tmp_path, monkeypatch, cli):
     forest = sentence.Forest
-    monkeypatch.setattr(sentence, "Forest", lambda *given: pytest.fail() if len(given[1]) else forest(*given))
+    monkeypatch.setattr(sentence, "Forest", lambda *args: pytest.fail() if len(args[1]) else forest(*args))
     flags = "--track", "treebank", "--corpus", "sample", "--max-height", 4
     figures = cli("stats", *flags, "--json").json()
     assert figures["baselines"]["oracle"]["evalb_f1"] > 0.9 and not figures["track"]["listed"]
@@ -166,7 +166,7 @@ def test_the_treebank_track_builds_no_forest(ray_session, tmp_path, monkeypatch,
 def test_a_benchmark_takes_every_task_of_a_track_unless_one_is_chosen(tmp_path):
     def runs(config, **flags):
         plan = _requested_runs({"track": "sparse", **flags}, True, config).values()
-        return [(int(one["height"]), one["seed"], one["fold"]) for one in plan]
+        return [(int(run["height"]), run["seed"], run["fold"]) for run in plan]
 
     assert runs("best") == [(height, run, run) for height in range(5, 9) for run in range(5)]
     (tmp_path / "a.yaml").write_text("height: 6\nseed: 10")
@@ -187,10 +187,12 @@ def test_folds_are_trained_pooled_resumed_and_compared(ray_session, tmp_path, mo
     monkeypatch.chdir(tmp_path)
     flags = "--algo", "a2c", "--hidden-size", 8, "--steps", 1024, "--folds", 3
     pooled = cli("train", *flags, "--out", "a", "--json").json()
-    own = [rllib_parse.evaluate(f"a/seed{seed}") for seed in range(3)]
-    assert pooled["episodes"] == pooled["sentences"] == sum(one["episodes"] for one in own) > 220
+    per_run = [rllib_parse.evaluate(f"a/seed{seed}") for seed in range(3)]
+    assert pooled["episodes"] == pooled["sentences"] == sum(results["episodes"] for results in per_run) > 220
     assert pooled["regret"] == pytest.approx(
-        np.average([one["regret"] for one in own], weights=[one["episodes"] for one in own])
+        np.average(
+            [results["regret"] for results in per_run], weights=[results["episodes"] for results in per_run]
+        )
     )
     assert pooled["low"] < pooled["regret"] < pooled["high"] and pooled["baselines"]["planner"]["low"] == 2
     assert cli("evaluate", "a", "--json").json()["regret"] == pooled["regret"]

@@ -46,13 +46,13 @@ def test_a_lag_or_an_effort_is_better_when_lower_and_a_depth_is_neither():
         for name in ("regret", "return", "steps", *family.metrics.score_names)
     }
     lags = {"average_lagging", "length_adaptive_lagging", "average_proportion"}
-    assert {name for name, one in directions.items() if one is False} == {
+    assert {name for name, higher_is_better in directions.items() if higher_is_better is False} == {
         "regret",
         "steps",
         "expansions_a_token",
         *lags,
     }
-    assert {name for name, one in directions.items() if one is None} == {
+    assert {name for name, higher_is_better in directions.items() if higher_is_better is None} == {
         "depth",
         "left_f1",
         "right_f1",

@@ -116,8 +116,8 @@ def test_the_ray_that_build_algo_starts_is_confined_and_has_only_the_allowed_cor
 
 def test_ray_is_confined_under_each_systems_names(monkeypatch):
     addresses = {"Wi-Fi": "10.0.0.2", "Loopback Pseudo-Interface 1": "127.0.0.1"}
-    found = {name: [SimpleNamespace(address=address)] for name, address in addresses.items()}
-    monkeypatch.setattr("psutil.net_if_addrs", lambda: found)
+    interfaces = {name: [SimpleNamespace(address=address)] for name, address in addresses.items()}
+    monkeypatch.setattr("psutil.net_if_addrs", lambda: interfaces)
     with confined():
         assert os.environ["GLOO_SOCKET_IFNAME"] == "Loopback Pseudo-Interface 1"
         assert Path(os.environ["USERPROFILE"], "ray_bootstrap_config.yaml").exists()

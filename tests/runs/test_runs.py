@@ -165,11 +165,13 @@ def test_word_vectors_travel_with_the_run(ray_session, task, tmp_path):
         "".join(f"{word} {i} {i % 7}\n" for i, word in enumerate(task.grammar.words))
     )
     options = {"hidden_size": 4, "steps": 32}
-    given = rllib_parse.train("paper-dqn", vectors=str(tmp_path / "vectors"), out=tmp_path / "run", **options)
+    results = rllib_parse.train(
+        "paper-dqn", vectors=str(tmp_path / "vectors"), out=tmp_path / "run", **options
+    )
     (tmp_path / "vectors").unlink()
     assert (
         "given word vectors"
-        in given["agent"]
+        in results["agent"]
         == rllib_parse.train(out=tmp_path / "run", resume=True, steps=64)["agent"]
     )
     assert (

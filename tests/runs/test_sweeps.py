@@ -83,7 +83,9 @@ def test_a_sweep_that_cannot_run_is_refused_at_the_start(ray_session, tmp_path):
 
 def test_a_trial_averages_its_seeds_and_never_plays_a_test_sentence(ray_session, task, tmp_path):
     # Playing a sentence with no words is an error.
-    examples = tuple(one._replace(words=()) if one.split == "test" else one for one in task.examples)
+    examples = tuple(
+        example._replace(words=()) if example.split == "test" else example for example in task.examples
+    )
     plan = read_plan(plan_file(tmp_path, SMALL + "sweep: {seeds: 2, stages: 2}"))
     data_by_key = {run_data_key(train_options()): RunData(rllib_parse.Task(task.grammar, examples))}
     trial = object.__new__(SweepTrainable)
@@ -132,7 +134,9 @@ def test_a_mutated_setting_outlasts_the_donors_checkpoint(ray_session, task, tmp
     for mutation in ({}, {}, {"weight_decay": 0.5}, {"lr": 0.1}, {"gamma": 0.9}, {"envs_per_runner": 8}):
         (heir := trial(**mutation)).load_checkpoint(str(tmp_path))
         heir.step()
-        ends.append(sum(one.abs().sum().item() for one in heir.algorithms[0].current_model().parameters()))
+        ends.append(
+            sum(parameter.abs().sum().item() for parameter in heir.algorithms[0].current_model().parameters())
+        )
     assert ends[0] == ends[1] and len(set(ends)) == 5
 
 
@@ -256,7 +260,7 @@ def test_a_search_that_goes_on_draws_what_it_would_have_drawn(tmp_path, draws):
         assert draws(plan, trials).after(trials) == settings
         history = [{"validation_regret": settings["lr"]}]
         trials.append(TrialRecord(name=f"t{number}", settings=settings, status="complete", history=history))
-    assert len({one.settings["lr"] for one in trials}) == 14
+    assert len({trial.settings["lr"] for trial in trials}) == 14
 
 
 def test_tunes_optuna_search_repeats_its_draws_when_it_resumes_from_scores():

@@ -87,8 +87,8 @@ def test_no_row_but_the_last_depends_on_later_words(searcher_run, options):
     rows = measures(rllib_parse.read(texts, run=searcher_run, word_budget=50, **options))
     whole = rows
     for text in texts:
-        own, rows = rows[: len(text.split())], rows[len(text.split()) :]
-        assert own[:-1] == whole[: len(own) - 1]
+        prefix_rows, rows = rows[: len(text.split())], rows[len(text.split()) :]
+        assert prefix_rows[:-1] == whole[: len(prefix_rows) - 1]
 
 
 def test_an_order_that_gains_nothing_is_not_the_default(searcher_run):
@@ -127,13 +127,15 @@ def test_unrestricted_drops_only_train_trees_of_other_licences(open_corpus):
         return read_trees(SearcherTaskOptions.checked({"corpus": "gum", "max_words": 6} | options)).examples
 
     whole, free = trees(), trees(unrestricted=True)
-    assert [one for one in whole if one.split != "train"] == [one for one in free if one.split != "train"]
+    assert [example for example in whole if example.split != "train"] == [
+        example for example in free if example.split != "train"
+    ]
     folder = Path(os.environ["RLLIB_PARSE_DATA"], "gum")
     barred = "bio", "voyage", "essay", "fiction", "letter", "podcast", "whow"  # By GUM's LICENSE.txt.
     allowed = [path for path in folder.glob("*.ptb") if path.name.split("_")[1] not in barred]
-    sentences = {one.words for one in trees(corpus=allowed)}
+    sentences = {example.words for example in trees(corpus=allowed)}
     assert 100 < len(free) < len(whole) - 100
-    assert all(one.words in sentences for one in free if one.split == "train")
+    assert all(example.words in sentences for example in free if example.split == "train")
     with pytest.raises(InputError, match="knows of no such text"):
         trees(corpus="sample", unrestricted=True)
 
@@ -162,9 +164,9 @@ def test_the_garden_path_study_takes_a_users_pairs(cli, searcher_run, tmp_path):
     results = rllib_parse.garden_path(searcher_run, items=items, out=tmp_path)
     rows = [rllib_parse.read([text], run=searcher_run)[6:9] for text in pair]
     names = "steps", "belief_update", "lm_surprisal"
-    steps, *others = (np.array([column(own, name) for own in rows]) for name in names)
+    steps, *others = (np.array([column(region, name) for region in rows]) for name in names)
     assert column(results["totals"], "effect") == pytest.approx(
-        [np.subtract(*one.sum(1)) for one in (np.log1p(steps), steps, *others)]
+        [np.subtract(*measure.sum(1)) for measure in (np.log1p(steps), steps, *others)]
     )
     items.write_text(f"{header}1,MVRR,7,{RACED},7,{RIDDEN}\n")
     assert (
@@ -178,8 +180,8 @@ def test_the_contrasts_study_counts_the_pairs_that_go_the_right_way(cli, searche
     pairs = f"contrast,harder,easier\nright,{raced},{ridden}\nwrong,{ridden},{raced}\nright,{raced},{raced}\n"
     (items := tmp_path / "pairs.csv").write_text(pairs)
     command = "study", "contrasts", searcher_run, "--items", items, "--out", tmp_path
-    found = cli(*command, "--json").json()["pairs_as_in_people"]
-    assert [column(found, name) for name in ("contrast", "pairs", "belief_update", "steps")] == [
+    contrasts = cli(*command, "--json").json()["pairs_as_in_people"]
+    assert [column(contrasts, name) for name in ("contrast", "pairs", "belief_update", "steps")] == [
         ["right", "wrong"],
         [2, 1],
         [1, 0],

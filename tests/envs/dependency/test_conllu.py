@@ -100,7 +100,9 @@ def test_files_named_for_a_split_are_that_split(tmp_path, names, splits):
         )
         written(tmp_path, f"xx_yy-ud-{name}.conllu", "".join(lines))
     task = task_from(tmp_path, shares="60/20/20")
-    assert {name: {one.split for one in task.examples if one.words[0] == name} for name in splits} == splits
+    assert {
+        name: {example.split for example in task.examples if example.words[0] == name} for name in splits
+    } == splits
     assert ("form test" in task.grammar.symbols) == (names == "test")
 
 
@@ -121,7 +123,10 @@ def test_ewt_is_read_as_the_conllu_library_reads_it():
         for name in ("dev", "test")
         for sentence in conllu.parse((folder / f"en_ewt-ud-{name}.conllu").read_text(encoding="utf-8"))
     ]
-    ours = [list(zip(one.words, one.tree.heads, one.tree.labels, strict=True)) for one in task.examples]
+    ours = [
+        list(zip(example.words, example.tree.heads, example.tree.labels, strict=True))
+        for example in task.examples
+    ]
     assert ours == theirs
     assert task.indices("test") == list(range(2001, 2001 + 2077))
 

@@ -19,14 +19,14 @@ SLOT = np.arange(1)
 
 def moves(stack, buffer):
     """By action: the next stack and buffer, and the (dependent, head) made."""
-    found = {}
+    successors = {}
     if buffer:
-        found[0] = (*stack, buffer[0]), buffer[1:], None
+        successors[0] = (*stack, buffer[0]), buffer[1:], None
     if stack and (buffer or len(stack) == 1):
-        found[1] = stack[:-1], buffer, (stack[-1], buffer[0] if buffer else 0)
+        successors[1] = stack[:-1], buffer, (stack[-1], buffer[0] if buffer else 0)
     if len(stack) > 1:
-        found[2] = stack[:-1], buffer, (stack[-1], stack[-2])
-    return found
+        successors[2] = stack[:-1], buffer, (stack[-1], stack[-2])
+    return successors
 
 
 def brute_force(heads):
@@ -149,7 +149,7 @@ def test_replay_rebuilds_the_observations():
     seen.append(env.observe(SLOT))
     replayed = env.replay([env.trajectory(0)._replace(first=4)])
     for part in ("states", "candidates"):
-        expected = np.concatenate([getattr(one, part).values for one in seen[4:]])
+        expected = np.concatenate([getattr(observation, part).values for observation in seen[4:]])
         assert getattr(replayed, part).values.tolist() == expected.tolist()
     for name, rows in seen[-1].sequences.items():
         assert replayed.sequences[name].values.tolist() == rows.values.tolist()

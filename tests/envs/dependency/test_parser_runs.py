@@ -59,18 +59,18 @@ def test_parse_changes_only_heads_and_labels_and_never_reads_them(cli, parser_ru
         rows = [line.split("\t") for line in text.split("\n")]
         return "\n".join("\t".join([*row[:6], "_", "_", *row[8:]] if row[6:] else row) for row in rows)
 
-    given, out = tmp_path / "in.conllu", tmp_path / "out.conllu"
-    given.write_text(without_arcs(CONLLU), encoding="utf-8")
-    assert cli("parse", "--run", parser_run, "--file", given, "--out", out).status == 0
+    source, out = tmp_path / "in.conllu", tmp_path / "out.conllu"
+    source.write_text(without_arcs(CONLLU), encoding="utf-8")
+    assert cli("parse", "--run", parser_run, "--file", source, "--out", out).status == 0
     text = out.read_text(encoding="utf-8")
     assert without_arcs(text) == without_arcs(CONLLU)
     assert [sentence.to_tree().token["deprel"] for sentence in conllu.parse(text)] == ["root"] * 2
     assert len(rllib_parse.load_task(out, env="dependency", shares="1/0/0").examples) == 2
-    given.write_text(CONLLU, encoding="utf-8")
-    assert rllib_parse.parse(run=parser_run, file=given).text == text
-    assert "would be lost" in cli("parse", "--run", parser_run, "--file", given, "--out", given).err
-    given.write_text(CONLLU.replace("2\tcame\t", "2\t"), encoding="utf-8")
-    assert "in.conllu, line 13" in cli("parse", "--run", parser_run, "--file", given).err
+    source.write_text(CONLLU, encoding="utf-8")
+    assert rllib_parse.parse(run=parser_run, file=source).text == text
+    assert "would be lost" in cli("parse", "--run", parser_run, "--file", source, "--out", source).err
+    source.write_text(CONLLU.replace("2\tcame\t", "2\t"), encoding="utf-8")
+    assert "in.conllu, line 13" in cli("parse", "--run", parser_run, "--file", source).err
 
 
 def test_parse_tags_plain_text_and_keeps_a_tables_columns(cli, parser_run, tmp_path):
@@ -87,14 +87,14 @@ def test_parse_tags_plain_text_and_keeps_a_tables_columns(cli, parser_run, tmp_p
     assert "sentence 2: not parsed, because it has no words" in done.err
     done = cli("parse", "--run", parser_run, "a " * 501, "the horse fell")
     assert "sentence 1: not parsed, because a sentence of 501 words" in done.err
-    assert [{word["head"] for word in one} for one in conllu.parse(done.out)] == [{None}, {0, 2, 3}]
+    assert [{word["head"] for word in sentence} for sentence in conllu.parse(done.out)] == [{None}, {0, 2, 3}]
 
 
 def test_a_policy_plays_the_gymnasium_environment_as_it_plays_a_batch(parser_run):
     policy = rllib_parse.load_policy(parser_run)
     env = gym.make(ID, task=policy.task, split="test")
     batch = rllib_parse.evaluate(parser_run, per_sentence=True)["sentences"]
-    worst = int(np.argmin([one["return"] for one in batch]))
+    worst = int(np.argmin([sentence["return"] for sentence in batch]))
     for index in (0, worst):
         observation, info = env.reset(options={"index": index})
         while not info:

@@ -17,7 +17,12 @@ def load(corpus, **options):
 
 
 def value_and_brackets(text):
-    rules = {"[MIN": min, "[MAX": max, "[MED": lambda one: int(median(one)), "[SM": lambda one: sum(one) % 10}
+    rules = {
+        "[MIN": min,
+        "[MAX": max,
+        "[MED": lambda operands: int(median(operands)),
+        "[SM": lambda operands: sum(operands) % 10,
+    }
     words = iter(text.split())
 
     def item(word):
@@ -25,18 +30,18 @@ def value_and_brackets(text):
             return int(word), word
         values, brackets = [], word
         while (inner := next(words)) != "]":
-            value, own = item(inner)
-            values, brackets = [*values, value], f"( {brackets} {own} )"
+            value, inner_brackets = item(inner)
+            values, brackets = [*values, value], f"( {brackets} {inner_brackets} )"
         return rules[word](values), f"( {brackets} ] )"
 
     return item(next(words))
 
 
 def check_listops(examples):
-    assert len({one.text for one in examples}) == len(examples) > 1000
-    for one in examples:
-        value, brackets = value_and_brackets(one.text)
-        assert (one.label, one.tree) == (str(value), from_brackets(brackets.split())[1])
+    assert len({example.text for example in examples}) == len(examples) > 1000
+    for example in examples:
+        value, brackets = value_and_brackets(example.text)
+        assert (example.label, example.tree) == (str(value), from_brackets(brackets.split())[1])
 
 
 def test_generated_items_follow_the_rules():
@@ -59,8 +64,8 @@ def test_the_published_corpora_have_their_sizes_and_follow_the_same_rules(open_c
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, name, saved):
     (tmp_path / name).write_bytes(saved)
-    found = [one[:3] for one in load(tmp_path / name, shares="1/0/0").examples]
-    assert found == [("Good , is n't it ?", "yes", "train"), ("bad", "no", "train"), ("café", "yes", "test")]
+    loaded = [example[:3] for example in load(tmp_path / name, shares="1/0/0").examples]
+    assert loaded == [("Good , is n't it ?", "yes", "train"), ("bad", "no", "train"), ("café", "yes", "test")]
 
 
 @pytest.mark.parametrize(
@@ -83,8 +88,8 @@ def test_a_bad_row_is_named(tmp_path, row, message):
 def test_files_of_pairs_are_split_by_their_names(tmp_path):
     for name in ("my_train", "my_dev"):
         (tmp_path / f"{name}.tsv").write_text("premise\thypothesis\tlabel\na b\tc\tyes\n")
-    found = [(one.text, one.second, one.split) for one in load(tmp_path).examples]
-    assert found == [("a b", "c", "validation"), ("a b", "c", "train")]
+    loaded = [(example.text, example.second, example.split) for example in load(tmp_path).examples]
+    assert loaded == [("a b", "c", "validation"), ("a b", "c", "train")]
 
 
 def test_snlis_own_archive_gives_its_parses(tmp_path):
@@ -93,8 +98,8 @@ def test_snlis_own_archive_gives_its_parses(tmp_path):
     with zipfile.ZipFile(tmp_path / "snli_1.0.zip", "w") as archive:
         for split in ("train", "dev", "test"):
             archive.writestr(f"snli_1.0/snli_1.0_{split}.jsonl", lines)
-    found = [(one.words, one.tree) for one in load(tmp_path / "snli_1.0.zip").examples]
-    assert found == [(("A", "dog", "runs", "Run"), "001010")] * 3
+    loaded = [(example.words, example.tree) for example in load(tmp_path / "snli_1.0.zip").examples]
+    assert loaded == [(("A", "dog", "runs", "Run"), "001010")] * 3
 
 
 @pytest.mark.parametrize(
@@ -111,8 +116,8 @@ def test_no_label_is_not_a_class(tmp_path, recwarn, labels, kept):
     rows = [f"word {number},{label}\n" for number, label in enumerate(labels.split() * 10)]
     (tmp_path / "a.csv").write_text("text,label\n" + "".join(rows))
     task = rllib_parse.load_task(tmp_path, env="latent")
-    assert {one.label for one in task.examples} == set(kept.split())
-    assert any("for no label: 10" in str(one.message) for one in recwarn) == (labels != kept)
+    assert {example.label for example in task.examples} == set(kept.split())
+    assert any("for no label: 10" in str(warning.message) for warning in recwarn) == (labels != kept)
 
 
 def test_a_hint_names_this_familys_flags(tmp_path):

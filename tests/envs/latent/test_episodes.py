@@ -26,7 +26,7 @@ def every_tree(env, text, choices=()):
     if env.tree(0):
         return [(str(env.tree(0)), len(choices))]
     offered = range(len(env.observe(SLOT).candidates))
-    return [found for choice in offered for found in every_tree(env, text, (*choices, choice))]
+    return [outcome for choice in offered for outcome in every_tree(env, text, (*choices, choice))]
 
 
 def test_it_keeps_the_protocol():
@@ -35,9 +35,9 @@ def test_it_keeps_the_protocol():
 
 @pytest.mark.parametrize("length", range(1, 8))
 def test_every_binary_tree_is_reached_by_one_sequence_of_actions(length):
-    found = every_tree(bare_env(), " ".join("abcdefg"[:length]))
-    assert len(found) == len(set(found)) == math.comb(2 * length - 2, length - 1) // length
-    assert {steps for _, steps in found} == {2 * length - 1}
+    outcomes = every_tree(bare_env(), " ".join("abcdefg"[:length]))
+    assert len(outcomes) == len(set(outcomes)) == math.comb(2 * length - 2, length - 1) // length
+    assert {steps for _, steps in outcomes} == {2 * length - 1}
 
 
 def test_no_phrase_crosses_from_one_text_of_a_pair_to_the_other():
@@ -54,9 +54,9 @@ def test_a_text_past_the_limit_is_refused():
 
 def test_scores_equal_an_example_worked_by_hand():
     # ((a b) (c d)), against (((a b) c) d).
-    found = trees.tallies(trees.joins_of("0010011"), trees.joins_of("0010101"), 4, 4)
+    tallies = trees.tallies(trees.joins_of("0010011"), trees.joins_of("0010101"), 4, 4)
     phrases = {"phrases": 2, "left_phrases": 1, "right_phrases": 1, "given_phrases": 2, "found_phrases": 1}
-    assert found == phrases | {"mean_depth": 2, "texts": 1}
+    assert tallies == phrases | {"mean_depth": 2, "texts": 1}
     assert trees.joins_to_actions(trees.joins_of("0010011"), 4) == "0010011"
 
 

@@ -18,7 +18,7 @@ def first_words(tmp_path_factory):
     """The label is the first word, which a composer that reads from the left has long forgotten."""
     stream, path = random.Random(0), tmp_path_factory.mktemp("first") / "texts.csv"
     texts = [stream.choices("abcd", k=30) for _ in range(1500)]
-    path.write_text("text,label\n" + "".join(f"{' '.join(one)},{one[0]}\n" for one in texts))
+    path.write_text("text,label\n" + "".join(f"{' '.join(words)},{words[0]}\n" for words in texts))
     return SMALL | {"corpus": path, "envs_per_runner": 64, "episodes": 64 * 80}
 
 
@@ -30,14 +30,16 @@ def latent_run(first_words, tmp_path_factory):
 def test_it_learns_a_task_that_left_to_right_cannot(latent_run, first_words, tmp_path, cli):
     fixed = rllib_parse.train(out=tmp_path / "left", trees="left-to-right", **first_words)
     assert latent_run["accuracy"] > 90 and fixed["accuracy"] < 45
-    found = cli("compare", latent_run["run"], fixed["run"], "--out", tmp_path / "compared", "--json").json()
-    assert next(iter(found["tasks"].values()))["better"] == "a"
-    assert found["agreement"] == {"between": pytest.approx(latent_run["left_f1"])}
+    comparison = cli(
+        "compare", latent_run["run"], fixed["run"], "--out", tmp_path / "compared", "--json"
+    ).json()
+    assert next(iter(comparison["tasks"].values()))["better"] == "a"
+    assert comparison["agreement"] == {"between": pytest.approx(latent_run["left_f1"])}
 
 
 def test_parse_gives_the_label_and_the_tree_at_any_length(latent_run, cli):
-    one, long, empty = rllib_parse.parse(["b", "c " + "a " * 999, " "], run=latent_run["run"])
-    assert (one["tree"], long["steps"], empty["reason"]) == ("(X b)", 1999, "a text has no words")
+    short, long, empty = rllib_parse.parse(["b", "c " + "a " * 999, " "], run=latent_run["run"])
+    assert (short["tree"], long["steps"], empty["reason"]) == ("(X b)", 1999, "a text has no words")
     text = "c" + " a b" * 14 + " d"
     assert cli("parse", "--run", latent_run["run"], text).out.startswith("c (")
     assert "┴" in cli("parse", "--run", latent_run["run"], "--picture", "a b c").out
@@ -100,8 +102,8 @@ def test_restarts_begin_again_and_resume_and_settling_fixes_the_parser(tmp_path)
 @pytest.mark.slow
 @pytest.mark.thorough
 def test_it_learns_with_a_worker_and_overlap(first_words, tmp_path):
-    found = rllib_parse.train(out=tmp_path / "run", env_runners=1, overlap=True, **first_words)
-    assert found["accuracy"] > 80 and np.isfinite(found["return"])
+    results = rllib_parse.train(out=tmp_path / "run", env_runners=1, overlap=True, **first_words)
+    assert results["accuracy"] > 80 and np.isfinite(results["return"])
 
 
 def test_examples_grow_over_each_search_and_over_settling():
@@ -118,6 +120,6 @@ def test_parse_writes_a_table_with_the_users_columns(latent_run, cli, tmp_path):
         "parse", "--run", latent_run["run"], "--file", tmp_path / "in.csv", "--out", tmp_path / "out.csv"
     ).status
     [row] = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
-    [found] = rllib_parse.parse("a b", run=latent_run["run"])
+    [parsed] = rllib_parse.parse("a b", run=latent_run["run"])
     assert (row["id"], row["text"], row["own_label"]) == ("'=7", "a b", "mine")
-    assert (row["label"], row["tree"]) == (found["label"], found["tree"])
+    assert (row["label"], row["tree"]) == (parsed["label"], parsed["tree"])

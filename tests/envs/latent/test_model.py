@@ -27,11 +27,11 @@ def test_batched_composing_equals_a_recursive_tree_lstm_in_values_and_gradients(
     batched, plain = trees.batched(composer, *leaves), trees.recursive(composer, *leaves)
     torch.testing.assert_close(batched, plain)
     inputs, weights = [*leaves, *composer.parameters()], torch.randn_like(plain)
-    torch.testing.assert_close(*(torch.autograd.grad(one, inputs, weights) for one in (batched, plain)))
+    torch.testing.assert_close(*(torch.autograd.grad(output, inputs, weights) for output in (batched, plain)))
 
 
 @pytest.mark.parametrize(
-    ("encoder", "trees"), [("linear", "latent"), *(("mlp", one) for one in Trees.__args__)]
+    ("encoder", "trees"), [("linear", "latent"), *(("mlp", trees) for trees in Trees.__args__)]
 )
 def test_acting_agrees_with_learning_and_only_an_end_is_rewarded(env, encoder, trees):
     model = build_model(env.task, LatentModelOptions(encoder=encoder, trees=trees, hidden_size=6))
@@ -43,8 +43,8 @@ def test_acting_agrees_with_learning_and_only_an_end_is_rewarded(env, encoder, t
     np.testing.assert_allclose(model.infer(observations)[0], model(batch).candidates.detach(), atol=1e-3)
 
     def rewards(batch, *played):
-        inputs = env.reward_inputs([one.example for one in played])
-        return model.appraise(batch, {name: torch.tensor(one) for name, one in inputs.items()}).rewards
+        inputs = env.reward_inputs([trajectory.example for trajectory in played])
+        return model.appraise(batch, {name: torch.tensor(array) for name, array in inputs.items()}).rewards
 
     together = rewards(batch, first, second, third)
     assert together.nonzero().flatten().tolist() == [len(first.choices), len(together) - 1]

@@ -50,18 +50,18 @@ def plain_return(table, reference, choices, weight):
 def test_the_optimum_and_each_actions_equal_brute_force(table, reference, weight):
     source = source_of(table, reference, final_weight=weight)
     returns = {
-        one: plain_return(table, reference, one, weight)
-        for one in product(*(range(len(row) + 1) for row in table))
+        actions: plain_return(table, reference, actions, weight)
+        for actions in product(*(range(len(row) + 1) for row in table))
     }
     assert source.best == (pytest.approx(max(returns.values())), True)
-    for start in {one[:1] for one in returns} if len(table) > 1 else ():
+    for start in {actions[:1] for actions in returns} if len(table) > 1 else ():
         earned = source.reward(0, source.said_after(start))
-        found, _ = source.best_returns(1, source.said_after(start))
+        action_values, _ = source.best_returns(1, source.said_after(start))
         wanted = [
-            max(v for one, v in returns.items() if one[:2] == (*start, choice))
-            for choice in range(len(found))
+            max(v for actions, v in returns.items() if actions[:2] == (*start, choice))
+            for choice in range(len(action_values))
         ]
-        assert earned + found == pytest.approx(wanted)
+        assert earned + action_values == pytest.approx(wanted)
 
 
 def test_a_beam_is_counted_and_never_claims_too_much():
@@ -74,11 +74,11 @@ def test_a_beam_is_counted_and_never_claims_too_much():
 
 def test_lags_worked_by_hand():
     # Two words behind, at an even pace: (2 + 2 + 2 + 2) / 4, up to the first word after the source's end.
-    found = scores.sentence_tallies("abcde", [2, 3, 4, 5, 5], 5, "abcde")
-    assert [found[name] for name in scores.LATENCY_METRICS] == pytest.approx([2, 2, 19 / 25])
+    tallies = scores.sentence_tallies("abcde", [2, 3, 4, 5, 5], 5, "abcde")
+    assert [tallies[name] for name in scores.LATENCY_METRICS] == pytest.approx([2, 2, 19 / 25])
     # Too long an output. At the reference's pace the ideal is 0, 2, 4, 6, and at its own 0, 1, 2, 3.
-    found = scores.sentence_tallies("abcd", [1, 1, 3, 4], 4, "ab")
-    assert [found[name] for name in scores.LATENCY_METRICS] == pytest.approx(
+    tallies = scores.sentence_tallies("abcd", [1, 1, 3, 4], 4, "ab")
+    assert [tallies[name] for name in scores.LATENCY_METRICS] == pytest.approx(
         [(1 - 1 - 1 - 2) / 4, (1 + 0 + 1 + 1) / 4, 9 / 8]
     )
     # It says nothing at the end, so every word counts.
@@ -89,8 +89,8 @@ def test_lags_worked_by_hand():
 def test_the_schedules_say_what_they_should():
     source = source_of([["ab"], ["xbc"], ["a"], ["abcde"]], "abcde")
     said = {
-        name: ["".join(one) for one in baselines.scheduled(source, own)]
-        for name, own in baselines.SCHEDULES.items()
+        name: ["".join(words) for words in baselines.scheduled(source, schedule)]
+        for name, schedule in baselines.SCHEDULES.items()
     }
     assert said["batch"] == said["wait-4"] == ["", "", "", "abcde"]
     assert said["monotone"] == ["ab", "abc", "abc", "abcde"] and said["wait-2"] == ["", "x", "x", "xbcde"]
@@ -104,7 +104,8 @@ def test_summed_tallies_give_sacrebleus_corpus_score():
         ("he is 3.5 , or so", ""),
     ]
     episodes = [
-        scores.sentence_tallies(one.split(), [1] * len(one.split()), 3, other.split()) for one, other in pairs
+        scores.sentence_tallies(output.split(), [1] * len(output.split()), 3, other.split())
+        for output, other in pairs
     ]
     outputs, wanted = zip(*pairs, strict=True)
     assert scores.METRICS.scores[0].over(episodes) == pytest.approx(
@@ -114,10 +115,10 @@ def test_summed_tallies_give_sacrebleus_corpus_score():
 
 def test_a_prefix_is_taught_only_what_it_accounts_for():
     pairs = [
-        (f"{one} die {thing} {verb}".split(), f"{one.upper()} {verb.upper()} {thing.upper()}".split())
-        for one, thing, verb in product("abc", "ghijklmn", "stuvwxyz")
+        (f"{subject} die {thing} {verb}".split(), f"{subject.upper()} {verb.upper()} {thing.upper()}".split())
+        for subject, thing, verb in product("abc", "ghijklmn", "stuvwxyz")
     ]
-    assert {tuple(one) for one in alignments(pairs)} == {(0, 3, 2)}
+    assert {tuple(alignment) for alignment in alignments(pairs)} == {(0, 3, 2)}
     assert [covered_length(np.array([0, NULL, 3, 2]), read) for read in range(1, 5)] == [1, 1, 1, 4]
 
 

@@ -48,7 +48,7 @@ def test_the_whole_chain_learns(cli, run):
 def test_the_other_algorithms_train(algo, tmp_path, recwarn):
     results = rllib_parse.train(env="translation", algo=algo, steps=8000, validations=0, out=tmp_path / "run")
     assert results["return"] > results["baselines"]["random"]["return"]
-    assert not [one for one in recwarn if "no effect" in str(one.message)]
+    assert not [warning for warning in recwarn if "no effect" in str(warning.message)]
 
 
 def test_it_keeps_the_protocol():
@@ -70,9 +70,12 @@ def test_nothing_unread_leaks_and_a_missing_guess_is_masked():
     for ending in ("ein buch liest , singt ein lied .", "einen ball"):
         observations = [env.reset(options={"sentence": f"eine frau , die {ending}"})[0]]
         seen.append(observations + [env.step(action)[0] for action in (1, 2, 0)])
-    for one, other in zip(*seen, strict=True):
-        assert all(np.array_equal(one[name], other[name]) for name in one)
-    assert [one["action_mask"].tolist() for one in seen[0][::3]] == [[1, 1, 1, 0], [1, 1, 1, 1]]
+    for observation, other in zip(*seen, strict=True):
+        assert all(np.array_equal(observation[name], other[name]) for name in observation)
+    assert [observation["action_mask"].tolist() for observation in seen[0][::3]] == [
+        [1, 1, 1, 0],
+        [1, 1, 1, 1],
+    ]
     assert "next word  eine frau [" in env.render()
     env.reset(options={"sentence": "eine frau singt"})
     assert env.step(3)[1] == -2
@@ -177,12 +180,16 @@ def test_a_users_translator(tmp_path, monkeypatch):
         "def loud(texts): return [t[::-1].upper() for t in texts]\ndef lost(_): return []\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    own = {"corpus": write_pair(tmp_path, sample_lines()[:12]), "env": "translation", "translator_epochs": 1}
-    pair = rllib_parse.load_task(**own, translator="shouting:loud", translator_prompt="so ").examples[0]
+    options = {
+        "corpus": write_pair(tmp_path, sample_lines()[:12]),
+        "env": "translation",
+        "translator_epochs": 1,
+    }
+    pair = rllib_parse.load_task(**options, translator="shouting:loud", translator_prompt="so ").examples[0]
     assert offers_in(pair.table)[0][0].words == (pair.words[0][::-1], "os")
     with pytest.raises(InputError, match="one text for each"):
-        rllib_parse.load_task(**own, translator="shouting:lost")
-    task = rllib_parse.load_task(**own, translator=tiny_translator(tmp_path / "model"))
+        rllib_parse.load_task(**options, translator="shouting:lost")
+    task = rllib_parse.load_task(**options, translator=tiny_translator(tmp_path / "model"))
     assert (
         any(row[0].words for row in offers_in(task.examples[0].table))
         and "translator" not in task.parts.networks
@@ -210,8 +217,8 @@ def test_pairs_that_only_the_translator_saw_count_as_trained_on(run, tmp_path):
     for side, name in enumerate(["source", "reference"]):
         (tmp_path / name).write_text("\n".join(pair[side].upper() for pair in pairs), encoding="utf-8")
     with pytest.warns(UserWarning, match="3 of the 4"):
-        found = rllib_parse.evaluate(run, source=tmp_path / "source", reference=tmp_path / "reference")
-    assert found["trained_on"] == 3
+        results = rllib_parse.evaluate(run, source=tmp_path / "source", reference=tmp_path / "reference")
+    assert results["trained_on"] == 3
 
 
 def test_no_cache_outlives_a_changed_translator(monkeypatch):

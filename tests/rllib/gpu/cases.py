@@ -65,10 +65,12 @@ class Trial:
         for slot in self.slots:
             self.env.reset(slot, self.env.examples[slot])
         torch.manual_seed(0)
-        given = {"encoder": "reader", "deep": True} if encoder == "deep-reader" else {"encoder": encoder}
+        encoder_options = (
+            {"encoder": "reader", "deep": True} if encoder == "deep-reader" else {"encoder": encoder}
+        )
         options = model_options(
             self.env.task.family,
-            given | {"hidden_size": 12} | ({"inputs": inputs} if inputs == "paper" else {}),
+            encoder_options | {"hidden_size": 12} | ({"inputs": inputs} if inputs == "paper" else {}),
         )
         self.model = build_model(self.env.task, options).to(device)
         actor = Actor(self.model.eval(), self.env, len(self.slots))
@@ -80,9 +82,9 @@ class Trial:
     def learn(self):
         batch = self.env.replay([self.env.trajectory(slot) for slot in self.slots])
         self.outputs = self.model.train()(self.model.tensors(batch), values=True)
-        sum(one.sin().sum() for one in self.outputs).backward()
+        sum(output.sin().sum() for output in self.outputs).backward()
 
     def arrays(self):
         """The acting scores, and then the batch's scores, values and gradients."""
-        gradients = [one.grad for one in self.model.parameters() if one.grad is not None]
-        return self.acting_scores + [one.detach().cpu().numpy() for one in (*self.outputs, *gradients)]
+        gradients = [parameter.grad for parameter in self.model.parameters() if parameter.grad is not None]
+        return self.acting_scores + [tensor.detach().cpu().numpy() for tensor in (*self.outputs, *gradients)]

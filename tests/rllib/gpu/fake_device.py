@@ -67,14 +67,14 @@ class _EveryOp(TorchDispatchMode):
 
 def _tensors_in(value):
     if isinstance(value, list | tuple):
-        return [tensor for one in value for tensor in _tensors_in(one)]
+        return [tensor for element in value for tensor in _tensors_in(element)]
     return [value] if isinstance(value, torch.Tensor) else []
 
 
 def _mapped(convert, value):
     """Torch's own tree_map would take most of these tests' time."""
     if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)([_mapped(convert, one) for one in value])
+        return (list if isinstance(value, list) else tuple)([_mapped(convert, element) for element in value])
     return convert(value) if isinstance(value, torch.Tensor) else value
 
 
@@ -85,7 +85,9 @@ def _held(tensor):
 def _dispatch(op, args, kwargs):
     name, target = op.overloadpacket.__name__, kwargs.get("device")
     tensors = _tensors_in([args, *kwargs.values()])
-    fakes, hosts = ([one for one in tensors if isinstance(one, Fake) == side] for side in (True, False))
+    fakes, hosts = (
+        [tensor for tensor in tensors if isinstance(tensor, Fake) == side] for side in (True, False)
+    )
     stays = isinstance(args[0], Fake) if name == "copy_" else target.type == "fake" if target else bool(fakes)
     if not (fakes or stays):
         return op(*args, **kwargs)
@@ -94,7 +96,7 @@ def _dispatch(op, args, kwargs):
         cost = Counter(["waits" if not stays else "uploads" if hosts else "kernels"])
     else:
         cost = _cost(op, args, kwargs, hosts)
-    is_sent = all(one.sent_in is _current_call[0] for one in fakes) and bool(fakes or cost["uploads"])
+    is_sent = all(fake.sent_in is _current_call[0] for fake in fakes) and bool(fakes or cost["uploads"])
     COUNTS.update(cost, echoes=cost["waits"] * is_sent)
 
     held_kwargs = {name: _mapped(_held, value) for name, value in kwargs.items()}
@@ -103,7 +105,7 @@ def _dispatch(op, args, kwargs):
         with torch.utils._mode_utils.no_dispatch(), torch._C._PreserveDispatchKeyGuard():
             torch._C._set_meta_in_tls_dispatch_include(True)
             op(*args, **kwargs)
-    changed = {id(one.held): one for one in fakes} if op._schema.is_mutable else {}
+    changed = {id(fake.held): fake for fake in fakes} if op._schema.is_mutable else {}
 
     def wrapped(held):
         fake = changed[id(held)] if id(held) in changed else Fake(held)
@@ -116,14 +118,14 @@ def _dispatch(op, args, kwargs):
 def _cost(op, args, kwargs, hosts):
     """As on CUDA, the only host tensors allowed are single numbers, and indices, which are then uploaded."""
     name = op.overloadpacket.__name__
-    indices = [one for one in args[1] if one is not None] if name in INDEXING else []
-    sent = [one for one in indices if isinstance(args[0], Fake) and not isinstance(one, Fake)]
-    writes_to_host = op._schema.is_mutable and any(args[0] is one for one in hosts)
-    if writes_to_host or any(one.dim() and not any(one is index for index in sent) for one in hosts):
+    indices = [index for index in args[1] if index is not None] if name in INDEXING else []
+    sent = [index for index in indices if isinstance(args[0], Fake) and not isinstance(index, Fake)]
+    writes_to_host = op._schema.is_mutable and any(args[0] is host for host in hosts)
+    if writes_to_host or any(host.dim() and not any(host is index for index in sent) for host in hosts):
         raise RuntimeError(f"Expected all tensors to be on the same device, in {op}")
     waits = (
         name in WAITING
-        or any(one.dtype == torch.bool for one in indices)
+        or any(index.dtype == torch.bool for index in indices)
         or (name == "repeat_interleave" and kwargs.get("output_size") is None)
     )
     return Counter(kernels=int(not op.is_view), uploads=len(sent), waits=int(waits))
@@ -147,7 +149,7 @@ def _as_one_kernel(recurrence):
     def fused(rows, sizes, *tensors, **settings):
         if not isinstance(rows, Fake):
             return recurrence(rows, sizes, *tensors, **settings)
-        assert sizes.is_cpu and all(isinstance(one, Fake) for one in _tensors_in(tensors))
+        assert sizes.is_cpu and all(isinstance(tensor, Fake) for tensor in _tensors_in(tensors))
         COUNTS.update(["kernels", "recurrences"])
         rows, *tensors = _mapped(_Crossing.apply, (rows, *tensors))
         return tuple(map(_Crossing.apply, recurrence(rows, sizes, *tensors, **settings)))

@@ -54,9 +54,9 @@ def train(preset, flags, out):
 
     def run(*config, **keywords):
         results = []
-        found = rllib_parse.train(*config, out=out, watcher=results.append, **keywords)
+        summary = rllib_parse.train(*config, out=out, watcher=results.append, **keywords)
         devices.append(results[-1]["device"])
-        return found["return"]
+        return summary["return"]
 
     with fake_gpu(), mock.patch.object(ArrayLearner, "descend", counted_descend):
         with counting(ArrayLearner, "update") as updates, counting(Actor, "infer") as acts:
@@ -70,14 +70,14 @@ def train(preset, flags, out):
 
 def on_both_devices(encoder, inputs):
     """A trial's arrays on the CPU and on the GPU, and what learning cost there."""
-    found = []
+    arrays = []
     for device in ("cpu", DEVICE):
         with fake_gpu():
             trial, before = Trial(encoder, inputs, device), Counter(COUNTS)
             trial.learn()
             cost = COUNTS - before
-            found.append(trial.arrays())
-    return *found, cost
+            arrays.append(trial.arrays())
+    return *arrays, cost
 
 
 def train_on_cpu_by_choice(out):

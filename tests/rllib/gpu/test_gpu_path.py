@@ -50,19 +50,19 @@ def test_every_model_computes_there_what_it_does_on_a_cpu(on_fake_gpu, encoder, 
 
 
 def trained(on_fake_gpu, preset, flags, folder):
-    found = on_fake_gpu("train", preset, small_run(flags, folder), folder / "run")
-    assert found["devices"] == ["fake:0", "fake:0", "cpu"]
-    assert found["returns"][0] == pytest.approx(found["returns"][1], rel=0.05)
-    return found
+    report = on_fake_gpu("train", preset, small_run(flags, folder), folder / "run")
+    assert report["devices"] == ["fake:0", "fake:0", "cpu"]
+    assert report["returns"][0] == pytest.approx(report["returns"][1], rel=0.05)
+    return report
 
 
 @pytest.mark.parametrize("case", sorted(OWN_RUNNERS))
 def test_training_makes_few_transfers_and_its_checkpoint_works_on_a_cpu(on_fake_gpu, case, tmp_path):
-    found = trained(on_fake_gpu, *OWN_RUNNERS[case], tmp_path)
-    assert len(found["acts"]) > 1 and found["updates"]
-    for step in found["acts"][1:]:  # The first fetches the word vectors.
+    report = trained(on_fake_gpu, *OWN_RUNNERS[case], tmp_path)
+    assert len(report["acts"]) > 1 and report["updates"]
+    for step in report["acts"][1:]:  # The first fetches the word vectors.
         assert step["kernels"] and step["uploads"] <= 2 and step["waits"] == 1 and not step["echoes"]
-    for update in found["updates"]:
+    for update in report["updates"]:
         assert 0 < update["uploads"] <= 3 * update["descents"] and update["waits"] <= 2
         assert not update["echoes"]
 
@@ -71,10 +71,14 @@ def test_training_makes_few_transfers_and_its_checkpoint_works_on_a_cpu(on_fake_
 def test_a_worker_acts_on_its_gpu_and_shares_gradients_with_no_transfer(on_fake_gpu, case, tmp_path):
     preset, flags = OWN_RUNNERS[case]
     updates, acts, averages = on_fake_gpu("train_as_a_worker", preset, small_run(flags, tmp_path))
-    assert averages and all(one["kernels"] and not one["uploads"] and not one["waits"] for one in averages)
-    assert sum(one["uploads"] for one in updates) <= 3 * len(averages)
-    assert all(one["waits"] <= 2 for one in updates)
-    assert acts[1:] and all(one["kernels"] and one["uploads"] <= 2 and one["waits"] == 1 for one in acts[1:])
+    assert averages and all(
+        average["kernels"] and not average["uploads"] and not average["waits"] for average in averages
+    )
+    assert sum(update["uploads"] for update in updates) <= 3 * len(averages)
+    assert all(update["waits"] <= 2 for update in updates)
+    assert acts[1:] and all(
+        step["kernels"] and step["uploads"] <= 2 and step["waits"] == 1 for step in acts[1:]
+    )
 
 
 @pytest.mark.parametrize("case", STOCK_RUNNERS)

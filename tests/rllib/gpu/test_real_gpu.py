@@ -27,7 +27,7 @@ def test_a_run_resumes_there_and_moves_to_a_cpu_and_back(ray_session, case, tmp_
     rllib_parse.train(preset, out=out, validations=0, device="cuda", **flags)
     for times, device in enumerate(["cuda", "cpu", "cuda"], 2):
         steps = times * flags["steps"]
-        found = rllib_parse.train(out=out, resume=True, steps=steps, device=device, watcher=results.append)
+        summary = rllib_parse.train(out=out, resume=True, steps=steps, device=device, watcher=results.append)
         assert results[-1]["device"].startswith(device) and results[-1]["steps"] >= steps
-    assert rllib_parse.evaluate(out, split="train")["return"] == pytest.approx(found["return"], rel=0.05)
+    assert rllib_parse.evaluate(out, split="train")["return"] == pytest.approx(summary["return"], rel=0.05)
     rllib_parse.export(out, tmp_path / "exported")
