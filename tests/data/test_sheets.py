@@ -200,7 +200,7 @@ def test_a_stray_carriage_return_ends_no_line(tmp_path, text):
 
 def sentences(text, vocabulary, is_open=False):
     grammar = SimpleNamespace(word_numbers=dict.fromkeys(vocabulary.split()), is_open=is_open)
-    return [" ".join(sentence.tokens) for sentence in sentences_of(text.split(), grammar)]
+    return [" ".join(sentence.tokens) for sentence in split_into_sentences(text.split(), grammar)]
 
 
 def test_punctuation_beside_a_dash_is_split_off():

@@ -36,7 +36,7 @@ def reshaped(tree, rng):
     """The same words and tags, with some phrases removed, renamed or doubled."""
     if isinstance(tree.children[0], str):
         return [tree]
-    children = tuple(subtree for child in tree.children for subtree in reshaped(child, stream))
+    children = tuple(subtree for child in tree.children for subtree in reshaped(child, rng))
     same = Tree(tree.label, children)
     ways = (
         [same],
@@ -51,7 +51,7 @@ def reshaped(tree, rng):
 
 @pytest.mark.skipif(not EVALB.exists(), reason="run tools/install-evalb")
 def test_brackets_are_counted_as_evalb_counts_them(tmp_path):
-    stream, stop = np.random.default_rng(0), Tree("PRN", (Tree(",", (",",)),))
+    rng, stop = np.random.default_rng(0), Tree("PRN", (Tree(",", (",",)),))
     trees = [
         example.tree for example in rllib_parse.load_task(height=7, keep_punctuation=True).examples[:100]
     ]
@@ -70,10 +70,10 @@ def test_the_oracles_scores_at_height_5(open_corpus):
 
 @pytest.mark.parametrize("maker", [partial(reference_player, reference="suboptimal"), random_player])
 def test_attachment_scores_are_the_conll_2018_scripts(tmp_path, maker):
-    labels, stream, trees = ("nmod", "nmod:poss", "obl", "obl:tmod"), np.random.default_rng(0), []
-    for size in stream.integers(1, 9, 80).tolist():
-        heads = (0, *(int(stream.integers(1, word)) for word in range(2, size + 1)))
-        words = tuple(f"w{number}" for number in stream.integers(99, size=size))
+    labels, rng, trees = ("nmod", "nmod:poss", "obl", "obl:tmod"), np.random.default_rng(0), []
+    for size in rng.integers(1, 9, 80).tolist():
+        heads = (0, *(int(rng.integers(1, word)) for word in range(2, size + 1)))
+        words = tuple(f"w{number}" for number in rng.integers(99, size=size))
         trees.append(
             DependencyTree(
                 words, ("X",) * size, ("X",) * size, heads, ("root", *rng.choice(labels, size - 1))

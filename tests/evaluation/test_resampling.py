@@ -15,8 +15,8 @@ def five_runs(rng, difficulty, seed_spread, has_folds, shift=0.0):
     runs = []
     for run in range(5):
         fold = slice(run, None, 5) if has_folds else slice(None)
-        regrets = difficulty + shift + seed_spread * stream.normal() + stream.exponential(size=len(SENTENCES))
-        runs.append(Played(SENTENCES[fold], {"regret": regrets[fold].tolist()}))
+        regrets = difficulty + shift + seed_spread * rng.normal() + rng.exponential(size=len(SENTENCES))
+        runs.append(RunColumns(SENTENCES[fold], {"regret": regrets[fold].tolist()}))
     return runs
 
 
@@ -36,8 +36,8 @@ def test_two_sets_of_seeds_seldom_differ_and_pairing_finds_a_small_real_gain(has
     rng = np.random.default_rng(2)
 
     def verdict(shift):
-        difficulty = stream.exponential(20, len(SENTENCES))
-        sides = [five_runs(stream, difficulty, 0.1, has_folds, side_shift) for side_shift in (0, shift)]
+        difficulty = rng.exponential(20, len(SENTENCES))
+        sides = [five_runs(rng, difficulty, 0.1, has_folds, side_shift) for side_shift in (0, shift)]
         return paired_comparison(*sides, "regret", False, Metrics())
 
     assert sum(verdict(0)["better"] is not None for _ in range(80)) <= 7
@@ -51,7 +51,8 @@ def test_two_sets_of_seeds_seldom_differ_and_pairing_finds_a_small_real_gain(has
 
 def test_the_interquartile_mean_and_the_probability_of_improvement():
     a, b = (
-        [Played(["s"], {"regret": [regret]}) for regret in regrets] for regrets in ([1, 2, 3, 100], [3, 3])
+        [RunColumns(["s"], {"regret": [regret]}) for regret in regrets]
+        for regrets in ([1, 2, 3, 100], [3, 3])
     )
     comparison = paired_comparison(a, b, "regret", False, Metrics())
     assert (comparison["a"]["interquartile_mean"], comparison["probability_of_improvement"]) == (2.5, 2.5 / 4)

@@ -54,10 +54,10 @@ def test_a_text_past_the_limit_is_refused():
 
 def test_scores_equal_an_example_worked_by_hand():
     # ((a b) (c d)), against (((a b) c) d).
-    tallies = trees.tallies(trees.joins_of("0010011"), trees.joins_of("0010101"), 4, 4)
+    tallies = trees.tallies(trees.actions_to_joins("0010011"), trees.actions_to_joins("0010101"), 4, 4)
     phrases = {"phrases": 2, "left_phrases": 1, "right_phrases": 1, "given_phrases": 2, "found_phrases": 1}
     assert tallies == phrases | {"mean_depth": 2, "texts": 1}
-    assert trees.joins_to_actions(trees.joins_of("0010011"), 4) == "0010011"
+    assert trees.joins_to_actions(trees.actions_to_joins("0010011"), 4) == "0010011"
 
 
 def test_the_single_and_the_vector_environments_play_alike():

@@ -16,8 +16,8 @@ SMALL = {"env": "latent", "algo": "a2c", "samples": 4, "hidden_size": 8, "lr": 0
 @pytest.fixture(scope="module")
 def first_words(tmp_path_factory):
     """The label is the first word, which a composer that reads from the left has long forgotten."""
-    stream, path = random.Random(0), tmp_path_factory.mktemp("first") / "texts.csv"
-    texts = [stream.choices("abcd", k=30) for _ in range(1500)]
+    rng, path = random.Random(0), tmp_path_factory.mktemp("first") / "texts.csv"
+    texts = [rng.choices("abcd", k=30) for _ in range(1500)]
     path.write_text("text,label\n" + "".join(f"{' '.join(words)},{words[0]}\n" for words in texts))
     return SMALL | {"corpus": path, "envs_per_runner": 64, "episodes": 64 * 80}
 

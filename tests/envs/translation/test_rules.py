@@ -55,8 +55,8 @@ def test_the_optimum_and_each_actions_equal_brute_force(table, reference, weight
     }
     assert source.best == (pytest.approx(max(returns.values())), True)
     for start in {actions[:1] for actions in returns} if len(table) > 1 else ():
-        earned = source.reward(0, source.said_after(start))
-        action_values, _ = source.best_returns(1, source.said_after(start))
+        earned = source.reward(0, source.output_after(start))
+        action_values, _ = source.best_returns(1, source.output_after(start))
         wanted = [
             max(v for actions, v in returns.items() if actions[:2] == (*start, choice))
             for choice in range(len(action_values))

@@ -188,7 +188,7 @@ def test_a_users_translator(tmp_path, monkeypatch):
         "translator_epochs": 1,
     }
     pair = rllib_parse.load_task(**options, translator="shouting:loud", translator_prompt="so ").examples[0]
-    assert offers_in(pair.table)[0][0].words == (pair.words[0][::-1], "os")
+    assert decode_offer_table(pair.table)[0][0].words == (pair.words[0][::-1], "os")
     with pytest.raises(InputError, match="one text for each"):
         rllib_parse.load_task(**options, translator="shouting:lost")
     task = rllib_parse.load_task(**options, translator=tiny_translator(tmp_path / "model"))
