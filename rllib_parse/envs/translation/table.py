@@ -10,7 +10,7 @@ from rllib_parse.utils.cache import disk_cached
 from rllib_parse.utils.progress import tracked
 
 if TYPE_CHECKING:
-    pass
+    from rllib_parse.envs.translation.translator import TranslationModels
 
 WAIT, COMMIT, NEXT_WORD, VERB = range(4)
 ACTIONS = ("wait", "commit", "next word", "verb")

@@ -15,7 +15,7 @@ from rllib_parse.utils.errors import InputError, import_optional, warn
 from rllib_parse.utils.types import Json
 
 if TYPE_CHECKING:
-    pass
+    from rllib_parse.envs.translation.translator import TranslationModels
 
 
 @dataclass(frozen=True, repr=False)
