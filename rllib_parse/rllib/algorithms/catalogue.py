@@ -1,7 +1,5 @@
 """The algorithms, by the names that `--algo` takes."""
 
-from typing import Any
-
 from rllib_parse.rllib.algorithms.a2c import A2C
 from rllib_parse.rllib.algorithms.dqn import DQN
 from rllib_parse.rllib.algorithms.hindsight import Hindsight
@@ -9,8 +7,9 @@ from rllib_parse.rllib.algorithms.lols import LOLS, DAgger
 from rllib_parse.rllib.algorithms.ppo import PPO
 from rllib_parse.rllib.algorithms.restarts import Restarts
 from rllib_parse.rllib.algorithms.tabular import Tabular
+from rllib_parse.rllib.array_algorithm import ArrayAlgorithm
 
-ALGORITHMS: dict[str, Any] = {
+ALGORITHMS: dict[str, type[ArrayAlgorithm]] = {
     "dqn": DQN,
     "ppo": PPO,
     "a2c": A2C,

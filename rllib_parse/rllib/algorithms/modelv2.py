@@ -1,16 +1,19 @@
-"""The same models as custom `TorchModelV2` classes, with DQN, A2C and PPO on RLlib's older stack.
+"""DQN, PPO and A2C on RLlib's old API stack, with our models wrapped in a custom `TorchModelV2`.
 
-Importing this registers the model with `ModelCatalog`.
+Importing this module registers the wrapper with `ModelCatalog`, under the name "rllib_parse".
 """
 
 from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import Space
 from ray.rllib.algorithms import dqn, ppo
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.algorithms.ppo.ppo_torch_policy import PPOTorchPolicy
 from ray.rllib.evaluation.postprocessing import Postprocessing
 from ray.rllib.models import MODEL_DEFAULTS, ModelCatalog
+from ray.rllib.models.torch.torch_action_dist import TorchDistributionWrapper
 from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
 from ray.rllib.policy.sample_batch import SampleBatch
 from ray.rllib.utils.from_config import from_config
@@ -23,59 +26,113 @@ from rllib_parse.core.task import BaseTask
 from rllib_parse.nn.building import model_of
 from rllib_parse.nn.interface import Model
 from rllib_parse.nn.rllib_config import custom_model_class, modelv2_settings
-from rllib_parse.rllib.module import module_spec, observation_boxes
+from rllib_parse.rllib.module import TensorBatch, module_spec, observation_boxes
 from rllib_parse.rllib.stock import StockRunnerAlgorithm
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.public import public
+from rllib_parse.utils.types import Results, Settings
 
 MODEL_NAME = "rllib_parse"
 
 
 @public
 class CandidateModelV2(TorchModelV2, nn.Module):
-    """Its `custom_model_config` holds the `task` and any of its family's model options."""
+    """A `TorchModelV2` around one of our models, which scores only the licensed actions.
+
+    Args:
+        obs_space: The environment's observation space.
+        action_space: The environment's action space.
+        num_outputs: The number of actions.
+        model_config: RLlib's model configuration. Its `custom_model_config` holds the `task` and any of the
+            family's model options.
+        name: RLlib's name for the model.
+
+    Attributes:
+        model: The `Model`.
+        family: The family of the task's environment.
+        has_values: Whether `forward` computes the states' values too. DQN does not need them.
+    """
 
     def __init__(
-        self, obs_space: Any, action_space: Any, num_outputs: int, model_config: dict, name: str, **_: Any
+        self,
+        obs_space: Space,
+        action_space: Space,
+        num_outputs: int,
+        model_config: Settings,
+        name: str,
+        **_: object,
     ) -> None:
         nn.Module.__init__(self)
         TorchModelV2.__init__(self, obs_space, action_space, num_outputs, model_config, name)
-        self.model = model_of(model_config["custom_model_config"])
-        self.family = model_config["custom_model_config"]["task"].family
-        self.has_values = model_config["custom_model_config"].get("has_values", True)
+        settings = model_config["custom_model_config"]
+        self.model = model_of(settings)
+        self.family = settings["task"].family
+        self.has_values = settings.get("has_values", True)
 
-    def forward(self, input_dict: Any, state: list, seq_lens: Any) -> tuple[Tensor, list]:
-        # Stock exploration takes exactly FLOAT_MIN to mean a masked action.
+    def forward(
+        self, input_dict: TensorBatch, state: list[Tensor], seq_lens: Tensor | None
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Scores the actions of padded observations.
+
+        Args:
+            input_dict: Holds the observations under `obs`.
+            state: RLlib's recurrent state, which is not used.
+            seq_lens: Is not used.
+
+        Returns:
+            The scores [batch, actions], and `state`. An unlicensed action scores exactly `FLOAT_MIN`, which
+            is how RLlib's exploration recognises a masked action.
+        """
         scores, self._values = self.model.score_padded(
             input_dict["obs"], self.family, FLOAT_MIN, self.has_values
         )
         return scores, state
 
     def value_function(self) -> Tensor | None:
+        """Returns the values [batch] from the latest `forward`, or None without `has_values`."""
         return self._values
 
-    def custom_loss(self, policy_loss: list[Tensor], loss_inputs: Any) -> list[Tensor]:
+    def custom_loss(self, policy_loss: list[Tensor], loss_inputs: TensorBatch) -> list[Tensor]:
+        """Returns a list of one loss: the policy's, as changed by the wrapped model's `custom_loss`."""
         loss, self._metrics = self.model.custom_loss(policy_loss[0], loss_inputs)
         return [loss]
 
-    def metrics(self) -> dict[str, Any]:
+    def metrics(self) -> Results:
+        """Returns the wrapped model's metrics from the latest `custom_loss`."""
         return dict(getattr(self, "_metrics", {}))
 
 
 ModelCatalog.register_custom_model(MODEL_NAME, CandidateModelV2)
 
 
-class _OldStack:
-    """Settings that all three need. Mixed into an RLlib configuration."""
+class _OldStackConfig:
+    """A mixin for an `AlgorithmConfig`, with what the three algorithms' configurations share."""
 
-    def _use_old_stack(self: Any) -> None:
+    def _use_old_stack(self: AlgorithmConfig) -> None:
+        """Selects the old API stack, and sets the shared defaults."""
         self.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)
         self.experimental(_disable_preprocessor_api=True)  # The preprocessor would flatten the Dict.
         self.env_runners(num_env_runners=0, num_envs_per_env_runner=16)
-        self.gamma, self.lr, self.grad_clip = 0.5, 2e-3, 1.0
+        self.gamma = 0.5
+        self.lr = 2e-3
+        self.grad_clip = 1.0
 
-    def use_model(self: Any, task: BaseTask, word_vectors: np.ndarray | None = None, **options: Any) -> Any:
-        """The keywords are the family's model options."""
+    def use_model(
+        self: AlgorithmConfig, task: BaseTask, word_vectors: np.ndarray | None = None, **options: Any
+    ) -> AlgorithmConfig:
+        """Sets the custom model to a `CandidateModelV2` for a task.
+
+        Args:
+            task: The task that the model is for.
+            word_vectors: Pretrained vectors [words, size], for an encoder that takes them.
+            **options: The family's model options, such as `encoder` and `hidden_size`.
+
+        Returns:
+            This configuration.
+
+        Raises:
+            InputError: If an option is unknown or has a bad value.
+        """
         # The class, unlike its registered name, also reaches a process that has not imported this file.
         self.model["custom_model"] = CandidateModelV2
         self.model["custom_model_config"] = module_spec(task, word_vectors, **options).model_config
@@ -83,8 +140,10 @@ class _OldStack:
 
 
 class _ModelV2Algorithm(StockRunnerAlgorithm):
-    def setup(self, config: Any) -> None:
-        """Puts a user's own `custom_model` inside ours, which masks its scores and saves it as a policy."""
+    """The base class of our algorithms on the old stack. It comes before RLlib's class among their bases."""
+
+    def setup(self, config: AlgorithmConfig) -> None:
+        """Wraps a user's own `custom_model` in ours, which masks its scores and can be saved as a policy."""
         config = config.copy(copy_frozen=False)
         if not config.model["custom_model"]:
             raise InputError("give a model: call use_model(task), or training(model={'custom_model': ...})")
@@ -96,7 +155,7 @@ class _ModelV2Algorithm(StockRunnerAlgorithm):
         config.model["custom_model_config"]["has_values"] = not isinstance(config, dqn.DQNConfig)
         super().setup(config)
 
-    def model_settings(self) -> dict[str, Any]:
+    def model_settings(self) -> Settings:
         return self.config.model["custom_model_config"]
 
     def current_model(self) -> Model:
@@ -104,11 +163,17 @@ class _ModelV2Algorithm(StockRunnerAlgorithm):
 
 
 @public
-class ModelV2DQNConfig(dqn.DQNConfig, _OldStack):
+class ModelV2DQNConfig(dqn.DQNConfig, _OldStackConfig):
+    """RLlib's `DQNConfig`, with defaults for our environments. Call `use_model`, or set a `custom_model`.
+
+    Args:
+        algo_class: The algorithm to build. By default, `ModelV2DQN`.
+    """
+
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class or ModelV2DQN)
         self._use_old_stack()
-        self.training(hiddens=[], dueling=False)
+        self.training(hiddens=[], dueling=False)  # The model's masked scores are the Q-values.
         self.compress_observations = True  # They are mostly zeros. On `grammars`, replay would take 10 GB.
         self.replay_buffer_config = {"type": MultiAgentReplayBuffer, "capacity": 10_000}
         self.exploration_config = {
@@ -117,33 +182,49 @@ class ModelV2DQNConfig(dqn.DQNConfig, _OldStack):
             "final_epsilon": 0.01,
             "epsilon_timesteps": 5000,
         }
-        self.rollout_fragment_length, self.train_batch_size = 2, 64
+        self.rollout_fragment_length = 2
+        self.train_batch_size = 64
         self.num_steps_sampled_before_learning_starts = 500
 
 
 @public
 class ModelV2DQN(_ModelV2Algorithm, dqn.DQN):
+    """RLlib's DQN on the old stack, with our budget, validation and saved policies."""
+
     @classmethod
     def get_default_config(cls) -> ModelV2DQNConfig:
         return ModelV2DQNConfig(cls)
 
-    def _create_local_replay_buffer_if_necessary(self, config: Any) -> Any:
-        """RLlib's own fails on this stack: it looks for a substring in what is by then a class."""
+    def _create_local_replay_buffer_if_necessary(self, config: AlgorithmConfig) -> MultiAgentReplayBuffer:
+        """Builds the buffer. RLlib's method fails on this stack, by looking for a substring in a class."""
         return from_config(MultiAgentReplayBuffer, dict(config.replay_buffer_config))
 
 
 @public
-class ModelV2PPOConfig(ppo.PPOConfig, _OldStack):
+class ModelV2PPOConfig(ppo.PPOConfig, _OldStackConfig):
+    """RLlib's `PPOConfig`, with defaults for our environments. Call `use_model`, or set a `custom_model`.
+
+    Args:
+        algo_class: The algorithm to build. By default, `ModelV2PPO`.
+    """
+
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class or ModelV2PPO)
         self._use_old_stack()
-        self.train_batch_size, self.minibatch_size, self.num_epochs = 512, 128, 3
-        self.lambda_, self.vf_loss_coeff, self.entropy_coeff = 0.5, 0.25, 0.01
-        self.use_kl_loss, self.kl_coeff = False, 0.0
+        self.train_batch_size = 512
+        self.minibatch_size = 128
+        self.num_epochs = 3
+        self.lambda_ = 0.5
+        self.vf_loss_coeff = 0.25
+        self.entropy_coeff = 0.01
+        self.use_kl_loss = False
+        self.kl_coeff = 0.0
 
 
 @public
 class ModelV2PPO(_ModelV2Algorithm, ppo.PPO):
+    """RLlib's PPO on the old stack, with our budget, validation and saved policies."""
+
     @classmethod
     def get_default_config(cls) -> ModelV2PPOConfig:
         return ModelV2PPOConfig(cls)
@@ -151,44 +232,73 @@ class ModelV2PPO(_ModelV2Algorithm, ppo.PPO):
 
 @public
 class A2CTorchPolicy(PPOTorchPolicy):
-    def loss(self, model: Any, dist_class: Any, train_batch: SampleBatch) -> Tensor:
-        distribution = dist_class(model(train_batch)[0], model)
-        targets, values = train_batch[Postprocessing.VALUE_TARGETS], model.value_function()
-        # RLlib has standardised its `advantages`, which A2C does not want.
-        policy_loss = -(
-            distribution.logp(train_batch[SampleBatch.ACTIONS]) * (targets - values).detach()
-        ).mean()
-        value_loss, entropy = (targets - values).square().mean(), distribution.entropy().mean()
-        total = policy_loss + self.config["vf_loss_coeff"] * value_loss - self.entropy_coeff * entropy
+    """RLlib's PPO policy, with A2C's loss in place of the clipped objective."""
+
+    def loss(
+        self, model: TorchModelV2, dist_class: type[TorchDistributionWrapper], train_batch: SampleBatch
+    ) -> Tensor:
+        """Computes the actor-critic loss, as a mean over steps.
+
+            L = -A * log π(a|s) + vf_loss_coeff * (G - V(s))² - entropy_coeff * H(π(.|s))
+
+        G is the λ-return, and the advantage A is G - V(s), with no gradient.
+
+        Args:
+            model: The model to compute it with.
+            dist_class: The class of the action distribution.
+            train_batch: The minibatch, with RLlib's value targets.
+
+        Returns:
+            The loss, as a scalar.
+        """
+        logits, _ = model(train_batch)
+        distribution = dist_class(logits, model)
+        returns = train_batch[Postprocessing.VALUE_TARGETS]
+        values = model.value_function()
+        log_probabilities = distribution.logp(train_batch[SampleBatch.ACTIONS])
+        value_errors = returns - values
+        # The batch's own `advantages` will not do, because RLlib's PPO has standardised them.
+        policy_loss = -(log_probabilities * value_errors.detach()).mean()
+        value_loss = value_errors.square().mean()
+        entropy = distribution.entropy().mean()
+        total_loss = policy_loss + self.config["vf_loss_coeff"] * value_loss - self.entropy_coeff * entropy
         model.tower_stats.update(
-            total_loss=total,
+            total_loss=total_loss,
             mean_policy_loss=policy_loss,
             mean_vf_loss=value_loss,
-            vf_explained_var=explained_variance(targets, values),
+            vf_explained_var=explained_variance(returns, values),
             mean_entropy=entropy,
-            mean_kl_loss=torch.zeros_like(total),
+            mean_kl_loss=torch.zeros_like(total_loss),
         )
-        return total
+        return total_loss
 
 
 @public
 class ModelV2A2CConfig(ModelV2PPOConfig):
-    """RLlib has no A2C. This is PPO's loop with one pass, in one batch, over the plain policy gradient."""
+    """The configuration of `ModelV2A2C`: PPO's, with one epoch of one minibatch.
+
+    Args:
+        algo_class: The algorithm to build. By default, `ModelV2A2C`.
+    """
 
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class or ModelV2A2C)
-        self.train_batch_size, self.minibatch_size, self.num_epochs = 128, 128, 1
+        self.train_batch_size = 128
+        self.minibatch_size = 128
+        self.num_epochs = 1
         self.min_sample_timesteps_per_iteration = 1024
 
 
 @public
 class ModelV2A2C(ModelV2PPO):
+    """A2C on the old stack. RLlib has none, so this is its PPO training loop with `A2CTorchPolicy`."""
+
     @classmethod
     def get_default_config(cls) -> ModelV2A2CConfig:
         return ModelV2A2CConfig(cls)
 
     @classmethod
-    def get_default_policy_class(cls, config: Any) -> type:
+    def get_default_policy_class(cls, config: AlgorithmConfig) -> type[A2CTorchPolicy]:
         return A2CTorchPolicy
 
 

@@ -1,4 +1,7 @@
-"""PPO: several epochs of the clipped objective on each round of fresh experience."""
+"""PPO (proximal policy optimisation): several epochs of the clipped objective on each round's experience.
+
+It extends A2C, whose value loss, entropy bonus and `samples` option it shares.
+"""
 
 from collections.abc import Iterable
 from typing import ClassVar
@@ -18,6 +21,8 @@ from rllib_parse.utils.public import public
 
 
 class PPOOptions(A2COptions):
+    """The options of `--algo ppo`: A2C's, with the number of epochs and the clipping range."""
+
     defaults: ClassVar = {"envs_per_runner": 32, "rollout_length": 16, "batch_size": 256}
 
     epochs: int = option(3, "Passes over each round's steps.", sets="num_epochs", ge=1)
@@ -26,51 +31,74 @@ class PPOOptions(A2COptions):
 
 @public
 class PPOLearner(A2CLearner):
+    """PPO's learner. It has no KL penalty, and does not clip the value loss."""
+
     def prepare_minibatches(self, minibatches: Minibatches, steps_sampled: int) -> Iterable[Batched]:
-        """Yields every minibatch once in each epoch, in a new order."""
-        batches = [Steps(fragments, self.env, self.model) for fragments in minibatches]
-        for steps in batches:
+        """Sets each minibatch's `old_policy`, and then yields them all in each epoch, in a new order."""
+        prepared = [Steps(fragments, self.env, self.model) for fragments in minibatches]
+        for steps in prepared:
             steps.old_policy = self._old_policy(steps)
         rng = np.random.default_rng(steps_sampled)
         for _ in range(self.config.num_epochs):
-            for index in rng.permutation(len(batches)):
-                yield batches[index]
+            for index in rng.permutation(len(prepared)):
+                yield prepared[index]
 
     @torch.no_grad()
     def _old_policy(self, steps: Steps) -> OldPolicy:
+        """Returns the log-probabilities, returns and advantages, which stay fixed through the epochs."""
+        config = self.config
         logits, values = self.model.eval()(steps.batch, values=True)
-        taken = log_softmax(logits, steps.batch.candidates)[steps.taken]
+        taken_log_probabilities = log_softmax(logits, steps.batch.candidates)[steps.taken]
         if isinstance(self.model, RewardModel):
             steps.learned_rewards = self.model.appraise(steps.batch, steps.reward_inputs).rewards
-        importance = steps.importance(taken)
-        returns = steps.returns(values, self.config.gamma, self.config.lambda_, importance)
-        samples = self.config.samples
-        advantages = (
-            steps.leave_one_out(samples) if samples > 1 else standardised(returns - values[steps.state])
-        )
-        return OldPolicy(taken, returns, advantages, importance)
+        importance = steps.importance(taken_log_probabilities)
+        returns = steps.returns(values, config.gamma, config.lambda_, importance)
+        if config.samples > 1:
+            advantages = steps.leave_one_out(config.samples)
+        else:
+            advantages = standardised(returns - values[steps.state])
+        return OldPolicy(taken_log_probabilities, returns, advantages, importance)
 
     def loss(self, steps: Steps) -> Tensor:
-        """Returns the clipped objective, or A2C's loss for a minibatch that is learnt from only once."""
-        if (before := steps.old_policy) is None:
+        """Computes the clipped surrogate loss, as a mean over steps, plus A2C's value and entropy terms.
+
+            L_policy = -w * min(r * A, clip(r, 1 - clip_param, 1 + clip_param) * A)
+
+        The ratio r is π(a|s) / π_old(a|s). A is the GAE advantage, standardised within the minibatch, or with
+        `samples` above 1 the leave-one-out advantage. The weight w is 1, or V-trace's importance weight if
+        the runners' weights lag.
+
+        Args:
+            steps: The minibatch. One with no `old_policy` is learnt from only once, and gets A2C's loss.
+
+        Returns:
+            The loss, as a scalar.
+        """
+        old_policy = steps.old_policy
+        if old_policy is None:
             return super().loss(steps)
         logits, values = self.score(steps, values=True)
         assert values is not None
         log_probabilities = log_softmax(logits, steps.batch.candidates)
-        ratio = (log_probabilities[steps.taken] - before.log_probabilities).exp()
-        clipped = ratio.clamp(1 - self.config.clip_param, 1 + self.config.clip_param)
-        gains = torch.minimum(ratio * before.advantages, clipped * before.advantages)
-        policy_loss, errors = -weighted_mean(gains, before.importance), before.returns - values[steps.state]
-        self.log(clip_fraction=(ratio != clipped).float().mean())
-        return self.total_loss(steps, policy_loss, errors, log_probabilities, before.importance)
+        ratio = (log_probabilities[steps.taken] - old_policy.log_probabilities).exp()
+        clipped_ratio = ratio.clamp(1 - self.config.clip_param, 1 + self.config.clip_param)
+        surrogate = torch.minimum(ratio * old_policy.advantages, clipped_ratio * old_policy.advantages)
+        policy_loss = -weighted_mean(surrogate, old_policy.importance)
+        value_errors = old_policy.returns - values[steps.state]
+        self.log(clip_fraction=(ratio != clipped_ratio).float().mean())
+        return self.total_loss(steps, policy_loss, value_errors, log_probabilities, old_policy.importance)
 
 
 @public
 class PPOConfig(A2CConfig):
+    """The configuration of `PPO`. It has an attribute for each field of `PPOOptions`."""
+
     options_class: ClassVar[type[LearningOptions]] = PPOOptions
     default_learner: ClassVar[type[ArrayLearner]] = PPOLearner
 
 
 @public
 class PPO(A2C):
+    """Proximal policy optimisation. Build it from a `PPOConfig`. `PPOLearner.loss` gives its loss."""
+
     config_class = PPOConfig

@@ -1,17 +1,17 @@
-"""Learning to search: rolls in, and finds what each action would cost. It needs no Ray.
+"""The experience of DAgger and LOLS: roll-ins whose states are labelled with their actions' costs.
 
-It asks the environment only for its reference costs and for copies of its state.
+`SearchCollector` rolls in and labels. It needs no Ray, and asks the environment only for its reference costs
+and for copies of its state.
 
-Learns mostly from the states that the agent may get wrong.
-
-The others add little to the gradient, and cost as much. A few are drawn, and weighed up to stand for the
-rest, so the gradient's mean is as it was.
+A state that the agent already gets right adds little to the gradient, but takes as long to learn from as any
+other. With `easy_share` below 1, the collector subsamples those states and importance-weights them, so that
+the gradient stays unbiased. `SelectedStates` is a minibatch of the states that were kept.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -23,161 +23,222 @@ from rllib_parse.core.references import reference_choices, reference_player
 from rllib_parse.nn.interface import Model
 from rllib_parse.nn.policy import Actor
 from rllib_parse.nn.transfer import upload
-from rllib_parse.rllib.collector import Collector, Explore
+from rllib_parse.rllib.collector import Collector, CollectorSnapshot, Explore
 from rllib_parse.rllib.experience import CostedFragment, step_count
 
-HARD = 0.1  # A state is always kept if a mistake is at least this likely.
+HARD_MISTAKE_PROBABILITY = 0.1  # A state is always kept if a mistake in it is at least this likely.
 
 
-def drawn_weights(
-    scores: np.ndarray,
-    costs: np.ndarray,
-    candidates: Rows[np.ndarray],
-    least: float,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """[states]: zero, or the inverse of the chance of being kept, which is `least` or more."""
-    first = candidates.offsets[:-1]
-    odds = np.exp(scores - np.repeat(np.maximum.reduceat(scores, first), candidates.sizes))
-    wrong = np.add.reduceat(odds * (costs > 0), first) / np.add.reduceat(odds, first)
-    chances = np.sqrt(wrong / HARD).clip(least, 1)
-    return (rng.random(len(chances)) < chances) / chances
+class SearchSettings(NamedTuple):
+    """How a `SearchCollector` labels states. The defaults are DAgger's."""
 
-
-class SelectedStates:
-    """A minibatch of the states that have a weight. `weights` is [states], and `costs` [candidates]."""
-
-    def __init__(self, fragments: Sequence[CostedFragment], env: PackedEnv, model: Model) -> None:
-        self.step_count = step_count(fragments)  # Of those that the states were drawn from.
-        # With none kept, one state of no weight stands in, since every learner must take each update.
-        used = [one for one in fragments if one.weights.any()] or fragments[:1]
-        observed = env.replay([one.trajectory for one in used])
-        states, candidates = observed.states, observed.candidates
-        has_step = np.ones(len(states), bool)
-        has_step[states.offsets[1:] - 1] = False
-        weights = np.zeros(len(states), np.float32)
-        weights[has_step] = np.concatenate([one.weights for one in used])
-        is_kept = weights > 0
-        is_kept[0] |= not is_kept.any()
-        kept_rows = candidates.values.compress(np.repeat(is_kept, candidates.sizes), 0)
-        self.batch = model.tensors(
-            Packed(
-                observed.sequences,
-                Rows(states.values[is_kept], offsets_of(np.bincount(states.group[is_kept])), states.columns),
-                Rows(kept_rows, offsets_of(candidates.sizes[is_kept]), candidates.columns),
-            )
-        )
-        costs = np.concatenate([one.costs for one in used])
-        costs = costs[np.repeat(is_kept[has_step], candidates.sizes[has_step])]
-        sent = upload({"costs": costs, "weights": weights[is_kept]}, model.device)
-        self.costs: Tensor = sent["costs"]
-        self.weights: Tensor = sent["weights"]
-
-
-class Search(NamedTuple):
-    reference: str
-    rolls_out: bool  # If not, the reference's own costs are used.
-    beta: float  # The chance that a state's roll-outs follow the reference.
-    actions: int  # How many are tried in a state.
-    horizon: int  # The most steps of a roll-out, or 0 for no limit.
-    easy_share: float = 1.0  # See `drawn_weights`.
+    reference: str  # The name of the reference policy.
+    rolls_out: bool = False  # Whether the costs come from roll-outs, or else straight from the reference.
+    beta: float = 1.0  # The probability that a state's roll-outs follow the reference, and not the model.
+    max_actions: int = 0  # The most actions to roll out in a state.
+    horizon: int = 0  # The most steps of a roll-out, or 0 for no limit.
+    easy_share: float = 1.0  # The least probability with which a state is kept.
 
 
 @dataclass(frozen=True)
 class RollIn:
-    """Greedy play, but for the share of steps that the reference takes."""
+    """The roll-in policy, as an `Explore`. A call gives the greedy choices.
+
+    `SearchCollector` replaces each of those by the reference's, with probability `reference_share`.
+    """
 
     reference_share: float
 
     def __call__(
-        self, scores: np.ndarray, candidates: Rows[np.ndarray], _: np.random.Generator
+        self, scores: np.ndarray, candidates: Rows[np.ndarray], rng: np.random.Generator
     ) -> np.ndarray:
         return best_choices(scores, candidates)
 
 
 class SearchCollector(Collector):
+    """A collector whose fragments hold the cost of each candidate, and the weight of each step."""
+
     def __init__(
-        self, env: PackedEnv, model: Model, size: int, rng: np.random.Generator, search: Search
+        self, env: PackedEnv, model: Model, size: int, rng: np.random.Generator, settings: SearchSettings
     ) -> None:
         super().__init__(env, model, size, rng)
-        self.search, self.copies = search, env.variant()
-        self.copy_actor = Actor(model, self.copies, size * search.actions)
-        self.copy_reference = reference_player(self.copies, search.reference, rng)
-        self._costs: list[list[np.ndarray]] = [[] for _ in range(size)]
+        self.settings = settings
+        # Roll-outs are played in a second environment, with a slot for each action that is tried.
+        self.roll_out_env = env.variant()
+        self.roll_out_actor = Actor(model, self.roll_out_env, size * settings.max_actions)
+        self.roll_out_reference = reference_player(self.roll_out_env, settings.reference, rng)
+        self._costs: list[list[np.ndarray]] = [[] for _ in range(size)]  # By slot, since its last fragment.
         self._weights: list[list[float]] = [[] for _ in range(size)]
-        self._guided = np.zeros(size, bool)  # Whether the reference has taken a step of the episode.
+        self._is_guided = np.zeros(size, bool)  # Whether the reference has taken a step of the episode.
 
     def choose(self, explore: Explore) -> np.ndarray:
+        """Labels each slot's state, and returns the roll-in's next choices. `explore` must be a `RollIn`."""
         assert isinstance(explore, RollIn)
+        settings = self.settings
         scores, observations = self.actor.scores(self.slots)
-        candidates, exact = observations.candidates, self.env.reference_costs(self.slots)
-        # Among equally good actions the reference takes the learner's favourite, as it will itself.
-        advised = reference_choices(self.search.reference, exact, candidates.offsets, scores, self.rng)
-        if self.search.rolls_out:
-            costs = self._rolled_out_costs(scores, candidates, advised)
-        elif self.search.reference == "optimal":
-            costs = exact
+        candidates = observations.candidates
+        oracle_costs = self.env.reference_costs(self.slots)
+        # The reference breaks ties by the model's scores, so it reaches the states that the model will.
+        reference = reference_choices(settings.reference, oracle_costs, candidates.offsets, scores, self.rng)
+        if settings.rolls_out:
+            costs = self._roll_out_costs(scores, candidates, reference)
+        elif settings.reference == "optimal":
+            costs = oracle_costs
+        else:  # A noisy reference reveals only its choice, so every other action costs 1.
+            costs = np.ones_like(oracle_costs)
+            costs[candidates.offsets[:-1] + reference] = 0
+        self._record_labels(scores, costs, candidates)
+        follows_reference = self.rng.random(len(self.slots)) < explore.reference_share
+        self._is_guided |= follows_reference
+        return np.where(follows_reference, reference, explore(scores, candidates, self.rng))
+
+    def _record_labels(self, scores: np.ndarray, costs: np.ndarray, candidates: Rows[np.ndarray]) -> None:
+        """Adds the costs and the importance weight of each slot's state to its next fragment."""
+        if self.settings.easy_share < 1:
+            weights = sample_state_weights(scores, costs, candidates, self.settings.easy_share, self.rng)
         else:
-            costs = np.ones_like(exact)
-            costs[candidates.offsets[:-1] + advised] = 0
-        weights = np.ones(len(self.slots))
-        if self.search.easy_share < 1:
-            weights = drawn_weights(scores, costs, candidates, self.search.easy_share, self.rng)
-        for slot, ((first, stop), weight) in enumerate(
-            zip(pairwise(candidates.offsets.tolist()), weights.tolist(), strict=True)
-        ):
-            self._costs[slot].append(costs[first:stop])
+            weights = np.ones(len(self.slots))
+        row_ranges = pairwise(candidates.offsets.tolist())
+        for slot, ((start, stop), weight) in enumerate(zip(row_ranges, weights.tolist(), strict=True)):
+            self._costs[slot].append(costs[start:stop])
             self._weights[slot].append(weight)
-        follows = self.rng.random(len(self.slots)) < explore.reference_share
-        self._guided |= follows
-        return np.where(follows, advised, explore(scores, candidates, self.rng))
 
-    def _rolled_out_costs(
-        self, scores: np.ndarray, candidates: Rows[np.ndarray], advised: np.ndarray
+    def _roll_out_costs(
+        self, scores: np.ndarray, candidates: Rows[np.ndarray], reference: np.ndarray
     ) -> np.ndarray:
-        """Tries the reference's action and the learner's best, unless there is no choice."""
-        first, sizes, state = candidates.offsets[:-1], candidates.sizes, candidates.group
-        priority = scores.copy()
-        priority[first + advised] = np.inf
-        order = np.lexsort((-priority, state))
-        tried = order[(np.arange(len(order)) - first[state] < self.search.actions) & (sizes[state] > 1)]
-        for copy, slot in enumerate(state[tried].tolist()):
-            self.copies.copy_from(self.env, slot, copy)
-        # One draw serves all of a state's actions, or the costs would compare the two policies.
-        by_reference = (self.rng.random(len(sizes)) < self.search.beta)[state[tried]]
-        returns = np.full(len(scores), np.nan, np.float32)
-        returns[tried] = self._roll_out(tried - first[state[tried]], by_reference)
-        return np.fmax.reduceat(returns, first)[state] - returns
+        """Returns costs [candidates]: the state's best roll-out return minus the action's, or NaN if untried.
 
-    def _roll_out(self, choices: np.ndarray, by_reference: np.ndarray) -> np.ndarray:
-        """By copy, the return from its choice on."""
-        slots, returns, steps = np.arange(len(choices)), np.zeros(len(choices)), 0
-        self.copy_actor.memory.forget()
-        while len(slots):
-            rewards, statuses = self.copies.step(slots, choices)
-            returns[slots] += rewards
+        It tries the `reference` choice [states] and then the highest-scoring actions, up to `max_actions`. It
+        tries nothing in a state that has only one action.
+        """
+        first_rows = candidates.offsets[:-1]
+        state_of_row = candidates.group
+        priority = scores.copy()
+        priority[first_rows + reference] = np.inf
+        order = np.lexsort((-priority, state_of_row))  # By state, and then by falling priority.
+        rank_in_state = np.arange(len(order)) - first_rows[state_of_row]
+        has_choice = candidates.sizes[state_of_row] > 1
+        tried_rows = order[(rank_in_state < self.settings.max_actions) & has_choice]
+        tried_states = state_of_row[tried_rows]
+        for roll_out_slot, slot in enumerate(tried_states.tolist()):
+            self.roll_out_env.copy_from(self.env, slot, roll_out_slot)
+        # One draw serves all of a state's actions. Otherwise the costs would compare the two policies.
+        uses_reference = self.rng.random(len(first_rows)) < self.settings.beta
+        returns = np.full(len(scores), np.nan, np.float32)
+        returns[tried_rows] = self._roll_out(
+            tried_rows - first_rows[tried_states], uses_reference[tried_states]
+        )
+        best_returns = np.fmax.reduceat(returns, first_rows)
+        return best_returns[state_of_row] - returns
+
+    def _roll_out(self, choices: np.ndarray, uses_reference: np.ndarray) -> np.ndarray:
+        """Returns the undiscounted return of each roll-out, to the episode's end or to the horizon.
+
+        Each starts with its entry of `choices`, and then follows the reference or the greedy learned policy.
+        """
+        running = np.arange(len(choices))
+        returns = np.zeros(len(choices))
+        steps = 0
+        self.roll_out_actor.memory.forget()
+        while len(running):
+            rewards, statuses = self.roll_out_env.step(running, choices)
+            returns[running] += rewards
             steps += 1
-            slots = slots[(statuses == Status.RUNNING) & (steps != self.search.horizon)]
-            choices, guided = np.empty(len(slots), np.int64), by_reference[slots]
-            if guided.any():
-                choices[guided] = self.copy_reference(slots[guided])
-            if not guided.all():
-                scores, observations = self.copy_actor.scores(slots[~guided])
-                choices[~guided] = best_choices(scores, observations.candidates)
+            running = running[(statuses == Status.RUNNING) & (steps != self.settings.horizon)]
+            choices = np.empty(len(running), np.int64)
+            by_reference = uses_reference[running]
+            if by_reference.any():
+                choices[by_reference] = self.roll_out_reference(running[by_reference])
+            if not by_reference.all():
+                scores, observations = self.roll_out_actor.scores(running[~by_reference])
+                choices[~by_reference] = best_choices(scores, observations.candidates)
         return returns
 
     def ended_metrics(self, slot: int) -> dict[str, float]:
-        guided, self._guided[slot] = int(self._guided[slot]), False
+        """Returns the episode's metrics, with `guided`, which keeps it out of the `train_*` figures."""
+        guided = int(self._is_guided[slot])
+        self._is_guided[slot] = False
         return super().ended_metrics(slot) | {"guided": guided}
 
-    def snapshot(self, whole_episodes: bool) -> dict[str, Any]:
-        return super().snapshot(whole_episodes) | {"guided": self._guided.tolist()}
-
-    def resume(self, snapshot: dict[str, Any]) -> None:
-        super().resume(snapshot)
-        self._guided[:] = snapshot.get("guided", False)
-
     def cut(self, slot: int, terminated: bool) -> CostedFragment:  # type: ignore[override]
-        costs, self._costs[slot] = np.concatenate(self._costs[slot]), []
-        weights, self._weights[slot] = np.array(self._weights[slot], np.float32), []
+        costs = np.concatenate(self._costs[slot])
+        weights = np.array(self._weights[slot], np.float32)
+        self._costs[slot] = []
+        self._weights[slot] = []
         return CostedFragment(*super().cut(slot, terminated), costs, weights)
+
+    def snapshot(self, whole_episodes: bool) -> CollectorSnapshot:
+        return super().snapshot(whole_episodes) | {"guided": self._is_guided.tolist()}
+
+    def resume(self, snapshot: CollectorSnapshot) -> None:
+        super().resume(snapshot)
+        self._is_guided[:] = snapshot.get("guided", False)
+
+
+def sample_state_weights(
+    scores: np.ndarray,
+    costs: np.ndarray,
+    candidates: Rows[np.ndarray],
+    easy_share: float,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Subsamples states, and returns their importance weights [states]: 1 / p if kept, and otherwise 0.
+
+        p = clip(sqrt(P(mistake) / HARD_MISTAKE_PROBABILITY), easy_share, 1)
+
+    P(mistake) is the probability that the softmax of the `scores` gives to actions with a cost above 0.
+    """
+    first_rows = candidates.offsets[:-1]
+    max_scores = np.maximum.reduceat(scores, first_rows)
+    exp_scores = np.exp(scores - np.repeat(max_scores, candidates.sizes))
+    mistake_mass = np.add.reduceat(exp_scores * (costs > 0), first_rows)
+    mistake_probabilities = mistake_mass / np.add.reduceat(exp_scores, first_rows)
+    keep_probabilities = np.sqrt(mistake_probabilities / HARD_MISTAKE_PROBABILITY).clip(easy_share, 1)
+    is_kept = rng.random(len(keep_probabilities)) < keep_probabilities
+    return is_kept / keep_probabilities
+
+
+class SelectedStates:
+    """A minibatch of the states that have a weight above 0, on the model's device.
+
+    If no state has, it holds one of weight 0, because every learner must take part in each gradient step.
+
+    Attributes:
+        step_count: The number of steps that the states were sampled from.
+        batch: Their observations.
+        costs: [candidates].
+        weights: [states]: their importance weights.
+    """
+
+    def __init__(self, fragments: Sequence[CostedFragment], env: PackedEnv, model: Model) -> None:
+        self.step_count = step_count(fragments)
+        fragments = [fragment for fragment in fragments if fragment.weights.any()] or fragments[:1]
+        observations = env.replay([fragment.trajectory for fragment in fragments])
+
+        # A fragment's last state has no step, and so no weight or costs.
+        has_step = np.ones(len(observations.states), bool)
+        has_step[observations.states.offsets[1:] - 1] = False
+        weights = np.zeros(len(has_step), np.float32)
+        weights[has_step] = np.concatenate([fragment.weights for fragment in fragments])
+        is_kept = weights > 0
+        if not is_kept.any():
+            is_kept[0] = True
+
+        self.batch = model.tensors(_select_states(observations, is_kept))
+        costs = np.concatenate([fragment.costs for fragment in fragments])
+        is_cost_kept = np.repeat(is_kept[has_step], observations.candidates.sizes[has_step])
+        tensors = upload({"costs": costs[is_cost_kept], "weights": weights[is_kept]}, model.device)
+        self.costs: Tensor = tensors["costs"]
+        self.weights: Tensor = tensors["weights"]
+
+
+def _select_states(observations: Packed[np.ndarray], is_kept: np.ndarray) -> Packed[np.ndarray]:
+    """Returns the observations with only the kept states and their candidates. The sequences stay whole."""
+    states, candidates = observations.states, observations.candidates
+    states_per_episode = np.bincount(states.group[is_kept])
+    candidate_values = candidates.values.compress(np.repeat(is_kept, candidates.sizes), 0)
+    return Packed(
+        observations.sequences,
+        Rows(states.values[is_kept], offsets_of(states_per_episode), states.columns),
+        Rows(candidate_values, offsets_of(candidates.sizes[is_kept]), candidates.columns),
+    )

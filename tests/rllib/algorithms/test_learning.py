@@ -105,8 +105,8 @@ def test_a_checkpoint_holds_dqns_replay_target_and_counters(task, tmp_path):
     epsilon = first.train()["learning"]["epsilon"]
     second = type(first).from_checkpoint(first.save_to_path(tmp_path))
     assert (second.counters, second.replay.steps) == (first.counters, first.replay.steps)
-    assert_close(*(one.learner_group._learner.target.state_dict() for one in (first, second)))
-    assert_close(*(one.current_model().state_dict() for one in (first, second)))
+    assert_close(*(algorithm.learner_group._learner.target.state_dict() for algorithm in (first, second)))
+    assert_close(*(algorithm.current_model().state_dict() for algorithm in (first, second)))
     assert 0.01 < second.train()["learning"]["epsilon"] < epsilon < 1
 
 

@@ -8,8 +8,8 @@ from torch.testing import assert_close
 import rllib_parse
 from rllib_parse.core.packed import Rows
 from rllib_parse.nn.building import build_model
-from rllib_parse.rllib.algorithms.lols import COST_LOSSES
-from rllib_parse.rllib.algorithms.roll_outs import RollIn, Search, SearchCollector
+from rllib_parse.rllib.algorithms.cost_losses import COST_LOSSES
+from rllib_parse.rllib.algorithms.roll_outs import RollIn, SearchCollector, SearchSettings
 from rllib_parse.runs.build import algorithm_config
 from rllib_parse.runs.resolving import train_options
 from tests.options import chart_options
@@ -30,28 +30,30 @@ def costs_of(rollout):
 
 
 def test_rolling_out_the_optimal_reference_gives_the_oracles_costs(task):
-    exact = costs_of(collected(task, Search("optimal", False, 1, 0, 0)))
-    rolled = costs_of(collected(task, Search("optimal", True, 1, 1000, 0)))
-    # Roll-outs draw from the stream too, so only the first episodes are the same.
-    first = len(collected(task, Search("optimal", False, 1, 0, 0)).fragments[0].costs)
+    exact = costs_of(collected(task, SearchSettings("optimal")))
+    rolled = costs_of(collected(task, SearchSettings("optimal", rolls_out=True, max_actions=1000)))
+    # Roll-outs draw from the generator too, so only the first episodes are the same.
+    first = len(collected(task, SearchSettings("optimal")).fragments[0].costs)
     is_tried = ~np.isnan(rolled[:first])
     assert is_tried.sum() > 10 and exact[:first].max() > 0
     assert rolled[:first][is_tried].tolist() == exact[:first][is_tried].tolist()
 
 
 def test_learned_roll_outs_cost_what_the_learner_would_lose_and_try_few_actions(task):
-    by_reference, by_learner = (
-        costs_of(collected(task, Search("optimal", True, beta, 2, 0), steps=4)) for beta in (1, 0)
-    )
+    def costs(**settings):
+        two_actions = SearchSettings("optimal", rolls_out=True, max_actions=2, **settings)
+        return costs_of(collected(task, two_actions, steps=4))
+
+    by_reference, by_learner = costs(beta=1), costs(beta=0)
     assert set(by_reference[by_reference > 0]) <= {0.25, 0.75, 2}
     assert not set(by_learner[by_learner > 0]) <= {0.25, 0.75, 2}
     assert (~np.isnan(by_learner)).sum() == 2 * 6 * 3  # The first state has only one action.
-    assert np.nanmax(costs_of(collected(task, Search("optimal", True, 0, 2, 1), steps=4))) <= 1.75
+    assert np.nanmax(costs(beta=0, horizon=1)) <= 1.75
 
 
 def test_the_references_and_the_roll_ins_differ(task):
     def regret(reference, share):
-        episodes = collected(task, Search(reference, False, 1, 0, 0), share, steps=130).episodes
+        episodes = collected(task, SearchSettings(reference), share, steps=130).episodes
         return np.mean([episode["regret"] for episode in episodes])
 
     assert 0 == regret("optimal", 1) < regret("suboptimal", 1) < regret("bad", 1)
@@ -103,11 +105,11 @@ def test_lols_runs_on_remote_runners_and_learners(ray_session, task):
         before = algorithm.current_model().output.weight.detach().clone()
         assert algorithm.train()["steps"] == 512
         assert algorithm.env_runner_group.num_healthy_remote_workers() == 1
-        one, other = (
+        first_weights, second_weights = (
             result.get()
             for result in algorithm.learner_group.foreach_learner(lambda learner: learner.numpy_weights())
         )
-        assert_close(one, other)
+        assert_close(first_weights, second_weights)
         assert not torch.equal(algorithm.current_model().output.weight, before)
     finally:
         algorithm.stop()
