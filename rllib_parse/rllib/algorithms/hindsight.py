@@ -126,7 +126,7 @@ class HindsightConfig(ArrayConfig):
 
     def check_fits(self, env: PackedEnv, model_kind: type) -> None:
         """Raises `InputError` unless the environment can label its episodes, and any parse is the target."""
-        if not isinstance(env, LooksBack) or issubclass(model_kind, RewardModel):
+        if not isinstance(env, SupportsHindsight) or issubclass(model_kind, RewardModel):
             raise InputError(
                 "hindsight needs an environment that can look back on an episode, such as the chart"
             )
@@ -171,7 +171,7 @@ class Hindsight(ArrayAlgorithm):
 
     def _labelled_sequences(self, trajectory: Trajectory) -> list[LabelledState]:
         """Cuts an episode into sequences, and returns a random few, labelled. A failed episode has none."""
-        env: LooksBack = self.env_runner.env
+        env: SupportsHindsight = self.env_runner.env
         length = self.config.sequence_length
         episode_length = len(trajectory.choices)
         shuffled = self.rng.permutation(math.ceil(episode_length / length))

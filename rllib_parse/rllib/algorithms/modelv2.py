@@ -65,7 +65,7 @@ class CandidateModelV2(TorchModelV2, nn.Module):
         nn.Module.__init__(self)
         TorchModelV2.__init__(self, obs_space, action_space, num_outputs, model_config, name)
         settings = model_config["custom_model_config"]
-        self.model = model_of(settings)
+        self.model = model_from_config(settings)
         self.family = settings["task"].family
         self.has_values = settings.get("has_values", True)
 

@@ -230,7 +230,7 @@ class Restarts(A2C):
 
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(int(seed))
-            weights = numpy_weights(model_of(self.config.model_settings))
+            weights = numpy_weights(model_from_config(self.config.model_settings))
         if len(history["means"]) == self.config.searches:
             weights |= history["best"]
         self.begin_again(weights)
