@@ -1,4 +1,7 @@
-"""python -m benchmarks [GROUP ...] [--corpus open]"""
+"""Runs groups of benchmarks, and prints their rows as a Markdown table.
+
+python -m benchmarks [GROUP ...] [--corpus open]
+"""
 
 import argparse
 import os
@@ -21,6 +24,7 @@ from benchmarks import (
 )
 from benchmarks.common import HEADER
 
+# Each function takes the name of a corpus, and yields rows.
 GROUPS = {
     "environments": environments.stepping,
     "forests": environments.forests,
@@ -43,18 +47,24 @@ GROUPS = {
 }
 ON_REQUEST = {"soak": memory.soak, "cores": cores.spread, "whole-runs": scaling.whole_runs}
 
-parser = argparse.ArgumentParser(description="Prints each benchmark beside its baseline, as Markdown.")
-parser.add_argument(
-    "groups", nargs="*", help=f"By default {', '.join(GROUPS)}. Also: {', '.join(ON_REQUEST)}."
-)
-parser.add_argument("--corpus", default="open")
-arguments = parser.parse_args()
-if unknown := set(arguments.groups) - {*GROUPS, *ON_REQUEST}:
-    parser.error(f"unknown group {unknown.pop()!r}")
 
-warnings.simplefilter("ignore")
-print(f"{platform.platform()}, {os.cpu_count()} CPUs, Python {platform.python_version()}\n")
-print(HEADER)
-for group in arguments.groups or GROUPS:
-    for row in (GROUPS | ON_REQUEST)[group](arguments.corpus):
-        print(row.markdown(), flush=True)
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Prints each benchmark beside its baseline, as Markdown.")
+    parser.add_argument(
+        "groups", nargs="*", help=f"By default {', '.join(GROUPS)}. Also: {', '.join(ON_REQUEST)}."
+    )
+    parser.add_argument("--corpus", default="open")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.groups) - {*GROUPS, *ON_REQUEST}:
+        parser.error(f"unknown group {unknown.pop()!r}")
+
+    warnings.simplefilter("ignore")
+    print(f"{platform.platform()}, {os.cpu_count()} CPUs, Python {platform.python_version()}\n")
+    print(HEADER)
+    for group in arguments.groups or GROUPS:
+        for row in (GROUPS | ON_REQUEST)[group](arguments.corpus):
+            print(row.markdown(), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -18,25 +18,29 @@ TEXTS, UNITS = 64, 100
 
 
 def at_random(env: PackedEnv, count: int) -> list[Trajectory]:
-    play(env, lambda own: random_player(own, np.random.default_rng(0)), env.examples[:count])
+    """Plays the first `count` examples with a random policy, and returns their trajectories."""
+    play(env, lambda batch_env: random_player(batch_env, np.random.default_rng(0)), env.examples[:count])
     return [env.trajectory(slot) for slot in range(count)]
 
 
 class PlayedTrees:
-    """The trees of ended episodes, in the forms that the two ways need."""
+    """The trees of ended episodes, which it can compose in one batch or by recursion."""
 
     def __init__(self, env: PackedEnv, played: list[Trajectory]) -> None:
         words, joins = env.replay(played).sequences.values()
-        self.leaves, self.offsets = words["word"].astype(np.int64), words.offsets
+        self.leaves = words["word"].astype(np.int64)
+        self.offsets = words.offsets
         self.joins = joins.values + words.offsets[joins.group, None]
         self.middles = {(start, stop): middle for start, middle, stop in self.joins.tolist()}
 
     def batched(self, composer: TreeLSTM, hidden: Tensor, cells: Tensor) -> Tensor:
+        """Returns the roots' hidden vectors [trees, size], as the package computes them."""
         plan = plan_of(self.leaves, len(hidden), self.joins[:, :2].copy(), self.offsets[:-1])
         plan = plan._replace(children=torch.from_numpy(plan.children), roots=torch.from_numpy(plan.roots))
         return composer(hidden, cells, plan)
 
     def recursive(self, composer: TreeLSTM, hidden: Tensor, cells: Tensor) -> Tensor:
+        """Returns the same vectors as `batched`, one node at a time."""
         # Unbinding once spares each leaf a gradient of the whole table.
         leaves = list(zip(hidden.unbind(), cells.unbind(), strict=True))
 
@@ -54,9 +58,11 @@ class PlayedTrees:
 
 
 def against_recursion(_corpus: str) -> Iterator[Row]:
+    """Times both ways of composing, with the backward pass."""
     torch.set_num_threads(1)
     env = rllib_parse.make_packed("rllib_parse/Latent-v0", corpus="sst")
-    trees, composer = PlayedTrees(env, at_random(env, TEXTS)), TreeLSTM(UNITS)
+    trees = PlayedTrees(env, at_random(env, TEXTS))
+    composer = TreeLSTM(UNITS)
     trees.leaves = np.unique(trees.leaves, return_inverse=True)[1]
     leaves = [torch.randn(trees.leaves.max() + 1, UNITS, requires_grad=True) for _ in range(2)]
     ours, plain = median_seconds(

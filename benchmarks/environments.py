@@ -16,7 +16,9 @@ from rllib_parse.envs.chart.kernels.forest import Forest
 STEPS, COPIES, VECTOR_STEPS = 30_000, 256, 600
 
 
-def _single(env: gym.Env, choose: Callable) -> Callable[[], None]:
+def _single_env_loop(env: gym.Env, choose: Callable) -> Callable[[], None]:
+    """Returns a function that takes `STEPS` steps in the environment."""
+
     def work() -> None:
         observation, _ = env.reset()
         for _ in range(STEPS):
@@ -28,20 +30,24 @@ def _single(env: gym.Env, choose: Callable) -> Callable[[], None]:
     return work
 
 
-def _random_slot(observation: dict) -> int:
-    mask = observation["action_mask"]  # The licensed slots are consecutive.
+def _random_action(observation: dict) -> int:
+    mask = observation["action_mask"]  # The licensed actions are consecutive, from 0 or from 1.
     return int(random.random() * np.count_nonzero(mask)) + (not mask[0])
 
 
-def _vector(env: gym.vector.VectorEnv, choose: Callable) -> Callable[[], float]:
-    """Only `step` is timed, since finding the licensed actions is the agent's work."""
+def _vector_env_timer(env: gym.vector.VectorEnv, choose: Callable) -> Callable[[], float]:
+    """Returns a function that takes `VECTOR_STEPS` steps, and returns their seconds.
+
+    Only `step` is timed, since finding the licensed actions is the agent's work.
+    """
     observations, _ = env.reset(seed=0)
 
     def work() -> float:
         nonlocal observations
         spent = 0.0
         for _ in range(VECTOR_STEPS):
-            actions, started = choose(observations), time.perf_counter()
+            actions = choose(observations)
+            started = time.perf_counter()
             observations = env.step(actions)[0]
             spent += time.perf_counter() - started
         return spent
@@ -50,18 +56,20 @@ def _vector(env: gym.vector.VectorEnv, choose: Callable) -> Callable[[], float]:
 
 
 def stepping(corpus: str) -> Iterator[Row]:
-    stream = np.random.default_rng(0)
+    """Measures the steps a second of the vector and single environments, under random policies."""
+    rng = np.random.default_rng(0)
 
+    # Action 0 is scan, which is not licensed once the end of the sentence has been seen.
     def from_packed(packed: Packed) -> np.ndarray:
-        return stream.integers(packed.candidates.sizes) + packed.states["end_seen"]
+        return rng.integers(packed.candidates.sizes) + packed.states["end_seen"]
 
     def from_padded(padded: dict) -> np.ndarray:
         sizes = [np.count_nonzero(mask) for mask in padded["action_mask"]]
-        return stream.integers(sizes) + padded["end_seen"][:, 0]
+        return rng.integers(sizes) + padded["end_seen"][:, 0]
 
     def from_moves(packed: Packed) -> np.ndarray:
         offered = packed.candidates
-        return offered["action"][offered.offsets[:-1] + stream.integers(offered.sizes)]
+        return offered["action"][offered.offsets[:-1] + rng.integers(offered.sizes)]
 
     charts = partial(gym.make_vec, "rllib_parse/Height5-v0", COPIES, corpus=corpus)
     parsers = gym.make_vec("rllib_parse/Dependency-v0", COPIES, corpus="ewt", observations="packed")
@@ -69,10 +77,10 @@ def stepping(corpus: str) -> Iterator[Row]:
     baseline, packed, padded, dependency = (
         COPIES * VECTOR_STEPS / spent
         for spent in medians(
-            _vector(cartpoles, lambda _: stream.integers(2, size=COPIES)),
-            _vector(charts(observations="packed"), from_packed),
-            _vector(charts(), from_padded),
-            _vector(parsers, from_moves),
+            _vector_env_timer(cartpoles, lambda _: rng.integers(2, size=COPIES)),
+            _vector_env_timer(charts(observations="packed"), from_packed),
+            _vector_env_timer(charts(), from_padded),
+            _vector_env_timer(parsers, from_moves),
             repeats=9,
         )
     )
@@ -84,11 +92,13 @@ def stepping(corpus: str) -> Iterator[Row]:
     paper, generated = (
         COPIES * VECTOR_STEPS / spent
         for spent in medians(
-            _vector(
+            _vector_env_timer(
                 gym.make_vec("rllib_parse/Paper-v0", COPIES, corpus=corpus, observations="packed"),
                 from_packed,
             ),
-            _vector(gym.make_vec("rllib_parse/Grammars-v0", COPIES, observations="packed"), from_packed),
+            _vector_env_timer(
+                gym.make_vec("rllib_parse/Grammars-v0", COPIES, observations="packed"), from_packed
+            ),
             repeats=9,
         )
     )
@@ -102,8 +112,8 @@ def stepping(corpus: str) -> Iterator[Row]:
     )
 
     cartpole, single = median_seconds(
-        _single(gym.make("CartPole-v1"), lambda _: int(random.random() * 2)),
-        _single(gym.make("rllib_parse/Height5-v0", corpus=corpus), _random_slot),
+        _single_env_loop(gym.make("CartPole-v1"), lambda _: int(random.random() * 2)),
+        _single_env_loop(gym.make("rllib_parse/Height5-v0", corpus=corpus), _random_action),
     )
     yield Row("Single environment", STEPS / single, "CartPole", STEPS / cartpole, "steps/s", "0.3x")
 
@@ -113,10 +123,12 @@ def forests(corpus: str) -> Iterator[Row]:
 
 
 def _forest_row(corpus: str, height: int) -> Row:
+    """Times building every 15th sentence's forest, against NLTK's chart parser with the same grammar."""
     import nltk
 
     task = rllib_parse.load_task(corpus, height=height)
-    rules = {rule for one in task.examples for rule in nltk.Tree.fromstring(str(one.tree)).productions()}
+    trees = [nltk.Tree.fromstring(str(example.tree)) for example in task.examples]
+    rules = {rule for tree in trees for rule in tree.productions()}
     parser = nltk.BottomUpLeftCornerChartParser(nltk.CFG(nltk.Nonterminal("S"), list(rules)))
     sentences = [example.words for example in task.examples[::15]]
     ours, theirs = median_seconds(

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import redirect_stderr
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -20,15 +20,19 @@ from benchmarks.common import Row, median_seconds, seconds
 from benchmarks.training import in_rllib, our_config
 from rllib_parse.nn import recurrence
 from rllib_parse.nn.products import multiply
+from rllib_parse.rllib.array_config import ArrayConfig
+from rllib_parse.utils.types import Settings
 
 SMALL_STEPS = 512
 PAPER = {"track": "paper", "height": 5, "inputs": "paper", "hidden_size": 128}
 
 
 class Job(NamedTuple):
+    """The arguments of one `train`."""
+
     preset: str | None
     steps: int
-    options: dict[str, Any]
+    options: Settings
 
 
 DEMO = Job("demo", 30_000, {})
@@ -61,11 +65,13 @@ class Timing(NamedTuple):
 
 
 def _timed(job: Job, as_command: bool, cache: str | None = None) -> Timing:
+    """Runs the job as a command or in this process. `cache` replaces a command's cache folder."""
     with tempfile.TemporaryDirectory() as out, open(os.devnull, "w") as nowhere, redirect_stderr(nowhere):
         options = job.options | {"steps": job.steps, "out": out}
         if as_command:
             flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-            command = [sys.executable, "-m", "rllib_parse", "train", *filter(None, [job.preset]), *flags]
+            preset = [job.preset] if job.preset else []
+            command = [sys.executable, "-m", "rllib_parse", "train", *preset, *flags]
             variables = os.environ | ({"RLLIB_PARSE_CACHE": cache} if cache else {})
             whole = seconds(partial(subprocess.run, command, check=True, capture_output=True, env=variables))
         else:
@@ -81,10 +87,8 @@ def whole_jobs(_: str) -> Iterator[Row]:
         for steps in (SMALL_STEPS, job.steps):
             for interface, as_command in INTERFACES.items():
                 whole, training = _timed(job._replace(steps=steps), as_command)
-                what, note = (
-                    f"{name}, {steps:,} steps, through {interface}",
-                    f"{steps / training:,.0f} steps/s",
-                )
+                what = f"{name}, {steps:,} steps, through {interface}"
+                note = f"{steps / training:,.0f} steps/s"
                 yield Row(what, whole, "its training", training, "s", "", note)
 
 
@@ -102,7 +106,7 @@ def first_commands(_: str) -> Iterator[Row]:
 
 
 def share_of_the_core(corpus: str) -> Iterator[Row]:
-    """The GRU's matrix products in a second of training, against the core's rate on such products alone."""
+    """Compares the rate of the GRU's matrix products in training with one core's rate on them alone."""
     torch.set_num_threads(1)
     left, right, product = (torch.rand(shape).numpy() for shape in ((256, 128), (128, 384), (256, 384)))
     times = median_seconds(
@@ -115,17 +119,29 @@ def share_of_the_core(corpus: str) -> Iterator[Row]:
         yield Row(f"The paper's GRU in {algo.upper()}", rate, "bare products", peak, "GFLOP/s", "")
 
 
-def _recurrent_gigaflops(config: Any) -> float:
-    """Counts one product for each row that is read, and two more for its gradients in learning."""
-    forward, operations = recurrence._forward, []
+def _recurrent_gigaflops(config: ArrayConfig) -> float:
+    """Returns the GFLOP/s of the recurrent products, over nine iterations of training.
 
-    def counted(*arguments: Any) -> tuple[np.ndarray, np.ndarray]:
-        _, weight, _, _, (rows, _), for_learning = arguments
-        operations.append(2 * weight.size * len(rows) * (3 if for_learning else 1))
-        return forward(*arguments)
+    It counts one product for each row that is read, and two more for its gradients in learning.
+    """
+    forward = recurrence._forward
+    operations = []
+
+    def counted(
+        gates: np.ndarray,
+        weight: np.ndarray,
+        bias: np.ndarray,
+        carries: np.ndarray,
+        steps: recurrence.TimeSteps,
+        for_learning: bool,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        products_per_row = 3 if for_learning else 1
+        operations.append(2 * weight.size * len(steps.rows) * products_per_row)
+        return forward(gates, weight, bias, carries, steps, for_learning)
 
     training = in_rllib(config)
-    next(training), next(training)
+    next(training)  # Sets up.
+    next(training)  # Loads the compiled code.
     with mock.patch.object(recurrence, "_forward", counted):
         spent = seconds(lambda: [next(training) for _ in range(9)])
     training.close()

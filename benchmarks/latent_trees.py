@@ -1,4 +1,4 @@
-"""Trains the rows of docs/latent.md, and prints their tables. It goes on from what is trained.
+"""Trains the rows of docs/latent.md, and prints their tables. Existing runs are reused or resumed.
 
 python -m benchmarks.latent_trees runs/latent [CORPUS ...]
 """
@@ -8,22 +8,25 @@ import csv
 import json
 from pathlib import Path
 from statistics import fmean
-from typing import Any, get_args
+from typing import get_args
 
 import rllib_parse
 from rllib_parse.core.run_files import METRICS, RESULTS
 from rllib_parse.envs.latent.options import TAUGHT_TREES, Trees
 from rllib_parse.runs.curriculum import stage_folder
 from rllib_parse.utils import tables
+from rllib_parse.utils.types import Results
 
 BASELINE = "left-to-right"
 STRUCTURE = {"f1": "F1", "left_f1": "Left F1", "right_f1": "Right F1", "depth": "Depth"}
 
 
-def trained(out: Path, corpus: str, trees: str, seed: int) -> dict[str, Any]:
-    run, flags = out / corpus / trees / f"seed{seed}", {}
+def trained_run(out: Path, corpus: str, trees: str, seed: int) -> Results:
+    """Returns a run's results, with its folder as `run`. It first trains the run if it is unfinished."""
+    run = out / corpus / trees / f"seed{seed}"
+    flags = {}
     if corpus == "snli" and trees in TAUGHT_TREES:
-        flags["trees_from"] = trained(out, "sst", "supervised", seed=0)["run"]
+        flags["trees_from"] = trained_run(out, "sst", "supervised", seed=0)["run"]
     if not (run / RESULTS).exists():
         rllib_parse.train(
             "best", env="latent", corpus=corpus, trees=trees, seed=seed, out=run, resume=run.exists(), **flags
@@ -31,25 +34,27 @@ def trained(out: Path, corpus: str, trees: str, seed: int) -> dict[str, Any]:
     return json.loads((run / RESULTS).read_text()) | {"run": run}
 
 
-def listops_row(out: Path, seed: int) -> dict[str, Any]:
-    found = trained(out, "listops", "latent", seed)
-    first_stage = stage_folder(found["run"], 1)
+def listops_row(out: Path, seed: int) -> Results:
+    """Returns one seed's row of the ListOps table. Its seconds cover both stages of the curriculum."""
+    final = trained_run(out, "listops", "latent", seed)
+    first_stage = stage_folder(final["run"], 1)
     first = json.loads((first_stage / RESULTS).read_text())
     with (first_stage / METRICS).open() as file:
         passed = [row for row in csv.DictReader(file) if float(row["validation_accuracy"] or 0) >= 95]
     return {
         "Seed": seed,
-        "Accuracy": f"{found['accuracy']:.2f}",
-        "F1": f"{found['f1']:.3f}",
-        "listops-long": f"{rllib_parse.evaluate(found['run'], corpus='listops-long')['accuracy']:.1f}",
+        "Accuracy": f"{final['accuracy']:.2f}",
+        "F1": f"{final['f1']:.3f}",
+        "listops-long": f"{rllib_parse.evaluate(final['run'], corpus='listops-long')['accuracy']:.1f}",
         "Seconds to 95%": round(float(passed[0]["seconds"])) if passed else "later",
-        "Seconds": round(first["training"]["seconds"] + found["training"]["seconds"]),
+        "Seconds": round(first["training"]["seconds"] + final["training"]["seconds"]),
         "After the first stage": f"{first['accuracy']:.2f}",
     }
 
 
-def text_row(out: Path, corpus: str, trees: str) -> dict[str, Any]:
-    runs = [trained(out, corpus, trees, seed) for seed in range(3)]
+def text_row(out: Path, corpus: str, trees: str) -> Results:
+    """Returns the row for one kind of tree, over three seeds, compared with left-to-right trees."""
+    runs = [trained_run(out, corpus, trees, seed) for seed in range(3)]
     compared = rllib_parse.compare(out / corpus / trees, out / corpus / BASELINE)
     (paired,) = compared["tasks"].values()
     difference = "{difference:+.1f} ({low:+.1f} to {high:+.1f})".format(**paired)
@@ -58,8 +63,8 @@ def text_row(out: Path, corpus: str, trees: str) -> dict[str, Any]:
         "Accuracy": "{mean:.1f} ({low:.1f} to {high:.1f})".format(**paired["a"]),
         "Over left to right": "" if trees == BASELINE else difference,
         **{
-            shown: f"{fmean(run[name] for run in runs):.2f}"
-            for name, shown in STRUCTURE.items()
+            title: f"{fmean(run[name] for run in runs):.2f}"
+            for name, title in STRUCTURE.items()
             if runs[0][name] is not None
         },
         "Agreement": f"{compared['agreement']['within_a']:.2f}",
@@ -67,7 +72,7 @@ def text_row(out: Path, corpus: str, trees: str) -> dict[str, Any]:
     }
 
 
-def rows(out: Path, corpus: str) -> list[dict[str, Any]]:
+def rows(out: Path, corpus: str) -> list[Results]:
     if corpus == "listops":
         return [listops_row(out, seed) for seed in range(1, 6)]
     return [text_row(out, corpus, trees) for trees in dict.fromkeys((BASELINE, *get_args(Trees)))]

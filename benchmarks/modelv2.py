@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import rllib_parse
 from benchmarks.common import Row
 from rllib_parse.runs.build import algorithm_config
 from rllib_parse.runs.resolving import train_options
+from rllib_parse.utils.types import Settings
 
 SEEDS = (0, 1, 2)
 EXAMPLE = "chart_model:ChartModel"
@@ -23,7 +24,8 @@ class Run(NamedTuple):
     regret: float  # On the validation split, at the end.
 
 
-def _run(corpus: str, **settings: Any) -> Run:
+def _run(corpus: str, **settings: object) -> Run:
+    """Trains at height 5, and returns the speed and the final regret."""
     options = train_options(validations=0, **settings)
     algorithm = algorithm_config(options, rllib_parse.load_task(corpus, height=5)).build_algo()
     started = time.perf_counter()
@@ -36,6 +38,8 @@ def _run(corpus: str, **settings: Any) -> Run:
 
 
 def _row(what: str, ours: list[Run], baseline_name: str, baseline: list[Run], reach: str) -> Row:
+    """Compares two lists of runs that are paired by seed."""
+
     def spread(values: list[float]) -> str:
         return f"{fmean(values):.1f} ({min(values):.1f} to {max(values):.1f})"
 
@@ -46,10 +50,10 @@ def _row(what: str, ours: list[Run], baseline_name: str, baseline: list[Run], re
     return Row(what, our_rate, baseline_name, their_rate, "steps/s", reach, note)
 
 
-def _alike(algo: str, steps: int) -> tuple[dict[str, Any], dict[str, Any]]:
+def _matched_settings(algo: str, steps: int) -> tuple[Settings, Settings]:
     """Returns settings for our engine and for the older stack, with which they make the same updates."""
-    ours: dict[str, Any] = {"final_lr_fraction": 1}
-    older: dict[str, Any] = {"compress_observations": False}  # That would save it memory, and cost it time.
+    ours: Settings = {"final_lr_fraction": 1}
+    older: Settings = {"compress_observations": False}  # That would save it memory, and cost it time.
     if algo == "dqn":
         ours |= {"batch_size": 64, "learning_starts": 500, "exploration_fraction": 5000 / steps}
     if algo == "ppo":
@@ -58,7 +62,7 @@ def _alike(algo: str, steps: int) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def against_the_older_stack(corpus: str) -> Iterator[Row]:
-    """The two stacks take turns, seed by seed."""
+    """Trains each model with each algorithm on both stacks, which take turns seed by seed."""
     sys.path.append(str(Path(__file__).parents[1] / "examples"))
     with rllib_parse.local_ray():
         for encoder, settings in MODELS.items():
@@ -66,7 +70,7 @@ def against_the_older_stack(corpus: str) -> Iterator[Row]:
             run(algo="a2c", steps=512)  # Loads the compiled code.
             for algo in ("dqn", "a2c", "ppo"):
                 ours, older = [], []
-                our_settings, older_settings = _alike(algo, settings["steps"])
+                our_settings, older_settings = _matched_settings(algo, settings["steps"])
                 for seed in SEEDS:
                     ours.append(run(algo=algo, seed=seed, **our_settings))
                     older.append(run(algo=algo, seed=seed, **older_settings))

@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 import rllib_parse
 from benchmarks.common import Row, median_seconds, medians
@@ -20,6 +19,7 @@ from rllib_parse.data.downloads import fetch_corpus
 from rllib_parse.data.sheets import read_sheet
 from rllib_parse.envs.agenda.language_model import model_folder
 from rllib_parse.envs.agenda.options import GPT2
+from rllib_parse.utils.types import Settings
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 COMMAND = Path(sys.executable).with_name("rllib-parse")
@@ -38,7 +38,7 @@ print(-logits.log_softmax(2).gather(2, batch.input_ids[:, 1:, None]))
 
 
 def standard(_: str) -> Iterator[Row]:
-    """All the rows of the group `reader`."""
+    """Yields all the rows of the group `reader`."""
     yield from _sentences()
     with tempfile.TemporaryDirectory() as folder:
         yield from _running_text(Path(folder))
@@ -46,11 +46,13 @@ def standard(_: str) -> Iterator[Row]:
 
 
 def _sentences() -> Iterator[Row]:
+    """Times `read` on 100 sentences, with an empty cache and a full one, and then as one long text."""
     with (EXAMPLES / "garden-paths.csv").open() as file:
         sentences = [row[name] for row in csv.DictReader(file) for name in ("ambiguous", "unambiguous")][:100]
     run = partial(subprocess.run, check=True, capture_output=True)
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "sentences.txt")).write_text("\n".join(sentences))
+        path = Path(folder, "sentences.txt")
+        path.write_text("\n".join(sentences))
         command = [COMMAND, "read", path]
         alone, first, later = median_seconds(
             partial(run, [sys.executable, "-c", SURPRISAL_ALONE, path, model_folder(GPT2)]),
@@ -72,7 +74,8 @@ def _running_text(folder: Path) -> Iterator[Row]:
     stories: dict[int, list[str]] = {}
     for row in read_sheet(fetch_corpus("natural-stories") / "all_stories.tok", ["word", "item"]).rows:
         stories.setdefault(int(row["item"]), []).append(row["word"])
-    path, with_trees = folder / "stories.txt", {"nodes": True, "trees": folder / "trees.csv"}
+    path = folder / "stories.txt"
+    with_trees = {"nodes": True, "trees": folder / "trees.csv"}
     path.write_text("The dog barked.")
     _in_python(path, with_trees)  # Loads GPT-2, and fills the cache of compiled code.
     # The ten stories take minutes, so they are timed once.
@@ -88,20 +91,20 @@ def _running_text(folder: Path) -> Iterator[Row]:
                 for _ in range(repeats)
             ]
             ours, alone = map(median, zip(*times, strict=True))
-            what, note = (
-                f"`--nodes --trees` {interface}: {words:,} words",
-                f"{words / ours:.0f} words a CPU s",
-            )
+            what = f"`--nodes --trees` {interface}: {words:,} words"
+            note = f"{words / ours:.0f} words a CPU s"
             yield Row(what, ours, "`--only surprisal`", alone, "CPU s", "at most 1.5x", note)
 
 
 def _large_grammars(folder: Path) -> Iterator[Row]:
     """Reads three words under copies of examples/horse.pcfg, each of whose rules lead to the next copy."""
-    small, path = EXAMPLES / "horse.pcfg", folder / "words.txt"
+    small = EXAMPLES / "horse.pcfg"
+    path = folder / "words.txt"
     path.write_text("The horse fell.")
     rules = [line.split(" -> ") for line in small.read_text().splitlines() if " -> " in line]
     for copies in (40, 400):
-        (large := folder / "copies.pcfg").write_text(
+        large = folder / "copies.pcfg"
+        large.write_text(
             "\n".join(
                 f"{lhs}{copy} -> " + re.sub("[A-Z]+", rf"\g<0>{(copy + 1) % copies}", alternatives)
                 for copy in range(copies)
@@ -117,12 +120,12 @@ def _large_grammars(folder: Path) -> Iterator[Row]:
             yield Row(what, ours, f"one of {len(rules)}", baseline, "CPU s", reach)
 
 
-def _as_command(path: Path, options: dict[str, Any]) -> None:
+def _as_command(path: Path, options: Settings) -> None:
     flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
     subprocess.run([COMMAND, "read", path, *flags], check=True, capture_output=True)
 
 
-def _in_python(path: Path, options: dict[str, Any]) -> None:
+def _in_python(path: Path, options: Settings) -> None:
     rllib_parse.read(path, **options)
 
 

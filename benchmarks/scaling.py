@@ -11,29 +11,30 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.common import Row
+from rllib_parse.utils.types import Settings
 
 CHECKOUT = Path(__file__).parents[1]
 SEEDS = 0, 1, 2
 GRAMMARS = {"track": "grammars", "encoder": "merit"}
 # Their speed is taken early in a run of the track's small budget, after a turn that is not counted.
-ALGORITHMS: dict[str, dict[str, Any]] = {
+ALGORITHMS: dict[str, Settings] = {
     "DAgger": GRAMMARS | {"config": "best"},
     "Hindsight": GRAMMARS | {"config": "best-rewards"},
     **{name: GRAMMARS | {"algo": name.lower()} for name in ("DQN", "A2C", "PPO")},
 }
 TURN = 8192
 # On generated grammars an agent levels off within a few seconds, so these are on a treebank, at height 6.
-GOALS: dict[str, tuple[dict[str, Any], float]] = {
+GOALS: dict[str, tuple[Settings, float]] = {
     "`best`": ({"config": "best"}, 0.85),
     "PPO": ({"algo": "ppo"}, 0.5),
 }
 GOAL_TURNS = range(4096, 32_769, 4096)
-WHOLE_RUNS: dict[str, dict[str, Any]] = {
+WHOLE_RUNS: dict[str, Settings] = {
     "`best` on `long`": GRAMMARS | {"config": "best", "tier": "long"},
     "PPO, self-paced on `easy`": GRAMMARS | {"config": "best", "reading": "self-paced"},
 }
@@ -42,7 +43,7 @@ NEAR = 0.01  # A whole run's goal is this far below where one process ends.
 
 
 class Trainer:
-    """A process that runs one_run.py."""
+    """A subprocess that runs one_run.py. `tell` sends it a command, and `answer` waits for the reply."""
 
     def __init__(self) -> None:
         self._process = subprocess.Popen(
@@ -54,47 +55,59 @@ class Trainer:
             text=True,
         )
 
-    def tell(self, order: str, **keywords: Any) -> None:
-        print(json.dumps([order, keywords]), file=self._process.stdin, flush=True)
+    def tell(self, command: str, **keywords: object) -> None:
+        print(json.dumps([command, keywords]), file=self._process.stdin, flush=True)
 
-    def answer(self) -> Any:
+    def answer(self) -> object:
         return json.loads(self._process.stdout.readline())
 
     def close(self) -> None:
         self._process.communicate()
 
 
-def _together(trainers: list[Trainer], order: str, **keywords: Any) -> list[Any]:
+def _together(trainers: list[Trainer], command: str, **keywords: object) -> list[object]:
+    """Has the trainers carry out a command at the same time, and returns their replies."""
     for trainer in trainers:
-        trainer.tell(order, **keywords)
+        trainer.tell(command, **keywords)
     return [trainer.answer() for trainer in trainers]
 
 
-Side = tuple[list[Trainer], dict[str, Any]]  # Trainers that run at once, and their flags.
+class Side(NamedTuple):
+    """Trainers that run at the same time, and their flags."""
+
+    trainers: list[Trainer]
+    flags: Settings
 
 
-def _race(sides: list[Side], turns: Sequence[int], validates: bool = False) -> np.ndarray:
-    """[trainers, steps or seconds or efficiency, seeds, turns]."""
-    everyone = [trainer for trainers, _ in sides for trainer in trainers]
-    found = np.zeros((len(everyone), 3, len(SEEDS), len(turns)))
+class Race(NamedTuple):
+    """The measurements of each turn. Each array is [trainers, seeds, turns]."""
+
+    steps: np.ndarray
+    seconds: np.ndarray
+    efficiencies: np.ndarray  # Zeros, unless the race was validated.
+
+    def rates(self) -> np.ndarray:
+        """Returns the steps a second, [trainers, seeds], without the first turn."""
+        return self.steps[..., 1:].sum(-1) / self.seconds[..., 1:].sum(-1)
+
+
+def _race(sides: list[Side], turns: Sequence[int], validates: bool = False) -> Race:
+    """Trains the sides by turns, on each seed. `turns` has the step at which each turn ends."""
+    trainers = [trainer for side in sides for trainer in side.trainers]
+    race = Race(*np.zeros((3, len(trainers), len(SEEDS), len(turns))))
     for seed in SEEDS:
-        for trainers, flags in sides:
-            for trainer in trainers:
-                trainer.tell("begin", seed=seed, **flags)
-        for trainer in everyone:
+        for side in sides:
+            for trainer in side.trainers:
+                trainer.tell("begin", seed=seed, **side.flags)
+        for trainer in trainers:
             trainer.answer()
         for turn, until in enumerate(turns):
-            taken = [own for trainers, _ in sides for own in _together(trainers, "train", until=until)]
-            found[:, :2, seed, turn] = taken
+            replies = [reply for side in sides for reply in _together(side.trainers, "train", until=until)]
+            race.steps[:, seed, turn], race.seconds[:, seed, turn] = np.transpose(replies)
         if validates:
-            found[:, 2, seed] = _together(everyone, "efficiencies")
-        _together(everyone, "stop")
-    return found
-
-
-def _rates(found: np.ndarray) -> np.ndarray:
-    """[trainers, seeds]."""
-    return found[:, 0, :, 1:].sum(-1) / found[:, 1, :, 1:].sum(-1)
+            race.efficiencies[:, seed] = _together(trainers, "efficiencies")
+        _together(trainers, "stop")
+    return race
 
 
 def _by_seed(ratios: np.ndarray) -> str:
@@ -102,64 +115,70 @@ def _by_seed(ratios: np.ndarray) -> str:
 
 
 def _seconds_to(goal: float, seconds: np.ndarray, efficiencies: np.ndarray) -> float:
-    """Between the ends of the two turns around the first that reaches it."""
-    times, scores = np.append(0, seconds.cumsum()), np.append(0, efficiencies)
+    """Returns when the efficiency first reaches the goal, interpolated within a turn, or else infinity."""
+    times = np.append(0, seconds.cumsum())
+    scores = np.append(0, efficiencies)
     first = int(np.argmax(scores >= goal))
-    return (
-        float(np.interp(goal, scores[first - 1 : first + 1], times[first - 1 : first + 1]))
-        if first
-        else np.inf
-    )
+    if not first:
+        return np.inf
+    return float(np.interp(goal, scores[first - 1 : first + 1], times[first - 1 : first + 1]))
 
 
-def _goal_row(name: str, goal: float, found: np.ndarray) -> Row:
-    """From a race of two workers, then one process."""
-    two, one = (_seconds_to(goal, *side[1:].mean(1)) for side in found)
-    each = np.array([[_seconds_to(goal, *side[1:, seed]) for seed in SEEDS] for side in found])
-    ends, spent = found[:, 2, :, -1].mean(1), found[:, 1].sum((1, 2))
+def _goal_row(name: str, goal: float, race: Race) -> Row:
+    """Compares the times to a goal, in a race whose sides are two workers and then one process."""
+    mean_times, seed_times = [], []
+    for seconds, efficiencies in zip(race.seconds, race.efficiencies, strict=True):
+        mean_times.append(_seconds_to(goal, seconds.mean(0), efficiencies.mean(0)))
+        seed_times.append([_seconds_to(goal, seconds[seed], efficiencies[seed]) for seed in SEEDS])
+    with_workers, alone = mean_times
+    final_efficiencies = race.efficiencies[..., -1].mean(1)
+    total_seconds = race.seconds.sum((1, 2))
     note = (
-        f"{_by_seed(each[1] / each[0])}; the whole run {spent[1] / spent[0]:.2f}x, "
-        f"to {ends[1]:.3f} alone and {ends[0]:.3f} with workers"
+        f"{_by_seed(np.divide(seed_times[1], seed_times[0]))}; "
+        f"the whole run {total_seconds[1] / total_seconds[0]:.2f}x, "
+        f"to {final_efficiencies[1]:.3f} alone and {final_efficiencies[0]:.3f} with workers"
     )
-    return Row(f"{name} to efficiency {goal}, one process", one, "two workers", two, "s", "1.4x", note)
+    what = f"{name} to efficiency {goal}, one process"
+    return Row(what, alone, "two workers", with_workers, "s", "1.4x", note)
 
 
 def workers(corpus: str) -> Iterator[Row]:
+    """Compares two workers with one process, in steps a second and in the time to a goal.
+
+    Two independent runs at once show the most that this machine could gain from a second process.
+    """
     with ExitStack() as stack:
-        team, alone, *pair = (stack.enter_context(closing(Trainer())) for _ in range(4))
+        driver, alone, *pair = (stack.enter_context(closing(Trainer())) for _ in range(4))
         for name, flags in ALGORITHMS.items():
-            sides = [([team], flags | {"workers": 2}), ([alone], flags), (pair, flags)]
-            two, one, *both = _rates(_race(sides, range(TURN, 4 * TURN + 1, TURN)))
-            most = sum(both).mean()
-            gain = f"two independent runs, at {most / one.mean():.2f}x"
-            note = f"{_by_seed(two / one)}; {two.mean() / most:.0%} of {gain}"
-            yield Row(f"{name}, two workers", two.mean(), "one process", one.mean(), "steps/s", "90%", note)
-        for name, (own, goal) in GOALS.items():
-            flags = own | {"corpus": corpus, "height": 6, "steps": GOAL_TURNS[-1]}
-            found = _race([([team], flags | {"workers": 2}), ([alone], flags)], GOAL_TURNS, validates=True)
-            yield _goal_row(name, goal, found)
+            sides = [Side([driver], flags | {"workers": 2}), Side([alone], flags), Side(pair, flags)]
+            worker_rates, alone_rates, *pair_rates = _race(sides, range(TURN, 4 * TURN + 1, TURN)).rates()
+            worker_rate, alone_rate = worker_rates.mean(), alone_rates.mean()
+            ceiling = sum(pair_rates).mean()
+            gain = f"two independent runs, at {ceiling / alone_rate:.2f}x"
+            note = f"{_by_seed(worker_rates / alone_rates)}; {worker_rate / ceiling:.0%} of {gain}"
+            yield Row(f"{name}, two workers", worker_rate, "one process", alone_rate, "steps/s", "90%", note)
+        for name, (agent_flags, goal) in GOALS.items():
+            flags = agent_flags | {"corpus": corpus, "height": 6, "steps": GOAL_TURNS[-1]}
+            sides = [Side([driver], flags | {"workers": 2}), Side([alone], flags)]
+            yield _goal_row(name, goal, _race(sides, GOAL_TURNS, validates=True))
 
 
 def whole_runs(_: str) -> Iterator[Row]:
-    with closing(Trainer()) as team, closing(Trainer()) as alone:
+    """Compares two workers with one process over runs of a million steps."""
+    with closing(Trainer()) as driver, closing(Trainer()) as alone:
         for name, flags in WHOLE_RUNS.items():
-            found = _race([([team], flags | {"workers": 2}), ([alone], flags)], WHOLE_TURNS, validates=True)
-            yield _goal_row(name, round(found[1, 2, :, -1].mean() - NEAR, 3), found)
+            sides = [Side([driver], flags | {"workers": 2}), Side([alone], flags)]
+            race = _race(sides, WHOLE_TURNS, validates=True)
+            final_efficiency_alone = race.efficiencies[1, :, -1].mean()
+            yield _goal_row(name, round(final_efficiency_alone - NEAR, 3), race)
 
 
 def tiers(_: str) -> Iterator[Row]:
+    """Compares the time of a training step on long sentences and on short ones."""
+    # An early handover has the agent itself play, as it does for most of a run.
+    flags = ALGORITHMS["DAgger"] | {"handover_fraction": 0.01}
     with closing(Trainer()) as first, closing(Trainer()) as second:
-        flags = ALGORITHMS["DAgger"] | {
-            "handover_fraction": 0.01
-        }  # So that the agent itself plays, as mostly.
-        sides = [([first], flags | {"tier": "long"}), ([second], flags)]
-        long, easy = 1e6 / _rates(_race(sides, range(2 * TURN, 6 * TURN + 1, TURN)))
-    yield Row(
-        "A training step on `long`",
-        long.mean(),
-        "on `easy`",
-        easy.mean(),
-        "µs",
-        "1.5x at most",
-        _by_seed(long / easy),
-    )
+        sides = [Side([first], flags | {"tier": "long"}), Side([second], flags)]
+        long, easy = 1e6 / _race(sides, range(2 * TURN, 6 * TURN + 1, TURN)).rates()
+    note = _by_seed(long / easy)
+    yield Row("A training step on `long`", long.mean(), "on `easy`", easy.mean(), "µs", "1.5x at most", note)

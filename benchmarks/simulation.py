@@ -5,7 +5,8 @@ Their pacing, their all-reduce, their optimisers and the driver's calls are all 
 
 import time
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -13,10 +14,11 @@ import numpy as np
 import rllib_parse
 from benchmarks.common import Row, seconds
 from benchmarks.one_run import configured
-from rllib_parse.core.protocol import Trajectory
+from rllib_parse.core.protocol import PackedEnv, Trajectory
+from rllib_parse.nn.interface import Model
 from rllib_parse.rllib.algorithms.lols import DAggerConfig, SearchLearner
 from rllib_parse.rllib.cluster import quiet_logs
-from rllib_parse.rllib.collector import Collector
+from rllib_parse.rllib.collector import Collector, Explore
 from rllib_parse.rllib.experience import Fragment, step_count
 from rllib_parse.rllib.learner import Minibatches
 
@@ -25,6 +27,8 @@ WORKERS, RECORDED_STEPS, PARTS, ITERATIONS = 8, 60_000, 3, 8
 
 
 class Recording(NamedTuple):
+    """The times that real sampling and learning took."""
+
     sampling: np.ndarray  # The seconds of each step of all slots, in order, since costly episodes last.
     learning: np.ndarray  # The seconds for each step of a round.
 
@@ -33,19 +37,22 @@ class Recording(NamedTuple):
 
 
 class SleepingCollector(Collector):
-    """It is its own environment, and follows the recording from a place of its own."""
+    """Sleeps through the recorded steps, from a random position. It acts as its own environment."""
 
-    def __init__(self, recording: Recording, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.env, self.times = self, recording.sampling
-        self.place = int(self.stream.integers(len(self.times)))
+    def __init__(
+        self, recording: Recording, env: PackedEnv, model: Model, size: int, rng: np.random.Generator
+    ) -> None:
+        super().__init__(env, model, size, rng)
+        self.env = self
+        self.times = recording.sampling
+        self.position = int(rng.integers(len(self.times)))
 
-    def choose(self, explore: Any) -> np.ndarray:
+    def choose(self, explore: Explore) -> np.ndarray:
         return self.slots
 
     def step(self, slots: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        self.place += 1
-        time.sleep(self.times[self.place % len(self.times)])
+        self.position += 1
+        time.sleep(self.times[self.position % len(self.times)])
         return np.zeros(len(slots)), np.zeros(len(slots), int)
 
     def trajectory(self, slot: int) -> Trajectory:
@@ -53,6 +60,8 @@ class SleepingCollector(Collector):
 
 
 class SleepingLearner(SearchLearner):
+    """Sleeps for a recorded time, and then takes a real optimiser step with zero gradients."""
+
     def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
         for fragments in minibatches:
             time.sleep(np.random.choice(self.config.recording.learning) * step_count(fragments))
@@ -60,32 +69,43 @@ class SleepingLearner(SearchLearner):
 
 
 class SimulatedConfig(DAggerConfig):
-    def collector(self, env: Any, model: Any, stream: np.random.Generator) -> Collector:
-        return SleepingCollector(self.recording, env, model, self.num_envs_per_env_runner, stream)
+    def collector(self, env: PackedEnv, model: Model, rng: np.random.Generator) -> Collector:
+        return SleepingCollector(self.recording, env, model, self.num_envs_per_env_runner, rng)
 
 
 def _record() -> Recording:
-    """The second half of a short run, since a new agent's charts are far larger."""
+    """Times the second half of a short run. The first is left out, as a new agent's charts are far larger."""
     algorithm = configured(**JOB, steps=2 * RECORDED_STEPS).build_algo()
     algorithm.iterate(RECORDED_STEPS)
-    collector, length = algorithm.env_runner._collector, algorithm.config.rollout_fragment_length
-    choose, sampling, learning = collector.choose, [], []
-    while algorithm.counters.steps + length * len(collector.slots) * len(learning) < 2 * RECORDED_STEPS:
-        marks: list[float] = []
-        with mock.patch.object(
-            collector, "choose", lambda how, marks=marks: marks.append(time.perf_counter()) or choose(how)
-        ):
-            fragments: list[Fragment] = algorithm.env_runner.sample(length).fragments
-        sampling += np.diff([*marks, time.perf_counter()]).tolist()
-        learning.append(seconds(lambda own=fragments: algorithm._learn([own])) / step_count(fragments))
+    collector = algorithm.env_runner._collector
+    length = algorithm.config.rollout_fragment_length
+    choose = collector.choose
+    step_starts: list[float] = []
+
+    def timed_choose(explore: Explore) -> np.ndarray:
+        step_starts.append(time.perf_counter())
+        return choose(explore)
+
+    def learn(fragments: list[Fragment]) -> None:
+        algorithm.learner_group.update(**algorithm._update_arguments([fragments]))
+
+    sampling, learning = [], []
+    remaining_steps = 2 * RECORDED_STEPS - algorithm.counters.steps
+    for _ in range(0, remaining_steps, length * len(collector.slots)):
+        step_starts.clear()
+        with mock.patch.object(collector, "choose", timed_choose):
+            fragments = algorithm.env_runner.sample(length).fragments
+        sampling += np.diff([*step_starts, time.perf_counter()]).tolist()
+        learning.append(seconds(partial(learn, fragments)) / step_count(fragments))
     algorithm.stop()
     return Recording(np.array(sampling), np.array(learning))
 
 
 def _rates(recording: Recording, workers: int) -> np.ndarray:
-    """Steps a second, in each part of a run."""
+    """Returns the steps a second in each of `PARTS` parts of a simulated run."""
     config = configured(**JOB, steps=25_000_000, workers=workers)
-    config.__class__, config.recording = SimulatedConfig, recording
+    config.__class__ = SimulatedConfig
+    config.recording = recording
     algorithm = config.learners(learner_class=SleepingLearner).build_algo()
 
     def rate() -> float:
@@ -95,7 +115,7 @@ def _rates(recording: Recording, workers: int) -> np.ndarray:
 
     try:
         while algorithm.train()["learning"]["workers"] < workers:
-            pass
+            pass  # Training begins before all the workers have joined.
         algorithm.train()
         return np.array([rate() for _ in range(PARTS)])
     finally:
@@ -103,9 +123,11 @@ def _rates(recording: Recording, workers: int) -> np.ndarray:
 
 
 def many_workers(_: str) -> Iterator[Row]:
+    """Compares `WORKERS` simulated workers with one."""
     with quiet_logs(), rllib_parse.local_ray(num_cpus=WORKERS):
         recording = _record()
-        one, many = _rates(recording, 1), _rates(recording, WORKERS)
-    note = f"by part {min(many / one):.1f}x to {max(many / one):.1f}x"
+        single = _rates(recording, 1)
+        many = _rates(recording, WORKERS)
+    note = f"by part {min(many / single):.1f}x to {max(many / single):.1f}x"
     what = f"Simulation: {WORKERS} sleeping workers"
-    yield Row(what, many.mean(), "one such worker", one.mean(), "steps/s", "6.5x", note)
+    yield Row(what, many.mean(), "one such worker", single.mean(), "steps/s", "6.5x", note)

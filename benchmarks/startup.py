@@ -16,24 +16,27 @@ from rllib_parse.data.treebanks import find_documents
 
 
 def commands(corpus: str) -> Iterator[Row]:
+    """Times `--help` and a first step in new processes, against importing torch."""
     first_step = (
         f"import gymnasium, rllib_parse; env = gymnasium.make('rllib_parse/Height5-v0', corpus={corpus!r});"
         "env.reset(); env.step(0)"
     )
-    lines = [
+    command_lines = [
         [sys.executable, "-c", "import torch"],
         [str(Path(sys.executable).with_name("rllib-parse")), "--help"],
         [sys.executable, "-c", first_step],
     ]
     torch, usage, step = median_seconds(
-        *(partial(subprocess.run, line, check=True, capture_output=True) for line in lines)
+        *(partial(subprocess.run, line, check=True, capture_output=True) for line in command_lines)
     )
     yield Row("`rllib-parse --help`", usage, "`import torch`", torch, "s", "at most 0.3x")
     yield Row("`gym.make` and one step", step, "`import torch`", torch, "s", "at most 1x")
 
 
 def reading(corpus: str) -> Iterator[Row]:
-    documents, times = find_documents([corpus]), []
+    """Times loading a task from ten copies of the corpus and from one, with an empty cache."""
+    documents = find_documents([corpus])
+    times = []
     for copies in (1, 10):
         with (
             tempfile.TemporaryDirectory() as folder,

@@ -5,22 +5,28 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 import rllib_parse
 from benchmarks.common import Row
 from rllib_parse.core.play import PlayerMaker, play
+from rllib_parse.core.protocol import PackedEnv
 from rllib_parse.core.summary import summarise
+from rllib_parse.nn.interface import Scores
+from rllib_parse.rllib.array_config import ArrayConfig
+from rllib_parse.rllib.experience import Batched
 from rllib_parse.runs.resolving import train_options
 
 STEPS, CHECK_EVERY, STEP_LIMIT = 20_480, 2048, 128
 PAPER_STEPS = 2048  # The paper's way would need a quarter of an hour for the full number.
 GOAL = 40  # Validation regret: about a quarter of the random policy's.
 ALGORITHMS = ("dqn", "a2c", "ppo")
-Training = Iterator[tuple[int, PlayerMaker]]  # It yields once when set up, and then as it goes.
+# A training loop. It yields its steps so far and its agent: once when set up, and then after each update.
+Training = Iterator[tuple[int, PlayerMaker]]
 
 
 class Measured(NamedTuple):
@@ -32,22 +38,29 @@ class Measured(NamedTuple):
 
 
 def measure(training: Training, corpus: str, budget: int = STEPS) -> Measured:
-    """Neither setting up nor validating is timed."""
+    """Runs a training loop for `budget` steps. Neither setting up nor validating is timed."""
     torch.set_num_threads(1)
     env = rllib_parse.make_packed("rllib_parse/Height5-v0", corpus=corpus, split="validation")
-    spent, reached, (steps, _), checked = 0.0, None, next(training), 0
+    steps, _ = next(training)
+    spent = 0.0
+    seconds_to_goal = None
+    checked_at = 0
     while steps < budget:
         started = time.perf_counter()
         steps, player = next(training)
         spent += time.perf_counter() - started
-        if reached is None and steps - checked >= CHECK_EVERY:
-            checked = steps
-            reached = spent if _regret_is_low(env, player) else None
-    return Measured(steps / spent, reached)
+        if seconds_to_goal is None and steps - checked_at >= CHECK_EVERY:
+            checked_at = steps
+            if _regret_is_low(env, player):
+                seconds_to_goal = spent
+    return Measured(steps / spent, seconds_to_goal)
 
 
-def _regret_is_low(env: Any, player: PlayerMaker) -> bool:
-    """No episode has negative regret, so a poor agent's failure shows before all are played."""
+def _regret_is_low(env: PackedEnv, player: PlayerMaker) -> bool:
+    """Returns whether the mean regret is at most `GOAL`.
+
+    No episode has negative regret, so a poor agent's failure shows before all are played.
+    """
     total = 0.0
     for first in range(0, len(env.examples), 8):
         episodes = play(env, player, env.examples[first : first + 8], detailed=False)
@@ -57,7 +70,8 @@ def _regret_is_low(env: Any, player: PlayerMaker) -> bool:
     return True
 
 
-def our_config(corpus: str, algo: str, **options: Any) -> Any:
+def our_config(corpus: str, algo: str, **options: object) -> ArrayConfig:
+    """Returns the configuration of one of our algorithms, with the GRU encoder at height 5."""
     from rllib_parse.runs.build import algorithm_config
 
     settings = train_options(
@@ -66,7 +80,8 @@ def our_config(corpus: str, algo: str, **options: Any) -> Any:
     return algorithm_config(settings, rllib_parse.load_task(corpus, height=5))
 
 
-def in_rllib(config: Any) -> Training:
+def in_rllib(config: AlgorithmConfig) -> Training:
+    """Trains the configuration's algorithm, an iteration at a time."""
     with rllib_parse.local_ray():
         algorithm = config.build_algo()
         try:
@@ -77,8 +92,8 @@ def in_rllib(config: Any) -> Training:
             algorithm.stop()
 
 
-def in_plain_torch(config: Any) -> Training:
-    """The same collector, model and loss, in a bare loop with none of RLlib's machinery."""
+def in_plain_torch(config: ArrayConfig) -> Training:
+    """Trains the same collector, model and loss in a bare loop, with none of RLlib's machinery."""
     from rllib_parse.envs.chart.options import EpisodeOptions
     from rllib_parse.nn.building import model_of, model_options_of
     from rllib_parse.nn.policy import Policy
@@ -87,49 +102,56 @@ def in_plain_torch(config: Any) -> Training:
     from rllib_parse.rllib.experience import split_evenly
 
     torch.manual_seed(0)
-    model, stream = model_of(config.model_settings), np.random.default_rng(0)
-    env, optimizer = (
-        rllib_parse.make_packed(config.env, **config.env_config),
-        torch.optim.Adam(model.parameters(), fused=True),
-    )
+    model = model_of(config.model_settings)
+    rng = np.random.default_rng(0)
+    env = rllib_parse.make_packed(config.env, **config.env_config)
+    optimizer = torch.optim.Adam(model.parameters(), fused=True)
 
     class BareLearner(config.learner_class):
-        def __init__(self) -> None:
-            self.config, self.env, self.model, self.target = config, env, model, copy.deepcopy(model)
-            self._logged, self._steps_before = defaultdict(list), None
+        """The algorithm's learner, without RLlib's module and set-up."""
 
-        def score(self, steps: Any, values: bool = False) -> Any:
+        def __init__(self) -> None:
+            self.config = config
+            self.env = env
+            self.model = model
+            self.target = copy.deepcopy(model)
+            self._logged = defaultdict(list)
+            self._steps_before = None
+
+        def score(self, steps: Batched, values: bool = False) -> Scores:
             return model(steps.batch, values=values)
 
         def get_optimizer(self) -> torch.optim.Optimizer:
             return optimizer
 
-    learner, policy = (
-        BareLearner(),
-        Policy(model, env.task, model_options_of(config.model_settings), EpisodeOptions()),
-    )
+    learner = BareLearner()
+    policy = Policy(model, env.task, model_options_of(config.model_settings), EpisodeOptions())
     collector = Collector(env, model, config.num_envs_per_env_runner, np.random.default_rng([0, 0, 0]))
-    replay, steps = Replay(getattr(config, "replay_capacity", 0)), 0
+    replay = Replay(getattr(config, "replay_capacity", 0))
+    steps = 0
     while True:
         yield steps, policy.player
         optimizer.param_groups[0]["lr"] = config.lr * (1 - (1 - config.final_lr_fraction) * steps / STEPS)
-        fragments, _, new = collector.collect(
+        fragments, _, new_steps = collector.collect(
             config.rollout_fragment_length, config.explorer(steps / STEPS), config.learns_from_replay
         )
-        steps += new
+        steps += new_steps
         if config.learns_from_replay:
             replay.add(fragments)
             is_ready = replay.steps and steps >= config.num_steps_sampled_before_learning_starts
-            updates = round(new * config.training_intensity / config.minibatch_size) if is_ready else 0
-            minibatches = [replay.sample(config.minibatch_size, stream) for _ in range(updates)]
+            updates = round(new_steps * config.training_intensity / config.minibatch_size) if is_ready else 0
+            minibatches = [replay.sample(config.minibatch_size, rng) for _ in range(updates)]
         else:
-            shuffled = [fragments[index] for index in stream.permutation(len(fragments))]
-            minibatches = split_evenly(shuffled, round(new / (config.minibatch_size or new)))
+            shuffled = [fragments[index] for index in rng.permutation(len(fragments))]
+            minibatches = split_evenly(shuffled, round(new_steps / (config.minibatch_size or new_steps)))
         learner.learn(minibatches, steps)
 
 
-def stock_config(ours: Any, algo: str) -> Any:
-    """The same module and batch sizes. RLlib has no A2C: PPO with one whole-batch pass costs the same."""
+def stock_config(ours: ArrayConfig, algo: str) -> AlgorithmConfig:
+    """Returns a configuration of RLlib's own algorithm, with the same module and batch sizes as `ours`.
+
+    RLlib has no A2C, but PPO with one pass over the whole batch costs the same.
+    """
     from ray.rllib.algorithms import dqn, ppo
 
     from rllib_parse.rllib.stock import on_stock_runner
@@ -148,14 +170,13 @@ def stock_config(ours: Any, algo: str) -> Any:
             train_batch_size_per_learner=round_steps,
             minibatch_size=ours.minibatch_size or round_steps,
             use_kl_loss=False,
-            **{
-                name: getattr(ours, name)
-                for name in ("num_epochs", "lambda_", "vf_loss_coeff", "entropy_coeff")
-            },
+            num_epochs=ours.num_epochs,
+            lambda_=ours.lambda_,
+            vf_loss_coeff=ours.vf_loss_coeff,
+            entropy_coeff=ours.entropy_coeff,
         )
-    config.training(lr=ours.lr, gamma=ours.gamma, grad_clip=ours.grad_clip).debugging(
-        seed=0, log_level="ERROR"
-    )
+    config.training(lr=ours.lr, gamma=ours.gamma, grad_clip=ours.grad_clip)
+    config.debugging(seed=0, log_level="ERROR")
     config.environment(ours.env, env_config=ours.env_config)
     config.rl_module(rl_module_spec=rllib_parse.module_spec(ours.env_config["task"]))
     config.env_runners(
@@ -168,7 +189,7 @@ def stock_config(ours: Any, algo: str) -> Any:
 
 
 @cache
-def _ours(corpus: str, algo: str, **options: Any) -> Measured:
+def _measure_ours(corpus: str, algo: str, **options: object) -> Measured:
     _warm_up(corpus)
     return measure(in_rllib(our_config(corpus, algo, **options)), corpus)
 
@@ -177,7 +198,8 @@ def _ours(corpus: str, algo: str, **options: Any) -> Measured:
 def _warm_up(corpus: str) -> None:
     """Loads the compiled code, which would otherwise count against whoever runs first."""
     training = in_plain_torch(our_config(corpus, "a2c"))
-    next(training), next(training)
+    next(training)  # Sets up.
+    next(training)  # Samples and learns.
 
 
 def _row(what: str, ours: Measured, name: str, theirs: Measured, reach: str) -> Row:
@@ -196,20 +218,20 @@ def against_the_paper(corpus: str) -> Iterator[Row]:
         for steps in agent.learn(PAPER_STEPS, STEP_LIMIT, our_config(corpus, "dqn").epsilon_at):
             yield steps, agent.player
 
-    ours, theirs = _ours(corpus, "dqn", replay_ratio=1), measure(papers_way(), corpus, PAPER_STEPS)
+    ours = _measure_ours(corpus, "dqn", replay_ratio=1)
+    theirs = measure(papers_way(), corpus, PAPER_STEPS)
     yield _row("DQN, one gradient sample a step", ours, "the paper's way", theirs, "15x")
 
 
 def against_plain_torch(corpus: str) -> Iterator[Row]:
     for algo in ALGORITHMS:
-        ours, theirs = _ours(corpus, algo), measure(in_plain_torch(our_config(corpus, algo)), corpus)
+        ours = _measure_ours(corpus, algo)
+        theirs = measure(in_plain_torch(our_config(corpus, algo)), corpus)
         yield _row(algo.upper(), ours, "plain torch", theirs, "0.7x")
 
 
 def against_stock_rllib(corpus: str) -> Iterator[Row]:
     for algo in ALGORITHMS:
-        ours, theirs = (
-            _ours(corpus, algo),
-            measure(in_rllib(stock_config(our_config(corpus, algo), algo)), corpus),
-        )
+        ours = _measure_ours(corpus, algo)
+        theirs = measure(in_rllib(stock_config(our_config(corpus, algo), algo)), corpus)
         yield _row(algo.upper(), ours, "stock RLlib", theirs, "3x")

@@ -2,14 +2,13 @@
 
 python -m benchmarks.translation runs/translation
 
-It goes on from what is trained.
+Existing runs are reused or resumed.
 """
 
 import argparse
 import json
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -17,12 +16,17 @@ import rllib_parse
 from rllib_parse.core.run_files import RESULTS, SENTENCES
 from rllib_parse.core.summary import summarise
 from rllib_parse.envs.translation.alignment import verbs_to_come
-from rllib_parse.envs.translation.baselines import SCHEDULES, figures_of, scheduled
+from rllib_parse.envs.translation.baselines import SCHEDULES, Schedule, figures_of, scheduled
 from rllib_parse.envs.translation.scores import METRICS
+from rllib_parse.envs.translation.sentence import Source
+from rllib_parse.envs.translation.task import TranslationTask
 from rllib_parse.evaluation.intervals import Played, Resampler
 from rllib_parse.utils import tables
+from rllib_parse.utils.types import Results
 
-SEEDS, WEIGHTS, FORCED_SAMPLE = (1, 2, 3), (0.25, 1, 4), 300
+SEEDS = (1, 2, 3)
+WEIGHTS = (0.25, 1, 4)  # The values of `final_weight`.
+FORCED_SAMPLE = 300  # The number of sentences that `print_forcing` translates.
 MEASURES = {
     "bleu": "BLEU",
     "average_lagging": "AL",
@@ -30,10 +34,11 @@ MEASURES = {
     "average_proportion": "AP",
 }
 WAITS = [f"wait-{k}" for k in range(1, 8)]
-Run = dict[str, Any]
+Run = Results  # A run's results, with its figures by sentence as `record`.
 
 
-def trained(out: Path, seed: int, weight: float = 1, guesses: str = "both") -> Run:
+def trained_run(out: Path, seed: int, weight: float = 1, guesses: str = "both") -> Run:
+    """Returns a run's results. It first trains the run if it is unfinished."""
     run = out / f"weight{weight}-{guesses}" / f"seed{seed}"
     if not (run / RESULTS).exists():
         flags = {"seed": seed, "final_weight": weight, "guesses": guesses, "validations": 0}
@@ -42,28 +47,32 @@ def trained(out: Path, seed: int, weight: float = 1, guesses: str = "both") -> R
 
 
 def played(runs: list[Run], baseline: str | None = None) -> list[Played]:
+    """Returns each run's figures by sentence: its agent's, or those of the named baseline."""
     records = [run["record"] for run in runs]
-    return [
-        Played(one["sentences"], one["baselines"][baseline] if baseline else one["agent"]) for one in records
-    ]
+    if baseline:
+        return [Played(record["sentences"], record["baselines"][baseline]) for record in records]
+    return [Played(record["sentences"], record["agent"]) for record in records]
 
 
-def row(name: str, own: list[Played], agent: list[Played], resampler: Resampler) -> dict[str, str]:
-    returns = resampler.resampled(own, "return")
+def row(name: str, policy: list[Played], agent: list[Played], resampler: Resampler) -> dict[str, str]:
+    """Returns a policy's row, with the agent's lead over it on the same sentences."""
+    returns = resampler.resampled(policy, "return")
     lead = (resampler.resampled(agent, "return") - returns).estimate()
     return {
         "Policy": name,
         "Return": "{:.3f} ({:.3f} to {:.3f})".format(*returns.estimate()),
-        "The agent's lead": "" if own is agent else "{:+.3f} ({:+.3f} to {:+.3f})".format(*lead),
-        **{title: f"{resampler.resampled(own, key).pooled[0]:.2f}" for key, title in MEASURES.items()},
+        "The agent's lead": "" if policy is agent else "{:+.3f} ({:+.3f} to {:+.3f})".format(*lead),
+        **{title: f"{resampler.resampled(policy, key).pooled[0]:.2f}" for key, title in MEASURES.items()},
     }
 
 
-def print_tables(runs: list[Run], ablated: dict[str, list[Run]], task: Any) -> None:
-    agent, verbs = played(runs), frozenset(task.grammar["lists"]["verbs"])
+def print_tables(runs: list[Run], ablated: dict[str, list[Run]], task: TranslationTask) -> None:
+    """Prints a table for all the test sentences, and one for those that have a late verb."""
+    agent = played(runs)
+    verbs = frozenset(task.grammar["lists"]["verbs"])
     tested = zip(agent[0].sentences, (task.examples[index] for index in task.indices("test")), strict=True)
     verb_final = [name for name, pair in tested if any(verbs_to_come(pair.words, verbs))]
-    others = {f"agent, guesses: {name}": played(own) for name, own in ablated.items()}
+    others = {f"agent, guesses: {name}": played(ablated_runs) for name, ablated_runs in ablated.items()}
     for sentences, baselines in (
         (agent[0].sentences, ["batch", "monotone", *WAITS, "random", "oracle"]),
         (verb_final, ["batch", "monotone", *WAITS[:3], "oracle"]),
@@ -71,40 +80,46 @@ def print_tables(runs: list[Run], ablated: dict[str, list[Run]], task: Any) -> N
         policies = {"agent": agent, **others, **{name: played(runs, name) for name in baselines}}
         resampler = Resampler(sentences, METRICS)
         print(f"{len(sentences)} sentences")
-        print(tables.markdown([row(name, own, agent, resampler) for name, own in policies.items()]))
+        print(tables.markdown([row(name, policy, agent, resampler) for name, policy in policies.items()]))
     for count in METRICS.counts:
         print(count, [run[count] for run in runs])
 
 
-def print_forcing(task: Any) -> None:
-    """The two ways of never taking a word back: cutting a new translation, and forcing the decoder."""
-    env, parts = rllib_parse.make_packed(task.family.env_id, task=task, split="validation"), task.parts
-    targets, rows = parts.lists["targets"], []
+def print_forcing(task: TranslationTask) -> None:
+    """Compares two ways of never taking a word back: cutting a new translation, and forcing the decoder."""
+    env = rllib_parse.make_packed(task.family.env_id, task=task, split="validation")
+    models = task.parts
+    targets = models.lists["targets"]
+    rows = []
     number_of = {word: number for number, word in enumerate(targets)}
 
-    def forced(source: Any, allowance: Any) -> list[tuple[str, ...]]:
+    def forced(source: Source, schedule: Schedule) -> list[tuple[str, ...]]:
+        """Returns the output after each step, when the decoder must continue what has been emitted."""
         outputs: list[tuple[str, ...]] = [()]
         for read in range(1, len(source.words) + 1):
-            said = outputs[-1]
-            [more] = parts.networks["translator"].translate(
-                parts.spelling([source.words[:read]]), [number_of[one] for one in said]
+            emitted = outputs[-1]
+            [continuation] = models.networks["translator"].translate(
+                models.spelling([source.words[:read]]), [number_of[word] for word in emitted]
             )
-            limit = allowance(read) if read < len(source.words) else None
-            outputs.append((*said, *(targets[word] for word, _ in more))[:limit])
+            limit = schedule(read) if read < len(source.words) else None
+            outputs.append((*emitted, *(targets[word] for word, _ in continuation))[:limit])
         return outputs[1:]
 
     sources = list(map(env.prepared, env.examples[:FORCED_SAMPLE]))
     for name in ("monotone", "wait-3"):
         for rule, outputs_of in (("cut", scheduled), ("forced", forced)):
-            found = summarise([figures_of(one, outputs_of(one, SCHEDULES[name])) for one in sources], METRICS)
-            figures = {title: f"{found[key]:.2f}" for key, title in MEASURES.items()}
-            rows.append({"Policy": name, "Rule": rule, "Return": f"{found['return']:.3f}", **figures})
+            episodes = [figures_of(source, outputs_of(source, SCHEDULES[name])) for source in sources]
+            summary = summarise(episodes, METRICS)
+            figures = {title: f"{summary[key]:.2f}" for key, title in MEASURES.items()}
+            rows.append({"Policy": name, "Rule": rule, "Return": f"{summary['return']:.3f}", **figures})
     print(tables.markdown(rows))
 
 
 def draw(by_weight: dict[float, list[Run]], path: Path) -> None:
+    """Plots BLEU against average lagging, for the agent and the baselines."""
     figure = Figure(figsize=(6.5, 4), layout="constrained")
-    axes, baselines = figure.subplots(), by_weight[1][0]["baselines"]
+    axes = figure.subplots()
+    baselines = by_weight[1][0]["baselines"]
     curves = {
         "the oracle, by weight": {
             weight: [runs[0]["baselines"]["oracle"]] for weight, runs in by_weight.items()
@@ -114,12 +129,13 @@ def draw(by_weight: dict[float, list[Run]], path: Path) -> None:
         "monotone": {"": [baselines["monotone"]]},
     }
     for label, points in curves.items():
-        places = [
-            [fmean(one[key] for one in own) for key in ("average_lagging", "bleu")] for own in points.values()
+        coordinates = [
+            [fmean(run[key] for run in runs) for key in ("average_lagging", "bleu")]
+            for runs in points.values()
         ]
-        axes.plot(*zip(*places, strict=True), "o-", label=label)
-        for name, place in zip(points, places, strict=True):
-            axes.annotate(str(name), place, (5, -10), textcoords="offset points", fontsize="small")
+        axes.plot(*zip(*coordinates, strict=True), "o-", label=label)
+        for name, point in zip(points, coordinates, strict=True):
+            axes.annotate(str(name), point, (5, -10), textcoords="offset points", fontsize="small")
     axes.axhline(baselines["batch"]["bleu"], color="grey", linestyle=":", label="batch")
     axes.set(xlabel="average lagging, in source words", ylabel="BLEU")
     axes.legend(loc="lower right")
@@ -132,14 +148,14 @@ if __name__ == "__main__":
     folder = parser.parse_args().out
     with rllib_parse.local_ray():
         weighted = {
-            weight: [trained(folder, seed, weight) for seed in (SEEDS if weight == 1 else SEEDS[:1])]
+            weight: [trained_run(folder, seed, weight) for seed in (SEEDS if weight == 1 else SEEDS[:1])]
             for weight in WEIGHTS
         }
-        without = {
-            name: [trained(folder, seed, guesses=name) for seed in SEEDS]
+        ablations = {
+            name: [trained_run(folder, seed, guesses=name) for seed in SEEDS]
             for name in ("none", "next-word", "verb")
         }
     multi30k = rllib_parse.load_task("multi30k", env="translation")
-    print_tables(weighted[1], without, multi30k)
+    print_tables(weighted[1], ablations, multi30k)
     print_forcing(multi30k)
     draw(weighted, folder / "translation.png")
