@@ -1,10 +1,13 @@
 """A chart encoder as a plain `TorchModelV2`. Run this file to train it through RLlib's interface."""
 
-from typing import Any
-
 import torch
+from gymnasium import Space
 from ray.rllib.models.torch.torch_modelv2 import TorchModelV2
 from torch import Tensor, nn
+
+EDGE_COLUMNS = (
+    5  # Start, end, symbol, rule and dot. A candidate's row begins with the edge that it would add.
+)
 
 
 class ChartModel(TorchModelV2, nn.Module):
@@ -14,8 +17,8 @@ class ChartModel(TorchModelV2, nn.Module):
 
     def __init__(
         self,
-        obs_space: Any,
-        action_space: Any,
+        obs_space: Space,
+        action_space: Space,
         num_outputs: int,
         model_config: dict,
         name: str,
@@ -25,29 +28,42 @@ class ChartModel(TorchModelV2, nn.Module):
         nn.Module.__init__(self)
         # The five columns of an edge share one table, in which each has its own range of rows.
         self.column_size = int(obs_space.original_space["edges"].high.max()) + 2
-        self.embedding = nn.EmbeddingBag(5 * self.column_size, size, mode="sum")
+        self.embedding = nn.EmbeddingBag(EDGE_COLUMNS * self.column_size, size, mode="sum")
         nn.init.normal_(self.embedding.weight, std=0.1)
         self.gru = nn.GRU(size, size, batch_first=True)
-        self.query, self.policy, self.value = nn.Linear(size, size), nn.Linear(size, 1), nn.Linear(size, 1)
+        self.query = nn.Linear(size, size)
+        self.policy = nn.Linear(size, 1)
+        self.value = nn.Linear(size, 1)
 
     def embed(self, rows: Tensor) -> Tensor:
-        """Maps [..., columns] to [..., size], from start, end, symbol, rule and dot."""
-        offsets = 1 + self.column_size * torch.arange(5, device=rows.device)  # A leaf's rule is -1.
-        return self.embedding((rows[..., :5].long() + offsets).view(-1, 5)).unflatten(0, rows.shape[:-1])
+        """Embeds rows of edges or of candidates, from [..., columns] to [..., size]."""
+        # The 1 makes room for a leaf's rule, which is -1.
+        offsets = 1 + self.column_size * torch.arange(EDGE_COLUMNS, device=rows.device)
+        indices = rows[..., :EDGE_COLUMNS].long() + offsets
+        return self.embedding(indices.view(-1, EDGE_COLUMNS)).unflatten(0, rows.shape[:-1])
 
-    def forward(self, input_dict: Any, state: list, seq_lens: Any) -> tuple[Tensor, list]:
-        observation = input_dict["obs"]
-        edge_count = observation["edge_count"].long()[:, 0]
-        outputs, _ = self.gru(self.embed(observation["edges"][:, : max(1, int(edge_count.max()))]))
+    def read_chart(self, edges: Tensor, edge_count: Tensor) -> Tensor:
+        """Returns the GRU's state after each chart's last edge, [states, size]. An empty chart gives 0."""
+        longest = max(1, int(edge_count.max()))
+        outputs, _ = self.gru(self.embed(edges[:, :longest]))
         last_output = outputs[torch.arange(len(outputs)), (edge_count - 1).clamp(min=0)]
-        self.chart = last_output * (edge_count > 0)[:, None]
+        return last_output * (edge_count > 0)[:, None]
+
+    def forward(self, input_dict: dict, state: list, seq_lens: Tensor | None) -> tuple[Tensor, list]:
+        """Returns the logits [states, actions]. An action that is not licensed gets the lowest float."""
+        observation = input_dict["obs"]
+        self.chart = self.read_chart(observation["edges"], observation["edge_count"].long()[:, 0])
+
+        # Most of the padded rows are empty, so only the licensed candidates are scored.
         mask = observation["action_mask"]
-        licensed = mask.nonzero(as_tuple=True)  # The state and the action of each licensed candidate.
-        hidden = self.embed(observation["candidates"][licensed]) + self.query(self.chart)[licensed[0]]
-        scores = hidden.new_full(mask.shape, torch.finfo(hidden.dtype).min)
-        return scores.index_put(licensed, self.policy(hidden.tanh())[:, 0]), state
+        states, actions = mask.nonzero(as_tuple=True)
+        hidden = self.embed(observation["candidates"][states, actions]) + self.query(self.chart)[states]
+        scores = self.policy(hidden.tanh())[:, 0]
+        logits = hidden.new_full(mask.shape, torch.finfo(hidden.dtype).min)
+        return logits.index_put((states, actions), scores), state
 
     def value_function(self) -> Tensor:
+        """Returns the values [states] of the charts that `forward` last read."""
         return self.value(self.chart)[:, 0]
 
 

@@ -6,7 +6,6 @@ python examples/maskable_ppo.py --out maskable-ppo.json
 
 import argparse
 import time
-from functools import partial
 
 import gymnasium as gym
 import torch
@@ -18,11 +17,14 @@ from torch import Tensor, nn
 
 import rllib_parse
 
-WIDTH = 8  # The features of one candidate.
+FOLDS = 5
+NUM_ENVS = 16
+FACTS = 6  # The number of integers that describe a candidate.
+WIDTH = 8  # The number of learned features of a candidate.
 
 
-class WithMasks(gym.Wrapper):
-    """MaskablePPO asks the environment for its mask."""
+class ActionMaskWrapper(gym.Wrapper):
+    """Adds the method `action_masks`, through which MaskablePPO asks for the licensed actions."""
 
     def reset(self, **keywords):
         self.observation, info = super().reset(**keywords)
@@ -36,59 +38,92 @@ class WithMasks(gym.Wrapper):
         return self.observation["action_mask"] > 0
 
 
-class Candidates(BaseFeaturesExtractor):
-    """An action's number means nothing by itself, so each is described by the edge that it would add."""
+class CandidateFeatures(BaseFeaturesExtractor):
+    """Describes each action by the edge that it would add, since its index means nothing by itself."""
 
     def __init__(self, space: gym.spaces.Dict) -> None:
         super().__init__(space, WIDTH * space["action_mask"].shape[0])
-        values = int(space["candidates"].high.max()) + 2
-        self.tables = nn.Embedding(values * 6, 32)
-        self.register_buffer("firsts", 1 + values * torch.arange(6))
+        # The facts share one table, in which each has a range of rows. The lowest value of a fact is -1.
+        rows_per_fact = int(space["candidates"].high.max()) + 2
+        self.embedding = nn.Embedding(rows_per_fact * FACTS, 32)
+        self.register_buffer("offsets", 1 + rows_per_fact * torch.arange(FACTS))
         self.output = nn.Linear(32, WIDTH)
 
     def forward(self, observation: dict[str, Tensor]) -> Tensor:
+        """Returns [states, actions * WIDTH], with zeros for the actions that are not licensed."""
         mask = observation["action_mask"] > 0
+        # From here on, each tensor has a row for each licensed candidate.
         start, end, _, rule, dot = observation["candidates"][mask][:, :5].long().unbind(1)
-        read, has_ended = (
-            observation[name].long().expand(mask.shape)[mask] for name in ("word_count", "end_seen")
-        )
-        facts = torch.stack([start.clamp(max=1), (read - end).clamp(0, 3), rule, dot, read, has_ended], 1)
+        words_read = observation["word_count"].long().expand(mask.shape)[mask]
+        end_seen = observation["end_seen"].long().expand(mask.shape)[mask]
+        starts_later = start.clamp(max=1)  # 0 for an edge that starts at the first word.
+        words_after = (words_read - end).clamp(0, 3)
+        facts = torch.stack([starts_later, words_after, rule, dot, words_read, end_seen], 1)
+
         features = torch.zeros(*mask.shape, WIDTH, device=mask.device)
-        features[mask] = self.output(self.tables(facts + self.firsts).sum(1).relu())
+        features[mask] = self.output(self.embedding(facts + self.offsets).sum(1).relu())
         return features.flatten(1)
 
 
 class CandidatePolicy(MaskableMultiInputActorCriticPolicy):
+    """A policy with one scorer for all the candidates, in place of separate weights for each action."""
+
     def _build(self, schedule) -> None:
-        """One scorer serves all the candidates, in place of a weight for each action's number."""
         super()._build(schedule)
         self.action_net = nn.Sequential(nn.Unflatten(1, (-1, WIDTH)), nn.Linear(WIDTH, 1), nn.Flatten())
+        # The optimiser must be built again, to include the new layer.
         self.optimizer = self.optimizer_class(self.parameters(), lr=schedule(1), **self.optimizer_kwargs)
 
 
 def train_and_test(seed: int, steps: int, **task: object) -> tuple[dict, dict]:
-    """`task` changes the keywords of the track's environment."""
-    env = DummyVecEnv([lambda: WithMasks(gym.make("rllib_parse/Paper-v0", step_limit=128, **task))] * 16)
-    network = {"features_extractor_class": Candidates, "net_arch": {"pi": [], "vf": [32]}}
-    settings = {"n_steps": 50, "batch_size": 200, "n_epochs": 2, "gamma": 0.5, "learning_rate": 0.005}
-    model = MaskablePPO(CandidatePolicy, env, policy_kwargs=network, seed=seed, device="cpu", **settings)
+    """Trains an agent, and returns its test results and a record of its training.
+
+    `task` overrides keywords of the track's environment, such as `height` and `fold`.
+    """
+
+    def make_env() -> gym.Env:
+        return ActionMaskWrapper(gym.make("rllib_parse/Paper-v0", step_limit=128, **task))
+
+    model = MaskablePPO(
+        CandidatePolicy,
+        DummyVecEnv([make_env] * NUM_ENVS),
+        policy_kwargs={"features_extractor_class": CandidateFeatures, "net_arch": {"pi": [], "vf": [32]}},
+        n_steps=50,
+        batch_size=200,
+        n_epochs=2,
+        gamma=0.5,
+        learning_rate=0.005,
+        seed=seed,
+        device="cpu",
+    )
     started = time.perf_counter()
     model.learn(steps)
     training = {"seed": seed, "steps": model.num_timesteps, "seconds": time.perf_counter() - started}
 
     def act(observation: dict) -> int:
-        return model.predict(observation, action_masks=observation["action_mask"] > 0, deterministic=True)[0]
+        action, _ = model.predict(
+            observation, action_masks=observation["action_mask"] > 0, deterministic=True
+        )
+        return action
 
     return rllib_parse.evaluate(act, track="paper", **task), training
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """Trains an agent on each of the track's folds, and writes one result file for them all."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--height", type=int, default=4)
     parser.add_argument("--steps", type=int, default=100_000)
     parser.add_argument("--out", default="maskable-ppo.json")
-    given = parser.parse_args()
-    run = partial(train_and_test, steps=given.steps, height=given.height)
-    results, training = zip(*(run(seed, fold=seed) for seed in range(5)), strict=True)
-    rllib_parse.write_result(given.out, "MaskablePPO", results, training, taught=False, cues=False)
-    print("Regret by fold:", *(f"{one['regret']:.2f}" for one in results))
+    args = parser.parse_args()
+
+    runs = [
+        train_and_test(seed=fold, steps=args.steps, height=args.height, fold=fold) for fold in range(FOLDS)
+    ]
+    results, training = zip(*runs, strict=True)
+    rllib_parse.write_result(args.out, "MaskablePPO", results, training, taught=False, cues=False)
+    print("Regret by fold:", *(f"{result['regret']:.2f}" for result in results))
+
+
+if __name__ == "__main__":
+    main()

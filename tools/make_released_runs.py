@@ -17,6 +17,7 @@ SMALL = {"hidden_size": 8, "validations": 1}
 GRAMMARS = {"track": "grammars", "steps": 1024}
 PAPER_GRU = {"encoder": "gru", "inputs": "paper", "steps": 1024}
 RESTARTS = {"searches": 2, "search_length": 12, "settle_fraction": 0.3}
+# By run: its preset, and its options.
 RUNS = {
     "merit": ("best", GRAMMARS),
     "self-paced": ("best", GRAMMARS | {"reading": "self-paced"}),
@@ -36,8 +37,11 @@ sweep: {searcher: optuna, scheduler: asha, trials: 2, stages: 2, final_seeds: 1}
 """
 
 
-def forget_installation(folder: Path) -> None:
-    """Pickled functions name their source files, for tracebacks. Blanks of equal length keep them valid."""
+def blank_installation_paths(folder: Path) -> None:
+    """Overwrites the path of this Python installation in the stored files.
+
+    Pickled functions name their source files, for tracebacks. Blanks of equal length keep the pickles valid.
+    """
     for path in [*folder.rglob("*.pkl"), *folder.rglob("tune/*.json")]:
         data = path.read_bytes()
         for prefix in (sys.prefix.encode(), sys.base_prefix.encode()):
@@ -47,7 +51,7 @@ def forget_installation(folder: Path) -> None:
 
 
 def save_stock_checkpoint(folder: Path) -> None:
-    """Trains RLlib's own PPO, as the manual's script does."""
+    """Trains RLlib's own PPO as the manual's script does, and saves its checkpoint and its regret."""
     from ray.rllib.algorithms.ppo import PPOConfig
 
     task = rllib_parse.load_task("sample", height=4)
@@ -62,6 +66,7 @@ def save_stock_checkpoint(folder: Path) -> None:
 
 
 def main(archive: Path) -> None:
+    """Makes the runs in ./released, keeps only the last checkpoint of each, and archives them."""
     folder = Path("released")
     with rllib_parse.local_ray(num_cpus=4):
         for name, (config, flags) in RUNS.items():
@@ -76,9 +81,9 @@ def main(archive: Path) -> None:
             shutil.rmtree(older)
     for path in [*folder.rglob("events.out.*"), *folder.rglob("*.png")]:  # Nothing reads these back.
         path.unlink()
-    forget_installation(folder)
-    with tarfile.open(archive, "w:xz", preset=9) as packed:
-        packed.add(folder, ".")
+    blank_installation_paths(folder)
+    with tarfile.open(archive, "w:xz", preset=9) as tar:
+        tar.add(folder, ".")
 
 
 if __name__ == "__main__":

@@ -66,20 +66,24 @@ WORDS = {
 }
 
 
-def draw(symbol: str, stream: random.Random) -> Tree:
+def draw(symbol: str, rng: random.Random) -> Tree:
+    """Returns a random tree whose root is `symbol`."""
     label = symbol.partition("/")[0]
     if symbol in WORDS:
-        return Tree(label, tuple(stream.choices(WORDS[symbol].split())))
+        return Tree(label, tuple(rng.choices(WORDS[symbol].split())))
     alternatives = [alternative.split() for alternative in PHRASES[symbol].split("|")]
-    [(_, *children)] = stream.choices(alternatives, [int(weight) for weight, *_ in alternatives])
-    return Tree(label, tuple(draw(child, stream) for child in children))
+    weights = [int(alternative[0]) for alternative in alternatives]
+    [chosen] = rng.choices(alternatives, weights)
+    children = chosen[1:]
+    return Tree(label, tuple(draw(child, rng) for child in children))
 
 
 def sample_text() -> str:
-    stream = random.Random(0)
+    """Returns the corpus file's text, with `TREES_PER_HEIGHT` distinct sentences at each height."""
+    rng = random.Random(0)
     by_height: dict[int, dict[tuple[str, ...], Tree]] = {height: {} for height in HEIGHTS}
     while any(len(trees) < TREES_PER_HEIGHT for trees in by_height.values()):
-        tree = draw("S", stream)
+        tree = draw("S", rng)
         trees = by_height.get(tree.height())
         if trees is not None and len(trees) < TREES_PER_HEIGHT and len(tree.words()) <= MAX_WORDS:
             trees.setdefault(tree.words(), tree)
