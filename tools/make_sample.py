@@ -67,15 +67,19 @@ WORDS = {
 
 
 def draw(symbol: str, rng: random.Random) -> Tree:
+    """Returns a random tree whose root is `symbol`."""
     label = symbol.partition("/")[0]
     if symbol in WORDS:
         return Tree(label, tuple(rng.choices(WORDS[symbol].split())))
     alternatives = [alternative.split() for alternative in PHRASES[symbol].split("|")]
-    [(_, *children)] = rng.choices(alternatives, [int(weight) for weight, *_ in alternatives])
+    weights = [int(alternative[0]) for alternative in alternatives]
+    [chosen] = rng.choices(alternatives, weights)
+    children = chosen[1:]
     return Tree(label, tuple(draw(child, rng) for child in children))
 
 
 def sample_text() -> str:
+    """Returns the corpus file's text, with `TREES_PER_HEIGHT` distinct sentences at each height."""
     rng = random.Random(0)
     by_height: dict[int, dict[tuple[str, ...], Tree]] = {height: {} for height in HEIGHTS}
     while any(len(trees) < TREES_PER_HEIGHT for trees in by_height.values()):
