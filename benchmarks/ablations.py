@@ -31,7 +31,7 @@ def ablation_row(name: str, out: Path) -> dict[str, str]:
     for seed, run in zip(SEEDS, runs, strict=True):
         task = {"corpus": "open", "height": 5, "validations": 0}
         rllib_parse.train(out=run, resume=RunFolder(run).is_begun(), seed=seed, **task, **ROWS[name])
-    figures = pooled_figures(result_of(name, list(map(stored_run, runs))))
+    figures = pooled_figures(build_result(name, list(map(read_finished_run, runs))))
     return {
         "Agent": name,
         "Steps": f"{round(figures['training']['steps'], -3):,.0f}",

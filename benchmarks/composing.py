@@ -12,7 +12,7 @@ from benchmarks.common import Row, median_seconds
 from rllib_parse.core.play import play
 from rllib_parse.core.protocol import PackedEnv, Trajectory
 from rllib_parse.core.references import random_player
-from rllib_parse.envs.latent.classifier import TreeLSTM, plan_of
+from rllib_parse.envs.latent.classifier import TreeLSTM, plan_composition
 
 TEXTS, UNITS = 64, 100
 
@@ -35,7 +35,7 @@ class PlayedTrees:
 
     def batched(self, composer: TreeLSTM, hidden: Tensor, cells: Tensor) -> Tensor:
         """Returns the roots' hidden vectors [trees, size], as the package computes them."""
-        plan = plan_of(self.leaves, len(hidden), self.joins[:, :2].copy(), self.offsets[:-1])
+        plan = plan_composition(self.leaves, len(hidden), self.joins[:, :2].copy(), self.offsets[:-1])
         plan = plan._replace(children=torch.from_numpy(plan.children), roots=torch.from_numpy(plan.roots))
         return composer(hidden, cells, plan)
 

@@ -25,7 +25,7 @@ def trained_run(out: Path, corpus: str, trees: str, seed: int) -> Results:
     """Returns a run's results, with its folder as `run`. It first trains the run if it is unfinished."""
     run = out / corpus / trees / f"seed{seed}"
     flags = {}
-    if corpus == "snli" and trees in TAUGHT_TREES:
+    if corpus == "snli" and trees in SUPERVISED_TREES:
         flags["trees_from"] = trained_run(out, "sst", "supervised", seed=0)["run"]
     if not (run / RESULTS).exists():
         rllib_parse.train(

@@ -102,7 +102,7 @@ def in_plain_torch(config: ArrayConfig) -> Training:
     from rllib_parse.rllib.experience import split_evenly
 
     torch.manual_seed(0)
-    model = model_of(config.model_settings)
+    model = model_from_config(config.model_settings)
     rng = np.random.default_rng(0)
     env = rllib_parse.make_packed(config.env, **config.env_config)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
@@ -125,7 +125,7 @@ def in_plain_torch(config: ArrayConfig) -> Training:
             return optimizer
 
     learner = BareLearner()
-    policy = Policy(model, env.task, model_options_of(config.model_settings), EpisodeOptions())
+    policy = Policy(model, env.task, model_options_from_config(config.model_settings), EpisodeOptions())
     collector = Collector(env, model, config.num_envs_per_env_runner, np.random.default_rng([0, 0, 0]))
     replay = Replay(getattr(config, "replay_capacity", 0))
     steps = 0

@@ -15,12 +15,12 @@ from matplotlib.figure import Figure
 import rllib_parse
 from rllib_parse.core.run_files import RESULTS, SENTENCES
 from rllib_parse.core.summary import summarise
-from rllib_parse.envs.translation.alignment import verbs_to_come
-from rllib_parse.envs.translation.baselines import SCHEDULES, Schedule, figures_of, scheduled
+from rllib_parse.envs.translation.alignment import upcoming_verbs
+from rllib_parse.envs.translation.baselines import SCHEDULES, Schedule, metrics_of_outputs, scheduled
 from rllib_parse.envs.translation.scores import METRICS
 from rllib_parse.envs.translation.sentence import Source
 from rllib_parse.envs.translation.task import TranslationTask
-from rllib_parse.evaluation.intervals import Played, Resampler
+from rllib_parse.evaluation.intervals import Resampler, RunColumns
 from rllib_parse.utils import tables
 from rllib_parse.utils.types import Results
 
@@ -46,15 +46,15 @@ def trained_run(out: Path, seed: int, weight: float = 1, guesses: str = "both") 
     return json.loads((run / RESULTS).read_text()) | {"record": json.loads((run / SENTENCES).read_text())[0]}
 
 
-def played(runs: list[Run], baseline: str | None = None) -> list[Played]:
+def played(runs: list[Run], baseline: str | None = None) -> list[RunColumns]:
     """Returns each run's figures by sentence: its agent's, or those of the named baseline."""
     records = [run["record"] for run in runs]
     if baseline:
-        return [Played(record["sentences"], record["baselines"][baseline]) for record in records]
-    return [Played(record["sentences"], record["agent"]) for record in records]
+        return [RunColumns(record["sentences"], record["baselines"][baseline]) for record in records]
+    return [RunColumns(record["sentences"], record["agent"]) for record in records]
 
 
-def row(name: str, policy: list[Played], agent: list[Played], resampler: Resampler) -> dict[str, str]:
+def row(name: str, policy: list[RunColumns], agent: list[RunColumns], resampler: Resampler) -> dict[str, str]:
     """Returns a policy's row, with the agent's lead over it on the same sentences."""
     returns = resampler.resampled(policy, "return")
     lead = (resampler.resampled(agent, "return") - returns).estimate()
@@ -71,7 +71,7 @@ def print_tables(runs: list[Run], ablated: dict[str, list[Run]], task: Translati
     agent = played(runs)
     verbs = frozenset(task.grammar["lists"]["verbs"])
     tested = zip(agent[0].sentences, (task.examples[index] for index in task.indices("test")), strict=True)
-    verb_final = [name for name, pair in tested if any(verbs_to_come(pair.words, verbs))]
+    verb_final = [name for name, pair in tested if any(upcoming_verbs(pair.words, verbs))]
     others = {f"agent, guesses: {name}": played(ablated_runs) for name, ablated_runs in ablated.items()}
     for sentences, baselines in (
         (agent[0].sentences, ["batch", "monotone", *WAITS, "random", "oracle"]),
@@ -108,7 +108,7 @@ def print_forcing(task: TranslationTask) -> None:
     sources = list(map(env.prepared, env.examples[:FORCED_SAMPLE]))
     for name in ("monotone", "wait-3"):
         for rule, outputs_of in (("cut", scheduled), ("forced", forced)):
-            episodes = [figures_of(source, outputs_of(source, SCHEDULES[name])) for source in sources]
+            episodes = [metrics_of_outputs(source, outputs_of(source, SCHEDULES[name])) for source in sources]
             summary = summarise(episodes, METRICS)
             figures = {title: f"{summary[key]:.2f}" for key, title in MEASURES.items()}
             rows.append({"Policy": name, "Rule": rule, "Return": f"{summary['return']:.3f}", **figures})

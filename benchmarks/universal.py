@@ -25,7 +25,7 @@ SENTENCES = 100  # The first of each test split.
 
 def row(run: str, task: Settings, filters: list[str], **rules: str) -> dict[str, str]:
     """Compares a run's agent on a task with best-first search, and with the named left-corner filters."""
-    policy = under_grammar_of(rllib_parse.load_task(**task), rllib_parse.load_policy(run))
+    policy = transfer_to_task(rllib_parse.load_task(**task), rllib_parse.load_policy(run))
     env = cast(baselines.PackedChartEnv, policy.make_env(**rules))
     makers: dict[str, PlayerMaker] = {"agent": policy.player, "best-first": baselines.best_first}
     makers |= {name: partial(baselines.textbook, kind=baselines.FILTERS[name]) for name in filters}

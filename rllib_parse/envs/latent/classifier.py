@@ -32,7 +32,7 @@ class CompositionPlan(NamedTuple, Generic[ArrayT]):
     roots: ArrayT  # [texts]
 
 
-def plan_of(
+def plan_composition(
     leaves: np.ndarray, leaf_count: int, joins: np.ndarray, text_starts: np.ndarray
 ) -> CompositionPlan[np.ndarray]:
     """Builds the composition plan of a batch of texts, whose words are concatenated.
@@ -247,7 +247,7 @@ class Classifier(Preparing):
         if self.trees == "bidirectional":  # Add right-branching trees.
             middles = np.setdiff1d(np.arange(len(leaves)), text_starts)[::-1]
             forests.append(np.stack([middles - 1, middles], 1))
-        plans = [plan_of(leaves, len(word_ids), forest, text_starts)._asdict() for forest in forests]
+        plans = [plan_composition(leaves, len(word_ids), forest, text_starts)._asdict() for forest in forests]
         return {**finished, "words": word_ids, "plans": dict(enumerate(plans))}
 
     def forward(self, batch: Batch, word_vectors: Tensor) -> Tensor:

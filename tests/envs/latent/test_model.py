@@ -6,7 +6,7 @@ import rllib_parse
 from benchmarks.composing import PlayedTrees, at_random
 from rllib_parse.core.play import play
 from rllib_parse.core.summary import summarise
-from rllib_parse.envs.latent.classifier import TreeLSTM, plan_of
+from rllib_parse.envs.latent.classifier import TreeLSTM, plan_composition
 from rllib_parse.envs.latent.options import LatentModelOptions, LatentOptions, Trees
 from rllib_parse.nn.building import build_model
 from rllib_parse.nn.policy import Policy
@@ -22,7 +22,7 @@ def test_batched_composing_equals_a_recursive_tree_lstm_in_values_and_gradients(
     played = at_random(env, 8)
     trees, composer = PlayedTrees(env, [*played, played[0]]), TreeLSTM(5).double()
     leaves = [torch.randn(20, 5, dtype=torch.double, requires_grad=True) for _ in range(2)]
-    plan = plan_of(trees.leaves, 20, trees.joins[:, :2].copy(), trees.offsets[:-1])
+    plan = plan_composition(trees.leaves, 20, trees.joins[:, :2].copy(), trees.offsets[:-1])
     assert plan.levels[-1] < len(trees.joins)  # The repeated tree is composed once.
     batched, plain = trees.batched(composer, *leaves), trees.recursive(composer, *leaves)
     torch.testing.assert_close(batched, plain)
