@@ -13,9 +13,9 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 import rllib_parse
 from benchmarks.common import Row
+from rllib_parse.core.metrics import summarise
 from rllib_parse.core.play import PlayerMaker, play
 from rllib_parse.core.protocol import PackedEnv
-from rllib_parse.core.summary import summarise
 from rllib_parse.nn.interface import Scores
 from rllib_parse.rllib.array_config import ArrayConfig
 from rllib_parse.rllib.experience import Batched

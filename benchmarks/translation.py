@@ -13,12 +13,12 @@ from statistics import fmean
 from matplotlib.figure import Figure
 
 import rllib_parse
+from rllib_parse.core.metrics import summarise
 from rllib_parse.core.run_files import RESULTS, SENTENCES
-from rllib_parse.core.summary import summarise
 from rllib_parse.envs.translation.alignment import upcoming_verbs
 from rllib_parse.envs.translation.baselines import SCHEDULES, Schedule, metrics_of_outputs, scheduled
+from rllib_parse.envs.translation.packed import Source
 from rllib_parse.envs.translation.scores import METRICS
-from rllib_parse.envs.translation.sentence import Source
 from rllib_parse.envs.translation.task import TranslationTask
 from rllib_parse.evaluation.intervals import Resampler, RunColumns
 from rllib_parse.utils import tables

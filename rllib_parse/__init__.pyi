@@ -1,3 +1,5 @@
+from .core.abilities import ParseRequest as ParseRequest
+from .core.abilities import Parses as Parses
 from .core.base_env import BasePackedEnv as BasePackedEnv
 from .core.common_options import ModelOptions as ModelOptions
 from .core.common_options import SharedEpisodeOptions as SharedEpisodeOptions
@@ -9,8 +11,6 @@ from .core.options import Options as Options
 from .core.options import option as option
 from .core.packed import Packed as Packed
 from .core.packed import Rows as Rows
-from .core.parses import ParseRequest as ParseRequest
-from .core.parses import Parses as Parses
 from .core.plain_env import Columns as Columns
 from .core.plain_env import PlainEnv as PlainEnv
 from .core.plain_env import View as View
@@ -97,11 +97,11 @@ from .rllib.algorithms.tabular import TabularConfig as TabularConfig
 from .rllib.algorithms.tabular import TabularLearner as TabularLearner
 from .rllib.array_algorithm import ArrayAlgorithm as ArrayAlgorithm
 from .rllib.array_config import ArrayConfig as ArrayConfig
-from .rllib.budget import Budget as Budget
 from .rllib.cluster import local_ray as local_ray
 from .rllib.learner import ArrayLearner as ArrayLearner
 from .rllib.module import CandidateModule as CandidateModule
 from .rllib.module import module_spec as module_spec
+from .rllib.options import Budget as Budget
 from .rllib.options import LearningOptions as LearningOptions
 from .rllib.options import ReturnOptions as ReturnOptions
 from .rllib.runner import ArrayEnvRunner as ArrayEnvRunner

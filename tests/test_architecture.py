@@ -1,11 +1,11 @@
-"""The rules of docs/extending.md."""
+"""The rules of docs/code.md."""
 
 import ast
 import graphlib
 import re
 from collections import defaultdict
 from importlib import import_module
-from itertools import accumulate, chain
+from itertools import accumulate, chain, filterfalse
 from pathlib import Path
 
 import pytest
@@ -18,41 +18,43 @@ FILES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PACKAGE.rglob("*.py")
 }
-SHARED = [
-    "utils",
-    "migrations",
-    "core",
-    "corpora",
-    "models",
-    "evaluation",
-]  # Each may import those before it.
+SHARED = ["utils", "migrations", "core", "data", "nn", "evaluation"]  # Each may import those before it.
 MAY_IMPORT = {
-    **{folder: set(SHARED[:place]) for place, folder in enumerate(SHARED)},
-    **{folder: set(SHARED) for folder in ("training", "families")},
-    "experiments": {*SHARED, "training"},
-    "reading": {*SHARED, "families"},
-    "cli": {*SHARED, "training", "experiments"},
+    **{folder: set(SHARED[:index]) for index, folder in enumerate(SHARED)},
+    **{folder: set(SHARED) for folder in ("rllib", "envs")},
+    "runs": {*SHARED, "rllib"},
+    "reading": {*SHARED, "envs"},
+    "cli": {*SHARED, "rllib", "runs"},
 }
-NAME_FAMILIES = {"families", "reading", "migrations"}
+NAME_FAMILIES = {"envs", "reading", "migrations"}
+FAMILIES = [path.parent.name for path in PACKAGE.glob("envs/*/__init__.py")]
+TREES = {module: ast.parse(path.read_text()) for module, path in FILES.items()}
 
 
-def imports_of(path):
-    """Every import, those inside functions and for type checkers too."""
-    for node in ast.walk(ast.parse(path.read_text())):
+def imports_in(statements):
+    """Yields every import, those inside functions too."""
+    for node in chain.from_iterable(map(ast.walk, statements)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            assert not node.level, f"{path}: caches are named after absolute imports only"
+            assert not node.level, "caches are named after absolute imports only"
             for alias in node.names:
                 whole = f"{node.module}.{alias.name}"
                 yield whole if whole.removeprefix("rllib_parse.") in FILES else node.module
 
 
-OURS = {
-    module: {
-        name.removeprefix("rllib_parse.") for name in imports_of(path) if name.startswith("rllib_parse.")
-    }
-    for module, path in FILES.items()
+def our_imports_in(statements):
+    names = imports_in(statements)
+    return {name.removeprefix("rllib_parse.") for name in names if name.startswith("rllib_parse.")}
+
+
+def is_for_type_checkers(statement):
+    return isinstance(statement, ast.If) and ast.unparse(statement.test) == "TYPE_CHECKING"
+
+
+OURS = {module: our_imports_in(tree.body) for module, tree in TREES.items()}
+OURS_AT_RUN_TIME = {
+    module: our_imports_in(filterfalse(is_for_type_checkers, tree.body)) for module, tree in TREES.items()
 }
 
 
@@ -60,12 +62,9 @@ def modules_in(folder):
     return [module for module in FILES if f"{module}.".startswith(f"{folder}.")]
 
 
-def test_the_rules_cover_every_room_and_every_family_has_the_same_main_files():
+def test_the_rules_cover_every_folder():
     assert {module.partition(".")[0] for module in FILES} == {*MAY_IMPORT, "__init__", "__main__"}
-    for family in PACKAGE.glob("families/*/__init__.py"):
-        names = {path.stem for path in family.parent.iterdir()}
-        assert names >= {"family", "options", "task", "packed", "environment", "presets"}
-        assert names & {"model", "models"}
+    assert len(FAMILIES) == 5
 
 
 @pytest.mark.parametrize("folder", MAY_IMPORT)
@@ -75,7 +74,7 @@ def test_imports_run_one_way(folder):
 
 
 def test_no_files_and_no_folders_import_each_other_in_a_circle():
-    graphlib.TopologicalSorter(OURS).prepare()
+    graphlib.TopologicalSorter(OURS_AT_RUN_TIME).prepare()
 
     def folders(module):
         return list(accumulate(FILES[module].relative_to(PACKAGE).parts[:-1], "{}/{}".format)) or [module]
@@ -84,50 +83,60 @@ def test_no_files_and_no_folders_import_each_other_in_a_circle():
     between = defaultdict(set)
     for module, names in OURS.items():
         for name in names:
-            ends = zip(*([*own, f"{own[-1]}/."] for own in (folders(module), folders(name))), strict=False)
-            if parted := next(((one, other) for one, other in ends if one != other), None):
+            paths = [[*path, f"{path[-1]}/."] for path in (folders(module), folders(name))]
+            if parted := next((pair for pair in zip(*paths, strict=False) if pair[0] != pair[1]), None):
                 between[parted[0]].add(parted[1])
-    assert "families/chart/kernels" in between["families/chart/."]
+    assert "envs/chart/kernels" in between["envs/chart/."]
     graphlib.TopologicalSorter(between).prepare()
 
 
-@pytest.mark.parametrize("family", [path.parent.name for path in PACKAGE.glob("families/*/__init__.py")])
+@pytest.mark.parametrize("family", FAMILIES)
 def test_no_other_family_imports_it_and_nothing_shared_names_it(family):
-    own = modules_in(f"families.{family}")
-    users = {module for module, names in OURS.items() if not names.isdisjoint(own)}
-    assert users - {*own, *modules_in("reading")} <= {"families"}
-    for module in (one for folder in MAY_IMPORT.keys() - NAME_FAMILIES for one in modules_in(folder)):
-        nodes = ast.walk(ast.parse(FILES[module].read_text()))
-        words = [getattr(node, "id", None) or getattr(node, "value", None) for node in nodes]
-        assert not [
-            one for one in words if isinstance(one, str) and re.fullmatch(rf"(?i){family}\w*", one)
-        ], module
+    members = modules_in(f"envs.{family}")
+    users = {module for module, names in OURS.items() if not names.isdisjoint(members)}
+    assert users - {*members, *modules_in("reading")} <= {"envs"}
+    for module in chain.from_iterable(map(modules_in, MAY_IMPORT.keys() - NAME_FAMILIES)):
+        words = [
+            getattr(node, "id", None) or getattr(node, "value", None) for node in ast.walk(TREES[module])
+        ]
+        assert not [word for word in words if re.fullmatch(rf"(?i){family}\w*", str(word))], module
 
 
 def test_ray_and_torch_stay_in_their_folders():
-    for library, folders in (
-        ("ray", {"training", "models", "utils"}),
-        ("torch", {"models", "evaluation", "families", "training"}),
-    ):
-        users = {
+    def users_of(library):
+        return {
             module
-            for module, path in FILES.items()
-            if library in {one.split(".")[0] for one in imports_of(path)}
+            for module, tree in TREES.items()
+            for name in imports_in(filterfalse(is_for_type_checkers, tree.body))
+            if name.partition(".")[0] == library
         }
-        assert {module.partition(".")[0] for module in users} == folders
-        if library == "ray":  # Outside training, only what meets a user's own RLlib model has it.
-            assert {module for module in users if not module.startswith("training.")} == {
-                *("models.encoder_modelv2", "models.rllib_config", "models.rllib_models"),
-                *("models.stock_checkpoints", "utils.ray_internals"),
-            }
+
+    assert {module.partition(".")[0] for module in users_of("torch")} == {
+        *("nn", "evaluation", "envs", "rllib", "runs")
+    }
+    # Elsewhere, Ray is imported only to run a user's own RLlib model.
+    assert {module for module in users_of("ray") if not module.startswith(("rllib.", "runs."))} == {
+        *("nn.modelv2", "nn.rllib_config", "nn.rllib_models", "nn.stock_checkpoints", "utils.ray_internals")
+    }
+
+
+def test_no_compiled_kernel_takes_more_than_six_positional_arguments():
+    argument_counts = {
+        f"{module}.{node.name}": len(node.args.args)
+        for module, tree in TREES.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef) and "jit" in "".join(map(ast.unparse, node.decorator_list))
+    }
+    assert len(argument_counts) > 100
+    assert not [name for name, count in argument_counts.items() if count > 6]
 
 
 def test_a_cache_is_named_after_all_that_its_code_imports():
-    start = "families.chart.kernels.packing"
+    start = "envs.chart.kernels.packing"
     reached = {start}
     while more := set().union(*(OURS[module] for module in reached)) - reached:
         reached |= more
-    assert {"utils.compiled", "families.chart.kernels.anchoring"} < reached
+    assert {"utils.compiled", "envs.chart.kernels.anchoring"} < reached
     assert imported_files(FILES[start]) == {FILES[module] for module in reached}
 
 

@@ -21,20 +21,20 @@ def blocks(page, language):
 
 
 def script(page, word):
-    [found] = [block for block in blocks(page, "python") if word in block]
-    return found
+    [code] = [block for block in blocks(page, "python") if word in block]
+    return code
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
     links = [
-        (page, *one) for page in PAGES for one in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text())
+        (page, *link) for page in PAGES for link in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text())
     ]
     assert len(links) > 40
     for page, file, anchor in links:
         target = page.parent / file if file else page
         assert target.exists(), (page.name, file)
         headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
-        assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], (
+        assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings], (
             page.name,
             anchor,
         )

@@ -35,7 +35,7 @@ class CommandEntry(NamedTuple):
 COMMANDS = {
     "stats": CommandEntry("results", "Describe a task, and play its baselines."),
     "train": CommandEntry("train", "Train an agent, and save the run."),
-    "presets": CommandEntry("presets", "List the named configurations, or print one."),
+    "presets": CommandEntry("train", "List the named configurations, or print one."),
     "evaluate": CommandEntry("results", "Play a saved agent over a split, beside the baselines."),
     "checkpoints": CommandEntry("results", "Score every checkpoint of a run, as a table and a curve."),
     "parse": CommandEntry("sentences", "Show the tree and the steps for your own sentences."),
@@ -44,12 +44,12 @@ COMMANDS = {
     "view": CommandEntry("reading", "Write a page that steps through one sentence."),
     "study": CommandEntry("reading", "Test a reader against people's reading."),
     "export": CommandEntry("results", "Write a policy fit to publish."),
-    "sweep": CommandEntry("sweep", "Search settings on Ray Tune, and test the winner."),
+    "sweep": CommandEntry("experiments", "Search settings on Ray Tune, and test the winner."),
     "benchmark": CommandEntry(
-        "benchmark", "Train every seed and fold of a track, and write one result file."
+        "experiments", "Train every seed and fold of a track, and write one result file."
     ),
     "compare": CommandEntry("results", "Give the paired differences between agents."),
-    "reproduce": CommandEntry("reproduce", "Train the paper's 15 agents."),
+    "reproduce": CommandEntry("experiments", "Train the paper's 15 agents."),
     "report": CommandEntry("results", "Write the paper's tables and figure for any runs."),
 }
 # These take every option of a run as a flag. Their help omits those in their module's `LEFT_OUT`.
@@ -127,7 +127,7 @@ def _add_command(app: typer.Typer, name: str, arguments: list[str]) -> None:
     if name in TRAINING_COMMANDS:
         from rllib_parse.cli.train_flags import HELP_FLAGS, MORE_HELP, with_training_flags
 
-        command = with_training_flags(command, arguments, getattr(module, "LEFT_OUT", ()))
+        command = with_training_flags(command, arguments, getattr(module, "LEFT_OUT", {}).get(name, ()))
         epilog = MORE_HELP
         context_settings = {"help_option_names": list(HELP_FLAGS)}
     elif groups_of := getattr(module, "FLAG_GROUPS", {}).get(name):

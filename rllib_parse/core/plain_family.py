@@ -9,12 +9,12 @@ import numpy as np
 
 from rllib_parse.core.family import Family
 from rllib_parse.core.gymnasium_envs import ParsingEnv, ParsingVectorEnv
+from rllib_parse.core.metrics import summarise
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.padding import BasePadding, EnvT, pack_padded, table_shapes
 from rllib_parse.core.plain_env import Columns, PlainEnv
 from rllib_parse.core.play import play
 from rllib_parse.core.rendering import Step
-from rllib_parse.core.summary import summarise
 from rllib_parse.core.task import BaseTask
 from rllib_parse.utils.types import Results
 

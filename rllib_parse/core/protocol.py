@@ -240,11 +240,12 @@ class PackedEnv(Protocol):
 
 
 class LabelledState(NamedTuple):
-    """A visited state, with the costs that its actions turned out to have.
+    """A visited state, or several consecutive ones, with the costs that their actions turned out to have.
 
     Attributes:
-        trajectory: The episode up to the state, which is its last.
-        costs: [candidates] float32. An action on a shortest path to the episode's result costs 0.
+        trajectory: The episode up to the last state. The states are those from `trajectory.first` on.
+        costs: [candidates] float32, state after state. An action on a shortest path to the episode's result
+            costs 0.
     """
 
     trajectory: Trajectory

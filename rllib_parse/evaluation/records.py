@@ -10,10 +10,9 @@ import numpy as np
 
 from rllib_parse.core.abilities import DescribesScoring
 from rllib_parse.core.family import Family
-from rllib_parse.core.metrics import Metrics
+from rllib_parse.core.metrics import Metrics, Summary, summarise
 from rllib_parse.core.protocol import PackedEnv
 from rllib_parse.core.registry import built_in_names, reference_to
-from rllib_parse.core.summary import Summary, summarise
 from rllib_parse.core.task import BaseTask
 from rllib_parse.utils.cache import disk_cached
 from rllib_parse.utils.types import Results

@@ -17,7 +17,7 @@ from statistics import fmean
 
 from rllib_parse import migrations
 from rllib_parse.core.family import Family
-from rllib_parse.core.metrics import Metrics
+from rllib_parse.core.metrics import Metrics, summarise
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.run_files import (
     FORMAT_VERSION,
@@ -27,7 +27,6 @@ from rllib_parse.core.run_files import (
     check_version,
     stored_options,
 )
-from rllib_parse.core.summary import summarise
 from rllib_parse.evaluation.intervals import Resampler, RunColumns
 from rllib_parse.evaluation.records import Evaluation, rows_of
 from rllib_parse.utils.errors import InputError

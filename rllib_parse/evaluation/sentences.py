@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import cast
 
 from rllib_parse.core import run_files
-from rllib_parse.core.abilities import ParsesSentences, TakesGrammar
-from rllib_parse.core.parses import Item, ParseRequest, Parses
+from rllib_parse.core.abilities import Item, ParseRequest, Parses, ParsesSentences, TakesGrammar
 from rllib_parse.core.protocol import Sentence
 from rllib_parse.core.registry import built_in_families, family_named
 from rllib_parse.core.task import Symbols

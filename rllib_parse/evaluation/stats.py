@@ -3,8 +3,8 @@
 from typing import cast
 
 from rllib_parse.core.family import Family
+from rllib_parse.core.metrics import Summary, summarise
 from rllib_parse.core.registry import family_named
-from rllib_parse.core.summary import Summary, summarise
 from rllib_parse.core.task import BaseTask
 from rllib_parse.core.tracks import Track
 from rllib_parse.evaluation.records import cached_baselines

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rllib_parse.core.choices import best_choices as best_choices
 from rllib_parse.core.packed import Rows
+from rllib_parse.core.references import best_choices as best_choices
 from rllib_parse.utils.compiled import jit
 
 

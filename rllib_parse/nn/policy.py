@@ -14,13 +14,13 @@ import torch
 
 from rllib_parse import migrations
 from rllib_parse.core.abilities import ReadsWordVectors
-from rllib_parse.core.choices import best_choices
 from rllib_parse.core.common_options import TABLE, ModelOptions
 from rllib_parse.core.family import Family
 from rllib_parse.core.options import Options
 from rllib_parse.core.outside_code import is_defined_in_script
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.protocol import PackedEnv
+from rllib_parse.core.references import best_choices
 from rllib_parse.core.registry import built_in_families
 from rllib_parse.core.run_files import (
     CONSTRUCTOR,

@@ -14,13 +14,7 @@ from torch import Tensor
 from rllib_parse.nn.fused import AutogradContext, can_use_kernels, contiguous_array
 from rllib_parse.nn.lanes import Lanes, empty_aligned_table, filled, lanes_for, load, store
 from rllib_parse.nn.lookups import with_zero_row
-from rllib_parse.utils.compiled import (
-    SOURCE,
-    TARGET,
-    WEIGHT,
-    jit,
-    jit_no_alloc,
-)
+from rllib_parse.utils.compiled import SOURCE, TARGET, WEIGHT, jit, jit_no_alloc
 
 
 def sparse_product(entries: Tensor, table: Tensor, height: int) -> Tensor:

@@ -104,7 +104,7 @@ def load_language_model(name: str) -> "LanguageModel":
 
 def add_surprisal(rows_by_item: list[list[Row]], texts: Sequence[str], model_name: str) -> None:
     """Adds a causal language model's surprisal to each item's rows, given the item's text as it was shown."""
-    from rllib_parse.envs.agenda.surprisal import surprisals
+    from rllib_parse.envs.agenda.language_model import surprisals
 
     shown = [
         words_with_spacing(text, [row["word"] for row in rows])

@@ -19,15 +19,14 @@ from pyarrow import fs
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
-from rllib_parse.core.metrics import measured
+from rllib_parse.core.metrics import measured, summarise
 from rllib_parse.core.registry import reference_to
 from rllib_parse.core.run_files import COUNTERS
-from rllib_parse.core.summary import summarise
 from rllib_parse.nn.building import model_options_from_config
 from rllib_parse.nn.interface import Model
 from rllib_parse.nn.policy import POLICY_FOLDER, Policy, episode_options_from_config
-from rllib_parse.rllib.budget import DEFAULT_BUDGET, Budget, Counters
 from rllib_parse.rllib.cluster import ensure_ray
+from rllib_parse.rllib.options import DEFAULT_BUDGET, Budget, Counters
 from rllib_parse.rllib.rendezvous import LearnerBackendConfig
 from rllib_parse.rllib.validation import BackgroundValidation, validation_results
 from rllib_parse.utils import ray_internals

@@ -20,7 +20,7 @@ from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, EVALUATION_RESULTS, NUM_
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from ray.tune import PlacementGroupFactory
 
-from rllib_parse.core.summary import summarise
+from rllib_parse.core.metrics import summarise
 from rllib_parse.evaluation.agents import play_policy
 from rllib_parse.nn.weights import numpy_weights
 from rllib_parse.rllib.array_config import ALGORITHM_BY_CONFIG, ArrayConfig

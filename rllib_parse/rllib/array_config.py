@@ -18,12 +18,18 @@ from rllib_parse.core.unpacking import Boxes
 from rllib_parse.nn.groups import sampled_choices
 from rllib_parse.nn.interface import Model
 from rllib_parse.nn.rllib_config import as_dict, modelv2_settings, module_settings
-from rllib_parse.rllib.budget import DEFAULT_BUDGET, WAIT_MINUTES, Budget
 from rllib_parse.rllib.collector import Collector, Explore, OffPolicyCollector
 from rllib_parse.rllib.learner import ArrayLearner
 from rllib_parse.rllib.module import CandidateModule
 from rllib_parse.rllib.nodes import check_gpus_not_shared
-from rllib_parse.rllib.options import LearningOptions, ReturnOptions, config_attribute_of
+from rllib_parse.rllib.options import (
+    DEFAULT_BUDGET,
+    WAIT_MINUTES,
+    Budget,
+    LearningOptions,
+    ReturnOptions,
+    config_attribute_of,
+)
 from rllib_parse.rllib.rllib_settings import check_settings
 from rllib_parse.rllib.runner import ArrayEnvRunner
 from rllib_parse.utils.errors import InputError

@@ -6,9 +6,9 @@ import torch
 from ray import ObjectRef
 
 from rllib_parse.core.common_options import ModelOptions
+from rllib_parse.core.metrics import summarise
 from rllib_parse.core.options import Options
 from rllib_parse.core.protocol import PackedEnv
-from rllib_parse.core.summary import summarise
 from rllib_parse.evaluation.agents import play_policy
 from rllib_parse.nn.building import model_from_config
 from rllib_parse.nn.policy import Policy

@@ -23,8 +23,8 @@ from ray.rllib.utils.typing import StateDict
 
 from rllib_parse.rllib import rendezvous
 from rllib_parse.rllib.array_config import ArrayConfig
-from rllib_parse.rllib.budget import Counters
 from rllib_parse.rllib.nodes import NodeWait
+from rllib_parse.rllib.options import Counters
 from rllib_parse.rllib.worker_group import DistributedWorkerGroup, LostWorkerError
 from rllib_parse.utils.errors import DivergedError, InputError, warn
 from rllib_parse.utils.progress import say

@@ -11,13 +11,13 @@ import torch
 
 from rllib_parse.core.common_options import TABLE, ModelOptions, PlayOptions
 from rllib_parse.core.family import Family
+from rllib_parse.core.metrics import summarise
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.play import play
 from rllib_parse.core.protocol import PackedEnv, Status
 from rllib_parse.core.references import random_player
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.splits import CorpusOptions
-from rllib_parse.core.summary import summarise
 from rllib_parse.core.task import BaseTask, load_task, task_from_text
 from rllib_parse.evaluation.agents import play_policy
 from rllib_parse.nn.building import build_model, encoder_name, model_options

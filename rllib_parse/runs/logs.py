@@ -7,9 +7,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from rllib_parse.core.metrics import Metrics
+from rllib_parse.core.metrics import NO_SCORES, Metrics
 from rllib_parse.core.run_files import EPISODES, METRICS
-from rllib_parse.core.summary import NO_SCORES
 from rllib_parse.utils.files import atomically, naming, writing
 from rllib_parse.utils.types import Results
 

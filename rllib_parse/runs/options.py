@@ -12,7 +12,7 @@ from rllib_parse.core.family_options import FamilyOptions
 from rllib_parse.core.options import Options, normalise_class_name, option
 from rllib_parse.core.registry import family_named, reference_to
 from rllib_parse.core.splits import CorpusOptions
-from rllib_parse.rllib.budget import DEFAULT_BUDGET, WAIT_MINUTES, Budget
+from rllib_parse.rllib.options import DEFAULT_BUDGET, WAIT_MINUTES, Budget
 from rllib_parse.utils.errors import warn
 from rllib_parse.utils.types import Json, Settings
 from rllib_parse.utils.yaml_files import parse_yaml

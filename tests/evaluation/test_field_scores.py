@@ -12,9 +12,9 @@ import pytest
 from udtools import udeval
 
 import rllib_parse
+from rllib_parse.core.metrics import summarise
 from rllib_parse.core.play import play
 from rllib_parse.core.references import random_player, reference_player
-from rllib_parse.core.summary import summarise
 from rllib_parse.data.tree import Tree
 from rllib_parse.data.treebank_scores import evalb_tallies
 from rllib_parse.envs.dependency.conllu import DependencyTree

@@ -14,7 +14,7 @@ from rllib_parse import InputError
 from rllib_parse.data.downloads import catalogue
 from rllib_parse.reading.opening import open_reader
 from rllib_parse.reading.studies import garden_path, natural_stories, regression
-from rllib_parse.reading.studies.baselines import Trigrams, treebank_pcfg
+from rllib_parse.reading.studies.regression import Trigrams, treebank_pcfg
 from rllib_parse.reading.weighted.viterbi import ViterbiParser
 from tests.envs.chart.test_reading_variants import WIDE, tree_of
 from tests.reading.test_reading import HORSE, RACED, RIDDEN

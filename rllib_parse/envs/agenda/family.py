@@ -5,12 +5,11 @@ from operator import truediv
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, cast
 
-from rllib_parse.core.metrics import Metrics, Score
-from rllib_parse.core.parses import ParseRequest, Parses
+from rllib_parse.core.abilities import ParseRequest, Parses
+from rllib_parse.core.metrics import Metrics, Score, summarise
 from rllib_parse.core.plain_family import LazyFamily
 from rllib_parse.core.play import play
 from rllib_parse.core.splits import CorpusOptions
-from rllib_parse.core.summary import summarise
 from rllib_parse.core.task import BaseTask, require_unchanged
 from rllib_parse.data.treebank_scores import METRICS
 from rllib_parse.envs.agenda.options import AgendaOptions, SearcherTaskOptions

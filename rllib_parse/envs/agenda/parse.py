@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from rllib_parse.core.parses import ParseRequest, Parses
+from rllib_parse.core.abilities import ParseRequest, Parses
 from rllib_parse.core.play import play_out
 from rllib_parse.envs.agenda.packed import PackedAgendaEnv
 from rllib_parse.envs.agenda.version import searcher_version

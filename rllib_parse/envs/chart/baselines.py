@@ -11,9 +11,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from rllib_parse.core.metrics import summarise
 from rllib_parse.core.play import PlayerMaker, play
 from rllib_parse.core.protocol import Player
-from rllib_parse.core.summary import summarise
 from rllib_parse.envs.chart.features.merits import MOST_CATEGORIES, MOST_WORDS, best_first_choices
 from rllib_parse.envs.chart.features.odds import grammar_odds
 from rllib_parse.envs.chart.grammar.grammar import Grammar

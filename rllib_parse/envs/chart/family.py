@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from rllib_parse.core.abilities import Agent
+from rllib_parse.core.abilities import Agent, ParseRequest, Parses
 from rllib_parse.core.family import Family
 from rllib_parse.core.metrics import Score
 from rllib_parse.core.packed import Packed
-from rllib_parse.core.parses import ParseRequest, Parses
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.core.unpacking import Boxes, Padded
 from rllib_parse.data import treebank_scores

@@ -15,7 +15,7 @@ from rllib_parse.core.padding import BasePadding, Observation, Shapes, pack_padd
 from rllib_parse.core.rendering import Step
 from rllib_parse.core.unpacking import Boxes, Padded, unpack
 from rllib_parse.envs.chart.grammar.grammar import RULE_COLUMNS, Grammar
-from rllib_parse.envs.chart.kernels import padding, stepping
+from rllib_parse.envs.chart.kernels import packing, stepping
 from rllib_parse.envs.chart.kernels.chart import write_scan
 from rllib_parse.envs.chart.kernels.edges import CANDIDATE_COLUMNS, EDGE_COLUMNS, SCAN
 from rllib_parse.envs.chart.kernels.grammar_rows import GRAMMAR_COLUMNS, GrammarTable, pad_grammars
@@ -76,11 +76,11 @@ class ChartPadding(BasePadding[PackedChartEnv]):
     def fill(self, observation: Observation, slot: int, has_ended: bool) -> int:
         if self.env.is_generated:
             pad_grammars(self.env.pool, slot, observation["grammar"][None], observation["rules"][None])
-        return padding.pad_one(self.env.pool, slot, has_ended, *_kernel_arrays(observation))
+        return packing.pad_one(self.env.pool, slot, has_ended, *_kernel_arrays(observation))
 
     def observe_all(self, has_ended: np.ndarray) -> Observation:
         padded = {name: blanks.take(len(has_ended)) for name, blanks in self._blanks.items()}
-        padding.pad_all(self.env.pool, has_ended, *_kernel_arrays(padded))
+        packing.pad_all(self.env.pool, has_ended, *_kernel_arrays(padded))
         if self.env.is_generated:
             pad_grammars(self.env.pool, 0, padded["grammar"], padded["rules"])
         return padded

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from rllib_parse.core.abilities import Agent
-from rllib_parse.core.parses import ParseRequest, Parses
+from rllib_parse.core.abilities import Agent, ParseRequest, Parses
 from rllib_parse.core.play import PlayerMaker, play_out
 from rllib_parse.core.protocol import Sentence
 from rllib_parse.core.rendering import Step, as_table

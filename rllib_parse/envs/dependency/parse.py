@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rllib_parse.core.abilities import Agent
-from rllib_parse.core.parses import ParseRequest, Parses
+from rllib_parse.core.abilities import Agent, ParseRequest, Parses
 from rllib_parse.core.play import BATCH, play_out
 from rllib_parse.core.protocol import Sentence
 from rllib_parse.data.tokens import BRACKETS, split_at_marks, tokens_of

@@ -26,7 +26,7 @@ class LatentPadding(BasePadding[PackedLatentEnv]):
     def __init__(self, capacity: int | None = None, run: StrPath | None = None, **keywords: Any) -> None:
         env: PackedLatentEnv
         if run:
-            from rllib_parse.envs.latent.trained import ClassifierRewardEnv  # It imports torch.
+            from rllib_parse.envs.latent.trained import ClassifierRewardEnv
 
             env = ClassifierRewardEnv(run=run, **keywords)
         else:

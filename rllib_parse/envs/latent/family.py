@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from rllib_parse.core.abilities import ParseRequest, Parses
 from rllib_parse.core.family import Family
 from rllib_parse.core.metrics import Metrics, Score, percentage
 from rllib_parse.core.packed import Packed
-from rllib_parse.core.parses import ParseRequest, Parses
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.envs.latent.options import (
     LatentModelOptions,

@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 import torch
 
-from rllib_parse.core.parses import Item, ParseRequest, Parses
+from rllib_parse.core.abilities import Item, ParseRequest, Parses
 from rllib_parse.core.play import play_out
 from rllib_parse.core.protocol import Sentence
 from rllib_parse.data.sheets import read_sheet

@@ -4,9 +4,9 @@ from collections import Counter
 
 import numpy as np
 
+from rllib_parse.core.metrics import summarise
 from rllib_parse.core.play import play
 from rllib_parse.core.references import random_player
-from rllib_parse.core.summary import summarise
 from rllib_parse.envs.latent.packed import PackedLatentEnv
 from rllib_parse.utils.types import Results
 

@@ -4,14 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from itertools import accumulate
 
-from rllib_parse.core.metrics import episode_metrics
+from rllib_parse.core.metrics import episode_metrics, summarise
 from rllib_parse.core.protocol import Status
 from rllib_parse.core.references import reference_results
-from rllib_parse.core.summary import summarise
 from rllib_parse.envs.translation.corpus import Words
-from rllib_parse.envs.translation.packed import PackedTranslationEnv
+from rllib_parse.envs.translation.packed import PackedTranslationEnv, Source, extend_output
 from rllib_parse.envs.translation.scores import METRICS
-from rllib_parse.envs.translation.sentence import Source, extend_output
 from rllib_parse.envs.translation.table import COMMIT
 from rllib_parse.utils.progress import tracked
 from rllib_parse.utils.types import Results

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from rllib_parse.core.parses import ParseRequest, Parses
+from rllib_parse.core.abilities import ParseRequest, Parses
 from rllib_parse.core.plain_family import LazyFamily
 from rllib_parse.core.splits import CorpusOptions
 from rllib_parse.core.task import require_unchanged

@@ -6,8 +6,7 @@ from typing import cast
 
 from rllib_parse.data.texts import listed
 from rllib_parse.envs.translation.corpus import Words, read_lines, tokens_of
-from rllib_parse.envs.translation.packed import PackedTranslationEnv
-from rllib_parse.envs.translation.sentence import extend_output, legal_offers
+from rllib_parse.envs.translation.packed import PackedTranslationEnv, extend_output, legal_offers
 from rllib_parse.envs.translation.table import ACTIONS, COMMIT, Offer, compute_offers, prefixes_of
 from rllib_parse.envs.translation.view import build_view
 from rllib_parse.utils.errors import InputError

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from rllib_parse.core.choices import best_choices
 from rllib_parse.core.protocol import Status
+from rllib_parse.core.references import best_choices
 from rllib_parse.data.stimuli import Stimulus
 from rllib_parse.data.tree import Tree
 from rllib_parse.envs.agenda.agenda import OFFERED

@@ -11,7 +11,7 @@ from rllib_parse.nn.export import with_corpus
 from rllib_parse.reading.opening import STANDARD, STANDARD_CORPUS, open_reader, reader_folder
 from rllib_parse.reading.protocol import MAX_SHORT_TOKENS, Parse, bounds, f1_resamples, version_entry
 from rllib_parse.reading.search.reader import SearchReader
-from rllib_parse.reading.studies.baselines import treebank_pcfg
+from rllib_parse.reading.studies.regression import treebank_pcfg
 from rllib_parse.reading.weighted.viterbi import ViterbiParser
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath, json_text

@@ -18,8 +18,7 @@ from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.reading.opening import STANDARD_CORPUS, open_reader
 from rllib_parse.reading.protocol import Reader, version_entry
 from rllib_parse.reading.rows import ItemReading, Row, load_language_model, read_items
-from rllib_parse.reading.studies.baselines import Trigrams
-from rllib_parse.reading.studies.regression import SPILLOVER_PREDICTORS, regress
+from rllib_parse.reading.studies.regression import SPILLOVER_PREDICTORS, Trigrams, regress
 from rllib_parse.utils import tables
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import StrPath, json_text

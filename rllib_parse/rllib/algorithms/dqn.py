@@ -13,10 +13,10 @@ from ray.rllib.utils.typing import StateDict
 from torch import Tensor
 from torch.nn import functional
 
-from rllib_parse.core.choices import best_choices
 from rllib_parse.core.options import option
 from rllib_parse.core.packed import Rows
 from rllib_parse.core.protocol import Trajectory
+from rllib_parse.core.references import best_choices
 from rllib_parse.nn.groups import best_rows
 from rllib_parse.nn.interface import Model
 from rllib_parse.rllib.array_algorithm import ArrayAlgorithm

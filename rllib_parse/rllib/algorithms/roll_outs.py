@@ -16,10 +16,9 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from rllib_parse.core.choices import best_choices
 from rllib_parse.core.packed import Packed, Rows, offsets_of
 from rllib_parse.core.protocol import PackedEnv, Status
-from rllib_parse.core.references import reference_choices, reference_player
+from rllib_parse.core.references import best_choices, reference_choices, reference_player
 from rllib_parse.nn.interface import Model
 from rllib_parse.nn.policy import Actor
 from rllib_parse.nn.transfer import upload

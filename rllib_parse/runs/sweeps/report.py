@@ -9,8 +9,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import SymmetricalLogLocator
 
-from rllib_parse.core.metrics import Metrics
-from rllib_parse.core.summary import NO_SCORES
+from rllib_parse.core.metrics import NO_SCORES, Metrics
 from rllib_parse.runs.sweeps import effects
 from rllib_parse.runs.sweeps.effects import ScoredTrial
 from rllib_parse.runs.sweeps.record import TrialRecord

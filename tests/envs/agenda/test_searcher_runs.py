@@ -9,9 +9,8 @@ import pytest
 
 import rllib_parse
 from rllib_parse import InputError
-from rllib_parse.envs.agenda.language_model import language_model
+from rllib_parse.envs.agenda.language_model import language_model, surprisals
 from rllib_parse.envs.agenda.options import SearcherTaskOptions
-from rllib_parse.envs.agenda.surprisal import surprisals
 from rllib_parse.envs.agenda.trees import read_trees
 from rllib_parse.reading.search.readings import SEARCH_MEASURES
 from tests.reading.test_reading import EXAMPLES, RACED, RIDDEN, column, measures

@@ -1,8 +1,8 @@
 import pytest
 
 import rllib_parse
+from rllib_parse.core.metrics import summarise
 from rllib_parse.core.play import play
-from rllib_parse.core.summary import summarise
 from rllib_parse.data.tree import Tree
 from rllib_parse.data.treebank_scores import METRICS
 from rllib_parse.envs.chart import baselines

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rllib_parse import Grammar, Task, load_task, make_packed
+from rllib_parse.core.metrics import summarise
 from rllib_parse.core.play import play
-from rllib_parse.core.summary import summarise
 from rllib_parse.data.brackets import read_treebank
 from rllib_parse.data.treebank_scores import METRICS
 from rllib_parse.data.treebank_transforms import collapsed, factored

@@ -4,8 +4,8 @@ import torch
 
 import rllib_parse
 from benchmarks.composing import PlayedTrees, at_random
+from rllib_parse.core.metrics import summarise
 from rllib_parse.core.play import play
-from rllib_parse.core.summary import summarise
 from rllib_parse.envs.latent.classifier import TreeLSTM, plan_composition
 from rllib_parse.envs.latent.options import LatentModelOptions, LatentOptions, Trees
 from rllib_parse.nn.building import build_model

@@ -15,7 +15,7 @@ from rllib_parse.envs.translation.alignment import (
     upcoming_verbs,
 )
 from rllib_parse.envs.translation.options import TranslationOptions
-from rllib_parse.envs.translation.sentence import Source
+from rllib_parse.envs.translation.packed import Source
 from rllib_parse.envs.translation.table import COMMIT, Offer
 
 texts = st.lists(st.sampled_from("abcxy"), max_size=6).map(tuple)

@@ -10,8 +10,8 @@ import rllib_parse
 from rllib_parse.core.protocol import Trajectory
 from rllib_parse.rllib.algorithms.dqn import DQNConfig, Replay
 from rllib_parse.rllib.algorithms.ppo import PPO, PPOConfig
-from rllib_parse.rllib.budget import Budget
 from rllib_parse.rllib.experience import Fragment, Steps
+from rllib_parse.rllib.options import Budget
 from rllib_parse.runs.build import algorithm_config
 from rllib_parse.runs.logs import read_rows
 from rllib_parse.runs.presets import read_config

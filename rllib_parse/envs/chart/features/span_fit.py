@@ -286,7 +286,7 @@ def _signature(fit: Record, chart: np.ndarray, waiting: _WaitingEdges, position:
         start = chart[edge, START]
         item = item_index(fit.tables.first_item, chart[edge, RULE], chart[edge, DOT])
         if edge_merit(fit, item, start, position):
-            signature = hash_combine(mixed(signature, fit.signatures[start]), span_key(item, start, 0))
+            signature = hash_combine(hash_combine(signature, fit.signatures[start]), span_key(item, start, 0))
         edge = waiting.earlier[edge]
     return signature
 

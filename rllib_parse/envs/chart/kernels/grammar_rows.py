@@ -4,7 +4,7 @@ import numpy as np
 
 from rllib_parse.core.packed import Packed, Rows, offsets_of
 from rllib_parse.envs.chart.grammar.grammar import RULE_COLUMNS, Grammar
-from rllib_parse.envs.chart.kernels.padding import cast_rows
+from rllib_parse.envs.chart.kernels.packing import cast_rows
 from rllib_parse.utils.compiled import Record, jit
 
 # A grammar's *header*, which is added to the columns of each state. "rules" is the length of `Grammar.rows`.

@@ -22,17 +22,7 @@ from rllib_parse.envs.chart.kernels.oracle import (
     new_oracle_cache,
     shortest_finish,
 )
-from rllib_parse.utils.compiled import (
-    INT,
-    MATRIX,
-    NONE,
-    VECTOR,
-    Record,
-    grown,
-    jit,
-    jit_no_alloc,
-    record,
-)
+from rllib_parse.utils.compiled import INT, MATRIX, NONE, VECTOR, Record, grown, jit, jit_no_alloc, record
 
 RUNNING, PARSED, STUCK, STEP_LIMIT, CAPACITY = map(int, Status)
 NO_LIMIT = 1 << 62
