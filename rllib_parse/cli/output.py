@@ -16,10 +16,12 @@ STDOUT, STDERR = 1, 2  # File descriptors.
 
 
 def print_json(value: object) -> None:
+    """Prints `value` as strict JSON."""
     print(json_text(value))
 
 
 def print_text(text: str) -> None:
+    """Prints `text` with its control characters escaped, except tabs and newlines."""
     print(escaped(text))
 
 

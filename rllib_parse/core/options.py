@@ -77,10 +77,12 @@ def inherited(group: type["Options"], name: str, idle: IdleTest) -> Any:
 
 
 def flag_of(name: str) -> str:
+    """Returns the command-line flag of an option: `--max-cost` for `max_cost`."""
     return "--" + name.replace("_", "-")
 
 
 def warn_of_no_effect(name: str, reason: object) -> None:
+    """Warns that the flag of the option `name` has no effect, ending the message with `reason`."""
     warn(f"{flag_of(name)} has no effect {reason}")
 
 

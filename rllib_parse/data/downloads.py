@@ -146,6 +146,7 @@ def wsj_sample() -> list[tuple[str, bytes]]:
 
 
 def corpus_names() -> list[str]:
+    """Returns the names of the known corpora, ending with those in the download catalogue."""
     return ["sample", "open", "wsj-sample", *catalogue()]
 
 

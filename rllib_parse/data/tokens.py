@@ -84,6 +84,7 @@ def words_of(text: str, vocabulary: Container[str] = ()) -> list[str]:
 
 
 def is_punctuation(token: str) -> bool:
+    """Returns whether a token is an escaped bracket, such as -LRB-, or holds nothing but punctuation."""
     return token in BRACKETS.values() or not token.strip(PUNCTUATION)
 
 

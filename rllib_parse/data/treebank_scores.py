@@ -23,6 +23,7 @@ Number = TypeVar("Number", float, np.ndarray)
 
 
 def f1(matched: Number, built: Number, gold: Number) -> Number:
+    """Returns the harmonic mean of precision, `matched / built`, and recall, `matched / gold`."""
     return 2 * matched / (built + gold)
 
 

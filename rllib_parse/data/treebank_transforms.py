@@ -74,6 +74,7 @@ def bare_category(label: str) -> str:
 
 
 def strip_function_tags(tree: Tree) -> Tree:
+    """Returns a copy of `tree` whose labels have no function tags: NP for NP-SBJ."""
     children = [child if isinstance(child, str) else strip_function_tags(child) for child in tree.children]
     return Tree(bare_category(tree.label), tuple(children))
 

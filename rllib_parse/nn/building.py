@@ -129,6 +129,7 @@ def build_model(task: BaseTask, options: ModelOptions, word_vectors: np.ndarray 
 
 
 def word_vector_buffers(model: nn.Module) -> list[torch.Tensor]:
+    """Returns the buffers of `model` and its submodules that hold word vectors."""
     return [buffer for name, buffer in model.named_buffers() if name.endswith("word_vectors")]
 
 

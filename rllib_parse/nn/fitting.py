@@ -129,4 +129,5 @@ def weights_to_text(network: torch.nn.Module) -> str:
 
 
 def load_weights_from_text(network: torch.nn.Module, text: str) -> None:
+    """Loads into `network` the weights that `weights_to_text` encoded."""
     network.load_state_dict(safetensors.torch.load(base64.b64decode(text)))

@@ -287,6 +287,7 @@ class Scores(NamedTuple):
 
 
 def to_numpy(observations: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
+    """Returns the observations as NumPy arrays, which share memory with any tensors already on the CPU."""
     return {name: tensor.cpu().numpy() for name, tensor in observations.items()}
 
 

@@ -15,6 +15,7 @@ MAX_LOGIT, NORMALISER = -2, -1
 
 
 def table_width(size: int) -> int:
+    """Returns the width of a table's row: four vectors of length `size`, and the softmax's two numbers."""
     return 4 * size + 2
 
 

@@ -45,6 +45,7 @@ class CostedFragment(NamedTuple):
 
 
 def step_count(fragments: Sequence[Fragment | CostedFragment]) -> int:
+    """Returns the total number of steps in `fragments`."""
     return sum(len(fragment.rewards) for fragment in fragments)
 
 
@@ -104,6 +105,7 @@ def weighted_mean(values: Tensor, importance: Tensor | None) -> Tensor:
 
 
 def standardised(values: Tensor) -> Tensor:
+    """Returns `values` less their mean, divided by their standard deviation plus a small constant."""
     return (values - values.mean()) / (values.std(correction=0) + 1e-6)
 
 

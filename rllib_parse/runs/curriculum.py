@@ -19,6 +19,7 @@ def with_inherited_shape(settings: Settings) -> Settings:
 
 
 def stage_folder(run: Path, number: int) -> Path:
+    """Returns the path of the folder for stage `number` of a run's curriculum."""
     return run / STAGES / str(number)
 
 

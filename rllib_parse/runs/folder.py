@@ -162,6 +162,7 @@ def is_empty(folder: Path) -> bool:
 
 
 def new_run_path() -> Path:
+    """Returns a path under `runs/` that is named for the current local time, without creating it."""
     return Path("runs", time.strftime("%Y%m%d-%H%M%S"))
 
 

@@ -72,11 +72,11 @@ def test_no_row_but_the_last_depends_on_later_words(reader_run, samples):
 
 
 def test_samples_are_averaged_and_seeded(reader_run):
-    one, again, other = (
+    first, again, other = (
         rllib_parse.read([RACED], run=reader_run, samples=7, seed=seed) for seed in (1, 1, 2)
     )
-    assert one == again != other
-    assert any(isinstance(steps, float) for steps in column(one, "steps"))
+    assert first == again != other
+    assert any(isinstance(steps, float) for steps in column(first, "steps"))
     with pytest.raises(InputError, match="leave out --samples"):
         rllib_parse.read([RACED], grammar=HORSE, samples=2)
 

@@ -25,10 +25,12 @@ def column(rows, name):
     ],
 )
 def test_marks_give_a_column_and_change_no_measure(text, mark):
-    rows, plain = (rllib_parse.read([one], grammar=HORSE, region_mark=mark) for one in (text, RACED))
+    rows, plain = (
+        rllib_parse.read([sentence], grammar=HORSE, region_mark=mark) for sentence in (text, RACED)
+    )
     assert [row.pop("region") for row in rows] == [1, 1, 2, 2, 2, 2, 3]
     assert rows == [
-        {name: one for name, one in row.items() if name != "region"} | {"sentence": text} for row in plain
+        {name: value for name, value in row.items() if name != "region"} | {"sentence": text} for row in plain
     ]
 
 

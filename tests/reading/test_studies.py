@@ -86,7 +86,7 @@ def test_the_pcfgs_parse_is_as_likely_as_nltks():
     pcfg = ViterbiParser(treebank_pcfg([example.tree for example in examples[::2]]))
     grammar, symbols = pcfg.grammar, [*map(nltk.Nonterminal, pcfg.grammar.categories), *pcfg.grammar.words]
     rules = [
-        nltk.ProbabilisticProduction(symbols[lhs], [symbols[one] for one in rhs], prob=math.exp(score))
+        nltk.ProbabilisticProduction(symbols[lhs], [symbols[child] for child in rhs], prob=math.exp(score))
         for (lhs, rhs), score in zip(grammar.rules, pcfg.scores, strict=True)
     ]
     parser, compared = nltk.ViterbiParser(nltk.PCFG(symbols[grammar.start], rules)), Counter()

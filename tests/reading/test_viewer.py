@@ -114,7 +114,9 @@ def test_effort_is_reads_and_down_visits_every_word(browser, opened):
     for place, row in enumerate(rows, 1):
         press(browser, Keys.DOWN)
         assert texts(browser, "#words .current .word") == [row["word"]]
-        assert texts(browser, ".column")[:place] == [str(one["steps"]) for one in rows[:place]]
+        assert texts(browser, ".column")[:place] == [
+            str(visited_row["steps"]) for visited_row in rows[:place]
+        ]
     press(browser, Keys.HOME, Keys.END)
     assert texts(browser, ".column") == [str(row["steps"]) for row in rows]
 
@@ -187,7 +189,7 @@ def test_a_phone_shows_both_analyses_and_has_buttons_for_fingers(browser, opened
         browser.find_element("id", "repair").click()
         assert 0 < box(browser, "#trees svg")["top"] < box(browser, "#abandoned svg")["bottom"] <= 700
         assert all(
-            min(one.size.values()) >= 44 for one in browser.find_elements("css selector", "nav button")
+            min(button.size.values()) >= 44 for button in browser.find_elements("css selector", "nav button")
         )
 
 
@@ -198,7 +200,9 @@ def test_a_long_sentences_trees_fit_and_zoom_keeps_its_place(browser, opened, wi
         browser.find_element("id", "trees").click()
         for _ in rows:
             press(browser, Keys.DOWN)
-            frame, tree, word = (box(browser, one) for one in ("#trees", "#trees svg", "#words .current"))
+            frame, tree, word = (
+                box(browser, selector) for selector in ("#trees", "#trees svg", "#words .current")
+            )
             assert frame["left"] <= tree["left"] < tree["right"] <= frame["right"]
             assert (
                 tree["bottom"] <= min(frame["bottom"], height) and 0 <= word["left"] < word["right"] <= width
@@ -255,7 +259,7 @@ def test_a_free_reading_has_no_bars_and_keeps_every_fragment(browser, trained_ru
 def test_a_page_explains_itself_and_keeps_its_place(browser, opened):
     opened(RACED)
     assert texts(browser, "h1") == [RACED] and opened.name in texts(browser, "#run")[0]
-    assert all(one in browser.find_element("id", "legend").text for one in ("Keys", "effort", "unknown"))
+    assert all(term in browser.find_element("id", "legend").text for term in ("Keys", "effort", "unknown"))
     word = browser.find_elements("css selector", "#words button")[2]
     word.send_keys(Keys.ENTER)
     assert browser.switch_to.active_element == word and texts(browser, "#words .current .word") == ["raced"]

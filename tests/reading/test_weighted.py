@@ -35,7 +35,7 @@ def derivations(text):
     while forms:
         rewritten = defaultdict(lambda: np.zeros(2))
         for form, (p, p_log_p) in forms.items():
-            at = next((at for at, one in enumerate(form) if not isinstance(one, str)), None)
+            at = next((at for at, symbol in enumerate(form) if not isinstance(symbol, str)), None)
             if at is None:
                 done[form] += p, p_log_p
             for rule in () if at is None else grammar.productions(form[at]):
@@ -55,7 +55,7 @@ def test_prefix_probability_and_entropy_are_those_of_brute_force(name):
     for words in product("ab", repeat=3):
         for size, (log, entropy) in enumerate(zip(*parser.measure(words), strict=True)):
             p, p_log_p = sum(
-                (sums for own, sums in sentences.items() if own[:size] == words[:size]), np.zeros(2)
+                (sums for sentence, sums in sentences.items() if sentence[:size] == words[:size]), np.zeros(2)
             )
             expected = (math.log2(p), math.log2(p) - p_log_p / p) if p else (np.nan, np.nan)
             assert (log, entropy) == pytest.approx(expected, abs=1e-4, nan_ok=True)

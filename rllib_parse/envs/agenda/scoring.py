@@ -89,6 +89,7 @@ def aligned(array: np.ndarray) -> np.ndarray:
 
 
 def new_buffers(network: Network) -> Buffers:
+    """Returns zeroed scratch space for one search, sized for the layers of `network`."""
     hidden_size = network.second.shape[1]
     max_active = len(network.second) + ROWS_AT_ONCE
     return Buffers(

@@ -58,6 +58,7 @@ def base_label(label: str) -> str:
 
 
 def is_preterminal(node: Tree) -> bool:
+    """Returns whether the node's only child is a word."""
     return len(node.children) == 1 and isinstance(node.children[0], str)
 
 

@@ -62,6 +62,7 @@ def begin(parser: Record, words: np.ndarray, length: int) -> None:
 
 @jit_no_alloc(forceinline=True)
 def is_finished(parser: Record) -> bool:
+    """Returns whether the parse is over: the stack is empty, and only the root is left in the buffer."""
     return parser.front == ROOT and parser.depth == 0
 
 
@@ -98,6 +99,7 @@ def licensed(parser: Record, root_labels: int, labels: int) -> tuple[int, int]:
 
 @jit_no_alloc(forceinline=True)
 def shift(parser: Record, words: np.ndarray) -> None:
+    """Moves the word at the front of the buffer onto the stack."""
     words[parser.front].beneath = parser.top
     parser.top = parser.front
     parser.front = next_in_buffer(parser, parser.front)

@@ -116,6 +116,7 @@ def _bare_row(number: int, word: str, misc: str = BLANK) -> list[str]:
 
 
 def looks_like_conllu(text: str) -> bool:
+    """Returns whether some line of `text` is a first word in CoNLL-U: ten tab-separated fields, with ID 1."""
     return re.search(r"^1\t[^\t\n]+(\t[^\t\n]+){8}$", text, re.MULTILINE) is not None
 
 

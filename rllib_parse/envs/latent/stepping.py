@@ -62,6 +62,7 @@ def licensed(header: np.ndarray) -> tuple[int, int]:
 
 @jit(boundscheck=True)
 def first_actions(headers: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """Returns the first legal action in each of `slots`."""
     return np.array([licensed(headers[slot])[0] for slot in slots])
 
 

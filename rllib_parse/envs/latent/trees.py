@@ -16,10 +16,12 @@ PHRASE_LABEL = "X"
 
 
 def actions_to_joins(actions: str) -> np.ndarray:
+    """Returns the joins that a string of shifts and reduces builds, [phrases, 3]."""
     return stepping.run_actions(np.frombuffer(actions.encode(), np.uint8) - ord(SHIFTED))
 
 
 def joins_to_actions(joins: np.ndarray, length: int) -> str:
+    """Returns the string of shifts and reduces that builds `joins` over `length` words."""
     reduces_after_word = np.bincount(joins[:, 2], minlength=length + 1)[1:]
     return "".join(SHIFTED + REDUCED * count for count in reduces_after_word.tolist())
 

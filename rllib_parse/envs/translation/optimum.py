@@ -41,6 +41,7 @@ class _Beam(NamedTuple):
 
 
 def build_ngram_trie(reference: Sequence[int]) -> NgramTrie:
+    """Builds a trie of the reference's n-grams of up to `ORDER` words, with the count of each."""
     children = np.zeros((1 + ORDER * len(reference), 1 + max(reference, default=0)), np.int32)
     counts = np.zeros(len(children), np.int32)
     node_count = 1

@@ -28,6 +28,7 @@ def _scorer() -> Any:
 
 
 def bleu_signature() -> str:
+    """Returns sacreBLEU's signature, which records the scorer's settings and version."""
     return str(_scorer().get_signature())
 
 

@@ -32,6 +32,7 @@ class Offer(NamedTuple):
 
 
 def prefixes_of(words: Words) -> list[Words]:
+    """Returns the non-empty prefixes of `words`, from the shortest to the whole."""
     return [words[:read] for read in range(1, len(words) + 1)]
 
 

@@ -71,6 +71,7 @@ def build_sweep(edges: sparse.sparray) -> Sweep:
 
 @jit
 def apply_sweep(sweep: Sweep, values: np.ndarray) -> None:
+    """Updates `values` in place: each step, in order, adds its weighted source to its target."""
     for step in range(len(sweep.weights)):
         values[sweep.targets[step]] += sweep.weights[step] * values[sweep.sources[step]]
 

@@ -31,6 +31,8 @@ class ViterbiChart(NamedTuple):
 
 
 class Constituent(NamedTuple):
+    """A symbol over the words from `start` up to, but not including, `end`."""
+
     symbol: int
     start: int
     end: int

@@ -33,6 +33,7 @@ class CostOptions(LearningOptions):
 
 
 def clip_costs(costs: Tensor, max_cost: float | None) -> Tensor:
+    """Returns `costs` capped at `max_cost`, or unchanged if that is None or 0."""
     return costs.clamp(max=max_cost) if max_cost else costs
 
 

@@ -51,7 +51,7 @@ def test_every_reward_can_be_set():
 def test_when_the_end_is_seen(end, scans):
     env, _ = started(HE_SIGHED, "He sighed", end=end)
     observations = [env.step(0)[0] for _ in range(scans)]
-    assert [int(one["end_seen"][0]) for one in observations] == [0] * (scans - 1) + [1]
+    assert [int(observation["end_seen"][0]) for observation in observations] == [0] * (scans - 1) + [1]
     assert observations[-1]["action_mask"][:4].tolist() == [0, 1, 1, 0]
     assert list(env.licensed_actions()) == [1, 2]
 
@@ -95,13 +95,13 @@ def test_a_limit_truncates_and_says_so(limit, steps):
     st.randoms(use_true_random=False),
 )
 def test_nothing_unread_leaks(text, prefix, one_rest, other_rest, rng):
-    (one, seen), (other, other_seen) = started(text, prefix + one_rest), started(text, prefix + other_rest)
+    (env, seen), (other, other_seen) = started(text, prefix + one_rest), started(text, prefix + other_rest)
     while True:
         assert data_equivalence(seen, other_seen, exact=True)
         slot = rng.choice(np.flatnonzero(seen["action_mask"]).tolist())
         if slot == 0 and seen["word_count"] == len(prefix):
             return
-        (seen, _, ended, *_), (other_seen, _, other_ended, *_) = one.step(slot), other.step(slot)
+        (seen, _, ended, *_), (other_seen, _, other_ended, *_) = env.step(slot), other.step(slot)
         if ended or other_ended:
             return
 

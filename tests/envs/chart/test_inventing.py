@@ -22,11 +22,11 @@ def productions(trees):
 
 
 def invented_trees(task, count=2000, novelty=0.3):
-    return [one.tree for one in with_invented(task, count, novelty).examples[len(task.examples) :]]
+    return [example.tree for example in with_invented(task, count, novelty).examples[len(task.examples) :]]
 
 
 def trees_of(task, *splits):
-    return [one.tree for one in task.examples if one.split in splits]
+    return [example.tree for example in task.examples if example.split in splits]
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,7 @@ def task():
 def test_invented_trees_keep_to_the_grammar_and_to_the_training_trees_sizes(task):
     trees, train = invented_trees(task), trees_of(task, "train")
     assert len(trees) == 2000 and len(set(trees) - set(train)) > 1000
-    assert productions(trees) <= productions(one.tree for one in task.examples)
+    assert productions(trees) <= productions(example.tree for example in task.examples)
     assert max(map(Tree.height, trees)) <= max(map(Tree.height, train))
     assert max(len(tree.words()) for tree in trees) <= max(len(tree.words()) for tree in train)
 
@@ -47,21 +47,25 @@ def test_novelty_brings_in_the_rules_that_training_lacks(task):
         return {(label, rhs) for label, rhs in productions(trees) if rhs[0] not in task.grammar.words}
 
     seen = phrase_rules(trees_of(task, "train"))
-    everything = phrase_rules(one.tree for one in task.examples)
+    everything = phrase_rules(example.tree for example in task.examples)
     assert seen < everything == phrase_rules(invented_trees(task))
     assert phrase_rules(invented_trees(task, novelty=0)) <= seen
 
 
 def test_held_out_sentences_have_no_part_in_them(task):
-    without = replace(task, examples=tuple(one for one in task.examples if one.split == "train"))
+    without = replace(task, examples=tuple(example for example in task.examples if example.split == "train"))
     assert invented_trees(without) == invented_trees(task)
 
 
 def test_only_the_train_split_gains_them_and_every_copy_agrees(task):
     plain, env = PackedChartEnv(task), PackedChartEnv(task, invented=40)
-    held_out = {" ".join(one.words).casefold() for one in task.examples if one.split != "train"}
+    held_out = {
+        " ".join(original.words).casefold() for original in task.examples if original.split != "train"
+    }
     added = range(len(task.examples), len(task.examples) + 40)
-    fresh = [one for one in added if " ".join(env.task.examples[one].words).casefold() not in held_out]
+    fresh = [
+        number for number in added if " ".join(env.task.examples[number].words).casefold() not in held_out
+    ]
     assert list(env.examples) == [*plain.examples, *fresh] and len(fresh) > 30
     assert all(env.prepared(example).optimal_steps for example in env.examples)
     assert env.variant(split="test").examples == task.indices("test")
@@ -110,7 +114,7 @@ def test_other_runners_play_them_too(ray_session, tmp_path, more):
 
 def test_no_held_out_sentence_is_trained_on(task):
     env = rllib_parse.make_packed("rllib_parse/Chart-v0", task=task, invented=5000)
-    held_out = {one.words for one in task.examples if one.split != "train"}
-    invented = {one.words for one in env.task.examples if one.source == "invented"}
+    held_out = {example.words for example in task.examples if example.split != "train"}
+    invented = {example.words for example in env.task.examples if example.source == "invented"}
     assert invented & held_out  # So small a grammar gives some back.
     assert held_out.isdisjoint(env.task.examples[number].words for number in env.examples)

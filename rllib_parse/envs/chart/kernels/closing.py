@@ -35,6 +35,7 @@ class UnaryRules(NamedTuple):
 
 
 def unary_rules(grammar: Grammar) -> UnaryRules:
+    """Returns the grammar's rules whose only child is a category, grouped by their parent."""
     category_count = len(grammar.categories)
     pairs = sorted((lhs, rhs[0]) for lhs, rhs in grammar.rules if len(rhs) == 1 and rhs[0] < category_count)
     parents, children = np.array(pairs, np.int64).reshape(-1, 2).T

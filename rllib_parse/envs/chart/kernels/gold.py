@@ -139,6 +139,7 @@ def _new_gold(tables: Record, edges: np.ndarray, due: np.ndarray, brackets: np.n
 
 @jit_no_alloc(forceinline=True)
 def is_gold(gold: Record, tables: Record, edge: np.ndarray) -> bool:
+    """Returns whether `edge` is among the gold edges."""
     return look_up(gold.edge_of, edge_key(tables, edge)) != NONE
 
 

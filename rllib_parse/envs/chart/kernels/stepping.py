@@ -235,6 +235,7 @@ def summary(pool: Record, slot: int) -> tuple[np.ndarray, float, int, int]:
 
 @jit
 def chart_of(pool: Record, slot: int) -> Record:
+    """Returns the chart of the episode in `slot`."""
     return pool.episodes[slot].chart
 
 

@@ -38,10 +38,10 @@ def env():
 
 def model_for(env, **options):
     torch.manual_seed(0)
-    given = {"encoder": "gru", "hidden_size": 12} | {
-        name: one for name, one in options.items() if one != "cues"
+    chosen = {"encoder": "gru", "hidden_size": 12} | {
+        name: value for name, value in options.items() if value != "cues"
     }
-    return build_model(env.task, model_options(env.task.family, given))
+    return build_model(env.task, model_options(env.task.family, chosen))
 
 
 @pytest.mark.parametrize(
@@ -84,8 +84,10 @@ def dense_edge(inputs, grammar, row, numbers=True):
     start, end, symbol, rule, dot = row[:5]
     size = len(grammar.categories)
     slots = torch.zeros(1 + grammar.max_rhs, size)
-    for slot, one in enumerate([symbol, *(grammar.rules[rule].rhs if rule >= 0 else ())]):
-        slots[slot] = torch.eye(size)[one] if one < size else inputs.word_vectors[one - size]
+    for slot, slot_symbol in enumerate([symbol, *(grammar.rules[rule].rhs if rule >= 0 else ())]):
+        slots[slot] = (
+            torch.eye(size)[slot_symbol] if slot_symbol < size else inputs.word_vectors[slot_symbol - size]
+        )
     ones = [torch.eye(POSITIONS)[start], torch.eye(POSITIONS)[end], torch.eye(grammar.max_rhs + 1)[dot]]
     return torch.cat([slots.flatten(), torch.cat(ones) * numbers])
 
@@ -159,13 +161,15 @@ def test_the_compiled_pass_equals_torchs(cell_class, monkeypatch):
     cell, first, length = cell_class(13), torch.randint(20, (70,)), torch.randint(10, (70,))
     plan = upload(cells.schedule(first.numpy(), length.numpy(), 1), first.device)
     gates = (4 * torch.randn(30, 13 * cell.gate_count)).requires_grad_()
-    carry, found = torch.randn(70, 13 * cell.carry_count, requires_grad=True), []
+    carry, outputs_and_gradients = torch.randn(70, 13 * cell.carry_count, requires_grad=True), []
     for can_use_kernels in (cells.can_use_kernels, lambda _: False):
         monkeypatch.setattr(cells, "can_use_kernels", can_use_kernels)
         outputs = cell.run(gates, plan, carry)
-        total = sum(one.sin().sum() for one in outputs)
-        found.append((*outputs, *torch.autograd.grad(total, [gates, carry, *cell.parameters()])))
-    assert_close(*found, atol=1e-4, rtol=1e-4)
+        total = sum(output.sin().sum() for output in outputs)
+        outputs_and_gradients.append(
+            (*outputs, *torch.autograd.grad(total, [gates, carry, *cell.parameters()]))
+        )
+    assert_close(*outputs_and_gradients, atol=1e-4, rtol=1e-4)
 
 
 def test_attention_equals_torchs_with_its_outputs_averaged(env):
@@ -216,8 +220,8 @@ def test_the_fused_layer_equals_plain_torch():
         assert_close(scores, plain)
         assert_close(
             *(
-                torch.autograd.grad(one, [*tables, weight], outer, retain_graph=True)
-                for one in (scores, plain)
+                torch.autograd.grad(compared_scores, [*tables, weight], outer, retain_graph=True)
+                for compared_scores in (scores, plain)
             )
         )
     with pytest.raises(IndexError, match="outside its rows"):

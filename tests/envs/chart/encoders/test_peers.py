@@ -50,16 +50,16 @@ def test_the_groups_are_those_of_the_definition(env):
     assert live.tolist() == [row for row in np.flatnonzero(is_live) if rows[row, 3] >= 0]
 
     names, wanted = {}, []
-    for row, own in zip(live, joins.tolist(), strict=True):
+    for row, joined_groups in zip(live, joins.tolist(), strict=True):
         start, end, symbol, rule, dot, _, _, child = rows[row].tolist()
         needed = (*grammar.rules[rule].rhs, None)[dot]
         needed = needed if needed is not None and needed < len(grammar.categories) else None
         state, offer, need = observations.candidates.group[row], (start, symbol), (end, needed)
         for kind, place in ((OFFERS, offer), (NEEDS, need), (USES, child)):
-            assert names.setdefault((state, kind, place), own[kind]) == own[kind]
+            assert names.setdefault((state, kind, place), joined_groups[kind]) == joined_groups[kind]
         wanted.append([(state, OFFERS, need), (state, NEEDS, offer), (state, USES, child)])
     assert sorted(names.values()) == list(range(count))
-    assert hears.tolist() == [[names.get(name, -1) for name in own] for own in wanted]
+    assert hears.tolist() == [[names.get(name, -1) for name in heard_names] for heard_names in wanted]
     assert (hears >= 0).any(0).all() and (hears[:, :USES] < 0).any(0).all()
 
 
@@ -67,9 +67,9 @@ def test_the_groups_are_those_of_the_definition(env):
 def test_a_state_hears_no_other_state(env, encoder):
     model = model_for(env, encoder=encoder, peers=True).eval()
     alone = [
-        scores_of(model, env.replay([one._replace(choices=one.choices[:step], first=step)]))
-        for one in map(env.trajectory, SLOTS)
-        for step in range(len(one.choices) + 1)
+        scores_of(model, env.replay([trajectory._replace(choices=trajectory.choices[:step], first=step)]))
+        for trajectory in map(env.trajectory, SLOTS)
+        for step in range(len(trajectory.choices) + 1)
     ]
     assert_close(scores_of(model, whole(env)), torch.cat(alone), atol=1e-4, rtol=1e-4)
 

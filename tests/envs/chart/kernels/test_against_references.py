@@ -37,14 +37,16 @@ def useful_edges(chart):
 def licensed_by_definition(chart, rules):
     """The table in docs/chart.md, word for word, on (start, end, lhs, rhs, dot) with quoted words."""
     complete = [edge for edge in chart if edge[4] == len(edge[3])]
-    found = {(i, j, lhs, rhs, 1) for i, j, symbol, *_ in complete for lhs, rhs in rules if rhs[0] == symbol}
+    derivable = {
+        (i, j, lhs, rhs, 1) for i, j, symbol, *_ in complete for lhs, rhs in rules if rhs[0] == symbol
+    }
     for i, j, lhs, rhs, dot in chart:
-        found |= {
+        derivable |= {
             (i, k, lhs, rhs, dot + 1)
             for at, k, symbol, *_ in complete
             if at == j and rhs[dot : dot + 1] == (symbol,)
         }
-    return found - set(chart)
+    return derivable - set(chart)
 
 
 @given(grammar_texts(), sentences(), st.randoms(use_true_random=False))

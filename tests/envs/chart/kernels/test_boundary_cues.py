@@ -45,22 +45,22 @@ def test_rules_are_matched_against_the_words_read():
     env, _ = started(GRAMMAR, "the dog house saw the dog")
     model = model_for(env.task.grammar)
     take(env, "scan", "[0:1] D -> the *", "scan")
-    found = cues_of(model, env.packed)
-    assert found["[0:1] NP -> D * A N"] is None
-    assert [found["[0:1] NP -> D * N"][name] for name in ("sure", "length", "maybe")] == [1, 1, 2]
-    assert [found["[0:1] NP -> D * N N"][name] for name in ("sure", "unmatched", "maybe")] == [0, 1, 4]
+    action_cues = cues_of(model, env.packed)
+    assert action_cues["[0:1] NP -> D * A N"] is None
+    assert [action_cues["[0:1] NP -> D * N"][name] for name in ("sure", "length", "maybe")] == [1, 1, 2]
+    assert [action_cues["[0:1] NP -> D * N N"][name] for name in ("sure", "unmatched", "maybe")] == [0, 1, 4]
 
     take(env, "scan", "scan", "[0:1] NP -> D * N N")
-    found = cues_of(model, env.packed)
-    assert found["[0:1] NP -> D * N"] is None  # No noun ever follows an NP.
-    assert [found["[1:2] N -> dog *"][name] for name in ("wanted", "serves", "lag")] == [DIRECTLY, 2, 2]
+    action_cues = cues_of(model, env.packed)
+    assert action_cues["[0:1] NP -> D * N"] is None  # No noun ever follows an NP.
+    assert [action_cues["[1:2] N -> dog *"][name] for name in ("wanted", "serves", "lag")] == [DIRECTLY, 2, 2]
 
 
 def test_a_group_of_cues_can_be_left_out():
     env, _ = started(GRAMMAR, "the dog house saw")
     take(env, "scan", "[0:1] D -> the *", "[0:1] NP -> D * N", "scan", "scan")
     for group in ("wanted", "lookahead", "known"):
-        names = [name for name, (own, _) in BOUNDARY_CUES.items() if own == group]
+        names = [name for name, (cue_group, _) in BOUNDARY_CUES.items() if cue_group == group]
         with_it, without = (
             [row[name] for row in cues_of(model, env.packed).values() if row for name in names]
             for model in (model_for(env.task.grammar), model_for(env.task.grammar, without_cues=[group]))
@@ -77,11 +77,11 @@ def test_no_useful_edge_is_ever_ruled_out(text, sentence, rng):
     model, trial = model_for(env.grammar), env.variant()
     env.reset(0, 0)
     for _ in range(25):
-        found = list(cues_of(model, env).values())
-        for choice in (choice for choice, cues in enumerate(found) if cues is None):
+        candidate_cues = list(cues_of(model, env).values())
+        for choice in (choice for choice, cues in enumerate(candidate_cues) if cues is None):
             trial.copy_from(env, 0, 0)
             assert trial.step(ONLY, np.array([choice]))[0][0] in (-0.75, -2)
-        if env.step(ONLY, np.array([rng.choice([0, rng.randrange(len(found))])]))[1][0]:
+        if env.step(ONLY, np.array([rng.choice([0, rng.randrange(len(candidate_cues))])]))[1][0]:
             return
 
 
@@ -109,5 +109,5 @@ def test_nothing_unread_reaches_a_score(encoder, text, prefix, one_rest, other_r
 def test_a_long_sentence_outruns_the_masks_and_keeps_its_actions():
     env, _ = started("S -> A S | A\nA -> 'a'", ["a"] * 80)
     take(env, "scan", "[0:1] A -> a *", *["scan"] * 79)
-    found = cues_of(model_for(env.task.grammar), env.packed)
-    assert found["[0:1] S -> A * S"] and found["[79:80] A -> a *"]
+    action_cues = cues_of(model_for(env.task.grammar), env.packed)
+    assert action_cues["[0:1] S -> A * S"] and action_cues["[79:80] A -> a *"]

@@ -30,8 +30,8 @@ def cues_by_action(env):
 def test_cues_follow_the_chart_and_the_words_read():
     env, _ = started(GRAMMAR, "the dog saw the dog")
     take(env, "scan", "[0:1] D -> the *", "[0:1] NP -> D * N", "scan")
-    found = cues_by_action(env)["[1:2] N -> dog *"]
-    assert (found["wanted"], found["next"], found["passed"], found["covered"]) == (
+    noun_cues = cues_by_action(env)["[1:2] N -> dog *"]
+    assert (noun_cues["wanted"], noun_cues["next"], noun_cues["passed"], noun_cues["covered"]) == (
         anchoring.DIRECTLY,
         cues.UNREAD,
         0,
@@ -41,15 +41,18 @@ def test_cues_follow_the_chart_and_the_words_read():
     take(
         env, "[1:2] N -> dog *", "[0:2] NP -> D N *", "[0:2] S -> NP * VP", "scan", "[2:3] V -> saw *", "scan"
     )
-    found = cues_by_action(env)
-    assert [found["[2:3] VP -> V * NP"][name] for name in ("wanted", "next", "second", "left")] == [
+    action_cues = cues_by_action(env)
+    assert [action_cues["[2:3] VP -> V * NP"][name] for name in ("wanted", "next", "second", "left")] == [
         anchoring.DIRECTLY,
         cues.YES,
         cues.NOT_ASKED,
         1,
     ]
-    assert found["[2:3] VP -> V * NP PP"]["second"] == cues.UNREAD
-    assert [found["[2:3] RC -> V * PP"][name] for name in ("wanted", "next")] == [anchoring.UNWANTED, cues.NO]
-    assert found["[2:3] VP -> V *"]["next"] == cues.NO  # Nothing ever follows a VP.
-    assert found["[0:2] NP -> NP * RC"]["wanted"] == anchoring.AS_CORNER
-    assert found["scan"]["known"] == 0
+    assert action_cues["[2:3] VP -> V * NP PP"]["second"] == cues.UNREAD
+    assert [action_cues["[2:3] RC -> V * PP"][name] for name in ("wanted", "next")] == [
+        anchoring.UNWANTED,
+        cues.NO,
+    ]
+    assert action_cues["[2:3] VP -> V *"]["next"] == cues.NO  # Nothing ever follows a VP.
+    assert action_cues["[0:2] NP -> NP * RC"]["wanted"] == anchoring.AS_CORNER
+    assert action_cues["scan"]["known"] == 0

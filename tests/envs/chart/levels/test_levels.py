@@ -56,7 +56,7 @@ def test_a_level_has_one_grammar_and_many_sentences_that_it_parses(tier):
 
 
 def test_the_grammars_have_what_real_ones_do_and_their_numbers_give_no_hint():
-    found, starts, first_rules = Counter(), [], []
+    feature_counts, starts, first_rules = Counter(), [], []
     for grammar, _ in (level("easy", number) for number in range(200)):
         size = len(grammar.categories)
         unary = {(lhs, rhs[0]) for lhs, rhs in grammar.rules if len(rhs) == 1}
@@ -68,10 +68,10 @@ def test_the_grammars_have_what_real_ones_do_and_their_numbers_give_no_hint():
             "a flat rule": grammar.max_rhs >= 6,
             "a word of many tags": max(Counter(child for _, child in unary if child >= size).values()) >= 4,
         }
-        found.update({name: int(value) for name, value in has.items()})
+        feature_counts.update({name: int(value) for name, value in has.items()})
         starts.append(grammar.start / (size - 1))
         first_rules.append((grammar.rules[0].rhs[0] >= size) - (grammar.rules[-1].rhs[0] >= size))
-    assert min(found.values()) >= 40, found
+    assert min(feature_counts.values()) >= 40, feature_counts
     assert np.mean(starts) == pytest.approx(0.5, abs=0.07) and abs(np.mean(first_rules)) < 0.15
 
 
@@ -84,7 +84,8 @@ def fewest_steps(grammar, words):
             return best.get((symbols[0], start, end), np.inf)
         heads = [middle for middle in range(start + 1, end) if (symbols[0], start, middle) in best]
         return min(
-            (best[symbols[0], start, one] + cover(symbols[1:], one, end) for one in heads), default=np.inf
+            (best[symbols[0], start, split] + cover(symbols[1:], split, end) for split in heads),
+            default=np.inf,
         )
 
     for length in range(1, len(words) + 1):
@@ -106,7 +107,7 @@ def test_the_optimum_is_that_of_brute_force_and_no_renaming_changes_it():
             *rng.sample(range(size), size),
             *rng.sample(range(size, grammar.unknown_word), len(grammar.words)),
         ]
-        rules = [Rule(new[lhs], tuple(new[one] for one in rhs)) for lhs, rhs in grammar.rules]
+        rules = [Rule(new[lhs], tuple(new[child] for child in rhs)) for lhs, rhs in grammar.rules]
         renamed = Grammar(
             grammar.categories, grammar.words, tuple(rng.sample(rules, len(rules))), new[grammar.start]
         )
@@ -122,9 +123,9 @@ def test_no_observation_reveals_an_unread_word(reading):
     compared = 0
     for pair in pairwise(order):
         shown = [env.reset(options={"index": number})[0] for env, number in zip(envs, pair, strict=True)]
-        one, other = (sentences[number] + (number,) for number in pair)  # The end differs like a word.
-        while one[: (read := shown[0]["word_count"][0])] == other[:read] and read + 1 < min(
-            len(one), len(other)
+        first, other = (sentences[number] + (number,) for number in pair)  # The end differs like a word.
+        while first[: (read := shown[0]["word_count"][0])] == other[:read] and read + 1 < min(
+            len(first), len(other)
         ):
             np.testing.assert_equal(*shown)
             action, compared = rng.choice(np.flatnonzero(shown[0]["action_mask"])), compared + bool(read)
@@ -137,13 +138,15 @@ def test_the_observation_holds_each_copys_own_grammar_in_either_form():
     shown, batch = padded.reset(seed=0)[0], packed.reset(seed=0)[0]
     rng, grammars = np.random.default_rng(0), set()
     for _ in range(400):
-        own = [packed.packed.playing(slot).grammar for slot in range(3)]
-        assert batch.sequences["rules"].values.tolist() == [row for one in own for row in one.rows.tolist()]
-        assert batch.states["start_symbol"].tolist() == [one.start for one in own]
+        slot_grammars = [packed.packed.playing(slot).grammar for slot in range(3)]
+        assert batch.sequences["rules"].values.tolist() == [
+            row for grammar in slot_grammars for row in grammar.rows.tolist()
+        ]
+        assert batch.states["start_symbol"].tolist() == [grammar.start for grammar in slot_grammars]
         repacked, _ = padded.task.family.pack(shown)
         np.testing.assert_equal(repacked.sequences["rules"].values, batch.sequences["rules"].values)
         np.testing.assert_equal(repacked.states.values, batch.states.values)
-        grammars.update(own)
+        grammars.update(slot_grammars)
         actions = [rng.choice(np.flatnonzero(mask)) for mask in shown["action_mask"]]
         shown, batch = padded.step(actions)[0], packed.step(actions)[0]
     assert len(grammars) > 3
@@ -160,8 +163,10 @@ def test_any_slots_show_their_latest_grammars_and_earlier_observations_stay_as_t
         seen.append((env.observe(slots), [env.playing(slot).grammar for slot in slots]))
     for observed, grammars in seen:
         rules = observed.sequences["rules"]
-        np.testing.assert_equal(np.split(rules.values, rules.offsets[1:-1]), [one.rows for one in grammars])
-        assert observed.states["start_symbol"].tolist() == [one.start for one in grammars]
+        np.testing.assert_equal(
+            np.split(rules.values, rules.offsets[1:-1]), [grammar.rows for grammar in grammars]
+        )
+        assert observed.states["start_symbol"].tolist() == [grammar.start for grammar in grammars]
 
 
 def test_a_replay_gives_what_was_observed():

@@ -47,11 +47,11 @@ def test_the_shipped_agent_is_small_and_plays_a_treebanks_grammar(cli):
 
 def test_it_parses_and_shows_a_users_grammar_or_a_level(cli, tmp_path):
     text = "the horse raced past the barn fell"
-    [own], [oracles] = (rllib_parse.parse(text, run=run, grammar=HORSE) for run in ("universal", None))
-    assert own["tree"] == oracles["tree"] and 0.5 < own["efficiency"] <= 1
+    [agents], [oracles] = (rllib_parse.parse(text, run=run, grammar=HORSE) for run in ("universal", None))
+    assert agents["tree"] == oracles["tree"] and 0.5 < agents["efficiency"] <= 1
     assert "Efficiency" in cli("parse", "--run", "universal", "--level", 7).out
-    for given in (["--level", 7], [text, "--grammar", HORSE]):
-        assert cli("view", "universal", *given, "--out", tmp_path / "page.html").status == 0
+    for arguments in (["--level", 7], [text, "--grammar", HORSE]):
+        assert cli("view", "universal", *arguments, "--out", tmp_path / "page.html").status == 0
     assert json.dumps("barn") in (tmp_path / "page.html").read_text()
 
 

@@ -49,10 +49,10 @@ def test_each_finds_a_parse_if_there_is_one(text, words, rules):
 @given(grammar_texts(), sentences(3), st.sampled_from(["a", "b"]), st.sampled_from([*PAYING]), RULES)
 def test_none_acts_on_an_unread_word(text, words, last, name, rules):
     grammar = Grammar.from_text(text)
-    one, other = (
+    first, other = (
         choices_of(PAYING[name], grammar, [*words, *rest], **rules) for rest in ([last], ["A", "b"])
     )
-    shared = [[action for read, action in own if read <= len(words)] for own in (one, other)]
+    shared = [[action for read, action in choices if read <= len(words)] for choices in (first, other)]
     assert shared[0] == shared[1]
 
 
@@ -67,8 +67,8 @@ def test_merit_keeps_a_shortest_way_open_and_does_not_depend_on_earlier_charts(t
         read, edges, candidates, end_seen = stepping.view(env.pool, 0)
         fresh, spare = (span_fit_tables(odds, read.copy(), end_seen) for _ in range(2))
         merits, again = (
-            candidate_merits(one, edges, candidates)
-            for one in (fresh, kept.setdefault((len(read), end_seen), spare))
+            candidate_merits(fit_tables, edges, candidates)
+            for fit_tables in (fresh, kept.setdefault((len(read), end_seen), spare))
         )
         np.testing.assert_equal(merits, again)
         assert len(read) < len(words) or merits[env.shortest_finish(0)[1]].any()
@@ -77,7 +77,7 @@ def test_merit_keeps_a_shortest_way_open_and_does_not_depend_on_earlier_charts(t
 
 def test_each_filter_saves_steps_on_generated_grammars():
     env = PackedChartEnv(tier="easy", end="marked", split="validation")
-    means = [np.mean([one["efficiency"] for one in play(env, maker)]) for maker in PAYING.values()]
+    means = [np.mean([episode["efficiency"] for episode in play(env, maker)]) for maker in PAYING.values()]
     assert means == sorted(means, reverse=True) and means[0] > 0.9 and means[-1] < 0.4
 
 
