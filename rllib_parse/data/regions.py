@@ -111,7 +111,7 @@ def _refuse_formatting(text: str, sign_in_use: str | None, known: Container[str]
 
 
 def _replace_line_breaks(text: str) -> str:
-    """Replaces with a space each `\\n` and `<br>`, which PsychoPy and PCIbex show as line breaks."""
+    r"""Replaces with a space each `\n` and `<br>`, which PsychoPy and PCIbex show as line breaks."""
     for line_break in reversed(list(_LINE_BREAK.finditer(_mask_signs(text)))):
         text = f"{text[: line_break.start()]} {text[line_break.end() :]}"
     return text

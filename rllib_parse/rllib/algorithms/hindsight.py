@@ -76,7 +76,9 @@ class HindsightLearner(ArrayLearner):
             yield States(minibatch, self.env, self.model)
 
     def loss(self, states: States) -> Tensor:
-        """Computes the cost-sensitive loss that `cost_loss` names, as a mean over states. By default it is:
+        """Computes the cost-sensitive loss that `cost_loss` names, as a mean over states.
+
+        By default it is:
 
             L = Σ_a π(a|s) * cost(a) - free_weight * log Σ_{a: cost(a) = 0} π(a|s)
 

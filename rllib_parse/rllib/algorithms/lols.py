@@ -99,7 +99,9 @@ class SearchLearner(ArrayLearner):
         )
 
     def loss(self, steps: Steps | SelectedStates) -> Tensor:
-        """Computes the cost-sensitive loss that `cost_loss` names, as a mean over steps. By default it is:
+        """Computes the cost-sensitive loss that `cost_loss` names, as a mean over steps.
+
+        By default it is:
 
             L = Σ_a π(a|s) * cost(a) - free_weight * log Σ_{a: cost(a) = 0} π(a|s)
 

@@ -43,7 +43,7 @@ class AnyGrammar:
 
 @dataclass(frozen=True, repr=False)
 class Grammar:
-    """An immutable context-free grammar with no empty rules.
+    r"""An immutable context-free grammar with no empty rules.
 
     Make one with `from_text`, `from_file` or `induce`. Symbols are numbered as observations show them: first
     the categories (nonterminals), then the words (terminals), and last one symbol for all unknown words.
@@ -58,7 +58,7 @@ class Grammar:
             uses them.
 
     Example:
-        >>> grammar = Grammar.from_text("S -> NP 'sleeps'\\nNP -> 'she'")
+        >>> grammar = Grammar.from_text("S -> NP 'sleeps'\nNP -> 'she'")
         >>> grammar.categories, grammar.words
         (('NP', 'S'), ('she', 'sleeps'))
         >>> grammar.encode(["she", "snores"]).tolist()
