@@ -14,7 +14,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.core.learner.training_data import TrainingData
-from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
+from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME, WEIGHTS_SEQ_NO
 from ray.rllib.utils.typing import StateDict
 from torch import Tensor
 
@@ -110,7 +110,6 @@ class ArrayLearner(TorchLearner):
         self.before_gradient_based_update(timesteps=rllib_timesteps)
         self.learn(training_data.batch, int(timesteps["steps"]))
         self.after_gradient_based_update(timesteps=rllib_timesteps)
-        self._weights_seq_no += 1  # RLlib's `set_state` compares these, to tell which weights are newer.
         means = self._logged_means()
         if not math.isfinite(means.get("loss", 0)):
             raise DivergedError("the loss is not finite: training has diverged. Try a lower --lr")
@@ -253,6 +252,10 @@ class ArrayLearner(TorchLearner):
     @cached_property
     def _boxes(self) -> Boxes | None:
         return getattr(self.model, "boxes", None) or observation_boxes(self.config.env_config)
+
+    def set_state(self, state: StateDict) -> None:
+        """Restores `state`. Unlike RLlib's method, it also loads weights that are older than its own."""
+        super().set_state(state | {WEIGHTS_SEQ_NO: 0})
 
     def snapshot(self) -> StateDict:
         """Returns, as plain data, what an exact resume needs besides the weights and the optimiser."""

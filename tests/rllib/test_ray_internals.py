@@ -32,7 +32,6 @@ IMPALA = "ray.rllib.algorithms.impala.impala_learner"
         (CONFIG, "self._model_config "),
         (CONFIG, "self._train_batch_size_per_learner"),
         (ALGORITHM, "self.config._dont_auto_sync_env_runner_states"),
-        ("ray.rllib.core.learner.learner:Learner", "self._weights_seq_no"),
         ("ray.tune.trainable.trainable:Trainable", "self._logdir"),
         # Hooks that our subclasses override.
         ("ray.tune.trainable.trainable:Trainable", "self._setup_logdir()"),

@@ -1,5 +1,7 @@
 """What RLlib's users call, on our algorithms; and RLlib's algorithms, on our module."""
 
+import copy
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -51,6 +53,19 @@ def test_weights_move_between_algorithms_and_evaluate_plays_them(task, algo, lea
     for name, weight in fresh.get_module().model.state_dict().items():
         np.testing.assert_equal(weight.numpy(), trained.get_weights()["default_policy"][f"model.{name}"])
     fresh.stop()
+
+
+def test_an_earlier_state_or_checkpoint_replaces_later_weights(task, tmp_path):
+    algorithm = configured(task).build_algo()
+    algorithm.train()
+    earlier, state = algorithm.get_weights(), copy.deepcopy(algorithm.get_state())
+    algorithm.save_to_path(tmp_path)
+    for restore, saved in [(algorithm.restore_from_path, tmp_path), (algorithm.set_state, state)]:
+        algorithm.train()
+        assert not same(algorithm.get_weights(), earlier)
+        restore(saved)
+        assert same(algorithm.get_weights(), earlier)
+    algorithm.stop()
 
 
 @pytest.mark.parametrize("algo", ["dqn", "ppo"])

@@ -48,6 +48,10 @@ def in_workers(algorithm, function):
     return ray.get([worker.__ray_call__.remote(function) for worker in algorithm.worker_pool.members])
 
 
+def largest_weight(worker):
+    return max(abs(parameter).max().item() for parameter in worker.algorithm.current_model().parameters())
+
+
 def note_every_update(algorithm):
     """Returns a function that gives each worker's hashes of its weights, one after each update."""
 
@@ -83,6 +87,13 @@ def test_workers_hold_equal_weights_after_every_update_and_learn(ray_session, ta
         streams = in_workers(algorithm, lambda worker: worker.algorithm.env_runner.snapshot()["stream"])
         assert streams[0] != streams[1]
         algorithm.save_to_path(tmp_path)
+
+        # Weights that are set on the driver reach workers that have trained. One round cannot undo them.
+        trained = algorithm.get_weights()["default_policy"]
+        algorithm.set_weights({"default_policy": {name: 0 * array for name, array in trained.items()}})
+        algorithm.worker_pool.iterate(algorithm.counters, until=algorithm.counters.steps)
+        largest = in_workers(algorithm, largest_weight)
+        assert max(largest) < 0.1 < max(abs(array).max() for array in weights.values())
 
     with running(task, algo=algo, steps=14000, workers=0, **model) as alone:
         alone.restore_from_path(tmp_path)
