@@ -198,7 +198,7 @@ class Family(ABC, Generic[TaskT, EnvT]):
         return boxes_of(cast(gym.spaces.Dict, gym.make(self.env_id, **keywords).observation_space))
 
     def shows_grammar(self, boxes: Boxes) -> bool:
-        """Returns whether observations in this space hold their grammar, so that a model can play any."""
+        """Returns whether the observations that `boxes` describes hold their grammar, which may then vary."""
         return False
 
     @abstractmethod

@@ -23,13 +23,21 @@ Player = Callable[[np.ndarray], np.ndarray]
 
 
 class Status(IntEnum):
-    """Whether an episode is running, or how it ended. `STEP_LIMIT` and all above it are truncations."""
+    """Whether an episode is running, or how it ended. `STEP_LIMIT` and all above it are truncations.
+
+    Attributes:
+        RUNNING: 0. The episode has not ended.
+        PARSED: 1. It reached its goal.
+        STUCK: 2. No action is licensed.
+        STEP_LIMIT: 3. It took as many steps as the limit allows.
+        CAPACITY: 4. The state outgrew the padded observation.
+    """
 
     RUNNING = 0
-    PARSED = 1  # The episode reached its goal.
-    STUCK = 2  # No action is licensed.
+    PARSED = 1
+    STUCK = 2
     STEP_LIMIT = 3
-    CAPACITY = 4  # The state outgrew the padded observation.
+    CAPACITY = 4
 
     @property
     def terminated(self) -> bool:
@@ -233,10 +241,10 @@ class PackedEnv(Protocol):
         """
 
     def tree(self, slot: int) -> object | None:
-        """Returns what the episode has built, or None if it has not finished. Users are shown its `str`."""
+        """Returns what the slot's episode has built, or None if it is unfinished. Users see its `str`."""
 
     def why_unfinished(self, slot: int) -> str | None:
-        """Returns the reason why an episode ended with no `tree`, or None if it did not."""
+        """Returns the reason why the slot's episode ended with no `tree`, or None if it did not."""
 
 
 class LabelledState(NamedTuple):

@@ -26,17 +26,10 @@ from rllib_parse.nn.transfer import Preparing, download, upload_batch
 SPARE_ROWS = 16  # A buffer of `Memory` grows by this many more rows than are asked for.
 
 Batch = Packed[Tensor]
-"""The observations of many states, as int64 tensors on the model's device, with no padding.
+"""A `Packed` batch of observations, as int64 tensors on the model's device.
 
-Each table is a `Rows`: `values` is [rows, columns], `table["name"]` is one column, and `offsets`
-[groups + 1] divides the rows into groups.
-
-Attributes:
-    sequences: Tables by name, such as the words or the chart's edges, with one group for each episode.
-    states: One row for each state, grouped by episode. The column that has a sequence's name says how many
-        rows of that sequence the state may see.
-    candidates: One row for each legal action, grouped by state. `candidates.group` [candidates] gives each
-        row's state.
+`batch.states["name"]` is a column [states], and `batch.candidates["name"]` is a column [candidates].
+`batch.candidates.group` [candidates] gives each candidate's state.
 """
 
 Reads = type | tuple[type, ...]  # The grammar classes that a model supports, as `isinstance` takes them.

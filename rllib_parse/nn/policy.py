@@ -109,7 +109,7 @@ class Policy:
         return any(not np.array_equal(buffer.cpu().numpy(), placeholders) for buffer in buffers)
 
     def make_env(self, **keywords: object) -> PackedEnv:
-        """Builds a packed environment for evaluation, with the task and rewards of training.
+        """Returns a new packed environment for evaluation, with the task and rewards of training.
 
         Args:
             **keywords: Keywords of the environment, which override the policy's.

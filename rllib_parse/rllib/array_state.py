@@ -106,7 +106,7 @@ class ArrayAlgorithmState(ParsingAlgorithm):
         return self.env_runner.module if module_id == DEFAULT_MODULE_ID else None
 
     def get_weights(self, policies: list[str] | None = None) -> dict[str, Weights]:
-        """Returns the latest weights, by module id and then by name."""
+        """Returns the latest weights, by module id and then by name. `policies` may list the ids wanted."""
         self._sync_from_workers()
         return super().get_weights(policies)
 

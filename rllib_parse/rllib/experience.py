@@ -1,7 +1,8 @@
 """Experience, both as the fragments that runners send and as the minibatches that a loss reads.
 
-A fragment holds an example's number, the choices and the rewards, but no observations. The learner rebuilds
-those by replaying the choices in its own environment.
+A fragment holds an example's number, the choices and the rewards, and for some algorithms costs or
+log-probabilities. It holds no observations: the learner rebuilds those by replaying the choices in its own
+environment.
 """
 
 import heapq
@@ -18,10 +19,16 @@ from rllib_parse.nn.transfer import upload
 
 
 class Fragment(NamedTuple):
-    """Consecutive steps of one episode."""
+    """Consecutive steps of one episode.
+
+    Attributes:
+        trajectory: The episode up to the fragment's last step. The fragment begins at `trajectory.first`.
+        rewards: [steps]: the reward of each of the fragment's steps.
+        terminated: Whether the last step ended the episode, other than by truncation.
+    """
 
     trajectory: Trajectory
-    rewards: np.ndarray  # [steps], from step `trajectory.first` on.
+    rewards: np.ndarray
     terminated: bool
 
 

@@ -74,7 +74,12 @@ class ArrayLearner(TorchLearner):
         self._logged: dict[str, list[Tensor]] = defaultdict(list)
 
     def configure_optimizers_for_module(self, module_id: str, config: AlgorithmConfig = None) -> None:
-        """Registers Adam with decoupled weight decay. An override must register exactly one optimiser."""
+        """Registers Adam with decoupled weight decay. An override must register exactly one optimiser.
+
+        Args:
+            module_id: Always RLlib's default id.
+            config: The algorithm's configuration.
+        """
         parameters = self.get_parameters(self.module[module_id])
         optimizer = torch.optim.Adam(
             parameters,
@@ -117,10 +122,18 @@ class ArrayLearner(TorchLearner):
         return means
 
     def before_gradient_based_update(self, *, timesteps: dict[str, float]) -> None:
-        """RLlib's hook, which is called before each round's gradient steps. By default it does nothing."""
+        """RLlib's hook, which is called before each round's gradient steps. By default it does nothing.
+
+        Args:
+            timesteps: The `steps` sampled so far, the round's `lr`, and the `progress` through the budget.
+        """
 
     def after_gradient_based_update(self, *, timesteps: dict[str, float]) -> None:
-        """RLlib's hook, which is called after each round's gradient steps. By default it does nothing."""
+        """RLlib's hook, which is called after each round's gradient steps. By default it does nothing.
+
+        Args:
+            timesteps: The `steps` sampled so far, the round's `lr`, and the `progress` through the budget.
+        """
 
     def learn(self, minibatches: Minibatches, steps_sampled: int) -> None:
         """Takes a round's gradient steps.

@@ -58,9 +58,12 @@ class LearningOptions(Options):
         lr: The learning rate at the start.
         final_lr_fraction: The fraction of `lr` that the rate falls to, linearly, over the budget.
         grad_clip: The largest global norm of the gradient, or 0 for no limit.
-        envs_per_runner: The number of episodes that each runner plays at once.
-        rollout_length: The steps that each of those takes in a round.
-        batch_size: The steps in one gradient step, over all learners, or None for a whole round.
+        envs_per_runner: The number of episodes that each runner plays at once. On the config it is
+            `num_envs_per_env_runner`.
+        rollout_length: The steps that each of those takes in a round. On the config it is
+            `rollout_fragment_length`.
+        batch_size: The steps in one gradient step, over all learners, or None for a whole round. On the
+            config it is `minibatch_size`.
         weight_decay: Adam's decoupled weight decay.
         average_fraction: The last fraction of the budget, over which the saved policy's weights are averaged.
     """

@@ -123,8 +123,10 @@ class DQNLearner(ArrayLearner):
 
             L = huber(Q(s, a) - G), or (Q(s, a) - G)² if `td_error_loss_fn` is "mse"
 
+        G is the result of `targets`.
+
         Args:
-            steps: The minibatch. G is its `targets`.
+            steps: The minibatch.
 
         Returns:
             The loss, as a scalar.

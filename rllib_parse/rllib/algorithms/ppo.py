@@ -66,10 +66,11 @@ class PPOLearner(A2CLearner):
 
         The ratio r is π(a|s) / π_old(a|s). A is the GAE advantage, standardised within the minibatch, or with
         `samples` above 1 the leave-one-out advantage. The weight w is 1, or V-trace's importance weight if
-        the runners' weights lag.
+        the runners' weights lag. A minibatch with no `old_policy` is learnt from only once, and gets A2C's
+        loss.
 
         Args:
-            steps: The minibatch. One with no `old_policy` is learnt from only once, and gets A2C's loss.
+            steps: The minibatch.
 
         Returns:
             The loss, as a scalar.

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
-from torch import Tensor, nn
+from torch import nn
 
 from rllib_parse.core.options import option
 from rllib_parse.core.packed import Packed
@@ -83,14 +83,10 @@ class MeritModel(Model, Preparing):
             "rows": offsets[states] + choices[states, ranks + 1],
         }
 
-    def listed_vectors(self, batch: Batch, inputs: dict[str, Tensor]) -> Tensor:
-        """Returns the first layer's output for the listed candidates [listed, hidden_size]."""
-        return self.candidate(inputs["listed"])
-
     def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
         inputs = self.prepared(batch)
         state_of = inputs["state_of"]
-        listed = self.listed_vectors(batch, inputs).relu()
+        listed = self.candidate(inputs["listed"]).relu()
         states = self.state(inputs["states"]).index_add(0, state_of, listed, alpha=0.25).relu()
         hidden = (self.own(listed) + self.context(states).index_select(0, state_of)).relu()
         scores = listed.new_full((len(batch.candidates) + 1,), UNLISTED)
