@@ -1,12 +1,14 @@
-"""One run spread over more cores, and a GPU.
+"""Measures how the speed of one training run grows with more cores, or with a GPU.
 
-Every layout plays as many episodes at once and takes as many updates, so that none gains by learning less.
-Remote runners are always overlapped.
+make benchmark ROWS=cores
+
+Every layout plays the same number of episodes at once, and takes the same number of gradient steps, so that
+none looks faster by learning less. Remote runners always sample while the learner learns (`--overlap`).
 """
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,15 +19,20 @@ from rllib_parse.rllib.cluster import quiet_logs
 from rllib_parse.runs.build import algorithm_config
 from rllib_parse.runs.presets import read_config
 from rllib_parse.runs.resolving import train_options
+from rllib_parse.utils.types import Settings
 
-EPISODES, LENGTH, BATCH = 256, 16, 1024  # A round's shape, and the steps in each of its updates.
-PARTS = 3  # Of a run, which are timed apart.
-UNTIMED_ROUNDS = 3  # They load the compiled code in every worker, and fill the queue.
+EPISODES = 256  # The episodes that are played at once, over all processes.
+LENGTH = 16  # The steps that each of those takes in a round.
+BATCH = 1024  # The steps in each gradient step's minibatch.
+PARTS = 3  # A run is timed in this many parts, to show how much its speed varies.
+UNTIMED_ROUNDS = 3  # These load the compiled code in every process, and fill the remote runners' queue.
 
 
 class Layout(NamedTuple):
+    """The processes and the device that a run uses. The default is one process, on a CPU."""
+
     workers: int = 0
-    runners: int = 0
+    runners: int = 0  # Remote ones.
     device: str = "cpu"
 
     def __str__(self) -> str:
@@ -33,28 +40,31 @@ class Layout(NamedTuple):
 
 
 class Job(NamedTuple):
+    """A training configuration to be timed."""
+
     name: str
     preset: str | None
-    flags: dict[str, Any]
+    flags: Settings
     rounds: int  # In each timed part.
-    is_validated: bool = True
+    is_validated: bool = True  # Whether to report the validation regret that the run reaches.
 
 
-BEST = Job("`best` on `long`", "best", {"track": "grammars", "tier": "long"}, 12)
-GRU = Job("PPO, GRU of 256", None, {"algo": "ppo", "encoder": "gru", "height": 5}, 2)
-# An untrained reader takes longer to play the validation sentences than all the rest does.
-READER = Job("`best` on `treebank`", "best", {"track": "treebank"}, 3, False)
-ON_CORES = [Layout(workers) for workers in (2, 4, 8, 16, 32)]
-RUNNERS = (0, 1, 2, 4, 8)  # For a driver that learns on a GPU.
+BEST = Job("`best` on `long`", "best", {"track": "grammars", "tier": "long"}, rounds=12)
+GRU = Job("PPO, GRU of 256", None, {"algo": "ppo", "encoder": "gru", "height": 5}, rounds=2)
+# Validating a reader that has barely trained would take longer than all the rest of the benchmark.
+READER = Job("`best` on `treebank`", "best", {"track": "treebank"}, rounds=3, is_validated=False)
+WORKER_COUNTS = (2, 4, 8, 16, 32)  # On CPUs.
+GPU_COUNTS = (1, 2, 4, 8)  # With a worker for each.
+RUNNER_COUNTS = (0, 1, 2, 4, 8)  # For a driver that learns on a GPU.
 
 
-def _timed(job: Job, layout: Layout, corpus: str) -> tuple[np.ndarray, str]:
-    """The seconds of each part, and what was learnt."""
+def _time_job(job: Job, layout: Layout, corpus: str) -> tuple[np.ndarray, str]:
+    """Trains a job, and returns the seconds of each timed part, and a note of any validation regret."""
     options = train_options(
         read_config(job.preset, job.flags) if job.preset else {},
         **job.flags,
         **({} if "tier" in job.flags else {"corpus": corpus}),
-        # A further stretch keeps the runners busy to the end of the timing, as they were at its start.
+        # The budget outlasts the timed rounds, so that remote runners are still sampling ahead at their end.
         steps=EPISODES * LENGTH * (2 * UNTIMED_ROUNDS + PARTS * job.rounds),
         envs_per_runner=EPISODES // max(1, layout.runners),
         rollout_length=LENGTH,
@@ -67,49 +77,58 @@ def _timed(job: Job, layout: Layout, corpus: str) -> tuple[np.ndarray, str]:
         validations=0,
     )
     config = algorithm_config(options, options.family.build_task(options))
-    config.steps_per_iteration = 1
+    config.steps_per_iteration = 1  # Each call of `train()` is then one round.
     algorithm = config.learners(num_gpus_per_learner=int(layout.device == "cuda")).build_algo()
 
-    def train(rounds: int) -> float:
+    def time_rounds(rounds: int) -> float:
         return seconds(lambda: [algorithm.train() for _ in range(rounds)])
 
     try:
-        train(UNTIMED_ROUNDS)
-        parts = np.array([train(job.rounds) for _ in range(PARTS)])
+        time_rounds(UNTIMED_ROUNDS)
+        part_seconds = np.array([time_rounds(job.rounds) for _ in range(PARTS)])
         if not job.is_validated:
-            return parts, ""
-        return parts, f"validation regret {algorithm.validate(to_the_end=False)['validation_regret']:.1f}"
+            return part_seconds, ""
+        regret = algorithm.validate(to_the_end=False)["validation_regret"]
+        return part_seconds, f"validation regret {regret:.1f}"
     finally:
         algorithm.stop()
 
 
 def against_one_core(job: Job, layouts: Sequence[Layout], corpus: str) -> Iterator[Row]:
+    """Yields a row with a job's steps a second on one core, and then a row for each layout."""
     steps = EPISODES * LENGTH * PARTS * job.rounds
-    alone, learnt = _timed(job, Layout(), corpus)
-    yield Row(f"{job.name}, one core", steps / alone.sum(), "", None, "steps/s", "", learnt)
+    baseline_seconds, regret_note = _time_job(job, Layout(), corpus)
+    baseline_speed = steps / baseline_seconds.sum()
+    yield Row(f"{job.name}, one core", baseline_speed, "", None, "steps/s", "", regret_note)
     for layout in layouts:
-        parts, learnt = _timed(job, layout, corpus)
-        ratios = alone / parts
-        crowded = "more workers than cores" * (layout.runners + layout.workers > os.cpu_count())
-        note = "; ".join(
-            filter(None, [f"by part {ratios.min():.2f}x to {ratios.max():.2f}x", learnt, crowded])
-        )
-        yield Row(
-            f"{job.name}, {layout}", steps / parts.sum(), "one core", steps / alone.sum(), "steps/s", "", note
-        )
+        part_seconds, regret_note = _time_job(job, layout, corpus)
+        speedups = baseline_seconds / part_seconds
+        notes = [f"by part {speedups.min():.2f}x to {speedups.max():.2f}x"]
+        if regret_note:
+            notes.append(regret_note)
+        if layout.runners + layout.workers > os.cpu_count():
+            notes.append("more workers than cores")
+        speed = steps / part_seconds.sum()
+        yield Row(f"{job.name}, {layout}", speed, "one core", baseline_speed, "steps/s", "", "; ".join(notes))
 
 
 def layouts_here(device: str) -> list[Layout]:
-    """Workers on the cores; then on `device`, a worker for each GPU, and one learner with runners."""
-    layouts = [one for one in ON_CORES if one.workers <= os.cpu_count()]
+    """Returns the layouts to measure on this machine.
+
+    Those are workers on its cores and, if `device` is "cuda", a worker on each of several GPUs, and one
+    learner on a GPU with several numbers of remote runners.
+    """
+    layouts = [Layout(workers=count) for count in WORKER_COUNTS if count <= os.cpu_count()]
     if device == "cuda":
-        layouts += [Layout(count, 0, device) for count in (1, 2, 4, 8) if count <= torch.cuda.device_count()]
-        layouts += [Layout(0, runners, device) for runners in RUNNERS]
+        gpus = torch.cuda.device_count()
+        layouts += [Layout(workers=count, device=device) for count in GPU_COUNTS if count <= gpus]
+        layouts += [Layout(runners=count, device=device) for count in RUNNER_COUNTS]
     return layouts
 
 
 def spread(corpus: str) -> Iterator[Row]:
+    """Yields the benchmark's rows: the speed of two jobs in each of this machine's layouts."""
     layouts = layouts_here("cuda" if torch.cuda.is_available() else "cpu")
-    with quiet_logs(), rllib_parse.local_ray(max(os.cpu_count(), RUNNERS[-1])):
+    with quiet_logs(), rllib_parse.local_ray(max(os.cpu_count(), *RUNNER_COUNTS)):
         for job in (BEST, READER):
             yield from against_one_core(job, layouts, corpus)

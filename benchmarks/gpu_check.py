@@ -1,4 +1,7 @@
-"""Checks training on this machine's GPU, and prints how it scales. It downloads nothing."""
+"""Checks that training works on this machine's GPU, and measures its speed. It downloads nothing.
+
+make gpu-check
+"""
 
 import argparse
 import json
@@ -8,19 +11,20 @@ import sys
 import tempfile
 import warnings
 from pathlib import Path
-from typing import Any
 
 import torch
 
 import rllib_parse
 from benchmarks.common import HEADER
-from benchmarks.cores import BEST, GRU, RUNNERS, Layout, against_one_core, layouts_here
+from benchmarks.cores import BEST, GRU, RUNNER_COUNTS, Layout, against_one_core, layouts_here
+from rllib_parse.utils.types import Results, Settings
 
-RL = {"hidden_size": 32, "lr": 0.005, "steps": 20_000}
-LEARNERS: dict[str, dict[str, Any]] = {
-    "DQN, GRU": {"algo": "dqn", "encoder": "gru", **RL},
-    "A2C, LSTM": {"algo": "a2c", "encoder": "lstm", **RL},
-    "PPO, attention": {"algo": "ppo", "encoder": "attention", **RL},
+SMALL_RL_RUN = {"hidden_size": 32, "lr": 0.005, "steps": 20_000}
+# The keywords of `rllib_parse.train` for each run that is checked, by its label in the table.
+RUNS: dict[str, Settings] = {
+    "DQN, GRU": {"algo": "dqn", "encoder": "gru", **SMALL_RL_RUN},
+    "A2C, LSTM": {"algo": "a2c", "encoder": "lstm", **SMALL_RL_RUN},
+    "PPO, attention": {"algo": "ppo", "encoder": "attention", **SMALL_RL_RUN},
     "DAgger, boundary": {"config": "best", "height": 4, "steps": 10_000},
     "LOLS, two-way RNN": {"algo": "lols", "encoder": "birnn", "hidden_size": 32, "steps": 4000},
     "PPO, overlapped, remote learner": {
@@ -28,42 +32,64 @@ LEARNERS: dict[str, dict[str, Any]] = {
         "overlap": True,
         "env_runners": 1,
         "learners": 1,
-        **RL,
+        **SMALL_RL_RUN,
     },
-    "PPO, a worker for each GPU": {"algo": "ppo", "workers": max(1, torch.cuda.device_count()), **RL},
+    "PPO, a worker for each GPU": {
+        "algo": "ppo",
+        "workers": max(1, torch.cuda.device_count()),
+        **SMALL_RL_RUN,
+    },
     "DAgger, dependency": {"config": "best", "env": "dependency", "steps": 30_000},
 }
 
 
-def learns(name: str, device: str, folder: Path) -> bool:
-    """It must halve the random policy's regret, and do so too in a process that sees no GPU."""
-    seen: list[dict[str, Any]] = []
-    trained = rllib_parse.train(
-        out=folder, device=device, validations=0, watcher=seen.append, **LEARNERS[name]
+def check_run(label: str, device: str, folder: Path) -> bool:
+    """Trains one of `RUNS` into `folder`, prints its row of the table, and returns whether it passed.
+
+    It passes if it learned on `device`, and its test regret is under half the random policy's. The saved
+    policy must do as well in a process that sees no GPU.
+    """
+    iterations: list[Results] = []
+    results = rllib_parse.train(
+        out=folder, device=device, validations=0, watcher=iterations.append, **RUNS[label]
     )
     command = [sys.executable, "-m", "rllib_parse", "evaluate", folder, "--json"]
-    on_cpu = json.loads(subprocess.check_output(command, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}))
-    regrets = trained["regret"], on_cpu["regret"], trained["baselines"]["random"]["regret"]
-    passed = max(regrets[:2]) < regrets[2] / 2 and seen[-1]["device"].startswith(device)
-    cells = [name, seen[-1]["device"], *(f"{one:.2f}" for one in regrets), "ok" if passed else "FAILED"]
+    cpu_results = json.loads(subprocess.check_output(command, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}))
+
+    used_device = iterations[-1]["device"]
+    agent_regrets = results["regret"], cpu_results["regret"]
+    random_regret = results["baselines"]["random"]["regret"]
+    passed = max(agent_regrets) < random_regret / 2 and used_device.startswith(device)
+    regret_cells = [f"{regret:.2f}" for regret in (*agent_regrets, random_regret)]
+    cells = [label, used_device, *regret_cells, "ok" if passed else "FAILED"]
     print(f"| {' | '.join(cells)} |", flush=True)
     return passed
 
 
+def print_speeds(device: str) -> None:
+    """Prints a table of training speeds on `device`, each against that of one core."""
+    print(f"\n{HEADER}")
+    gru_layouts = [Layout(runners=count, device=device) for count in (0, 4)]
+    for job, layouts in ((BEST, layouts_here(device)), (GRU, gru_layouts)):
+        for row in against_one_core(job, layouts, "sample"):
+            print(row.markdown(), flush=True)
+
+
 def check(device: str) -> bool:
-    with rllib_parse.local_ray(max(os.cpu_count(), RUNNERS[-1])), tempfile.TemporaryDirectory() as folder:
+    """Checks all of `RUNS`, and then prints the speeds. Returns whether every run passed."""
+    ray_cpus = max(os.cpu_count(), *RUNNER_COUNTS)
+    with rllib_parse.local_ray(ray_cpus), tempfile.TemporaryDirectory() as folder:
         print("| Learner | Device | Test regret | On a CPU | Random | |\n|---|---|---|---|---|---|")
-        passed = [learns(name, device, Path(folder, str(number))) for number, name in enumerate(LEARNERS)]
-        print(f"\n{HEADER}")
-        for job, layouts in ((BEST, layouts_here(device)), (GRU, [Layout(0, one, device) for one in (0, 4)])):
-            for row in against_one_core(job, layouts, "sample"):
-                print(row.markdown(), flush=True)
+        passed = [check_run(label, device, Path(folder, str(number))) for number, label in enumerate(RUNS)]
+        print_speeds(device)
     return all(passed)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="cpu rehearses the check.")
+    parser.add_argument(
+        "--device", choices=["cuda", "cpu"], default="cuda", help="With cpu, the same check runs with no GPU."
+    )
     warnings.simplefilter("ignore")
     try:
         sys.exit(not check(parser.parse_args().device))

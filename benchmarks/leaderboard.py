@@ -6,103 +6,125 @@ python -m benchmarks.leaderboard
 import json
 import re
 from pathlib import Path
-from typing import Any
 
 from rllib_parse.envs.chart.tracks import TRACKS
 from rllib_parse.evaluation.result_files import Result, pooled_figures
 from rllib_parse.utils import tables
+from rllib_parse.utils.types import Results
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/benchmark.md"
 
 
+def _results_on(track: str, folder: Path) -> list[Result]:
+    """Returns the result files in a folder that are on this track, in the order of their names."""
+    results = [json.loads(path.read_bytes()) for path in sorted(folder.glob("*.json"))]
+    return [result for result in results if result["track"] and result["track"]["name"] == track]
+
+
 def listed_results(track: str) -> list[Result]:
-    """Those that imitated the oracle come first."""
-    results = [json.loads(path.read_bytes()) for path in sorted((ROOT / "results").glob("*.json"))]
-    listed = [
-        one for one in results if one["track"] and one["track"]["name"] == track and one["track"]["listed"]
-    ]
+    """Returns the results that keep to a track's rules. Agents that imitated the oracle come first."""
+    listed = [result for result in _results_on(track, ROOT / "results") if result["track"]["listed"]]
     return sorted(listed, key=lambda result: (not result["taught"], result["label"]))
 
 
 def single_runs(track: str) -> list[Result]:
-    """Those of a budget too large for us to repeat. They are shown, though too few seeds are not listed."""
-    results = [json.loads(path.read_bytes()) for path in sorted(ROOT.glob("results/one-run/*.json"))]
-    return [one | {"label": f"{one['label']}, one run"} for one in results if one["track"]["name"] == track]
+    """Returns the results whose budget was too large to repeat, each with "one run" added to its label.
+
+    They have too few seeds for the track's rules, and are shown after the results that keep to those.
+    """
+    results = _results_on(track, ROOT / "results/one-run")
+    return [result | {"label": f"{result['label']}, one run"} for result in results]
 
 
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.2f}"
+def _format_regret(regret: float) -> str:
+    return f"{regret:,.0f}" if abs(regret) >= 100 else f"{regret:.2f}"
 
 
-def _cell(figures: dict[str, Any], objective: str, is_agent: bool) -> str:
-    shown = _number if objective == "regret" else "{:.3f}".format
-    mean, low, high = (shown(figures[name]) for name in (objective, "low", "high"))
-    if not is_agent:
-        return mean
-    median = f"; {_number(figures['regret_median'])}" if objective == "regret" else ""
-    unfinished = f"; {figures['unfinished']:,} of {figures['episodes']:,} unfinished" * bool(
-        figures["unfinished"]
-    )
-    return f"{mean} ({low} to {high}){median}{unfinished}"
+def _format_score(score: float, objective: str) -> str:
+    return _format_regret(score) if objective == "regret" else f"{score:.3f}"
 
 
-def _heading(task: str) -> str:
-    return "EVALB F1" if "heights" in task else task.rpartition(", ")[2].capitalize()
+def _agent_cell(figures: Results, objective: str) -> str:
+    """Returns an agent's mean on a task with its interval, any median regret, and any unfinished episodes."""
+    mean, low, high = (_format_score(figures[name], objective) for name in (objective, "low", "high"))
+    parts = [f"{mean} ({low} to {high})"]
+    if objective == "regret":
+        parts.append(_format_regret(figures["regret_median"]))
+    if figures["unfinished"]:
+        parts.append(f"{figures['unfinished']:,} of {figures['episodes']:,} unfinished")
+    return "; ".join(parts)
 
 
-def _reading(result: Result) -> str | None:
-    return next((task["options"] or {}).get("reading") for task in result["tasks"].values())
+def _column_heading(task_name: str) -> str:
+    """Returns the last part of a task's name, such as "Height 5".
+
+    Only the `treebank` track has a task of several heights, and its column is named for the measure.
+    """
+    return "EVALB F1" if "heights" in task_name else task_name.rpartition(", ")[2].capitalize()
 
 
-def _agent_row(result: Result, figures: dict[str, Any]) -> dict[str, str]:
-    options = [task["options"] or {} for task in result["tasks"].values()]
-    helps = {
+def _reading_mode(result: Result) -> str | None:
+    """Returns the `--reading` that an agent was trained with."""
+    first_task = next(iter(result["tasks"].values()))
+    return (first_task["options"] or {}).get("reading")
+
+
+def _training_cells(result: Result, figures: Results) -> dict[str, str]:
+    """Returns the first cells of an agent's row: its name, what helped it to train, and its budget."""
+    task_options = [task["options"] or {} for task in result["tasks"].values()]
+    aids = {
         "oracle": result["taught"],
         "cues": result["cues"],
-        "invented": any(one.get("invented") for one in options),
+        "invented": any(options.get("invented") for options in task_options),
     }
     budgets = sorted({round(task["training"]["steps"], -3) for task in figures["by_task"].values()})
     return {
         "Agent": result["label"],
-        "Trained with": ", ".join(name for name, has in helps.items() if has),
+        "Trained with": ", ".join(name for name, is_used in aids.items() if is_used),
         "Steps": " or ".join(f"{steps:,.0f}" for steps in budgets),
     }
 
 
 def table(results: list[Result]) -> str:
-    """A row for each agent and baseline, and a column for each task."""
-    agents, baselines = [], {}
+    """Returns a Markdown table with a row for each agent and baseline, and a column for each task."""
+    agent_rows = []
+    baseline_rows: dict[str, dict[str, str]] = {}
     for result in results:
         figures = pooled_figures(result)
-        agents.append(_agent_row(result, figures))
-        for name, task in sorted(figures["by_task"].items()):
-            agents[-1][_heading(name)] = _cell(task, figures["objective"], is_agent=True)
-            for label, own in task["baselines"].items():
-                row = baselines.setdefault(label, {"Agent": label})
-                row[_heading(name)] = _cell(own, figures["objective"], is_agent=False)
-    if figures["objective"] in ("regret", "efficiency"):  # It is perfect by definition.
-        del baselines["oracle"]
-    return tables.markdown([*agents, *baselines.values()])
+        objective = figures["objective"]
+        agent_row = _training_cells(result, figures)
+        for task_name, task_figures in sorted(figures["by_task"].items()):
+            column = _column_heading(task_name)
+            agent_row[column] = _agent_cell(task_figures, objective)
+            for label, baseline_figures in task_figures["baselines"].items():
+                baseline_row = baseline_rows.setdefault(label, {"Agent": label})
+                baseline_row[column] = _format_score(baseline_figures[objective], objective)
+        agent_rows.append(agent_row)
+    if objective in ("regret", "efficiency"):  # On these, the oracle is perfect by definition.
+        del baseline_rows["oracle"]
+    return tables.markdown([*agent_rows, *baseline_rows.values()])
+
+
+def track_tables(track: str) -> str:
+    """Returns a track's table, or a table for each `--reading` if the track allows several."""
+    results = listed_results(track) + single_runs(track)
+    reading_modes = TRACKS[track].choices.get("reading")
+    if not reading_modes:
+        return f"\n{table(results)}\n"
+    text = ""
+    for mode in reading_modes:
+        if mode_results := [result for result in results if _reading_mode(result) == mode]:
+            text += f"\nWith `--reading {mode}`:\n\n{table(mode_results)}"
+    return text + "\n"
 
 
 def page() -> str:
-    """The page as it stands, with each track's table made anew."""
+    """Returns the page with new tables, each between the comments `<!-- TRACK -->` and `<!-- end -->`."""
     text = PAGE.read_text(encoding="utf-8")
     for track in TRACKS:
-        results = listed_results(track) + single_runs(track)
-        body = f"\n{table(results)}\n"
-        if readings := TRACKS[track].choices.get("reading"):
-            by_reading = {own: [one for one in results if _reading(one) == own] for own in readings}
-            body = (
-                "".join(
-                    f"\nWith `--reading {own}`:\n\n{table(rows)}" for own, rows in by_reading.items() if rows
-                )
-                + "\n"
-            )
-        text = re.sub(
-            rf"(?s)(?<=<!-- {track} -->\n).*?(?=<!-- end -->)", lambda _, body=body: body, text, count=1
-        )
+        if old_tables := re.search(rf"(?s)(?<=<!-- {track} -->\n).*?(?=<!-- end -->)", text):
+            text = text[: old_tables.start()] + track_tables(track) + text[old_tables.end() :]
     return text
 
 
