@@ -68,6 +68,8 @@ def parse(
 ) -> None:
     """Show the tree and the steps for your own sentences. A dependency run writes CoNLL-U.
 
+    Under each step that a chart agent wasted, it says what the oracle would have done.
+
     Example: rllib-parse parse --run runs/first "the horse fell"
     """
     from rllib_parse.data.sheets import TABLES

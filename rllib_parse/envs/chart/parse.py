@@ -1,5 +1,7 @@
 """The `parse` command for the chart environment: parses a user's sentences, and describes each episode."""
 
+import re
+
 import numpy as np
 
 from rllib_parse.core.abilities import Agent, ParseRequest, Parses
@@ -10,6 +12,7 @@ from rllib_parse.envs.chart.baselines import oracle
 from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.envs.chart.packed import PackedChartEnv
 from rllib_parse.envs.chart.rendering import episode_steps
+from rllib_parse.envs.chart.review import review_episode
 from rllib_parse.envs.chart.task import Task
 from rllib_parse.evaluation.sentences import tokenised_items
 from rllib_parse.utils.errors import InputError
@@ -21,6 +24,9 @@ EFFICIENCY_TEMPLATE = (
     "Efficiency: {efficiency:.2f} (the fewest steps, over those taken). On average an edge was built "
     "{lag:.1f} words behind the last one read, and {after_last_word:.0%} were built after the last word.\n"
 )
+REVIEW_TEMPLATE = "The oracle takes {fewest_steps} steps. Wasted steps: {wasted_steps}.\n"
+NO_REVIEW = "To mark the steps that are not on a shortest parse, add --target forest.\n"
+STEP_LINE = re.compile(r"(?m)^( *(\d+)\.  ).*\n")  # A line of `as_table`, with its margin and its number.
 
 
 def parse_with_policy(policy: Agent[PackedChartEnv], request: ParseRequest) -> Parses:
@@ -45,7 +51,9 @@ def _parse_one(env: PackedChartEnv, make_player: PlayerMaker, words: Sentence) -
     """Plays one sentence, and returns its row of results.
 
     Every row has `words`, `tree`, `steps` and `parses` (their number under the grammar). It also has either
-    the episode's metrics and `actions`, or the `reason` that there is no tree.
+    the episode's metrics and `actions`, or the `reason` that there is no tree. With the forest target, a
+    parsed row also has `fewest_steps` and `wasted_steps`, and each action has `oracle`: None, or for a wasted
+    step what the oracle would have done.
     """
     row: Results = {"words": list(words), "tree": None, "steps": None, "parses": None}
     if not words:
@@ -66,6 +74,11 @@ def _parse_one(env: PackedChartEnv, make_player: PlayerMaker, words: Sentence) -
         name: value for name, value in env.metrics(0, detailed=True).items() if name in REPORTED_METRICS
     }
     actions = [step._asdict() for step in episode_steps(env, 0)]
+    # An agent with the gold target needs no forest, and aims at a tree that a user's sentence lacks.
+    if env.options.target == "forest" and (review := review_episode(env, 0)):
+        metrics |= {"fewest_steps": review.fewest_steps, "wasted_steps": len(review.corrections)}
+        for step, action in enumerate(actions):
+            action["oracle"] = str(review.corrections[step]) if step in review.corrections else None
     return row | metrics | {"tree": str(tree), "actions": actions}
 
 
@@ -74,7 +87,21 @@ def _format_row(row: Results) -> str:
     words = " ".join(row["words"])
     if row["tree"] is None:
         return f"{words}\nNo parse: {row['reason']}.\n\n"
-    table = as_table([Step(**step) for step in row["actions"]])
     parses = f" Parses under the grammar: {row['parses']}." if row["parses"] else ""
     efficiency = EFFICIENCY_TEMPLATE.format_map(row) if "efficiency" in row else ""
-    return f"{words}\n{table}{row['tree']}\nSteps: {row['steps']}.{parses}\n{efficiency}\n"
+    review = REVIEW_TEMPLATE.format_map(row) if "wasted_steps" in row else NO_REVIEW
+    table = _marked_table(row["actions"])
+    return f"{words}\n{table}{row['tree']}\nSteps: {row['steps']}.{parses}\n{review}{efficiency}\n"
+
+
+def _marked_table(actions: list[Results]) -> str:
+    """Returns the table of steps, with a line under each wasted one that gives the oracle's action."""
+    corrections = {number: action.get("oracle") for number, action in enumerate(actions, 1)}
+
+    def marked(line: re.Match[str]) -> str:
+        if correction := corrections.get(int(line[2])):
+            return f"{line[0]}{' ' * len(line[1])}^ wasted. The oracle would {correction}\n"
+        return line[0]
+
+    steps = [Step(action["action"], action["added"], action["reward"]) for action in actions]
+    return STEP_LINE.sub(marked, as_table(steps))
