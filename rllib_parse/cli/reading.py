@@ -166,6 +166,8 @@ def view(
 ) -> None:
     """Write a page that steps through the reading of one sentence.
 
+    For a chart agent or a grammar, it marks each step that the oracle would not have taken.
+
     Example: rllib-parse view runs/reader "The old horse fell." --out horse.html
     """
     with redirect_stdout(sys.stderr):

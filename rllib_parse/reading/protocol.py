@@ -102,11 +102,12 @@ class Reader(Protocol[ReadingT]):
         """
 
     def episode(self, tokens: list[str]) -> Json:
-        """Reads one sentence, and returns the step-by-step record that viewer.html displays.
+        """Reads one sentence, and returns the step-by-step record that the viewer displays.
 
         It has the tokens as `words`, the partial trees as `edges`, and the `states` before and after each
         step. A state's `analysis` and `abandoned` analysis are lists of indices into `edges`. Within a tree,
-        an integer also stands for an edge.
+        an integer also stands for an edge. A chart's episode also has its `grammar`, and in each state that
+        follows a wasted step, what the `oracle` would have done.
         """
 
     def held_out(self, split: str) -> tuple[list[Parse], Results]:
@@ -138,20 +139,28 @@ def mark_repair(token_states: list[State], abandoned: list[int], reread_from: in
 
 
 def dead_end(
-    vocabulary: Vocabulary, token: str, last: State, analysis: list[int], edges: list[Json]
+    vocabulary: Vocabulary, token: str | None, last: State, analysis: list[int], edges: list[Json]
 ) -> State:
-    """Returns the viewer's state after `last`, which explains why the reader gave up on `token`."""
+    """Returns the viewer's state after `last`, which explains why the reader gave up on `token`.
+
+    A token of None stands for the end of the sentence.
+    """
     incomplete = [edges[number] for number in analysis if edges[number]["wants"]]
     if incomplete:
         expected = f"{incomplete[-1]['wants'][0]}, to go on with {incomplete[-1]['tree'][0]}"
     else:
         expected = "a sentence"
-    is_unknown = token not in vocabulary.word_numbers and not vocabulary.is_open
-    cause = f"The grammar lacks {token!r}" if is_unknown else f"A dead end at {token!r}"
-    return last | {
+    if token is None:
+        cause = "The sentence ends too soon"
+    elif token in vocabulary.word_numbers or vocabulary.is_open:
+        cause = f"A dead end at {token!r}"
+    else:
+        cause = f"The grammar lacks {token!r}"
+    return {
+        "read": last["read"],
+        "edges": last["edges"],
         "action": "give up",
         "is_effort": False,
-        "candidates": [],
         "analysis": analysis,
         "newest": analysis[-1] if analysis else None,
         "dead_end": f"{cause}. The reader waited for {expected}.",

@@ -8,6 +8,7 @@ from rllib_parse.data.regions import unmarked
 from rllib_parse.data.stimuli import split_into_sentences
 from rllib_parse.data.tokens import words_of
 from rllib_parse.evaluation.sentences import input_files
+from rllib_parse.reading.chart.episodes import nested_lists
 from rllib_parse.reading.opening import open_reader
 from rllib_parse.reading.protocol import Reader
 from rllib_parse.reading.rows import exceeded_limit, read_items
@@ -17,7 +18,9 @@ from rllib_parse.utils.files import StrPath
 from rllib_parse.utils.outputs import output_file, write_output
 from rllib_parse.utils.types import Json
 
-TEMPLATE = Path(__file__).parent / "viewer.html"
+PAGE_SOURCES = Path(__file__).parent / "page"
+SCRIPTS = ("episode.js", "trees.js", "words.js", "lists.js", "viewer.js")  # Each may use those before it.
+ROW_COLUMNS = ("word", "unknown", "gave_up", "steps", "belief_update")  # Those of `read` that the page shows.
 
 
 def view(
@@ -33,7 +36,8 @@ def view(
 ) -> Path:
     """Writes an HTML page that shows, step by step, how a reader parses one sentence.
 
-    The page needs no network.
+    The page is one file, and needs no network. For a reader that builds a chart, it marks each step that the
+    oracle would not have taken.
 
     Args:
         run: The folder of a chart agent or a searcher, "standard" for the standard reader, or a grammar
@@ -66,10 +70,20 @@ def view(
         raise InputError(f"{run} is a treebank, whose grammar is too large to step through")
     [sentence] = unmarked([sentence], region_mark, reader.vocabulary)
     title = ": ".join(filter(None, [Path(run).absolute().name, reader.version]))
-    # The data goes inside a script element. With `<` escaped, no word can close that element.
-    page_json = json.dumps(_page_data(reader, sentence, title)).replace("<", "\\u003c")
-    write_output(out, TEMPLATE.read_text(encoding="utf-8").replace("EPISODE_JSON", page_json))
+    write_output(out, _page(_page_data(reader, sentence, title)))
     return Path(out)
+
+
+def _page(data: Json) -> str:
+    """Joins the page's HTML, style and scripts with its data."""
+
+    def source(name: str) -> str:
+        return (PAGE_SOURCES / name).read_text(encoding="utf-8")
+
+    html = source("viewer.html").replace("/* STYLE */", source("viewer.css"))
+    html = html.replace("/* SCRIPTS */", "\n".join(map(source, SCRIPTS)))
+    # The data goes in last, inside a script element. With `<` escaped, no word can close that element.
+    return html.replace("/* EPISODE */", json.dumps(data).replace("<", "\\u003c"))
 
 
 def _page_data(reader: Reader, text: str, title: str) -> Json:
@@ -84,7 +98,7 @@ def _page_data(reader: Reader, text: str, title: str) -> Json:
         raise InputError(limit)
     if reader.is_paced:
         [item] = read_items(reader, [text])
-        rows = item.rows
+        rows = [{name: row[name] for name in ROW_COLUMNS if name in row} for row in item.rows]
     else:  # Its steps belong to no word, so the rows have no measures.
         unknown = {owner for token, owner in zip(tokens, owners, strict=True) if token not in known_words}
         rows = [{"word": word, "unknown": int(index in unknown)} for index, word in enumerate(words)]
@@ -92,7 +106,11 @@ def _page_data(reader: Reader, text: str, title: str) -> Json:
     if reader.has_beam:
         [by_word] = likeliest_analyses(reader, item, at_each_word=True)
         page["analyses"] = {
-            word: [(str(tree), 2**log2) for tree, log2 in ranked if log2 is not None]
+            word: [
+                {"text": str(tree), "tree": nested_lists(tree), "probability": 2**log2}
+                for tree, log2 in ranked
+                if log2 is not None
+            ]
             for word, ranked in by_word.items()
         }
     return page

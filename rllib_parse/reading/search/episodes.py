@@ -50,7 +50,6 @@ def search_episode(env: PackedAgendaEnv, tokens: list[str], reading: SearchReadi
         "words": tokens,
         "edges": edges,
         "states": states,
-        "gave_up": reading.given_up,
         "ending": "The budget ran out, so the parse may be unsound." if reading.given_up else "Parsed.",
         "is_parsed": not reading.given_up,
     }
@@ -61,7 +60,7 @@ def _edges_and_stacks(
 ) -> tuple[list[Json], list[list[int]]]:
     """Returns an edge for each expansion, and each state's stack as a list of the edges' indices.
 
-    An expansion's edge is the phrase or the word that it changes.
+    An expansion's edge is the phrase or the word that it changes. Its `kind` is the refinement of its label.
     """
     edges: list[Json] = []
     stacks: list[list[int]] = [[]]
@@ -70,17 +69,19 @@ def _edges_and_stacks(
         is_projection = action >= inventory.symbols.first_phrase
         if action == ATTACH:
             child = stack.pop()
-            tree = [*edges[stack.pop()]["tree"], child]
+            phrase = edges[stack.pop()]
+            tree, kind = [*phrase["tree"], child], phrase["kind"]
         elif action in (CLOSE, END):
-            tree = edges[stack.pop()]["tree"]
-        elif is_projection:
-            tree = [inventory.base_labels[action], stack.pop()]
+            phrase = edges[stack.pop()]
+            tree, kind = phrase["tree"], phrase["kind"]
         else:
-            tree = [inventory.base_labels[action], [tokens[words_read - 1]]]
+            first_child = stack.pop() if is_projection else [tokens[words_read - 1]]
+            tree = [inventory.base_labels[action], first_child]
+            _, _, kind = inventory.labels[action].partition(MARK)
         is_open = is_projection or action == ATTACH
         text = _describe_action(inventory, tokens, action, words_read)
         stacks.append([*stack, len(edges)])
-        edges.append({"text": text, "tree": tree, "wants": [OPEN] if is_open else []})
+        edges.append({"text": text, "tree": tree, "kind": kind, "wants": [OPEN] if is_open else []})
     return edges, stacks
 
 
