@@ -132,8 +132,8 @@ def translate(
     if out and as_json:
         write_output(out, json_text(rows))
     elif out:
-        translations = (" ".join(event["said"] for event in row["events"] if event["said"]) for row in rows)
-        write_output(out, "".join(f"{translation}\n" for translation in translations))
+        outputs = (" ".join(event["said"] for event in row["events"] if event["said"]) for row in rows)
+        write_output(out, "".join(f"{output}\n" for output in outputs))
     elif as_json:
         print_json(rows)
     else:
