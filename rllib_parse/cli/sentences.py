@@ -68,6 +68,8 @@ def parse(
 ) -> None:
     """Show the tree and the steps for your own sentences. A dependency run writes CoNLL-U.
 
+    Under each step that a chart agent wasted, it says what the oracle would have done.
+
     Example: rllib-parse parse --run runs/first "the horse fell"
     """
     from rllib_parse.data.sheets import TABLES
@@ -130,8 +132,8 @@ def translate(
     if out and as_json:
         write_output(out, json_text(rows))
     elif out:
-        translations = (" ".join(event["said"] for event in row["events"] if event["said"]) for row in rows)
-        write_output(out, "".join(f"{translation}\n" for translation in translations))
+        outputs = (" ".join(event["said"] for event in row["events"] if event["said"]) for row in rows)
+        write_output(out, "".join(f"{output}\n" for output in outputs))
     elif as_json:
         print_json(rows)
     else:
