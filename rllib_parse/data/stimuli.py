@@ -5,7 +5,7 @@ The end of an English sentence is judged from its tokens so far, and from those 
 
 import re
 from collections.abc import Container, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 from rllib_parse.core.protocol import Sentence
 from rllib_parse.data.tokens import (
@@ -60,11 +60,24 @@ class Vocabulary(Protocol):
         """Whether the grammar can also read words that it lacks."""
 
 
-class Stimulus(NamedTuple):
-    """One sentence of an item."""
-
+class _OwnedTokens(NamedTuple):
     tokens: list[str]
     owners: list[int]  # For each token, the index of the item's word that it came from.
+
+
+class Stimulus(_OwnedTokens):
+    """One sentence of an item. It unpacks as `tokens, owners`.
+
+    Attributes:
+        is_finished: False if the tokens are only a sentence's beginning, so that its end must not be scored.
+    """
+
+    is_finished: bool = True
+
+    def __new__(cls, tokens: list[str], owners: list[int], is_finished: bool = True) -> Self:
+        sentence = super().__new__(cls, tokens, owners)
+        sentence.is_finished = is_finished
+        return sentence
 
 
 class _WellSplitWords:
