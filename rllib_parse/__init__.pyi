@@ -53,6 +53,7 @@ from .nn.interface import Term as Term
 from .nn.modelv2 import EncoderModelV2 as EncoderModelV2
 from .nn.policy import load_policy as load_policy
 from .nn.transfer import Preparing as Preparing
+from .reading.frames import TextReader as TextReader
 from .reading.studies.contrasts import contrasts as contrasts
 from .reading.studies.garden_path import garden_path as garden_path
 from .reading.studies.held_out import held_out as held_out

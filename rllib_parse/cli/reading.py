@@ -92,6 +92,34 @@ def read(
         Path | None, typer.Option(help="Read under this NLTK CFG or PCFG file, or this treebank's PCFG.")
     ] = None,
     column: Column = None,
+    item: Annotated[
+        list[str] | None,
+        typer.Option(help="With one word a row: the column that names its text. Repeat for several."),
+    ] = None,
+    position: Annotated[
+        list[str] | None, typer.Option(help="With --item: the column that orders a text's rows, or none.")
+    ] = None,
+    participant: Annotated[
+        list[str] | None, typer.Option(help="With --item: the column for which a text is repeated, or none.")
+    ] = None,
+    sentence_id: Annotated[
+        str | None, typer.Option(help="With --item: the column that changes at each new sentence.")
+    ] = None,
+    unfinished: Annotated[
+        bool, typer.Option("--unfinished", help="The texts stop within a sentence, so score no end there.")
+    ] = False,
+    unfinished_if: Annotated[
+        str | None, typer.Option(help="The same, for the texts that have 1 in this column.")
+    ] = None,
+    measures: Annotated[
+        list[str] | None,
+        typer.Option(help="Columns' names, main, detail or all. By default main,detail; with --item, main."),
+    ] = None,
+    spillover: Annotated[int, typer.Option(min=0, help="Add the measures of this many earlier rows.")] = 0,
+    uncorrected: Annotated[
+        bool, typer.Option("--uncorrected", help="Add surprisal with no leading-space correction.")
+    ] = False,
+    language: Annotated[str, typer.Option(help="The language of log_frequency, such as de.")] = "en",
     language_model: Annotated[
         str | None, typer.Option(help="A causal Hugging Face model for lm_surprisal, or none.")
     ] = None,
@@ -121,7 +149,11 @@ def read(
     """Write a table of the effort at each word of your stimuli.
 
     Example: rllib-parse read stimuli.xlsx --column sentence --out effort.csv
+
+    With one word a row: rllib-parse read words.csv --column word --item story --spillover 2
     """
+    if unfinished and unfinished_if:
+        raise InputError("give --unfinished or --unfinished-if, and not both")
     with redirect_stdout(sys.stderr):
         rows = rllib_parse.read(
             stimuli,
@@ -129,6 +161,15 @@ def read(
             grammar=grammar,
             out=out,
             columns=column or (),
+            item=item or (),
+            position=position or (),
+            participant=participant or (),
+            sentence_id=sentence_id,
+            unfinished=unfinished_if or unfinished,
+            measures=measures or (),
+            spillover=spillover,
+            uncorrected=uncorrected,
+            language=language,
             samples=samples,
             seed=seed,
             encoding=encoding,

@@ -45,6 +45,12 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\u3000-\u303f\uff00-\uffef"
 # Signs that attach to the word on their left, or on their right, unless the mark has a space beside it.
 _JOINS_LEFT = regex.compile(rf"[-\u2013\u2014…;:!?%\u201d\u2019{_UNSPACED}]|\.\.|[\"'](?!\w)")
 _JOINS_RIGHT = regex.compile(rf"(?:[-\u2013\u2014(\[$£€\u201c\u2018{_UNSPACED}]|(?<!\S)[\"'])\Z")
+# A whole row of a table that belongs to the word in the row before, or to that in the row after.
+_CLOSING_ROW = re.compile(
+    r"[,.;:!?%…)\]}\u201d\u2019]+\"?|(?i:['\u2019](?:s|re|ve|ll|d|m)|n['\u2019]t)[,.;:!?]*"
+)
+_OPENING_ROW = re.compile(r"[(\[{$£€¿¡\u201c\u2018]+|.*\w-")
+_JOINED_WORDS = re.compile(r"[^\W\d_][.,;:!?]?_[^\W\d_]")
 
 
 class Shown(NamedTuple):
@@ -80,6 +86,41 @@ def unmarked(
 ) -> list[str]:
     """Returns the texts without their region marks."""
     return [shown.text for shown in shown_texts(texts, region_mark, grammar)[0]]
+
+
+def joined_rows(
+    rows: Sequence[str], region_mark: str | None = None, grammar: Vocabulary | None = None
+) -> Shown:
+    """Returns the text that the rows of a table make together, with each row as one region.
+
+    A space separates the rows, except where print has none: around a row of punctuation or a clitic, and
+    after a hyphen. `region_mark` may say that underscores stand for spaces, or that every sign is text.
+    """
+    if region_mark not in (None, NO_MARK, SPACE):
+        raise InputError("with --item, each row is a region, so --region-mark takes only space or none")
+    regions = [_plain_row(row, region_mark, closed_vocabulary_words(grammar)) for row in rows]
+    parts: list[str] = []
+    quote_count = 0
+    follows_opener = False
+    for region in filter(None, regions):
+        is_quote = region == '"'
+        is_closer = quote_count % 2 if is_quote else _CLOSING_ROW.fullmatch(region)
+        parts += [SEAM if follows_opener or is_closer else " ", region]
+        follows_opener = not is_closer if is_quote else bool(_OPENING_ROW.fullmatch(region))
+        quote_count += region.count('"')
+    return Shown("".join(parts[1:]), regions)
+
+
+def _plain_row(row: str, region_mark: str | None, known: Container[str]) -> str:
+    """Returns a row's text without markup. Raises InputError for a sign that may be either."""
+    if region_mark == NO_MARK:
+        return row.strip()
+    _refuse_formatting(row, "_" if region_mark == SPACE else None, known)
+    if region_mark == SPACE:
+        row = row.replace("_", " ")
+    elif _JOINED_WORDS.search(_mask_signs(_mask_known_words(row, known))):
+        raise _unclear_sign_error(row, "_")
+    return _replace_line_breaks(row).strip()
 
 
 def words_with_spacing(text: str, words: Sequence[str]) -> list[str]:

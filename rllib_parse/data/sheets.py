@@ -33,6 +33,7 @@ SENTENCE_COLUMN_NAMES = (
 )  # Tried if no column is asked for.
 TABLES = (".csv", ".tsv", ".tab")
 JSON_LINES = (".jsonl", ".ndjson")
+WORKBOOK_MAGIC = (b"\xd0\xcf\x11\xe0", b"PK\x03\x04", b"<")  # How binary, zipped and XML workbooks begin.
 DELIMITERS = "\t,;"
 NO_DELIMITER = (
     "\x1f"  # Stands for the delimiter of a table with one column, where a comma is part of the text.
@@ -72,7 +73,7 @@ def read_sheet(path: StrPath, columns: Sequence[str] = (), encoding: str | None 
     of plain lines becomes a table with the one column "sentence".
     """
     suffix = Path(str(path).lower().removesuffix(".gz")).suffix
-    if suffix in OTHER_WORKBOOKS:
+    if suffix in OTHER_WORKBOOKS and not _is_tab_delimited(path):
         raise InputError(f"{path}: {suffix} files are not read. Save it as .xlsx or .csv")
     if suffix in WORKBOOKS:
         return _read_workbook(path, columns)
@@ -80,6 +81,12 @@ def read_sheet(path: StrPath, columns: Sequence[str] = (), encoding: str | None 
     if suffix in JSON_LINES:
         return _read_table(path, _json_lines(path, texts), columns)
     return _read_text_file(path, texts, columns, must_be_table=bool(columns) or suffix in TABLES)
+
+
+def _is_tab_delimited(path: StrPath) -> bool:
+    """Returns whether a file with a workbook's name is really text, as EyeLink's `.xls` reports are."""
+    data = read_bytes(path)
+    return b"\t" in data and not data.startswith(WORKBOOK_MAGIC)
 
 
 def stimulus_sheet(
@@ -92,6 +99,14 @@ def stimulus_sheet(
     if not sentences:
         raise InputError("give at least one sentence")
     return _single_column(dict(enumerate(sentences, 1)))
+
+
+def matching_column(names: Iterable[str], wanted: Iterable[str]) -> str | None:
+    """Returns the first of `wanted` that is among `names`, as those spell it. Case and spacing may differ."""
+    names = list(names)
+    spellings = {_normalise_name(name): name for name in reversed(names)}
+    matches = (name if name in names else spellings.get(_normalise_name(name)) for name in wanted)
+    return next(filter(None, matches), None)
 
 
 def numeric_column(sheet: Sheet, column: str, path: StrPath, allow_gaps: bool = False) -> list[float]:
@@ -187,6 +202,10 @@ def _split_line(text: str, delimiter: str) -> list[str]:
 def _delimited_lines(path: StrPath, texts: list[str], header_number: int, delimiter: str) -> Iterator[_Line]:
     """Yields the rows that are not empty, from the header on. A quoted cell may span several lines."""
     start = header_number - 1
+    if delimiter == "\t" and _is_unquoted_tsv(texts[start:]):
+        numbered = enumerate(texts[start:], header_number)
+        yield from (_Line(number, text.split("\t")) for number, text in numbered if text.strip())
+        return
     while start < len(texts):
         cells, line_count = _read_record(path, texts, start, delimiter)
         if line_count > 1 and _may_have_swallowed_rows(cells, delimiter):
@@ -205,6 +224,18 @@ def _delimited_lines(path: StrPath, texts: list[str], header_number: int, delimi
         if any(map(str.strip, cells)):
             yield _Line(start + 1, cells)
         start += line_count
+
+
+def _is_unquoted_tsv(texts: list[str]) -> bool:
+    """Returns whether the quotes in a header and its rows are all text, as in a list of a story's words.
+
+    They are if each line has the header's cells, none escapes a quote, and some cell's quote never closes.
+    """
+    tab_count = texts[0].count("\t")
+    if '"' in texts[0] or any(text.count("\t") != tab_count or '""' in text for text in texts if text.strip()):
+        return False
+    cells = (cell for text in texts if '"' in text for cell in text.split("\t"))
+    return any(cell.startswith('"') and cell.count('"') == 1 for cell in cells)
 
 
 def _read_record(path: StrPath, texts: list[str], start: int, delimiter: str) -> tuple[list[str], int]:

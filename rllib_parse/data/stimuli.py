@@ -4,7 +4,9 @@ The end of an English sentence is judged from its tokens so far, and from those 
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Container, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple, Protocol, Self
 
 from rllib_parse.core.protocol import Sentence
@@ -45,6 +47,7 @@ SENTENCE_STARTERS = _word_set(
 MAX_ABBREVIATION_LETTERS = 5  # An unknown word that is longer than this is not taken for an abbreviation.
 # Quotes and brackets, which may follow a sentence's final punctuation.
 _TRAILING = _word_set("\" ' '' ` \u2019 \u201d ) ] } -RRB- -RSB-")
+_CLOSING_BRACKETS = _word_set(") ] } -RRB- -RSB-")
 _ELLIPSIS = re.compile(r"\.{2,}|…\.?")
 
 
@@ -106,11 +109,19 @@ def tokens_by_sentence(text: Sentence, grammar: Vocabulary) -> list[list[str]]:
     return [[known_spelling(word, known) or straightened(word) for word in text]]
 
 
-def split_into_sentences(words: list[str], grammar: Vocabulary) -> list[Stimulus]:
+def split_into_sentences(
+    words: list[str], grammar: Vocabulary, starts: Sequence[int] | None = None, is_finished: bool = True
+) -> list[Stimulus]:
     """Tokenises an item's words, and divides them into sentences.
 
     Punctuation that the grammar cannot read is dropped. A token is put in lower case if the grammar has it
     only so.
+
+    Args:
+        words: The item's words.
+        grammar: The vocabulary that the tokens are for.
+        starts: The indices of the words that begin sentences, in order. By default, punctuation decides.
+        is_finished: If false, the last sentence is unfinished, unless it has its final punctuation.
     """
     known = _WellSplitWords(grammar.word_numbers) if grammar.is_open else grammar.word_numbers
     keeps_all_punctuation = grammar.is_open and "." in known
@@ -123,10 +134,13 @@ def split_into_sentences(words: list[str], grammar: Vocabulary) -> list[Stimulus
     ]
     sentences = [Stimulus([], [])]
     raw_tokens: list[str] = []  # The current sentence so far, with all its capitals and punctuation.
-    for piece_index, (word_index, tokens) in enumerate(pieces):
+    quote_count = 0
+    for (word_index, tokens), (next_index, following) in pairwise([*pieces, (len(words), [])]):
         sentence = sentences[-1]
-        following = pieces[piece_index + 1][1] if piece_index + 1 < len(pieces) else []
+        if starts is not None and bisect_right(starts, next_index) > bisect_right(starts, word_index):
+            following = []
         raw_tokens += tokens
+        quote_count += tokens.count('"')
         if len(tokens) > 1 and _ends_in_abbreviation(raw_tokens, following, known):
             abbreviation = "".join(tokens[-2:])
             raw_tokens[-2:] = [abbreviation]
@@ -137,7 +151,9 @@ def split_into_sentences(words: list[str], grammar: Vocabulary) -> list[Stimulus
                 continue
             sentence.tokens.append(_adjust_case(token, sentence.tokens, known, grammar.is_open))
             sentence.owners.append(word_index)
-        if _ends_sentence(raw_tokens, following):
+        if next_index == len(words):
+            sentence.is_finished = is_finished or _ends_sentence(raw_tokens, following)
+        elif not following or (starts is None and _ends_sentence(raw_tokens, following, quote_count)):
             sentences.append(Stimulus([], []))
             raw_tokens = []
     return [sentence for sentence in sentences if sentence.tokens]
@@ -168,9 +184,13 @@ def _ends_in_abbreviation(tokens: Sequence[str], following: Sequence[str], known
     return continues and len(word) <= MAX_ABBREVIATION_LETTERS and word not in known and lowered not in known
 
 
-def _ends_sentence(tokens: Sequence[str], following: Sequence[str]) -> bool:
-    """Returns whether a sentence ends with the last of `tokens`. `following` are the next word's tokens."""
-    if following and all(token in (".", "!", "?") for token in following):
+def _ends_sentence(tokens: Sequence[str], following: Sequence[str], quote_count: int = 0) -> bool:
+    """Returns whether a sentence ends with the last of `tokens`. `following` are the next word's tokens.
+
+    `quote_count` is the number of double quotes in the text so far, which tells whether the next one closes.
+    """
+    closers = {".", "!", "?", *_CLOSING_BRACKETS, *('"' if quote_count % 2 else "")}
+    if following and closers.issuperset(following):
         return False
     end = len(tokens)
     while end > 1 and tokens[end - 1] in _TRAILING:

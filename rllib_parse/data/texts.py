@@ -62,8 +62,8 @@ def check_not_word_by_word(texts: Sequence[str]) -> None:
     if are_mostly_words and 2 * sentence_count <= len(words):
         raise InputError(
             f"the items are single words ({', '.join(repr(word[:20]) for word in words[:3])}, ...), and each "
-            "would be read as a sentence, with no context. Join each text's words in one row. If they are "
-            "meant to stand alone, give --single-words"
+            "would be read as a sentence, with no context. Name the column that says which text a word is "
+            "from, with --item. If the words are meant to stand alone, give --single-words"
         )
 
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 FLAGS = ("unknown", "gave_up")
 LAST_COLUMNS = (*FLAGS, "note")
 LM_SURPRISAL = "lm_surprisal"
+UNCORRECTED = "lm_surprisal_uncorrected"
 
 Row: TypeAlias = dict[str, Any]  # One row of a table, by column name. An empty cell is None.
 
@@ -45,15 +46,33 @@ def read_items(
     With `samples`, every measure is the mean of that many stochastic readings. With a `language_model`, the
     rows also have its surprisal.
     """
+    check_sampling(reader, samples, seed)
+    if language_model:
+        load_language_model(language_model)  # Refuses an unusable model before the slow part.
+    words_by_item = [words_of(text, reader.vocabulary.word_numbers) for text in texts]
+    sentences_by_item = [split_into_sentences(words, reader.vocabulary) for words in words_by_item]
+    items = read_sentences(reader, words_by_item, sentences_by_item, samples, seed)
+    if language_model:
+        add_surprisal([item.rows for item in items], texts, language_model)
+    return items
+
+
+def check_sampling(reader: Reader, samples: int, seed: int) -> None:
+    """Raises `InputError` if the reader cannot take these samples."""
     if samples < 0 or seed < 0:
         raise InputError("the number of samples and the seed must not be negative")
     if samples and not reader.is_stochastic:
         raise InputError("the least-effort policy always reads the same way: leave out --samples")
-    if language_model:
-        load_language_model(language_model)  # Refuses an unusable model before the slow part.
 
-    words_by_item = [words_of(text, reader.vocabulary.word_numbers) for text in texts]
-    sentences_by_item = [split_into_sentences(words, reader.vocabulary) for words in words_by_item]
+
+def read_sentences(
+    reader: Reader,
+    words_by_item: Sequence[list[str]],
+    sentences_by_item: Sequence[list[Stimulus]],
+    samples: int = 0,
+    seed: int = 0,
+) -> list[ItemReading]:
+    """Reads items that are already split into words and sentences, and returns the reader's own measures."""
     distinct = dict.fromkeys(tuple(tokens) for sentences in sentences_by_item for tokens, _ in sentences)
     limits = {tokens: exceeded_limit(reader, tokens) for tokens in distinct}
     readable = [tokens for tokens in distinct if not limits[tokens]]
@@ -65,7 +84,7 @@ def read_items(
     for sample_seed in tracked(sample_seeds, "Reading"):
         readings = dict(zip(readable, reader.read_all(readable, sample_seed), strict=True))
         readings_by_item = [_pair_with_readings(sentences, readings) for sentences in sentences_by_item]
-        for index in tracked(range(len(texts)), "Measuring"):
+        for index in tracked(range(len(words_by_item)), "Measuring"):
             totals[index] += _measure_matrix(reader, len(words_by_item[index]), readings_by_item[index])
 
     items = []
@@ -75,8 +94,6 @@ def read_items(
         items.append(ItemReading(rows, readings_by_item[index]))
         if reader.has_beam:
             _add_tags(reader, items[-1])
-    if language_model:
-        add_surprisal([item.rows for item in items], texts, language_model)
     return items
 
 
@@ -102,18 +119,25 @@ def load_language_model(name: str) -> "LanguageModel":
     return language_model(name)
 
 
-def add_surprisal(rows_by_item: list[list[Row]], texts: Sequence[str], model_name: str) -> None:
-    """Adds a causal language model's surprisal to each item's rows, given the item's text as it was shown."""
-    from rllib_parse.envs.agenda.language_model import surprisals
+def add_surprisal(
+    rows_by_item: list[list[Row]], texts: Sequence[str], model_name: str, uncorrected: bool = False
+) -> None:
+    """Adds a causal language model's surprisal to each item's rows, given the item's text as it was shown.
+
+    With `uncorrected`, it also adds the surprisal without the leading-space correction.
+    """
+    from rllib_parse.envs.agenda.language_model import word_surprisals
 
     shown = [
         words_with_spacing(text, [row["word"] for row in rows])
         for text, rows in zip(texts, rows_by_item, strict=True)
     ]
-    bits_by_item = surprisals(load_language_model(model_name), shown)
+    bits_by_item = word_surprisals(load_language_model(model_name), shown)
     for rows, item_bits in zip(rows_by_item, bits_by_item, strict=True):
-        for row, bits in zip(rows, item_bits, strict=True):
+        for row, bits, uncorrected_bits in zip(rows, *item_bits, strict=True):
             add_cells(row, {LM_SURPRISAL: round(bits, 4)})
+            if uncorrected:
+                add_cells(row, {UNCORRECTED: round(uncorrected_bits, 4)})
 
 
 def add_cells(row: Row, cells: Row) -> None:

@@ -1,44 +1,26 @@
-"""`read`: turns a user's stimuli into a table of measures by word or by region."""
+"""`read`: turns a user's stimuli into a table of measures, and writes it."""
 
+import os
 from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import groupby
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from rllib_parse.data.regions import Shown, shown_texts
-from rllib_parse.data.sheets import Sheet, rename_clashing_columns, stimulus_sheet
-from rllib_parse.data.stimuli import Vocabulary, closed_vocabulary_words
-from rllib_parse.data.texts import check_not_word_by_word
-from rllib_parse.data.tokens import words_of
-from rllib_parse.envs.agenda.options import GPT2, NO_MODEL
+from rllib_parse.data.items import Layout, Source, text_columns
+from rllib_parse.data.sheets import MissingColumnError, read_sheet, stimulus_sheet
 from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.evaluation.sentences import input_files
-from rllib_parse.reading.opening import open_reader
-from rllib_parse.reading.protocol import Reader, version_entry
-from rllib_parse.reading.rows import (
-    FLAGS,
-    LM_SURPRISAL,
-    ItemReading,
-    Row,
-    add_surprisal,
-    read_items,
-    reader_columns,
-)
-from rllib_parse.reading.structure import FINAL_TAG, add_node_counts, likeliest_analyses, tree_rows
+from rllib_parse.reading.lexical import ENGLISH
+from rllib_parse.reading.measuring import EXCERPT_LENGTH, open_models
+from rllib_parse.reading.rows import Row
+from rllib_parse.reading.tabulating import Additions, Request, as_names, items_to_read, tabulate
 from rllib_parse.utils import tables
-from rllib_parse.utils.errors import InputError, warn
+from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath
 from rllib_parse.utils.outputs import is_same_file, output_file
-from rllib_parse.utils.progress import tracked
 
-SOURCE_COLUMN = "column"  # Says which of the user's columns a text is from, if several are read.
-SURPRISAL_ONLY_COLUMNS = ("position", "word", LM_SURPRISAL, "note")
-# A text is repeated on each of its rows, so one of more characters than this is cut to an excerpt.
+# A text is repeated on each of its words' rows, so one of more characters than this is cut to an excerpt.
 MAX_REPEATED_LENGTH = 300
-EXCERPT_LENGTH = 60
-# These measure a state and not a cost, so a region takes its last word's value.
-STATE_COLUMNS = ("open_constituents", "entropy", "prefix_probability", "log_prefix_probability")
 
 
 def read(
@@ -47,6 +29,15 @@ def read(
     run: StrPath | None = None,
     grammar: Grammar | StrPath | None = None,
     columns: str | Sequence[str] = (),
+    item: str | Sequence[str] = (),
+    position: str | Sequence[str] = (),
+    participant: str | Sequence[str] = (),
+    sentence_id: str | None = None,
+    unfinished: bool | str = False,
+    measures: str | Sequence[str] = (),
+    spillover: int = 0,
+    uncorrected: bool = False,
+    language: str = ENGLISH,
     language_model: str | None = None,
     only: Literal["surprisal"] | None = None,
     by: Literal["word", "region"] = "word",
@@ -59,7 +50,7 @@ def read(
     seed: int = 0,
     out: StrPath | None = None,
     encoding: str | None = None,
-    **options: Any,
+    **options: object,
 ) -> list[Row]:
     """Reads stimuli incrementally, and returns measures of processing effort for each word or region.
 
@@ -71,14 +62,28 @@ def read(
         grammar: A CFG or PCFG, its file, or a treebank from which to estimate a PCFG. With no `run`, the
             least-effort policy reads with it. A PCFG also gives prefix probability, surprisal and entropy.
         columns: The file's columns that hold the texts. By default, `sentence`, `stimulus` or `text`.
+            With `item`, the one that holds the words. By default, `word` or `IA_LABEL`.
+        item: The columns that say which text a row is from, if each row is a word or an interest area. The
+            table then has exactly the file's rows.
+        position: The numeric columns that order an item's rows, or "none". By default, one with a usual name,
+            such as `IA_ID`, or else the file's order.
+        participant: The columns that tell the copies of an item apart, or "none". By default they are found.
+        sentence_id: The column whose value changes at each new sentence. By default, punctuation decides.
+        unfinished: Whether the texts stop within a sentence, whose end is then not scored. It may also be
+            the name of a column that says so for each text, with 1 or 0.
+        measures: Names of measures, and of the groups "main", "detail" and "all". By default "main" with
+            `item`, and otherwise "main" and "detail".
+        spillover: The number of earlier rows whose measures each row also gets, as `length_lag1` and so on.
+        uncorrected: Whether to add `lm_surprisal_uncorrected`, which has no leading-space correction.
+        language: The code of the language whose word frequencies give `log_frequency`.
         language_model: The causal Hugging Face model that gives `lm_surprisal`, or "none". By default a
             searcher uses the model that it was trained with, and other readers use none.
         only: "surprisal" counts no steps. It gives a weighted `grammar`'s measures, or else only the
             surprisal of `language_model`, which is then GPT-2 by default.
         by: Whether a row is a "word" or a marked "region".
         region_mark: The sign that separates regions, "space" or "none". By default `|` or `/` is detected.
-        single_words: Whether to accept stimuli with one word on each row.
-        nodes: Whether to add `final_tag` and the top-down, bottom-up and left-corner node counts.
+        single_words: Whether to accept texts of one word each.
+        nodes: Whether to add the columns of the finished tree, such as `final_tag` and the node counts.
         trees: A file to which to write a second table, of each sentence's likeliest trees.
         trees_at: Whether `trees` has those at each sentence's "end", or a searcher's after every "word".
         samples: The number of stochastic readings to average. With 0, the reading is greedy.
@@ -88,58 +93,54 @@ def read(
         **options: Options of the reader's environment, such as `word_budget`.
 
     Returns:
-        A dict for each word or region: the user's columns, and then the measures. A user's column that has
-        the name of one of ours gets the prefix `own_`. A measure that has no value is None.
+        A dict for each word, region or row of the file: the user's columns, and then the measures. A measure
+        that has no value is None. `TextReader` takes and returns DataFrames instead.
 
     Raises:
         InputError: If the stimuli, the grammar or the run cannot be used, the arguments conflict, or an
             output would overwrite an input.
     """
-    if only not in (None, "surprisal") or by not in ("word", "region"):
-        raise InputError("--only takes surprisal, and --by takes word or region")
-    needs_reader = run or samples or (options and not grammar)
-    has_no_surprisal = language_model == NO_MODEL and not grammar
-    if only and (needs_reader or has_no_surprisal):
-        raise InputError(
-            "--only surprisal takes a --language-model or a weighted --grammar, and runs no reader"
-        )
     list_inputs = partial(input_files, stimuli, run=run, grammar=grammar, language_model=language_model)
     table_file = output_file(out, list_inputs(), is_table=True) if out else None
     tree_file = output_file(trees, list_inputs(), is_table=True) if trees else None
     _check_tree_options(table_file, tree_file, trees_at)
 
-    sheet = stimulus_sheet(stimuli, columns, encoding)
-    if seed and not samples:
-        warn("--seed has no effect without --samples")
-    marked_texts = [row[name] for row in sheet.rows for name in sheet.chosen]
-    if not single_words:
-        check_not_word_by_word(marked_texts)
+    request = Request(
+        layout=Layout(as_names(item), as_names(position), as_names(participant), sentence_id),
+        unfinished=unfinished,
+        by=by,
+        region_mark=region_mark,
+        single_words=single_words,
+        measures=as_names(measures),
+        spillover=spillover,
+        uncorrected=uncorrected,
+        nodes=nodes,
+        samples=samples,
+        seed=seed,
+        trees_at=trees_at if trees else None,
+    )
+    source = _open_source(stimuli, as_names(columns), request.layout.item, encoding)
+    items = items_to_read(source, request)
+    if table_file and item:
+        tables.check_size(table_file, len(source.sheet.rows))
+    elif table_file and by == "word":
+        tables.check_size(table_file, sum(len(entry.texts[0].split()) for entry in items))
+    models = open_models(
+        run,
+        grammar,
+        language_model=language_model,
+        only=only,
+        language=language,
+        encoding=encoding,
+        options=options,
+    )
 
-    reader = None
-    if grammar or not only:
-        reader = open_reader(run, grammar, encoding=encoding, counts_steps=not only, **options)
-    vocabulary = reader.vocabulary if reader else None
-    shown, has_regions = _split_regions(marked_texts, region_mark, vocabulary, by)
-    texts = [item.text for item in shown]
-    if table_file and by == "word":
-        tables.check_size(table_file, sum(len(text.split()) for text in texts))
-    if nodes or trees:
-        _check_builds_trees(reader, trees_at)
-
-    items = _measure(reader, texts, language_model, samples, seed)
-    trees_by_item = _find_trees(reader, items, nodes, trees_at if trees else None)
-    rows_by_item = [item.rows for item in items]
-    if has_regions:
-        rows_by_item = _apply_regions(rows_by_item, shown, vocabulary, by)
-
-    default_columns = reader_columns(reader) if reader else SURPRISAL_ONLY_COLUMNS
-    version = version_entry(reader)
-    table = _join_to_stimuli(sheet, rows_by_item, default_columns, "the cell is empty", version)
+    additions, tree_additions = tabulate(models, source, items, request)
+    table = _joined(source, additions, shortens_texts=not item)
     if table_file:
         tables.write_table(table_file, table)
-    if tree_file:
-        tree_table = _join_to_stimuli(sheet, trees_by_item, ("tree",), "it has no tree", version)
-        tables.write_table(tree_file, tree_table)
+    if tree_file and tree_additions:
+        tables.write_table(tree_file, _joined(source, tree_additions, shortens_texts=not item))
     return table
 
 
@@ -150,147 +151,37 @@ def _check_tree_options(table_file: Path | None, tree_file: Path | None, trees_a
         raise InputError("--trees-at takes end or word, and needs --trees")
 
 
-def _check_builds_trees(reader: Reader | None, trees_at: str) -> None:
-    if not reader or "steps" not in reader.columns:
-        raise InputError("--nodes and --trees need a reader that builds trees, and here none is run")
-    if trees_at == "word" and not reader.has_beam:
-        raise InputError("only the searcher has its analyses at each word: leave out --trees-at")
+def _open_source(
+    stimuli: StrPath | Iterable[str], columns: Sequence[str], item: Sequence[str], encoding: str | None
+) -> Source:
+    """Reads the user's file or list, and chooses its columns of text."""
+    if not isinstance(stimuli, str | os.PathLike):
+        if item or hasattr(stimuli, "columns"):
+            raise InputError(
+                f"`read` takes a file or, without `item`, a list of texts, and found a value of type "
+                f"{type(stimuli).__name__}. A TextReader takes a DataFrame"
+            )
+        return Source(stimulus_sheet(stimuli), "the list", "text")
+    if not item:
+        return Source(read_sheet(stimuli, columns, encoding), str(stimuli))
+    try:
+        sheet = read_sheet(stimuli, [*columns, *item], encoding)
+    except MissingColumnError:
+        if not columns:
+            raise
+        sheet = read_sheet(stimuli, columns, encoding)  # So that a later error can name what is missing.
+    return text_columns(Source(sheet, str(stimuli)), columns, has_items=True)
 
 
-def _split_regions(
-    texts: list[str], region_mark: str | None, vocabulary: Vocabulary | None, by: str
-) -> tuple[list[Shown], bool]:
-    """Returns each text without its marks and with its regions, and whether any regions were marked."""
-    if not region_mark:
-        for sign in "|/":
-            if sign in closed_vocabulary_words(vocabulary) and any(sign in text.split() for text in texts):
-                raise InputError(
-                    f"{sign!r} is a word of the grammar, and may also mark regions. Give --region-mark"
-                )
-    shown, mark = shown_texts(texts, region_mark, vocabulary)
-    if by == "region" and not mark:
-        raise InputError("--by region needs stimuli whose regions are marked with | or /")
-    return shown, bool(mark)
-
-
-def _measure(
-    reader: Reader | None, texts: list[str], language_model: str | None, samples: int, seed: int
-) -> list[ItemReading]:
-    """Returns each text's rows. With no reader, their only measure is the language model's surprisal."""
-    language_model = language_model or (reader.language_model if reader else None)
-    if language_model == NO_MODEL:
-        language_model = None
-    if reader:
-        items = read_items(reader, texts, samples, seed, language_model)
-        _warn_of_another_language(reader, [item.rows for item in items])
-        return items
-    rows_by_item: list[list[Row]] = [
-        [
-            {"position": position, "word": word, LM_SURPRISAL: None, "note": ""}
-            for position, word in enumerate(words_of(text), 1)
-        ]
-        for text in texts
-    ]
-    add_surprisal(rows_by_item, texts, language_model or GPT2)
-    return [ItemReading(rows, []) for rows in rows_by_item]
-
-
-def _warn_of_another_language(reader: Reader, rows_by_item: list[list[Row]]) -> None:
-    """Warns if an open vocabulary lacks most of the words in any text of three words or more."""
-    foreign = [
-        rows for rows in rows_by_item if len(rows) > 2 and 2 * sum(row["unknown"] for row in rows) > len(rows)
-    ]
-    if foreign and reader.vocabulary.is_open:
-        excerpt = " ".join(row["word"] for row in foreign[0])[:EXCERPT_LENGTH]
-        warn(
-            f"the reader lacks most of the words in {len(foreign):,} of the {len(rows_by_item):,} texts, "
-            f"such as {excerpt!r}. It knows only one language. "
-            "For another, give --only surprisal --language-model NAME, or --grammar"
-        )
-
-
-def _find_trees(
-    reader: Reader | None, items: list[ItemReading], nodes: bool, trees_at: str | None
-) -> list[list[Row]]:
-    """Adds node counts to the items if `nodes` is set. Returns their rows of trees if `trees_at` is set."""
-    trees_by_item = []
-    if reader and (nodes or trees_at):
-        for item in tracked(items, "Finding trees"):
-            analyses = likeliest_analyses(reader, item, at_each_word=trees_at == "word")
-            if trees_at:
-                trees_by_item.append(list(tree_rows(item, analyses)))
-            if nodes:
-                add_node_counts(item, analyses)
-    return trees_by_item
-
-
-def _apply_regions(
-    rows_by_item: list[list[Row]], shown: list[Shown], vocabulary: Vocabulary | None, by: str
-) -> list[list[Row]]:
-    """Puts its region's number first in each word's row. With `by="region"`, merges each region's rows."""
-    known_words = vocabulary.word_numbers if vocabulary else ()
-    numbered_by_item = []
-    for word_rows, (_, regions) in zip(rows_by_item, shown, strict=True):
-        numbers = [number for number, region in enumerate(regions, 1) for _ in words_of(region, known_words)]
-        rows = [{"region": number} | row for number, row in zip(numbers, word_rows, strict=True)]
-        if by == "region":
-            rows = [_region_row(list(group)) for _, group in groupby(rows, lambda row: row["region"])]
-        numbered_by_item.append(rows)
-    return numbered_by_item
-
-
-def _region_row(word_rows: list[Row]) -> Row:
-    """Merges the rows of a region's words. Costs are summed, and a cost that any word lacks stays empty."""
-    merged: Row = {}
-    for column in word_rows[0]:
-        values = [row[column] for row in word_rows]
-        if column in ("region", "position", "sentence_number"):
-            merged[column] = values[0]
-        elif column in ("word", "tag", FINAL_TAG):
-            merged[column] = " ".join(filter(None, values))
-        elif column == "note":
-            merged[column] = "; ".join(dict.fromkeys(filter(None, values)))
-        elif column in STATE_COLUMNS:
-            merged[column] = values[-1]
-        elif None in values:
-            merged[column] = None
-        elif column in (*FLAGS, "reach"):
-            merged[column] = max(values)
-        else:
-            merged[column] = round(sum(values), 4)
-    return merged
-
-
-def _join_to_stimuli(
-    sheet: Sheet,
-    rows_by_item: list[list[Row]],
-    default_columns: tuple[str, ...],
-    empty_note: str,
-    version: dict[str, str],
-) -> list[Row]:
-    """Returns one table of all the items' rows, each between the user's columns and the reader's version.
-
-    An item with no rows gets one empty row with `empty_note`. If no item has any, the table's columns are
-    `default_columns`.
-    """
-    our_columns = next((tuple(rows[0]) for rows in rows_by_item if rows), default_columns)
-    has_several_sources = len(sheet.chosen) > 1
-    reserved = [*our_columns, "note", *version]
-    if has_several_sources:
-        reserved.append(SOURCE_COLUMN)
-    output_names = rename_clashing_columns(list(sheet.rows[0]), reserved)
-
+def _joined(source: Source, additions: Additions, shortens_texts: bool) -> list[Row]:
+    """Returns the table: in each row, the user's cells and then ours."""
+    sheet = source.sheet
     table = []
-    remaining_items = iter(rows_by_item)
-    for stimulus, line in zip(sheet.rows, sheet.lines, strict=True):
-        excerpts = {
-            column: f"{stimulus[column][:EXCERPT_LENGTH]}… (line {line})"
-            for column in sheet.chosen
-            if len(stimulus[column]) > MAX_REPEATED_LENGTH
-        }
-        user_cells = {output_names[column]: value for column, value in (stimulus | excerpts).items()}
-        for column in sheet.chosen:
-            source = {SOURCE_COLUMN: column} if has_several_sources else {}
-            rows = next(remaining_items) or [dict.fromkeys(our_columns) | {"note": empty_note}]
-            table += [user_cells | source | row | version for row in rows]
+    for index, our_cells in additions.rows:
+        row: Row = {name: sheet.rows[index][column] for column, name in additions.user_columns.items()}
+        for column in sheet.chosen if shortens_texts else ():
+            text = sheet.rows[index][column]
+            if len(text) > MAX_REPEATED_LENGTH:
+                row[additions.user_columns[column]] = f"{text[:EXCERPT_LENGTH]}… (line {sheet.lines[index]})"
+        table.append(row | {name: our_cells.get(column) for column, name in additions.columns.items()})
     return table

@@ -64,6 +64,13 @@ class Pass(NamedTuple):
     rows: int  # The batch size. Rows that no text fills are padding.
 
 
+class Surprisals(NamedTuple):
+    """The surprisal in bits of each of a text's words."""
+
+    corrected: list[float]  # With the cost of each word's end.
+    uncorrected: list[float]  # The plain sum over each word's pieces.
+
+
 class LanguageModel:
     """A causal language model and its tokeniser. It raises `InputError` if the model cannot be used.
 
@@ -237,22 +244,28 @@ def _text_prefix(tokenizer: "PreTrainedTokenizerBase", embedding_count: int) -> 
 
 
 def surprisals(model: LanguageModel, texts: Sequence[Sequence[str]]) -> list[list[float]]:
-    """Returns the surprisal in bits of each word of each text, given the words before it.
+    """Returns the corrected surprisal in bits of each word of each text. See `word_surprisals`."""
+    return [bits.corrected for bits in word_surprisals(model, texts)]
+
+
+def word_surprisals(model: LanguageModel, texts: Sequence[Sequence[str]]) -> list[Surprisals]:
+    """Returns the surprisal of each word of each text, given the words before it.
 
     Each word comes with its leading space, if it has one. That space says that the word before has ended, so
-    its cost is moved to that word (Pimentel and Meister, 2024).
+    the correction moves its cost to that word (Pimentel and Meister, 2024).
     """
     encodings = [_encode_words(model, list(map(straightened, words))) for words in texts]
     next_log_probs, boundary_log_probs = _piece_log_probs(model, [pieces for pieces, _ in encodings])
-    bits = []
+    by_text = []
     for index, (words, (_, ends)) in enumerate(zip(texts, encodings, strict=True)):
         # A word is not known to have ended where the next follows with no space.
         has_ended = [True, *(word.startswith(" ") for word in words[1:]), True][: len(ends)]
         # The log-probability of the text up to the end of its prefix, and then of each word.
-        log_probs = np.append(0, next_log_probs[index].cumsum())[ends]
-        log_probs += boundary_log_probs[index][ends] * has_ended
-        bits.append((np.diff(-log_probs) / math.log(2)).tolist())
-    return bits
+        uncorrected = np.append(0, next_log_probs[index].cumsum())[ends]
+        corrected = uncorrected + boundary_log_probs[index][ends] * has_ended
+        bits = (np.diff(-log_probs) / math.log(2) for log_probs in (corrected, uncorrected))
+        by_text.append(Surprisals(*(values.tolist() for values in bits)))
+    return by_text
 
 
 def _piece_log_probs(
