@@ -9,7 +9,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 
@@ -19,10 +21,20 @@ from rllib_parse.data.downloads import fetch_corpus
 from rllib_parse.data.sheets import read_sheet
 from rllib_parse.envs.agenda.language_model import model_folder
 from rllib_parse.envs.agenda.options import GPT2
+from rllib_parse.reading import measuring, tabulating
+from rllib_parse.reading.search import beliefs
 from rllib_parse.utils.types import Settings
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 COMMAND = Path(sys.executable).with_name("rllib-parse")
+# The functions that compute the baseline, the spillover and the memory measures.
+ADDED_WORK = (
+    (measuring, "_add_baseline"),
+    (measuring, "warn_of_rare_words"),
+    (measuring, "_use_trees"),
+    (tabulating, "add_spillover"),
+    (beliefs, "embedding_depths"),
+)
 # As minicons does it: in one batch, with no correction.
 SURPRISAL_ALONE = """
 import sys, torch, transformers
@@ -43,6 +55,47 @@ def standard(_: str) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         yield from _running_text(Path(folder))
         yield from _large_grammars(Path(folder))
+    yield from _word_by_word()
+
+
+def _word_by_word() -> Iterator[Row]:
+    """Reads Natural Stories and a tenth of it, with one word on each row, each in a process of its own."""
+    tokens = fetch_corpus("natural-stories") / "all_stories.tok"
+    lines = tokens.read_text("utf-8").splitlines()[1:]
+    with tempfile.TemporaryDirectory() as folder:
+        costs = []
+        for word_count in (len(lines) // 10, len(lines)):
+            # All in one item, which is the worst case for the language model's context and for memory.
+            words = (line.split("\t")[0] for line in lines[:word_count])
+            path = Path(folder, f"{word_count}.tsv")
+            path.write_text("word\titem\n" + "".join(f"{word}\t1\n" for word in words), "utf-8")
+            with ProcessPoolExecutor(1, get_context("spawn")) as fresh_process:
+                costs.append(fresh_process.submit(_cost_of_reading, path).result())
+    (short_seconds, short_megabytes, _), (seconds, megabytes, share) = costs
+    what = f"One item of {len(lines):,} rows"
+    yield Row(what, seconds, "its first tenth", short_seconds, "CPU s", "about 10x")
+    yield Row(f"{what}: peak memory", megabytes, "its first tenth", short_megabytes, "MB", "about 1x")
+    yield Row(f"{what}: the baseline and memory measures", 100 * share, "", None, "% of the time", "under 15")
+
+
+def _cost_of_reading(path: Path) -> tuple[float, float, float]:
+    """Returns `read`'s CPU seconds once loaded, the peak megabytes, and the share of `ADDED_WORK`."""
+    rllib_parse.read(["The dog barked."])
+    added_seconds: list[float] = []
+
+    def timed(function: Callable[..., object]) -> Callable[..., object]:
+        def call(*arguments: object) -> object:
+            started = time.thread_time()
+            result = function(*arguments)
+            added_seconds.append(time.thread_time() - started)
+            return result
+
+        return call
+
+    for owner, name in ADDED_WORK:
+        setattr(owner, name, timed(getattr(owner, name)))
+    seconds = _cpu_seconds(partial(rllib_parse.read, path, item="item", spillover=2, uncorrected=True))
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, sum(added_seconds) / seconds
 
 
 def _sentences() -> Iterator[Row]:

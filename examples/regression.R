@@ -1,11 +1,11 @@
 # Rscript regression.R effort.csv times.csv [measure]
 library(lme4)
 
-given <- commandArgs(trailingOnly = TRUE)
-effort <- read.csv(given[1], encoding = "UTF-8")
-times <- read.csv(given[2], fileEncoding = "UTF-8-BOM")
+arguments <- commandArgs(trailingOnly = TRUE)
+effort <- read.csv(arguments[1], encoding = "UTF-8")
+times <- read.csv(arguments[2], fileEncoding = "UTF-8-BOM")
 # Only the searcher gives belief_update.
-measure <- if (length(given) > 2) given[3] else intersect(c("belief_update", "steps"), names(effort))[1]
+measure <- if (length(arguments) > 2) arguments[3] else intersect(c("belief_update", "steps"), names(effort))[1]
 stopifnot("the measure must be a column of the first file" = measure %in% names(effort))
 
 # People slow down after a hard word as well as on it, so each word also gets the values of the one before.
@@ -14,9 +14,8 @@ spilling <- function(name) {
   effort[[before]] <<- ave(effort[[name]], effort$item, effort$condition, FUN = function(x) c(NA, head(x, -1)))
   c(name, before)
 }
-usual <- c("length", "position", if (any(!is.na(effort$lm_surprisal))) spilling("lm_surprisal"))
+usual <- c("length", "log_frequency", "position", if (any(!is.na(effort$lm_surprisal))) spilling("lm_surprisal"))
 ours <- spilling(measure)
-effort$length <- nchar(effort$word)
 effort$is_last <- effort$position == ave(effort$position, effort$item, effort$condition, FUN = max)
 
 data <- merge(times, effort, by = c("item", "condition", "position"))

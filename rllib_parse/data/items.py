@@ -235,7 +235,9 @@ def _repeating_column(source: Source, rows: list[int], contents: list[str]) -> l
         return len(groups) if is_repeated else 0
 
     # A text's sentences may be much alike, too.
-    candidates = [name for name in source.sheet.rows[0] if name not in contents and "sent" not in name.lower()]
+    candidates = [
+        name for name in source.sheet.rows[0] if name not in contents and "sent" not in name.lower()
+    ]
     column = max(candidates, key=copies, default=None)
     if not column or not copies(column):
         return []
@@ -266,7 +268,8 @@ def _check_agreement(
         if rival is None:
             continue
         versions = " but ".join(
-            f"{source.place(row)} has {source.describe(row, participant + contents)}" for row in (first, rival)
+            f"{source.place(row)} has {source.describe(row, participant + contents)}"
+            for row in (first, rival)
         )
         where = source.describe(first, position) if position else f"word {number}"
         advice = "" if position else " If a participant's rows are missing or out of order, give --position."

@@ -232,7 +232,9 @@ def _is_unquoted_tsv(texts: list[str]) -> bool:
     They are if each line has the header's cells, none escapes a quote, and some cell's quote never closes.
     """
     tab_count = texts[0].count("\t")
-    if '"' in texts[0] or any(text.count("\t") != tab_count or '""' in text for text in texts if text.strip()):
+    if '"' in texts[0] or any(
+        text.count("\t") != tab_count or '""' in text for text in texts if text.strip()
+    ):
         return False
     cells = (cell for text in texts if '"' in text for cell in text.split("\t"))
     return any(cell.startswith('"') and cell.count('"') == 1 for cell in cells)
