@@ -89,7 +89,8 @@ class Reader(Protocol[ReadingT]):
     def measures(self, word_count: int, sentences: list[tuple[Stimulus, ReadingT]]) -> dict[str, np.ndarray]:
         """Returns a [word_count] array for `gave_up` and for each of `columns` that one item's readings give.
 
-        `prefix_probability` is returned as its base-2 logarithm, which cannot underflow.
+        `prefix_probability` is returned as its base-2 logarithm, which cannot underflow. The last word of a
+        sentence that is not finished gets what it would get if more words followed.
         """
 
     def tags(self, tokens: Sequence[str], reading: ReadingT) -> list[str]:
@@ -100,6 +101,9 @@ class Reader(Protocol[ReadingT]):
 
         A reader with no beam has trees only for the whole sentence.
         """
+
+    def prefix_analyses(self, tokens: Sequence[str], reading: ReadingT) -> list[Analysis]:
+        """Returns the likeliest partial trees over all the tokens of an unfinished sentence, or []."""
 
     def episode(self, tokens: list[str]) -> Json:
         """Reads one sentence, and returns the step-by-step record that viewer.html displays.

@@ -1,11 +1,13 @@
-"""The trees that a reader builds, as the table of `--trees` and the node counts of `--nodes`."""
+"""The trees that a reader builds, as the table of `--trees` and the columns that need a finished tree."""
 
 from collections.abc import Iterator
 from typing import TypeAlias
 
 import numpy as np
 
+from rllib_parse.data.stimuli import Stimulus
 from rllib_parse.data.tree import Tree
+from rllib_parse.reading.locality import LOCALITY_COSTS, locality_costs
 from rllib_parse.reading.protocol import Analysis, Reader
 from rllib_parse.reading.rows import ItemReading, Row, add_cells, join_tags, probability_from_log2
 
@@ -19,10 +21,14 @@ ItemAnalyses: TypeAlias = list[dict[int, list[Analysis]]]
 def likeliest_analyses(reader: Reader, item: ItemReading, at_each_word: bool) -> ItemAnalyses:
     """Builds the likeliest trees after each sentence's last word, or after each of its words."""
     by_sentence = []
-    for (tokens, owners), reading in item.sentences:
+    for sentence, reading in item.sentences:
+        tokens, owners = sentence
         tokens_read = {word: count for count, word in enumerate(owners, 1)}
         words = list(tokens_read) if at_each_word else owners[-1:]
-        by_sentence.append({word: reader.analyses(tokens, reading, tokens_read[word]) for word in words})
+        by_word = {word: reader.analyses(tokens, reading, tokens_read[word]) for word in words}
+        if not sentence.is_finished:
+            by_word[owners[-1]] = reader.prefix_analyses(tokens, reading)
+        by_sentence.append(by_word)
     return by_sentence
 
 
@@ -56,16 +62,38 @@ def add_node_counts(item: ItemReading, analyses: ItemAnalyses) -> None:
     """Adds the tags and node counts of each sentence's best tree to the rows. With no tree they are empty."""
     for row in item.rows:
         add_cells(row, dict.fromkeys((FINAL_TAG, *NODE_COUNTS)))
-    for (sentence, _), by_word in zip(item.sentences, analyses, strict=True):
-        final_analyses = by_word[sentence.owners[-1]]
-        if not final_analyses:
-            continue
-        tags, counts = node_counts(final_analyses[0].tree)
+    for sentence, tree in _finished_trees(item, analyses):
+        tags, counts = node_counts(tree)
         for word, tag, token_counts in zip(sentence.owners, tags, counts.tolist(), strict=True):
             row = item.rows[word]
             row[FINAL_TAG] = join_tags(row[FINAL_TAG], tag)
             for column, count in zip(NODE_COUNTS, token_counts, strict=True):
                 row[column] = (row[column] or 0) + count
+
+
+def add_locality_costs(item: ItemReading, analyses: ItemAnalyses) -> None:
+    """Adds `LOCALITY_COSTS` from each sentence's best tree to the rows. With no tree they are empty.
+
+    A word has the sum of its tokens' integration costs, and the storage cost after its last token.
+    """
+    for row in item.rows:
+        add_cells(row, dict.fromkeys(LOCALITY_COSTS))
+    for sentence, tree in _finished_trees(item, analyses):
+        costs = locality_costs(tree)
+        if costs is None:
+            continue
+        for word, (integration, storage) in zip(sentence.owners, costs.tolist(), strict=True):
+            row = item.rows[word]
+            row["integration_cost"] = (row["integration_cost"] or 0) + integration
+            row["storage_cost"] = storage
+
+
+def _finished_trees(item: ItemReading, analyses: ItemAnalyses) -> Iterator[tuple[Stimulus, Tree]]:
+    """Yields each finished sentence that has a tree, with its best one."""
+    for (sentence, _), by_word in zip(item.sentences, analyses, strict=True):
+        final_analyses = by_word[sentence.owners[-1]]
+        if sentence.is_finished and final_analyses:
+            yield sentence, final_analyses[0].tree
 
 
 def tree_rows(item: ItemReading, analyses: ItemAnalyses) -> Iterator[Row]:

@@ -41,6 +41,11 @@ def frontier_states(states: np.ndarray) -> list[int]:
     return np.maximum.accumulate(read).searchsorted(np.arange(read[-1] + 1)).tolist()
 
 
+def counted_as_tokens(positions: list[int], length: int) -> list[int]:
+    """Returns the distinct positions in a sentence of `length` tokens, with its end as its last token."""
+    return sorted({min(position, length - 1) for position in positions})
+
+
 class Search:
     """The search for one sentence's parse. It owns the agenda, and enlarges its arrays as they fill.
 
@@ -79,11 +84,13 @@ class Search:
         """[1 + expansions, WIDTH]: the start, and then the state of each expansion."""
         return self.agenda.states[: self.agenda.counts[STATES]]
 
+    def positions_past_budget(self) -> list[int]:
+        """Returns the tokens at which the budget narrowed the search. The end counts as one more token."""
+        return np.flatnonzero(np.diff(frontier_states(self.states)) > self.budget).tolist()
+
     def tokens_past_budget(self) -> list[int]:
-        """Returns the tokens at which the budget narrowed the search. The end counts as the last token."""
-        expansions = np.diff(frontier_states(self.states))
-        positions = np.flatnonzero(expansions > self.budget)
-        return sorted(set(positions.clip(max=self.length - 1).tolist()))
+        """Returns `positions_past_budget`, with the end counted as the last token."""
+        return counted_as_tokens(self.positions_past_budget(), self.length)
 
     def offers(self) -> list[Offer]:
         """Returns the entry that each choice would expand."""

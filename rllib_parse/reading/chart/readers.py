@@ -23,6 +23,7 @@ from rllib_parse.reading.chart.readings import (
     read_batch,
 )
 from rllib_parse.reading.protocol import MAX_SHORT_TOKENS, MEASURES, Analysis, Parse
+from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.progress import tracked
 from rllib_parse.utils.types import Json, Results, Settings
 
@@ -71,18 +72,35 @@ class ChartReader(ABC):
         return readings
 
     def measures(self, word_count: int, sentences: list[tuple[Stimulus, Reading]]) -> dict[str, np.ndarray]:
-        measures = chart_measures(self.env.grammar, word_count, sentences)
+        readings = [
+            (sentence, reading if sentence.is_finished else self._read_as_prefix(sentence.tokens, reading))
+            for sentence, reading in sentences
+        ]
+        measures = chart_measures(self.env.grammar, word_count, readings)
         if not self.is_stochastic:
             del measures["entropy"]
         if not self.has_values:
             del measures["value_change"]
         return measures
 
+    def _read_as_prefix(self, tokens: list[str], finished: Reading) -> Reading:
+        """Reads a sentence again with one more token, so that it does not see the end at its last.
+
+        The reader cannot look ahead, so it does not matter which token that is.
+        """
+        if len(tokens) == self.env.options.max_sentence:
+            raise InputError(f"an unfinished sentence must be shorter than --max-sentence, {len(tokens)}")
+        [reading] = read_batch(self.env, self.new_policy_fn(), [[*tokens, tokens[-1]]], finished.seed)
+        return reading.before_token(len(tokens))
+
     def tags(self, tokens: Sequence[str], reading: Reading) -> list[str]:
         return []
 
     def analyses(self, tokens: Sequence[str], reading: Reading, tokens_read: int) -> list[Analysis]:
         return [Analysis(reading.tree, None)] if reading.tree else []
+
+    def prefix_analyses(self, tokens: Sequence[str], reading: Reading) -> list[Analysis]:
+        return []
 
     def episode(self, tokens: list[str]) -> Json:
         return chart_episode(self.env, self.new_policy_fn(), tokens, self.has_goals)

@@ -1,5 +1,6 @@
 """Plays self-paced episodes of the chart environment, and measures the work done at each token."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
@@ -44,6 +45,19 @@ class Reading:
     edges: np.ndarray = field(default_factory=lambda: np.empty(0))  # The final chart, in the order built.
     given_up: list[int] = field(default_factory=list)
     tree: Tree | None = None
+    seed: Sequence[int] | None = None  # That of its samples. None if it is greedy.
+
+    def before_token(self, token: int) -> "Reading":
+        """Returns the part of the reading that came before a token was scanned. It has no tree."""
+        decisions = bisect_right(self.words_read, token)
+        return Reading(
+            words_read=self.words_read[:decisions],
+            entropies=self.entropies[:decisions],
+            values=self.values[:decisions],
+            edges=self.edges[: self._scans()[token]],
+            given_up=[position for position in self.given_up if position < token],
+            seed=self.seed,
+        )
 
     def edges_by_token(self) -> list[np.ndarray]:
         """Returns the edges that were added after each token was scanned, and before the next was."""
@@ -68,7 +82,7 @@ def read_batch(
     rng = np.random.default_rng(seed)
     for slot, sentence in enumerate(sentences):
         env.reset_to_sentence(slot, sentence)
-    readings = [Reading() for _ in sentences]
+    readings = [Reading(seed=seed) for _ in sentences]
     slots = np.arange(len(sentences))
     while len(slots):
         observations, all_probabilities, values = policy(slots)

@@ -1,4 +1,4 @@
-"""The measures that come from the beam search: belief update, syntactic surprisal, entropy and tags."""
+"""The measures that come from the beam search: belief update, surprisal, entropy, depth and tags."""
 
 import math
 from collections import defaultdict
@@ -11,6 +11,7 @@ from rllib_parse.envs.agenda.beam import BeamWidth, Extensions, beam_search
 from rllib_parse.envs.agenda.generator import GenerativeModel
 from rllib_parse.envs.agenda.inventory import Inventory
 from rllib_parse.envs.agenda.transitions import ACTION
+from rllib_parse.reading.search.depth import embedding_depths, embedding_rules
 from rllib_parse.reading.search.derivations import Derivations, DerivationTracker
 
 # On the pairs of examples/garden-paths.csv, orders 1 and 2 made reduced relatives too easy beside NP/Z.
@@ -24,6 +25,7 @@ class Beliefs(NamedTuple):
     updates: np.ndarray  # In bits: how far the token moves belief among the analyses before it.
     surprisals: np.ndarray  # In bits: the syntactic surprisal.
     entropies: np.ndarray  # In bits, over the derivations so far.
+    depths: np.ndarray  # The expected embedding depth as the token is read.
     tags: list[str]  # The likeliest tag as the token is read.
     derivations: list[Derivations]
 
@@ -34,10 +36,11 @@ def compute_beliefs(
     """Runs the beam over a sentence, and returns all that the table, the trees and the viewer need of it."""
     # The beam is wide enough to keep a participle at its own small probability, without smoothing.
     words = model.words(tokens, vectors, smooth_past_forms=False)
+    rules = embedding_rules(model.inventory)
     tracker = DerivationTracker()
     inner_entropies = np.zeros(1)  # By analysis: the entropy among the derivations that were merged into it.
     measures = []  # In nats.
-    tags = []
+    tags, depths = [], []
     for position, extensions in enumerate(beam_search(model.network, words, width)):
         actions = extensions.states[extensions.state_ids, ACTION]
         log_probs = extensions.scores - _logsumexp(extensions.scores)
@@ -53,9 +56,10 @@ def compute_beliefs(
         surprisal = -_logsumexp(extensions.scores + words.tag_prior[position, actions])
         measures.append((_belief_update(extensions, probs), surprisal, entropy_terms.sum()))
         tags.append(_likeliest_tag(model.inventory, actions, probs))
+        depths.append(probs @ embedding_depths(rules, extensions.states, extensions.state_ids))
         tracker.add(extensions, log_probs)
     updates, surprisals, entropies = np.array(measures).T.clip(min=0) / math.log(2)
-    return Beliefs(updates, surprisals, entropies, tags, tracker.finish())
+    return Beliefs(updates, surprisals, entropies, np.array(depths), tags, tracker.finish())
 
 
 def _belief_update(extensions: Extensions, probs: np.ndarray) -> float:

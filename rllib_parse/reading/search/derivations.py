@@ -116,8 +116,11 @@ def _extension_actions(extensions: Extensions, extension: int) -> list[int]:
 def likeliest_trees(
     inventory: Inventory, tokens: Sequence[str], by_word: Sequence[Derivations], read: int
 ) -> list[Analysis]:
-    """Returns the likeliest trees over the first `read` tokens. If those are all, the trees are complete."""
-    last = read if read == len(tokens) else read - 1  # The entry after the last token's is for the end.
+    """Returns the likeliest trees over the first `read` tokens.
+
+    If those are all the tokens, and `by_word` has the entry for the sentence's end, the trees are complete.
+    """
+    last = len(by_word) - 1 if read == len(tokens) else read - 1
     tree_probs: dict[Tree, float] = defaultdict(float)
     for derivation, prob in by_word[last].probs.items():
         actions: list[int] = []

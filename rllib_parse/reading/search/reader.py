@@ -18,6 +18,7 @@ from rllib_parse.reading.search.orders import compare_orders
 from rllib_parse.reading.search.readings import (
     SEARCH_MEASURES,
     SearchReading,
+    scored_words,
     search_measures,
     search_sentences,
 )
@@ -73,14 +74,24 @@ class SearchReader:
         self, word_count: int, sentences: list[tuple[Stimulus, SearchReading]]
     ) -> dict[str, np.ndarray]:
         measures = search_measures(word_count, sentences)
-        updates, surprisals, entropies = np.zeros((3, word_count))
-        for (tokens, token_words), reading in sentences:
-            beliefs = self._beliefs(tuple(tokens), reading.vectors)
-            words = [*token_words, token_words[-1]]  # The sentence's end belongs to its last word.
-            np.add.at(updates, words, beliefs.updates)
-            np.add.at(surprisals, words, beliefs.surprisals)
-            entropies[words] = beliefs.entropies  # A word keeps the entropy after its last token.
-        return measures | {"belief_update": updates, "syntactic_surprisal": surprisals, "entropy": entropies}
+        updates, surprisals, entropies, reductions, depths = np.zeros((5, word_count))
+        for sentence, reading in sentences:
+            beliefs = self._beliefs(tuple(sentence.tokens), reading.vectors)
+            words = scored_words(sentence)
+            np.add.at(updates, words, beliefs.updates[: len(words)])
+            np.add.at(surprisals, words, beliefs.surprisals[: len(words)])
+            # A word keeps the entropy and the depth of its last token.
+            entropies[words] = beliefs.entropies[: len(words)]
+            depths[sentence.owners] = beliefs.depths[:-1]
+            distinct_words = np.unique(words)
+            reductions[distinct_words] += (-np.diff(entropies[distinct_words], prepend=0)).clip(min=0)
+        return measures | {
+            "belief_update": updates,
+            "syntactic_surprisal": surprisals,
+            "entropy": entropies,
+            "entropy_reduction": reductions,
+            "embedding_depth": depths,
+        }
 
     def tags(self, tokens: Sequence[str], reading: SearchReading) -> list[str]:
         return self._beliefs(tuple(tokens), reading.vectors).tags[:-1]
@@ -88,6 +99,10 @@ class SearchReader:
     def analyses(self, tokens: Sequence[str], reading: SearchReading, read: int) -> list[Analysis]:
         derivations = self._beliefs(tuple(tokens), reading.vectors).derivations
         return likeliest_trees(self.env.model.inventory, tokens, derivations, read)
+
+    def prefix_analyses(self, tokens: Sequence[str], reading: SearchReading) -> list[Analysis]:
+        derivations = self._beliefs(tuple(tokens), reading.vectors).derivations
+        return likeliest_trees(self.env.model.inventory, tokens, derivations[:-1], len(tokens))
 
     def episode(self, tokens: list[str]) -> Json:
         [reading] = search_sentences(self.env, self.policy, [tokens], seed=None)

@@ -12,7 +12,7 @@ from rllib_parse.data.stimuli import Stimulus
 from rllib_parse.data.tree import Tree
 from rllib_parse.envs.agenda.agenda import OFFERED
 from rllib_parse.envs.agenda.packed import PackedAgendaEnv
-from rllib_parse.envs.agenda.search import frontier_states, path_to
+from rllib_parse.envs.agenda.search import counted_as_tokens, frontier_states, path_to
 from rllib_parse.envs.agenda.transitions import ACTION, DEPTH, END, READ
 from rllib_parse.utils.progress import tracked
 
@@ -20,7 +20,15 @@ if TYPE_CHECKING:
     from rllib_parse.nn.policy import Policy
 
 # The columns that the searcher's table has beyond those of every reader.
-SEARCH_MEASURES = ("off_path", "reach", "belief_update", "syntactic_surprisal", "lm_surprisal")
+SEARCH_MEASURES = (
+    "off_path",
+    "reach",
+    "belief_update",
+    "syntactic_surprisal",
+    "entropy_reduction",
+    "embedding_depth",
+    "lm_surprisal",
+)
 BATCH = 32  # The searches that run at once. A long one holds tens of megabytes.
 
 
@@ -38,19 +46,24 @@ class SearchReading(NamedTuple):
 
     states: np.ndarray  # The start, and then the state of each expansion.
     vectors: bytes  # The sentence's word vectors, which the beam reuses.
-    given_up: list[int]  # The tokens at which the search ran past its budget.
+    past_budget: list[int]  # The tokens at which the search ran past its budget. The end counts as one more.
     tree: Tree | None
 
     @classmethod
     def from_slot(cls, env: PackedAgendaEnv, slot: int) -> Self:
         search = env.search(slot)
         vectors = env.playing(slot).vectors
-        return cls(search.states.copy(), vectors, search.tokens_past_budget(), env.tree(slot))
+        return cls(search.states.copy(), vectors, search.positions_past_budget(), env.tree(slot))
 
-    def work_by_token(self) -> list[TokenWork]:
-        """Returns the work at each token. The last token's includes finishing the tree."""
-        boundaries = frontier_states(self.states)
-        del boundaries[-2]  # The last token's work goes on to the sentence's end.
+    @property
+    def given_up(self) -> list[int]:
+        """The tokens at which the search ran past its budget. The end counts as the last token."""
+        return counted_as_tokens(self.past_budget, length=int(self.states[-1, READ]) - 1)
+
+    def work_by_token(self, is_finished: bool = True) -> list[TokenWork]:
+        """Returns the work at each token. In a finished sentence, the last includes finishing the tree."""
+        boundaries = frontier_states(self.states)  # The last two are the last token's and the end's.
+        del boundaries[-2 if is_finished else -1]
         work = []
         previous_path = [0]
         for previous_last, last in pairwise(boundaries):
@@ -112,14 +125,20 @@ def _play_learned_order(
         slots = slots[statuses == Status.RUNNING]
 
 
+def scored_words(sentence: Stimulus) -> list[int]:
+    """Returns each token's word, and then the last word again if the sentence's end is scored too."""
+    return [*sentence.owners, sentence.owners[-1]] if sentence.is_finished else sentence.owners
+
+
 def search_measures(
     word_count: int, sentences: list[tuple[Stimulus, SearchReading]]
 ) -> dict[str, np.ndarray]:
     """Returns the measures that come from the agenda search, each [words], for one item's sentences."""
     names = "steps", "predicts", "completes", "reopens", "open_constituents", "gave_up", "off_path", "reach"
     measures = {name: np.zeros(word_count) for name in names}
-    for (_, token_words), reading in sentences:
-        for word, work in zip(token_words, reading.work_by_token(), strict=True):
+    for sentence, reading in sentences:
+        token_words = sentence.owners
+        for word, work in zip(token_words, reading.work_by_token(sentence.is_finished), strict=True):
             states = reading.states[work.expanded.start : work.expanded.stop]
             first_token = token_words.index(word)
             on_path = sum(state_id in work.expanded for state_id in work.path)
@@ -131,6 +150,8 @@ def search_measures(
             if work.reread_from is not None:
                 reach = word - token_words[work.reread_from]
                 measures["reach"][word] = max(measures["reach"][word], reach)
-        measures["gave_up"][np.array(token_words)[reading.given_up]] = 1
+        for position, word in enumerate(scored_words(sentence)):
+            if position in reading.past_budget:
+                measures["gave_up"][word] = 1
     measures["steps"] = measures["predicts"] + measures["completes"]
     return measures
