@@ -36,7 +36,7 @@ from rllib_parse.utils.errors import InputError, warn
 SOURCE_COLUMN = "column"  # Says which of the user's columns a text is from, if several are read.
 TREE_COLUMNS = ("sentence_number", "position", "word", "rank", "probability", "tree")
 # Users often have their own columns of these names. Theirs keep them, and ours get `OUR_PREFIX`.
-YIELDING_COLUMNS = (*BASELINE, LANGUAGE_MODEL)
+YIELDING_COLUMNS = (*BASELINE, "embedding_depth", *LOCALITY_COSTS, LANGUAGE_MODEL)
 OUR_PREFIX = "reader_"
 
 

@@ -73,7 +73,7 @@ def test_uncorrected_surprisal_is_the_models_loss(tiny_model):
     totals = np.cumsum(column(rows, "lm_surprisal_uncorrected"))
     for count, total in enumerate(totals, 1):
         text = " ".join(RACED.split()[:count])
-        pieces = torch.tensor([[tokenizer.bos_token_id, *tokenizer.encode(text, add_special_tokens=False)]])
+        pieces = torch.tensor([[tokenizer.eos_token_id, *tokenizer.encode(text, add_special_tokens=False)]])
         nats = model(pieces, labels=pieces).loss.item() * (pieces.shape[1] - 1)
         assert total == pytest.approx(nats / np.log(2), abs=2e-3)
     assert column(rows, "language_model") == [str(tiny_model)] * 7
@@ -95,10 +95,19 @@ def test_measures_are_chosen_by_name_or_group():
 
     assert names("main") == [*BASELINE, "steps"]
     assert names("top_down,length", "reopens") == ["length", "reopens", "top_down"]
-    assert names() == names("main") + names("detail") == names("all")[:5] + names("detail")
+    assert names() == names("main") + names("detail")
+    assert set(names("all")) == {*names(), *WHOLE_SENTENCE}
     for name, cause in (("step", "Did you mean steps"), ("lm_surprisal", "needs a --language-model")):
         with pytest.raises(InputError, match=cause):
             names(name)
+
+
+def test_a_table_of_texts_has_the_main_measures_first_and_then_the_detail(standard):
+    main = [*BASELINE, "lm_surprisal", "syntactic_surprisal", "belief_update", "entropy_reduction"]
+    main += ["embedding_depth", "integration_cost", "storage_cost", "steps"]
+    detail = "predicts completes reopens entropy value_change open_constituents off_path reach tag"
+    assert list(standard.read(RACED))[4:-5] == main
+    assert list(rllib_parse.read([RACED])[0])[4:-5] == main + detail.split()
 
 
 def test_a_users_own_length_keeps_its_name():

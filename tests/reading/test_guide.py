@@ -13,10 +13,10 @@ import pytest
 import rllib_parse
 from tests.paths import ROOT
 from tests.reading.test_reading import EXAMPLES, HORSE
-from tests.test_docs import blocks
+from tests.test_docs import blocks, script
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(scope="module")
 def lme4():
     if (
         not shutil.which("Rscript")
@@ -44,7 +44,7 @@ def slopes(printed, measure):
     return [float(re.search(rf"(?m)^{name} +(\S+)", printed)[1]) for name in (measure, f"previous_{measure}")]
 
 
-@pytest.mark.usefixtures("gpt2")
+@pytest.mark.usefixtures("gpt2", "lme4")
 def test_the_guide_runs_from_an_installed_package(tmp_path):
     copy, site = tmp_path / "copy", tmp_path / "site"
     shutil.copytree(ROOT / "rllib_parse", copy / "rllib_parse", ignore=shutil.ignore_patterns("__pycache__"))
@@ -60,15 +60,39 @@ def test_the_guide_runs_from_an_installed_package(tmp_path):
     where = run([sys.executable, "-c", "import rllib_parse; print(rllib_parse.__file__)"], tmp_path, env=env)
     assert where.startswith(str(site))
 
-    printed = ""
+    printed = []
     for command in commands:
-        if command.startswith("Rscript"):
+        if "regression.R" in command:
             plant_times(tmp_path, "belief_update")
-        printed += run(["bash", "-ec", command], tmp_path, env=env)
-    assert slopes(printed, "belief_update") == pytest.approx([0.1, 0], abs=0.01)
-    assert "previous_lm_surprisal" in printed and len(list(tmp_path.glob("*.html"))) == 1
+        printed.append(run(["bash", "-ec", command], tmp_path, env=env))
+    sentences, passages = (text for text in printed if "Chisq" in text)
+    assert slopes(sentences, "belief_update") == pytest.approx([0.1, 0], abs=0.01)
+    assert "previous_lm_surprisal" in sentences and len(list(tmp_path.glob("*.html"))) == 1
+    assert float(re.search(r"(?m)^with_measure .* (\S+)\s*$", passages)[1]) > 0.05
+
+    effort = pd.read_csv(tmp_path / "effort.csv").query("position == 7")
+    updates = effort.pivot(index="item", columns="condition", values="belief_update")
+    assert len(updates) == 6 and updates.ambiguous.min() > 6 and updates.unambiguous.max() < 1
+
+    # The script finds an effect that is planted in the next word's times.
+    words = pd.read_csv(tmp_path / "words.csv", na_values=".")
+    words["IA_FIRST_RUN_DWELL_TIME"] *= np.exp(0.2 * words.storage_cost_lag1)
+    words.to_csv(tmp_path / "words.csv", index=False)
+    planted = run(["Rscript", "examples/interest-areas.R", "words.csv", "storage_cost"], tmp_path)
+    assert float(re.search(r"(?m)^storage_cost_lag1 +(\S+)", planted)[1]) == pytest.approx(0.2, abs=0.05)
 
 
+@pytest.mark.usefixtures("gpt2")
+def test_the_notebook_runs(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    exec(script("docs/reading-times.md", "TextReader"), variables := {})
+    report, words, prefix = (variables[name] for name in ("report", "words", "prefix"))
+    pd.testing.assert_frame_equal(words[list(report)], report)
+    assert words.groupby(["passage", "IA_ID"]).belief_update.nunique().eq(1).all()
+    assert prefix.belief_update.iloc[-1] < 0.1 and prefix.storage_cost.isna().all()
+
+
+@pytest.mark.usefixtures("lme4")
 @pytest.mark.parametrize(("named", "measure"), [([], "steps"), (["completes"], "completes")])
 def test_the_script_takes_another_readers_measures(tmp_path, named, measure):
     rllib_parse.read(EXAMPLES / "stimuli.csv", grammar=HORSE, out=tmp_path / "effort.csv")

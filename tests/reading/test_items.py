@@ -205,7 +205,7 @@ def test_a_row_may_hold_several_words_or_only_punctuation(tiny_model):
 
 
 def test_the_users_sentences_replace_those_of_punctuation(reader):
-    table = one_item(*"the barn fell the horse. fell".split(), sentence=list("xxxyyy"))
+    table = one_item("the", "barn", "fell", "the", "horse.", "fell", sentence=list("xxxyyy"))
     measured = reader.read(table, item="story", sentence_id="sentence")
     assert list(measured.steps) == [2, 3, 3] * 2 and list(measured.ends_sentence) == [0, 0, 1] * 2
     assert list(reader.read(table, item="story").ends_sentence) == [0, 0, 0, 0, 1, 1]

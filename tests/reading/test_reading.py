@@ -10,6 +10,7 @@ from torch.testing import assert_close
 import rllib_parse
 from rllib_parse import Grammar, InputError
 from rllib_parse.envs.chart.encoders.site_layer import score_sites, score_sites_in_torch
+from rllib_parse.reading.columns import WHOLE_SENTENCE
 from tests.paths import ROOT
 
 EXAMPLES = ROOT / "examples"
@@ -22,7 +23,9 @@ def column(rows, name):
 
 
 def measures(rows):
-    return [{name: value for name, value in row.items() if name != "sentence"} for row in rows]
+    """The cells that use no later word."""
+    left_out = ("sentence", *WHOLE_SENTENCE)
+    return [{name: value for name, value in row.items() if name not in left_out} for row in rows]
 
 
 def test_the_garden_path_costs_more_at_fell():
@@ -96,7 +99,7 @@ def test_the_users_columns_come_first_and_stay_text(cli, tmp_path):
     (tmp_path / "a.csv").write_text(f"position,z,a,b\n=1+1,-0.5,{RACED},{RIDDEN}\n")
     done = cli("read", tmp_path / "a.csv", "--grammar", HORSE, "--column", "a", "--column", "B")
     rows = list(csv.DictReader(io.StringIO(done.out)))
-    assert list(rows[0])[:8] == ["own_position", "z", "a", "b", "column", "position", "word", "steps"]
+    assert list(rows[0])[:7] == ["own_position", "z", "a", "b", "column", "position", "word"]
     assert [rows[-1][name] for name in ("own_position", "z", "column", "word", "steps")] == [
         "'=1+1",
         "-0.5",

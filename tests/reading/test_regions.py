@@ -160,9 +160,12 @@ def test_any_language_model_gives_its_surprisal_with_or_without_a_reader(tiny_mo
     flags = "--only", "surprisal", "--language-model", tiny_model, "--out", tmp_path / "out.csv"
     assert cli("read", tmp_path / "a.txt", *flags).out.startswith("Wrote 10 rows")
     header, *lines = (tmp_path / "out.csv").read_text("utf-8-sig").splitlines()
-    assert header == "sentence,region,position,word,lm_surprisal,note"
-    assert [float(line.split(",")[4]) for line in lines[:7]] == column(beside, "lm_surprisal")
-    assert min(column(beside, "lm_surprisal")) > 0 and list(beside[0])[-4] == "lm_surprisal"
+    baseline = "length,log_frequency,has_punctuation,ends_sentence"
+    assert (
+        header == f"sentence,region,position,word,sentence_number,{baseline},lm_surprisal,note,language_model"
+    )
+    assert [float(line.split(",")[9]) for line in lines[:7]] == column(beside, "lm_surprisal")
+    assert min(column(beside, "lm_surprisal")) > 0
 
 
 def test_the_english_reader_says_when_a_text_is_not_english(searcher_run):

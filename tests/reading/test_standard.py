@@ -10,6 +10,7 @@ from rllib_parse.data.stimuli import split_into_sentences
 from rllib_parse.envs.agenda.inventory import PERSONAL
 from rllib_parse.envs.agenda.version import searcher_version
 from rllib_parse.nn.policy import load_policy
+from rllib_parse.reading.columns import WHOLE_SENTENCE
 from rllib_parse.reading.opening import open_reader, reader_folder
 from tests.reading.test_reading import EXAMPLES, column
 
@@ -74,7 +75,7 @@ def test_no_row_but_the_last_depends_on_later_words():
     whole, *starts = (rllib_parse.read([" ".join(words[:end])]) for end in (None, *range(2, len(words))))
     for start in starts:
         for short, long in zip(start[:-1], whole, strict=False):
-            assert {name for name in short if short[name] != long[name]} <= {"sentence"}
+            assert {name for name in short if short[name] != long[name]} <= {"sentence", *WHOLE_SENTENCE}
 
 
 @pytest.mark.usefixtures("gpt2")

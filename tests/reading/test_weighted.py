@@ -117,7 +117,8 @@ def test_a_tiny_prefix_probability_is_not_written_as_zero(cli, tmp_path):
     assert float(allowed[59]["log_prefix_probability"]) == pytest.approx(60 * math.log2(1e-6))
     assert (refused["prefix_probability"], refused["log_prefix_probability"]) == ("0", "")
     assert cli(*flags, "--out", tmp_path / "out.xlsx").status == 0
-    assert Decimal(openpyxl.load_workbook(tmp_path / "out.xlsx").active["D61"].value) == Decimal("1e-360")
+    header, *cells = openpyxl.load_workbook(tmp_path / "out.xlsx").active.values
+    assert Decimal(cells[59][header.index("prefix_probability")]) == Decimal("1e-360")
 
 
 def test_punctuation_that_the_grammar_lacks_leaves_the_prefix_as_it_was():
@@ -172,7 +173,8 @@ def test_the_table_has_hales_garden_path_beside_the_steps():
     assert rows[1]["entropy_reduction"] == pytest.approx(rows[0]["entropy"] - rows[1]["entropy"], abs=2e-4)
     grammar = pickle.loads(pickle.dumps(Grammar.from_file(HORSE)))
     quick = rllib_parse.read([RACED[:15], "The barn barn fell. The"], grammar=grammar, only="surprisal")
-    assert quick[2].items() - rows[2].items() == {("sentence", RACED[:15])} and "steps" not in quick[0]
+    assert quick[2].items() - rows[2].items() == {("sentence", RACED[:15]), ("ends_sentence", 1)}
+    assert "steps" not in quick[0]
     assert [(row["surprisal"], row["gave_up"]) for row in quick[4:]] == [(1, 0), (None, 1), (None, 0), (0, 0)]
     assert quick[5]["prefix_probability"] == 0 and "no sentence" in quick[5]["note"]
 

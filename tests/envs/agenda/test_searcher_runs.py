@@ -50,11 +50,8 @@ def test_it_repairs_a_garden_path(searcher_run):
 
 def test_the_columns(searcher_run, tiny_model):
     rows = rllib_parse.read([f"{RACED} The zebra fell.", ""], run=searcher_run)
-    assert (
-        list(rows[0])[-11:]
-        == list(rows[-1])[-11:]
-        == [*SEARCH_MEASURES, "sentence_number", "tag", "unknown", "gave_up", "note", "reader_version"]
-    )
+    assert list(rows[0]) == list(rows[-1]) and set(SEARCH_MEASURES) < set(rows[0])
+    assert list(rows[0])[-6:] == ["tag", "unknown", "gave_up", "note", "language_model", "reader_version"]
     assert column(rows, "sentence_number") == [1] * 7 + [2] * 3 + [None]
     words = re.findall(r" ?\S+", rows[0]["sentence"])
     assert column(rows[:-1], "lm_surprisal") == pytest.approx(
