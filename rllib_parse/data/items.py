@@ -11,6 +11,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from rllib_parse.data.sheets import SENTENCE_COLUMN_NAMES, Sheet, matching_column
+from rllib_parse.data.tokens import straightened
 from rllib_parse.utils.errors import InputError, warn
 
 NONE = "none"  # In place of a column's name, it says that the table has no such column.
@@ -39,8 +40,9 @@ class Source(NamedTuple):
         return f"{self.unit} {self.sheet.lines[row]}"
 
     def key(self, row: int, columns: Sequence[str]) -> Key:
-        """Returns a row's cells in those columns."""
-        return tuple(self.sheet.rows[row][column] for column in columns)
+        """Returns a row's cells in those columns. Unicode's two spellings of a letter or a quote are equal."""
+        cells = (self.sheet.rows[row][column] for column in columns)
+        return tuple(cell if cell.isascii() else straightened(cell) for cell in cells)
 
     def describe(self, row: int, columns: Sequence[str]) -> str:
         """Returns a row's cells with their columns' names, such as `story '3', page '1'`."""
@@ -123,7 +125,7 @@ def find_items(source: Source, layout: Layout) -> list[Item]:
         items.append(Item(name, slots, texts, starts))
     if not (position or participant or layout.participant):
         _warn_of_repeats(source, items)
-    _warn_of_empty_cells(source, word)
+    _check_words(source, word)
     return items
 
 
@@ -306,8 +308,11 @@ def _warn_of_repeats(source: Source, items: list[Item]) -> None:
             return
 
 
-def _warn_of_empty_cells(source: Source, word: str) -> None:
+def _check_words(source: Source, word: str) -> None:
+    """Warns of empty cells in the column of words, and raises InputError if it has no others."""
     empty = [row for row, cells in enumerate(source.sheet.rows) if not cells[word]]
+    if len(empty) == len(source.sheet.rows):
+        raise InputError(f"{source.name}: {word} is empty in every row. Name the words' column with --column")
     if empty:
         warn(
             f"{source.name}, {source.place(empty[0])}: {word} is empty, so the text is read without that "

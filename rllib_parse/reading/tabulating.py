@@ -5,6 +5,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from numbers import Integral
 from typing import NamedTuple
 
 from rllib_parse.data.items import Item, Layout, Source, find_items
@@ -96,7 +97,7 @@ def _check_request(request: Request, column_count: int) -> None:
     layout = request.layout
     if request.by not in ("word", "region"):
         raise InputError("--by takes word or region")
-    if request.spillover not in range(MAX_SPILLOVER + 1):
+    if not isinstance(request.spillover, Integral) or not 0 <= request.spillover <= MAX_SPILLOVER:
         raise InputError(f"--spillover takes a whole number from 0 to {MAX_SPILLOVER}")
     if not layout.item and (layout.position or layout.participant or layout.sentence_id):
         raise InputError("--position, --participant and --sentence-id need --item")

@@ -135,6 +135,11 @@ def test_a_word_that_no_row_has_is_named(reader, zone):
         reader.read(report().query(f"zone != {zone}"), item="story")
 
 
+def test_two_spellings_of_a_word_agree(reader):
+    table = one_item("caf\u00e9's", "barn", "cafe\u0301\u2019s", "barn", zone=[1, 2, 1, 2])
+    assert list(reader.read(table, item="story").length) == [6, 4, 6, 4]
+
+
 def test_an_empty_cell_keeps_its_row(reader):
     with pytest.warns(InputWarning, match="row 1: word is empty"):
         measured = reader.read(one_item("The", None, "barn", "fell."), item="story", spillover=1)
@@ -171,8 +176,10 @@ def changed(table, row, **cells):
         (report(), {"by": "region"}, "keeps your own rows"),
         (report(), {"unfinished": "story"}, "story is 'a', and not 1 or 0"),
         (one_item("The_horse", "fell."), {}, "--region-mark space"),
+        (report().assign(word=""), {}, "word is empty in every row"),
+        (report(), {"spillover": 1.5}, "--spillover takes a whole number"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_an_error_names_its_cause(tmp_path, table, options, cause):
     table.to_csv(tmp_path / "a.csv", index=False)
