@@ -40,7 +40,7 @@ class Source(NamedTuple):
         return f"{self.unit} {self.sheet.lines[row]}"
 
     def key(self, row: int, columns: Sequence[str]) -> Key:
-        """Returns a row's cells in those columns. Unicode's two spellings of a letter or a quote are equal."""
+        """Returns a row's cells in those columns, with one spelling for each letter and quote."""
         cells = (self.sheet.rows[row][column] for column in columns)
         return tuple(cell if cell.isascii() else straightened(cell) for cell in cells)
 
