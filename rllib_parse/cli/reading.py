@@ -62,6 +62,10 @@ STUDY_OPTIONS = {
     Study.READING_TIMES: {
         "stimuli",
         "times",
+        "item",
+        "position",
+        "participant",
+        "sentence_id",
         "column",
         "measure",
         "language_model",
@@ -231,7 +235,7 @@ def study(
         Path | None, typer.Option(help="natural-stories: your table, by item and zone.")
     ] = None,
     column: Annotated[
-        str | None, typer.Option(help="The column of surprisal, or of --stimuli's sentences.")
+        str | None, typer.Option(help="The column of surprisal, or of your sentences or words.")
     ] = None,
     split: Annotated[str | None, typer.Option(help="held-out: validation, or by default test.")] = None,
     out: Annotated[Path, typer.Option(help="The folder for the tables and the plot.")] = Path("study"),
@@ -239,7 +243,13 @@ def study(
     encoding: Encoding = None,
     items: Annotated[Path | None, typer.Option(help="garden-path, contrasts: your own pairs.")] = None,
     stimuli: Annotated[Path | None, typer.Option(help="reading-times: your file for `read`.")] = None,
-    times: Annotated[Path | None, typer.Option(help="reading-times: your times, by position.")] = None,
+    times: Annotated[Path | None, typer.Option(help="reading-times: your times.")] = None,
+    item: Annotated[
+        list[str] | None, typer.Option(help="reading-times, if --times has the words: as for `read`.")
+    ] = None,
+    position: Annotated[list[str] | None, typer.Option(help="With --item, as for `read`.")] = None,
+    participant: Annotated[list[str] | None, typer.Option(help="With --item, as for `read`.")] = None,
+    sentence_id: Annotated[str | None, typer.Option(help="With --item, as for `read`.")] = None,
     measure: Annotated[str | None, typer.Option(help="ucl, reading-times: the column of times.")] = None,
     language_model: Annotated[
         str | None,
@@ -260,6 +270,10 @@ def study(
         "items": items,
         "stimuli": stimuli,
         "times": times,
+        "item": item or None,
+        "position": position or None,
+        "participant": participant or None,
+        "sentence_id": sentence_id,
         "measure": measure,
         "language_model": language_model,
         "region_mark": region_mark,
@@ -275,7 +289,10 @@ def study(
     for title, value in results.items():
         if isinstance(value, list):
             header = [key.replace("_", " ") for key in value[0]]
-            print_table(title, header, [list(row.values()) for row in value])
+            rows = [list(row.values()) for row in value]
+            if "log_likelihood_gain" in value[0]:  # A word's gain is too small for three decimals.
+                rows = [[f"{cell:.4f}" if isinstance(cell, float) else cell for cell in row] for row in rows]
+            print_table(title, header, rows)
         else:
             print_text(f"{title.replace('_', ' ')}: {value or 'none'}")
     print_text(f"Written to {out}")
@@ -285,9 +302,9 @@ def _check_study_options(name: Study, options: Settings) -> None:
     """Raises `InputError` if the study does not take one of these options, or needs one that is missing."""
     if inapplicable := options.keys() - STUDY_OPTIONS[name]:
         raise InputError(f"{flag_of(inapplicable.pop())} does not apply to the {name} study")
-    if name == Study.READING_TIMES and not ("stimuli" in options and "times" in options):
-        raise InputError("the reading-times study needs --stimuli and --times")
+    if name == Study.READING_TIMES and "times" not in options:
+        raise InputError("the reading-times study needs --times, with --stimuli or --item")
     if name == Study.CONTRASTS and "items" not in options:
         raise InputError("the contrasts study needs --items")
-    if options.get("column") and not ("surprisal" in options or "stimuli" in options):
+    if options.get("column") and not ("surprisal" in options or "times" in options):
         raise InputError("--column names a column of the --surprisal file, so give that too")

@@ -12,12 +12,14 @@ import pytest
 import rllib_parse
 from rllib_parse import InputError
 from rllib_parse.data.downloads import catalogue
+from rllib_parse.evaluation.intervals import mean_interval
 from rllib_parse.reading.opening import open_reader
 from rllib_parse.reading.studies import garden_path, natural_stories, regression
-from rllib_parse.reading.studies.regression import Trigrams, treebank_pcfg
+from rllib_parse.reading.studies.held_out import treebank_pcfg
+from rllib_parse.reading.studies.measure_tests import assign_folds, fit_regressions
 from rllib_parse.reading.weighted.viterbi import ViterbiParser
 from tests.envs.chart.test_reading_variants import WIDE, tree_of
-from tests.reading.test_reading import HORSE, RACED, RIDDEN
+from tests.reading.test_reading import EXAMPLES, HORSE, RACED, RIDDEN, column
 
 
 @pytest.fixture
@@ -65,20 +67,71 @@ def made_up_words(slopes):
 
 
 def test_the_regression_finds_a_planted_effect_and_no_other():
-    planted, absent = (regression.regress(made_up_words(slopes)) for slopes in ([1, 3, 0], [0, 0, 0]))
-    assert [row["ms_per_step"] for row in planted["slopes"]] == pytest.approx([1, 3, 0, 4], abs=0.3)
-    assert planted["fit"][0]["low"] > 0 and planted["fit"][0]["words"] == 8 * 398
-    assert absent["slopes"][-1]["low"] < 0 < absent["slopes"][-1]["high"]
-    assert absent["fit"][0]["log_likelihood_gain"] < 0.002
+    planted, absent = (
+        regression.regress(made_up_words(slopes), "steps") for slopes in ([1, 3, 0], [0, 0, 0])
+    )
+    assert [row["ms_per_step"] for row in planted.slopes] == pytest.approx([1, 3, 0, 4], abs=0.3)
+    assert 0 < planted.gain(0.99)[1] < planted.gain()[1] and planted.words == 8 * 398
+    assert planted.gain() == pytest.approx(mean_interval(planted.gains.tolist()))
+    assert absent.slopes[-1]["low"] < 0 < absent.slopes[-1]["high"] and absent.gain()[0] < 0.002
     with pytest.raises(InputError, match="three are needed"):
-        regression.regress(made_up_words([1])[:800])
+        regression.regress(made_up_words([1])[:800], "steps")
+    with pytest.raises(InputError, match="only 24 words"):
+        regression.regress([word for word in made_up_words([1]) if word["zone"] < 5], "steps")
 
 
-def test_trigram_probabilities_sum_to_one():
-    model = Trigrams([text.split() for text in ("a b c", "A b b", "c a b c")])
-    for context in (("<s>", "<s>"), ("a", "b"), ("c", "c"), ("x", "y")):
-        assert sum(model.probability((*context, word)) for word in "abcz") == pytest.approx(1)
-    assert model.surprisals(["a", "b", "c"])[2] < model.surprisals(["a", "b", "a"])[2]
+def test_a_planned_measure_passes_only_if_it_slows_reading():
+    words, rng = made_up_words([0]), np.random.default_rng(1)
+    for word in words:
+        word |= {name: rng.normal() for name in ("open_constituents", "storage_cost", "bottom_up")}
+        word["time"] += 5 * (word["open_constituents"] - word["storage_cost"] + word["bottom_up"])
+    results = fit_regressions(open_reader(grammar=HORSE), words, language_model=None)
+    passes = {row["measure"]: row["passes"] for row in results["planned_tests"]}
+    assert passes == {"open_constituents": True, "storage_cost": False}
+    assert [(row["measure"], row["role"], row["low"] > 0) for row in results["measures"]] == [
+        ("open_constituents", "planned", True),
+        ("storage_cost", "planned", True),
+        ("steps", "exploratory", False),
+        ("bottom_up", "exploratory", True),
+    ]
+
+
+def test_versions_share_a_fold_and_a_lone_text_is_cut_into_ten():
+    words = [{"item": item} for item in range(4) for _ in range(5)]
+    assign_folds(words, dict(enumerate("abac")))
+    assert column(words, "group")[::5] == [0, 1, 0, 2]
+    assign_folds(words, dict(enumerate("aaaa")))
+    assert column(words, "group") == [index // 2 for index in range(20)]
+
+
+def test_a_users_corpus_of_one_word_a_row_gives_what_its_texts_give(cli, searcher_run, tmp_path):
+    texts = pd.read_csv(EXAMPLES / "garden-paths.csv").ambiguous[:24]
+    pd.DataFrame({"item": texts.index, "sentence": texts}).to_csv(tmp_path / "texts.csv", index=False)
+    words = pd.DataFrame(rllib_parse.read(tmp_path / "texts.csv", run=searcher_run))
+    report = pd.concat([words.assign(participant=name) for name in "ab"], ignore_index=True)
+    noise = np.random.default_rng(0).normal(0, 3, len(report))
+    report["rt"] = (300 + 20 * report.storage_cost + noise).astype(object)
+    report.loc[5, "rt"] = "."
+    report = report[["participant", "item", "position", "word", "rt"]].sample(frac=1, random_state=0)
+    report.sort_values("item", key=lambda items: items.astype(int)).to_csv(
+        tmp_path / "times.csv", index=False
+    )
+
+    study = "study", "reading-times", searcher_run, "--times", tmp_path / "times.csv"
+    flags = "--language-model", "none", "--out", tmp_path / "study"
+    from_words = cli(*study, "--item", "item", *flags, "--json").json()
+    from_texts = cli(*study, "--stimuli", tmp_path / "texts.csv", *flags, "--json").json()
+    pd.testing.assert_frame_equal(pd.DataFrame(from_words["measures"]), pd.DataFrame(from_texts["measures"]))
+    by_measure = {row["measure"]: row for row in from_words["measures"]}
+    assert by_measure["storage_cost"]["slope"] == pytest.approx(20, abs=1.5)
+    assert by_measure.keys() >= {"embedding_depth", "entropy_reduction", "integration_cost", "left_corner"}
+    assert f"{by_measure['storage_cost']['low']:.4f}" in cli(*study, "--item", "item", *flags).out
+    for extra, message in (
+        ((), "either --stimuli, or --item"),
+        (("--item", "story"), "no column 'story' for --item"),
+        (("--stimuli", tmp_path / "texts.csv", "--sentence-id", "item"), "need --item"),
+    ):
+        assert message in cli(*study, *extra, *flags).err
 
 
 def test_the_pcfgs_parse_is_as_likely_as_nltks():
@@ -157,7 +210,6 @@ def test_a_storys_words_get_the_times_that_are_listed_under_the_words_before(tmp
     for name in ("all_stories.tok", "processed_wordinfo.tsv"):
         words.to_csv(folder / name, sep="\t", index=False)
     reader = open_reader(grammar=HORSE)
-    reader.task = rllib_parse.load_task("sample")
     monkeypatch.setattr(natural_stories, "open_reader", lambda run: reader)
     monkeypatch.setattr(natural_stories, "_garden_path_times", lambda *_: [])
     rllib_parse.natural_stories(language_model="none", out=tmp_path)

@@ -1,23 +1,28 @@
 """The held-out study: how well a reader parses its treebank, beside a PCFG baseline."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
 
+from rllib_parse.data.tree import Tree
+from rllib_parse.data.treebank_transforms import collapsed
 from rllib_parse.data.treebanks import Example
+from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.nn.export import with_corpus
 from rllib_parse.reading.opening import STANDARD, STANDARD_CORPUS, open_reader, reader_folder
 from rllib_parse.reading.protocol import MAX_SHORT_TOKENS, Parse, bounds, f1_resamples, version_entry
 from rllib_parse.reading.search.reader import SearchReader
-from rllib_parse.reading.studies.regression import treebank_pcfg
 from rllib_parse.reading.weighted.viterbi import ViterbiParser
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath, json_text
 from rllib_parse.utils.outputs import output_files, write_output
 from rllib_parse.utils.progress import tracked
 from rllib_parse.utils.types import Results
+
+UNSEEN_COUNT = 0.5  # For a lexical rule that the open vocabulary adds, but that no tree has.
 
 
 def held_out(run: StrPath | None = None, *, split: str = "test", out: StrPath | None = None) -> Results:
@@ -66,6 +71,24 @@ def held_out(run: StrPath | None = None, *, split: str = "test", out: StrPath | 
     if files:
         write_output(files[0], json_text(results))
     return results
+
+
+def treebank_pcfg(trees: Sequence[Tree]) -> Grammar:
+    """Returns the relative-frequency PCFG of the trees' unbinarised rules, with an open vocabulary."""
+    trees = [collapsed(tree) for tree in trees]
+    grammar = Grammar.induce(trees, open_vocabulary=True)
+    category_numbers = grammar.category_numbers
+    counts: Counter[tuple[int, tuple[int, ...]]] = Counter()
+    for tree in trees:
+        for label, children in tree.subtrees():
+            rhs = (
+                grammar.encode([child])[0] if isinstance(child, str) else category_numbers[child.label]
+                for child in children
+            )
+            counts[category_numbers[label], tuple(rhs)] += 1
+        if grammar.has_added_root:
+            counts[grammar.start, (category_numbers[tree.label],)] += 1
+    return grammar.weighted([counts.get(rule, UNSEEN_COUNT) for rule in grammar.rules])
 
 
 def _accuracy_row(parser: str, lengths: str, parses: list[Parse]) -> Results:

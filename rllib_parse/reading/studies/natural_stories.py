@@ -1,4 +1,4 @@
-"""Regresses the self-paced reading times of the Natural Stories corpus on a reader's effort."""
+"""Regresses the self-paced reading times of the Natural Stories corpus on a reader's measures."""
 
 import numpy as np
 
@@ -9,13 +9,13 @@ from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.reading.opening import open_reader
 from rllib_parse.reading.protocol import Reader
 from rllib_parse.reading.studies.garden_path import CONSTRUCTIONS, REGIONS, read_pairs
-from rllib_parse.reading.studies.reading_times import (
-    effort_column,
+from rllib_parse.reading.studies.measure_tests import (
+    baseline_model,
     fit_regressions,
     measure_words,
-    study_files,
-    write_study,
+    predictor_column,
 )
+from rllib_parse.reading.studies.reading_times import study_files, write_study
 from rllib_parse.reading.studies.regression import LAGS
 from rllib_parse.utils.files import StrPath
 from rllib_parse.utils.types import Results
@@ -41,8 +41,7 @@ def natural_stories(
     Args:
         run: The folder of a trained reader. By default, the standard reader.
         out: A folder to which to write `natural_stories.json` and `natural_stories_words.csv`.
-        surprisal: A table with `item`, `zone` and `column`, whose values replace the trigram model's
-            surprisal in the baseline.
+        surprisal: A table with `item`, `zone` and `column`, whose values join the baseline.
         column: The column of `surprisal` that holds the values.
         language_model: The model whose surprisal is in the baseline, as for `reading_times`.
         encoding: The encoding of `surprisal`.
@@ -62,12 +61,12 @@ def natural_stories(
     folder = fetch_corpus("natural-stories")
     texts = _story_texts(folder / "all_stories.tok")
     times = mean_times(folder / "processed_wordinfo.tsv")
-    words, model_name = measure_words(reader, texts, times, language_model)
+    model_name = baseline_model(language_model)
+    words = measure_words(reader, texts, times, model_name)
     if user_surprisal:
         for word in words:
             word["surprisal"] = user_surprisal.get((word["item"], word["zone"]), np.nan)
-    results = fit_regressions(reader, words, model_name)
-    results["surprisal"] = column if surprisal else "trigram"
+    results = fit_regressions(reader, words, model_name, user_surprisal=column if surprisal else None)
     *by_lag, total = results["slopes"]
     if total["low"] > 0 or total["high"] < 0:
         results["milliseconds"] = _garden_path_times(reader, [row["ms_per_step"] for row in by_lag])
@@ -109,7 +108,7 @@ def _garden_path_times(reader: Reader, slopes: list[float]) -> list[Results]:
     The intervals are over items, and take the slopes as known.
     """
     pairs = read_pairs(reader)
-    effort = effort_column(reader)
+    effort = predictor_column(reader, "steps")
     rows = []
     for construction in CONSTRUCTIONS.values():
         effects = [pair.effects[effort] for pair in pairs if pair.construction == construction]

@@ -1,40 +1,59 @@
-"""Regresses reading times on a reader's effort: a user's own times, or those of the UCL corpus."""
+"""Regresses reading times on a reader's measures: a user's own times, or those of the UCL corpus."""
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import TypeAlias
-
-import numpy as np
+from typing import NamedTuple
 
 from rllib_parse.data.downloads import fetch_corpus
+from rllib_parse.data.items import Layout, Source, text_columns
 from rllib_parse.data.regions import unmarked
-from rllib_parse.data.sheets import numeric_column, read_sheet, stimulus_sheet
-from rllib_parse.envs.agenda.options import GPT2, NO_MODEL, SearcherTaskOptions
-from rllib_parse.envs.agenda.trees import read_trees
+from rllib_parse.data.sheets import Sheet, numeric_column, read_sheet, stimulus_sheet
 from rllib_parse.evaluation.sentences import input_files
-from rllib_parse.reading.opening import STANDARD_CORPUS, open_reader
-from rllib_parse.reading.protocol import Reader, version_entry
-from rllib_parse.reading.rows import ItemReading, Row, load_language_model, read_items
-from rllib_parse.reading.studies.regression import SPILLOVER_PREDICTORS, Trigrams, regress
+from rllib_parse.reading.columns import ALL
+from rllib_parse.reading.opening import open_reader
+from rllib_parse.reading.protocol import Reader
+from rllib_parse.reading.rows import Row
+from rllib_parse.reading.studies.measure_tests import (
+    PLANNED,
+    Times,
+    assign_folds,
+    baseline_model,
+    fit_regressions,
+    measure_words,
+    study_models,
+    timed_words,
+)
+from rllib_parse.reading.tabulating import Request, as_names, items_to_read, tabulate
 from rllib_parse.utils import tables
-from rllib_parse.utils.errors import InputError, warn
+from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath, json_text
 from rllib_parse.utils.outputs import output_files, write_output
 from rllib_parse.utils.types import Results
 
-FOLDS = 10  # Items of a sentence or so are too short to hold out singly.
+UCL_PLANNED_TIMES = "rtfirstpass"  # In lower case. On the corpus's other times, every test is exploratory.
+EYELINK_GAP = "."  # What EyeLink's reports have for a word that was not fixated.
 
-Times: TypeAlias = Mapping[tuple[int, int], float]  # By item, and by the word's position from 1.
+
+class TimedCorpus(NamedTuple):
+    """The words of a corpus, each with its measures, its time and its fold."""
+
+    reader: Reader
+    words: list[Row]
+    language_model: str | None  # The baseline's.
 
 
 def reading_times(
     run: StrPath | None = None,
     *,
-    stimuli: StrPath,
     times: StrPath,
+    stimuli: StrPath | None = None,
+    item: str | Sequence[str] = (),
+    position: str | Sequence[str] = (),
+    participant: str | Sequence[str] = (),
+    sentence_id: str | None = None,
     column: str | None = None,
     measure: str = "rt",
     language_model: str | None = None,
@@ -42,46 +61,70 @@ def reading_times(
     encoding: str | None = None,
     region_mark: str | None = None,
 ) -> Results:
-    """Tests whether a reader's effort predicts your own reading times, beyond the usual predictors.
+    """Tests whether each of a reader's measures predicts your own reading times, beyond the usual predictors.
 
     The baseline is a linear model of each word's mean time. It has position, and the length, frequency,
-    punctuation and surprisal of the word and the two before it. Effort is added for the same three words.
-    The models are compared by ten-fold cross-validation, in which the versions of one `item` share a fold.
+    punctuation and surprisal of the word and the two before it. Each measure is added for the same three
+    words. The models are compared by ten-fold cross-validation, in which the versions of one `item` share a
+    fold. Give either `stimuli` or `item`.
 
     Args:
         run: The folder of a trained reader. By default, the standard reader.
+        times: A table with the `measure`. With `stimuli`, it also has a word's `position` from 1, and those
+            columns of `stimuli` that tell its rows apart. A word's times are averaged, with no trimming.
         stimuli: A file of texts, as for `read`.
-        times: A table with a word's `position` from 1, the `measure`, and those columns of `stimuli` that
-            tell its rows apart. A word's times are averaged, with no trimming.
-        column: The column of `stimuli` that holds the texts. By default, as for `read`.
+        item: If `times` has the words themselves, the columns that name their text, as for `read`. Texts
+            that agree in the first of them share a fold.
+        position: With `item`, the columns that order a text's rows, as for `read`.
+        participant: With `item`, the columns for which a text is repeated, as for `read`.
+        sentence_id: With `item`, the column that changes at each new sentence.
+        column: The column that holds the texts or the words. By default, as for `read`.
         measure: The column of `times` that holds the reading times.
-        language_model: The model whose surprisal joins a trigram model's in the baseline, or "none". By
-            default GPT-2, or none with a warning if that cannot be loaded.
+        language_model: The model whose surprisal is in the baseline, or "none". By default GPT-2, or none
+            with a warning if that cannot be loaded.
         out: A folder to which to write `reading_times.json` and `reading_times_words.csv`.
         encoding: The encoding of `stimuli` and `times`.
         region_mark: The sign that separates regions, as in `read`. The marks are removed.
 
     Returns:
-        `fit`, with the held-out R² of both models and the gain in log-likelihood per word, and `slopes`, with
-        effort's slope at each lag and their sum. Each `low` and `high` is a 95% interval. `effort`,
-        `surprisal` and `language_model` name the predictors. A searcher adds the fits of `belief_update` and
-        `syntactic_surprisal`, and its `reader_version`.
+        `measures`, with each measure's `role`, its held-out gain in log-likelihood per word, and the sum of
+        its slopes. Each `low` and `high` is a 95% interval. `planned_tests` has corrected intervals for the
+        three planned measures, and says whether each `passes`. For the reader's steps, `fit` has the held-out
+        R² of both models, and `slopes` the slope at each lag. `effort`, `surprisal` and `language_model` name
+        the predictors. A searcher adds the fits of `belief_update` and `syntactic_surprisal`, and its
+        `reader_version`.
 
     Raises:
-        InputError: If `times` does not match the stimuli, fewer than three folds have usable words, the run
-            is not a reader, or an output would overwrite an input.
+        InputError: If `times` does not match the stimuli, too few words are usable, the run is not a reader,
+            or an output would overwrite an input.
     """
+    layout = Layout(as_names(item), as_names(position), as_names(participant), sentence_id)
+    if bool(stimuli) == bool(layout.item):
+        raise InputError(
+            "the reading-times study needs either --stimuli, or --item if --times has the words themselves"
+        )
+    if stimuli and any(layout):
+        raise InputError("--position, --participant and --sentence-id need --item")
     inputs = input_files(stimuli, times, run=run, language_model=language_model)
     files = study_files(out, "reading_times", inputs)
-    sheet = stimulus_sheet(stimuli, [column] if column else (), encoding)
-    text_column = sheet.chosen[0]
-    texts = dict(enumerate(unmarked([row[text_column] for row in sheet.rows], region_mark), 1))
-    mean_times = _read_mean_times(sheet.rows, texts, times, measure, encoding)
-    fold_keys = {}
-    for number, row in enumerate(sheet.rows, 1):
-        cells = {_normalised(name): value for name, value in row.items()}
-        fold_keys[number] = cells.get("item", row[text_column])
-    return _run_study(run, texts, mean_times, fold_keys, language_model, files)
+    if stimuli:
+        sheet = stimulus_sheet(stimuli, as_names(column), encoding)
+        text_column = sheet.chosen[0]
+        texts = dict(enumerate(unmarked([row[text_column] for row in sheet.rows], region_mark), 1))
+        mean_times = _read_mean_times(sheet.rows, texts, times, measure, encoding)
+        fold_keys = {}
+        for number, row in enumerate(sheet.rows, 1):
+            cells = {_normalised(name): value for name, value in row.items()}
+            fold_keys[number] = cells.get("item", row[text_column])
+        corpus = _read_texts(run, texts, mean_times, fold_keys, language_model)
+    else:
+        source = Source(read_sheet(times, [measure], encoding), str(times))
+        values = _time_column(source.sheet, source.sheet.chosen[0], times)
+        source = text_columns(source, as_names(column), has_items=True)
+        corpus = _read_word_table(
+            run, source, values, _word_table_request(layout, region_mark), language_model
+        )
+    return _run_study(corpus, files, PLANNED)
 
 
 def ucl(
@@ -100,7 +143,7 @@ def ucl(
         out: A folder to which to write `ucl.json` and `ucl_words.csv`.
 
     Returns:
-        The same tables as `reading_times`.
+        The same tables as `reading_times`. Only `RTfirstpass` has `planned_tests`.
 
     Raises:
         InputError: If the corpus has no such column, the run is not a reader, or an output would overwrite
@@ -117,12 +160,19 @@ def ucl(
         texts[int(item)] = row["sentence"]
         times[int(item), int(context_length) + 1] = value
     texts = dict(sorted(texts.items()))
-    return _run_study(run, texts, times, {item: item for item in texts}, language_model, files)
+    corpus = _read_texts(run, texts, times, {item: str(item) for item in texts}, language_model)
+    return _run_study(corpus, files, PLANNED if measure.lower() == UCL_PLANNED_TIMES else ())
 
 
 def _normalised(text: str) -> str:
     """Normalises a column name or a key for matching. Statistics programs often write item 1 as 1.0."""
     return " ".join(text.lower().split()).removesuffix(".0")
+
+
+def _time_column(sheet: Sheet, column: str, path: StrPath) -> list[float]:
+    """Returns a column of times, with NaN for each gap."""
+    rows = [{column: "" if row[column] == EYELINK_GAP else row[column]} for row in sheet.rows]
+    return numeric_column(sheet._replace(rows=rows), column, path, allow_gaps=True)
 
 
 def _read_mean_times(
@@ -144,7 +194,7 @@ def _read_mean_times(
             f"{path}: the columns that it shares with the stimuli ({names}) do not tell those apart"
         )
     positions = numeric_column(sheet, sheet.chosen[0], path)
-    values = numeric_column(sheet, sheet.chosen[1], path, allow_gaps=True)
+    values = _time_column(sheet, sheet.chosen[1], path)
     times_by_word = defaultdict(list)
     for row, line, position, value in zip(sheet.rows, sheet.lines, positions, values, strict=True):
         key = tuple(_normalised(row[name]) for name in key_columns.values())
@@ -163,98 +213,69 @@ def _read_mean_times(
     return {word: fmean(times) for word, times in times_by_word.items()}
 
 
-def _run_study(
+def _read_texts(
     run: StrPath | None,
     texts: Mapping[int, str],
     times: Times,
-    fold_keys: Mapping[int, Hashable],
+    fold_keys: Mapping[int, str],
     language_model: str | None,
-    files: list[Path],
-) -> Results:
-    """Runs the regressions and writes the files. Items with equal `fold_keys` share a fold."""
+) -> TimedCorpus:
+    """Measures a corpus of whole texts. Items with equal `fold_keys` share a fold."""
     reader = open_reader(run)
-    words, model_name = measure_words(reader, texts, times, language_model)
-    folds = {key: number % FOLDS for number, key in enumerate(dict.fromkeys(fold_keys.values()))}
-    for word in words:
-        word["group"] = folds[fold_keys[word["item"]]]
-    results = fit_regressions(reader, words, model_name)
-    write_study(files, results, words)
-    return results
+    model_name = baseline_model(language_model)
+    words = measure_words(reader, texts, times, model_name)
+    assign_folds(words, fold_keys)
+    return TimedCorpus(reader, words, model_name)
 
 
-def measure_words(
-    reader: Reader, texts: Mapping[int, str], times: Times, language_model: str | None
-) -> tuple[list[Row], str | None]:
-    """Returns each word's measures, time and baseline predictors, and the baseline language model's name."""
-    # An export has no trees in which to count words, so it borrows the standard reader's.
-    examples = (
-        reader.task.examples or read_trees(SearcherTaskOptions.checked({"corpus": STANDARD_CORPUS})).examples
+def _word_table_request(layout: Layout, region_mark: str | None) -> Request:
+    return Request(
+        layout=layout,
+        unfinished=False,
+        by="word",
+        region_mark=region_mark,
+        single_words=False,
+        measures=[ALL],
+        spillover=0,
+        uncorrected=False,
+        nodes=False,
+        samples=0,
+        seed=0,
     )
-    model_name = _baseline_model_name(language_model)
-    trigrams = Trigrams([example.words for example in examples if example.split == "train"])
-    readings = read_items(reader, list(texts.values()), language_model=model_name or reader.language_model)
-    words = []
-    for item, reading in zip(texts, readings, strict=True):
-        _add_predictors(reading, item, times, trigrams)
-        words += [row | version_entry(reader) for row in reading.rows]
-    return words, model_name
 
 
-def _add_predictors(reading: ItemReading, item: int, times: Times, trigrams: Trigrams) -> None:
-    """Adds the time and the baseline predictors to an item's rows.
+def _read_word_table(
+    run: StrPath | None, source: Source, values: Sequence[float], request: Request, language_model: str | None
+) -> TimedCorpus:
+    """Measures a corpus that has one word or interest area a row. `values` has each row's time."""
+    items = items_to_read(source, request)
+    reader = open_reader(run)
+    model_name = baseline_model(language_model)
+    additions, _ = tabulate(study_models(reader, model_name), source, items, request)
+    cells_by_row = dict(additions.rows)
+    columns = max(cells_by_row.values(), key=len)  # The row of an empty cell has only a note.
+    fold_column = source.column(request.layout.item[0], "--item")
 
-    A word of several tokens has the sum of their trigram surprisals, and the frequency of the rarest.
-    """
-    for zone, row in enumerate(reading.rows, 1):
-        row |= {
-            "item": item,
-            "zone": zone,
-            "time": times.get((item, zone), np.nan),
-            "length": len(row["word"]),
-            "has_punctuation": int(not row["word"].isalnum()),
-            "log_frequency": 0.0,
-            "surprisal": 0.0,
-            "sentence_position": np.nan,
-            "ends_sentence": 0,
-            "log_steps": None if row["steps"] is None else math.log1p(row["steps"]),
-        }
-    for (tokens, owners), _ in reading.sentences:
-        for token, word, bits in zip(tokens, owners, trigrams.surprisals(tokens), strict=True):
-            row = reading.rows[word]
-            row["surprisal"] += bits
-            row["log_frequency"] = min(row["log_frequency"], trigrams.log_frequency(token))
-            row["sentence_position"] = word - owners[0]
-            row["ends_sentence"] = int(word == owners[-1])
-
-
-def _baseline_model_name(requested: str | None) -> str | None:
-    """Loads the baseline's language model, and returns its name. The default is GPT-2, if available."""
-    if requested:
-        return None if requested.lower() == NO_MODEL else load_language_model(requested).name
-    try:
-        return load_language_model(GPT2).name
-    except InputError as error:
-        warn(f"the baseline has no language model's surprisal, and is easy to beat: {error}")
-        return None
+    words, fold_keys = [], {}
+    for number, item in enumerate(items, 1):
+        times = {}
+        for zone, slot in enumerate(item.slots, 1):
+            if slot_times := [values[row] for row in slot if math.isfinite(values[row])]:
+                times[number, zone] = fmean(slot_times)
+        rows = [
+            dict.fromkeys(columns) | cells_by_row[row] | {"item_name": item.name} for row, *_ in item.slots
+        ]
+        words += timed_words(reader, number, rows, times)
+        fold_keys[number] = source.key(item.slots[0][0], [fold_column])
+    assign_folds(words, fold_keys)
+    return TimedCorpus(reader, words, model_name)
 
 
-def effort_column(reader: Reader) -> str:
-    """Returns the column that stands for a reader's effort: the logarithm of its steps, if heavy-tailed."""
-    return "log_steps" if reader.has_heavy_tail else "steps"
-
-
-def fit_regressions(reader: Reader, words: list[Row], language_model: str | None) -> Results:
-    """Tests the reader's effort against the baseline, and then each of its beam's measures."""
-    spillover = list(SPILLOVER_PREDICTORS)
-    if language_model:
-        spillover.append("lm_surprisal")
-    effort = effort_column(reader)
-    results: Results = {"surprisal": "trigram", "language_model": language_model, "effort": effort}
-    results |= regress(words, effort, spillover)
-    if reader.has_beam:
-        for measure in ("belief_update", "syntactic_surprisal"):
-            results[measure] = regress(words, measure, spillover)["fit"]
-    return results | version_entry(reader)
+def _run_study(corpus: TimedCorpus, files: Sequence[Path], planned: Sequence[str]) -> Results:
+    """Runs the regressions and writes the files."""
+    results = fit_regressions(corpus.reader, corpus.words, corpus.language_model, planned=planned)
+    write_study(files, results, corpus.words)
+    return results
 
 
 def study_files(out: StrPath | None, name: str, inputs: Iterable[object]) -> list[Path]:

@@ -1,87 +1,19 @@
-"""The regression of reading times on effort, and the baseline predictors that effort must improve on."""
+"""The cross-validated regression of reading times on one measure, beyond a baseline."""
 
-import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from rllib_parse.data.tree import Tree
-from rllib_parse.data.treebank_transforms import collapsed
-from rllib_parse.envs.chart.grammar.grammar import Grammar
-from rllib_parse.evaluation.intervals import mean_interval
+from rllib_parse.reading.lexical import LEXICAL_COLUMNS
 from rllib_parse.reading.rows import Row
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.types import Results
 
-ORDER = 3
-DISCOUNT = 0.75
-START = "<s>"
-UNSEEN_COUNT = 0.5  # For a lexical rule that the open vocabulary adds, but that no tree has.
 LAGS = (0, 1, 2)  # A word's cost spills over onto the next two words.
-SPILLOVER_PREDICTORS = ("length", "log_frequency", "surprisal", "has_punctuation")  # Entered at every lag.
+SPILLOVER_PREDICTORS = LEXICAL_COLUMNS  # Entered at every lag.
 POSITION_PREDICTORS = ("zone", "sentence_position", "ends_sentence")  # Entered for the word itself.
-
-
-class Trigrams:
-    """An interpolated Kneser-Ney model of lower-cased tokens. All unknown tokens count as one extra word."""
-
-    def __init__(self, sentences: Iterable[Sequence[str]]) -> None:
-        self.counts = Counter(gram for sentence in sentences for gram in _ngrams(sentence))
-        self.word_counts: Counter[str] = Counter()
-        for gram, count in self.counts.items():
-            self.word_counts[gram[-1]] += count
-        self.token_count = self.word_counts.total()
-        # Lower orders use continuation counts: the number of distinct words that precede the n-gram.
-        for order in range(ORDER, 1, -1):
-            self.counts.update([gram[1:] for gram in self.counts if len(gram) == order])
-        self.context_totals: Counter[tuple[str, ...]] = Counter()
-        self.context_types: Counter[tuple[str, ...]] = Counter()
-        for gram, count in self.counts.items():
-            self.context_totals[gram[:-1]] += count
-            self.context_types[gram[:-1]] += 1
-
-    def log_frequency(self, token: str) -> float:
-        """Returns the natural logarithm of the token's relative frequency, with one added to its count."""
-        return math.log((self.word_counts[token.lower()] + 1) / self.token_count)
-
-    def probability(self, gram: tuple[str, ...]) -> float:
-        """Returns the probability of an n-gram's last token, given the tokens before it."""
-        backoff = self.probability(gram[1:]) if len(gram) > 1 else 1 / (len(self.word_counts) + 1)
-        context = gram[:-1]
-        total = self.context_totals[context]
-        if not total:
-            return backoff
-        discounted = max(self.counts[gram] - DISCOUNT, 0)
-        return (discounted + DISCOUNT * self.context_types[context] * backoff) / total
-
-    def surprisals(self, sentence: Sequence[str]) -> list[float]:
-        """Returns each token's surprisal in bits."""
-        return [-math.log2(self.probability(gram)) for gram in _ngrams(sentence)]
-
-
-def _ngrams(sentence: Sequence[str]) -> list[tuple[str, ...]]:
-    padded = [START] * (ORDER - 1) + [token.lower() for token in sentence]
-    return [tuple(padded[first : first + ORDER]) for first in range(len(sentence))]
-
-
-def treebank_pcfg(trees: Sequence[Tree]) -> Grammar:
-    """Returns the relative-frequency PCFG of the trees' unbinarised rules, with an open vocabulary."""
-    trees = [collapsed(tree) for tree in trees]
-    grammar = Grammar.induce(trees, open_vocabulary=True)
-    category_numbers = grammar.category_numbers
-    counts: Counter[tuple[int, tuple[int, ...]]] = Counter()
-    for tree in trees:
-        for label, children in tree.subtrees():
-            rhs = (
-                grammar.encode([child])[0] if isinstance(child, str) else category_numbers[child.label]
-                for child in children
-            )
-            counts[category_numbers[label], tuple(rhs)] += 1
-        if grammar.has_added_root:
-            counts[grammar.start, (category_numbers[tree.label],)] += 1
-    return grammar.weighted([counts.get(rule, UNSEEN_COUNT) for rule in grammar.rules])
+MIN_WORDS_PER_COEFFICIENT = 3
 
 
 class FoldFit(NamedTuple):
@@ -92,23 +24,55 @@ class FoldFit(NamedTuple):
     squared_error: float
 
 
-def regress(
-    words: list[Row], effort: str = "steps", spillover: Sequence[str] = SPILLOVER_PREDICTORS
-) -> Results:
-    """Fits the words' mean reading times by least squares, with and without the column `effort`.
+class Regression(NamedTuple):
+    """How far one measure improves on the baseline."""
 
-    Each item is held out in turn, or each `group` if the words have one. The results call these folds
-    stories. Returns `fit`, which compares the two models on held-out words, and the `slopes` of effort.
+    words: int
+    r2_without: float  # Both are of held-out words.
+    r2_with: float
+    gains: np.ndarray  # [folds]: the gain in the mean log-likelihood of a held-out word.
+    slopes: list[Results]  # At each of `LAGS`, and then their sum.
+
+    def gain(self, confidence: float = 0.95) -> tuple[float, float, float]:
+        """Returns the mean gain, and the ends of its Student's t interval over the folds."""
+        from scipy import stats
+
+        mean = float(self.gains.mean())
+        margin = float(stats.t.ppf((1 + confidence) / 2, len(self.gains) - 1) * stats.sem(self.gains))
+        return mean, mean - margin, mean + margin
+
+    def summary(self) -> Results:
+        """Returns the row of a study's table `fit`, which calls the folds stories."""
+        gain, low, high = self.gain()
+        return {
+            "words": self.words,
+            "stories": len(self.gains),
+            "r2_without": self.r2_without,
+            "r2_with": self.r2_with,
+            "log_likelihood_gain": gain,
+            "low": low,
+            "high": high,
+            "stories_improved": int((self.gains > 0).sum()),
+        }
+
+
+def regress(words: list[Row], measure: str, spillover: Sequence[str] = SPILLOVER_PREDICTORS) -> Regression:
+    """Fits the words' mean reading times by least squares, with and without the column `measure`.
+
+    The baseline has `POSITION_PREDICTORS`, and the columns `spillover` at each lag. Each item is held out in
+    turn, or each `group` if the words have one.
     """
-    design, times, folds = _design(words, effort, spillover)
+    design, times, folds = _design(words, measure, spillover)
     fold_names = np.unique(folds)
     if len(fold_names) < 3:
         raise InputError(
             f"only {len(fold_names)} stories or items have words with every predictor, and three are needed"
         )
+    if len(times) < (needed := MIN_WORDS_PER_COEFFICIENT * design.shape[1]):
+        raise InputError(f"only {len(times)} words have a time and every predictor, and {needed} are needed")
     baseline_width = design.shape[1] - len(LAGS)
     gains, fold_slopes = [], []
-    squared_errors = np.zeros(2)  # Without effort, and with it.
+    squared_errors = np.zeros(2)  # Without the measure, and with it.
     for fold in fold_names:
         baseline = _fit_fold(design[:, :baseline_width], times, folds == fold)
         full = _fit_fold(design, times, folds == fold)
@@ -117,38 +81,28 @@ def regress(
         fold_slopes.append(full.coefficients[baseline_width:])
 
     r2_without, r2_with = (1 - squared_errors / np.square(times - times.mean()).sum()).tolist()
-    mean_gain, low, high = mean_interval(gains)
-    fit = {
-        "words": len(times),
-        "stories": len(fold_names),
-        "r2_without": r2_without,
-        "r2_with": r2_with,
-        "log_likelihood_gain": mean_gain,
-        "low": low,
-        "high": high,
-        "stories_improved": int(sum(gain > 0 for gain in gains)),
-    }
     slopes = np.linalg.lstsq(design, times)[0][baseline_width:]
-    return {"fit": [fit], "slopes": _slope_rows(slopes, np.array(fold_slopes))}
+    slope_rows = _slope_rows(slopes, np.array(fold_slopes))
+    return Regression(len(times), r2_without, r2_with, np.array(gains), slope_rows)
 
 
 def _design(
-    words: list[Row], effort: str, spillover: Sequence[str]
+    words: list[Row], measure: str, spillover: Sequence[str]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns the design matrix, the times and the folds of the words that have no missing value.
 
-    The matrix's last columns are effort at each of `LAGS`.
+    The matrix's last columns are the measure at each of `LAGS`.
     """
     items = np.array([word["item"] for word in words])
     folds = np.array([word.get("group", word["item"]) for word in words])
 
     def column(name: str, lag: int = 0) -> np.ndarray:
         """Returns the values of `lag` words earlier, or NaN where that word is in another item."""
-        values = np.array([word[name] for word in words], float)
+        values = np.array([word.get(name) for word in words], float)
         return np.where(np.roll(items, lag) == items, np.roll(values, lag), np.nan)
 
     columns = [np.ones(len(words)), *map(column, POSITION_PREDICTORS)]
-    columns += [column(name, lag) for name in (*spillover, effort) for lag in LAGS]
+    columns += [column(name, lag) for name in (*spillover, measure) for lag in LAGS]
     design = np.stack(columns, 1)
     times = column("time")
     is_complete = np.isfinite(design).all(1) & np.isfinite(times)
