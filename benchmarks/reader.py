@@ -22,7 +22,7 @@ from rllib_parse.data.sheets import read_sheet
 from rllib_parse.envs.agenda.language_model import model_folder
 from rllib_parse.envs.agenda.options import GPT2
 from rllib_parse.reading import measuring, tabulating
-from rllib_parse.reading.search import beliefs
+from rllib_parse.reading.readers.search import beliefs
 from rllib_parse.utils.types import Settings
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

@@ -31,7 +31,7 @@ TOPICS = {
     "Training": "train presets sweep benchmark reproduce local_ray upgrade_checkpoint",
     "Evaluation": "evaluate checkpoints compare report write_result",
     "Trained agents": "load_policy nn.policy.Policy export parse Parses translate Interpreting",
-    "Reading": "read view",
+    "Reading": "read TextReader view",
     "Studies": "garden_path contrasts reading_times natural_stories ucl held_out",
     "Tasks and grammars": "load_task stats read_trees Task Grammar task_from_text",
     "Packed environments": """

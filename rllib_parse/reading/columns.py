@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rllib_parse.reading.lexical import LEXICAL_COLUMNS
 from rllib_parse.reading.locality import LOCALITY_COSTS
-from rllib_parse.reading.protocol import Reader
+from rllib_parse.reading.readers.protocol import Reader
 from rllib_parse.reading.rows import FLAGS, LM_SURPRISAL, UNCORRECTED, Row
 from rllib_parse.reading.structure import FINAL_TAG, NODE_COUNTS
 from rllib_parse.utils.errors import InputError

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rllib_parse.data.tree import Tree
-from rllib_parse.reading.heads import (
+from rllib_parse.reading.readers.heads import (
     ADJECTIVES,
     FINITE_VERBS,
     KNOWN_TAGS,

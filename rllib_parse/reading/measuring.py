@@ -16,7 +16,7 @@ from rllib_parse.reading.columns import ENDS_SENTENCE, NODE_COLUMNS
 from rllib_parse.reading.lexical import check_language, lexical_cells, warn_of_rare_words
 from rllib_parse.reading.locality import LOCALITY_COSTS
 from rllib_parse.reading.opening import open_reader
-from rllib_parse.reading.protocol import Reader
+from rllib_parse.reading.readers.protocol import Reader
 from rllib_parse.reading.rows import (
     LM_SURPRISAL,
     UNCORRECTED,

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from rllib_parse.envs.agenda.family import AgendaFamily
 from rllib_parse.envs.chart.grammar.grammar import Grammar
-from rllib_parse.reading.chart.readers import AgentReader, GrammarReader
-from rllib_parse.reading.protocol import Reader
-from rllib_parse.reading.search.reader import SearchReader
-from rllib_parse.reading.weighted.reader import WeightedReader
-from rllib_parse.reading.weighted.treebank_grammar import estimate_pcfg, is_treebank
+from rllib_parse.reading.readers.chart.readers import AgentReader, GrammarReader
+from rllib_parse.reading.readers.protocol import Reader
+from rllib_parse.reading.readers.search.reader import SearchReader
+from rllib_parse.reading.readers.weighted.reader import WeightedReader
+from rllib_parse.reading.readers.weighted.treebank_grammar import estimate_pcfg, is_treebank
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath
 from rllib_parse.utils.types import Settings

@@ -16,7 +16,7 @@ import numpy as np
 from rllib_parse.data.regions import words_with_spacing
 from rllib_parse.data.stimuli import Stimulus, split_into_sentences
 from rllib_parse.data.tokens import words_of
-from rllib_parse.reading.protocol import Reader, SentenceReading
+from rllib_parse.reading.readers.protocol import Reader, SentenceReading
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.progress import tracked
 

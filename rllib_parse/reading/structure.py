@@ -8,7 +8,7 @@ import numpy as np
 from rllib_parse.data.stimuli import Stimulus
 from rllib_parse.data.tree import Tree
 from rllib_parse.reading.locality import LOCALITY_COSTS, locality_costs
-from rllib_parse.reading.protocol import Analysis, Reader
+from rllib_parse.reading.readers.protocol import Analysis, Reader
 from rllib_parse.reading.rows import ItemReading, Row, add_cells, join_tags, probability_from_log2
 
 NODE_COUNTS = ("top_down", "bottom_up", "left_corner")

@@ -30,7 +30,7 @@ from rllib_parse.reading.columns import (
 )
 from rllib_parse.reading.locality import LOCALITY_COSTS
 from rllib_parse.reading.measuring import Job, Models, Text, measure_texts
-from rllib_parse.reading.protocol import version_entry
+from rllib_parse.reading.readers.protocol import version_entry
 from rllib_parse.reading.rows import FLAGS, LM_SURPRISAL, UNCORRECTED, Row
 from rllib_parse.utils.errors import InputError, warn
 

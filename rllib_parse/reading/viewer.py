@@ -8,9 +8,9 @@ from rllib_parse.data.regions import unmarked
 from rllib_parse.data.stimuli import split_into_sentences
 from rllib_parse.data.tokens import words_of
 from rllib_parse.evaluation.sentences import input_files
-from rllib_parse.reading.chart.episodes import nested_lists
 from rllib_parse.reading.opening import open_reader
-from rllib_parse.reading.protocol import Reader
+from rllib_parse.reading.readers.chart.episodes import nested_lists
+from rllib_parse.reading.readers.protocol import Reader
 from rllib_parse.reading.rows import exceeded_limit, read_items
 from rllib_parse.reading.structure import likeliest_analyses
 from rllib_parse.utils.errors import InputError

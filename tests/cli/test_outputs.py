@@ -121,7 +121,7 @@ def test_a_bad_output_or_language_model_is_refused_before_the_reading(cli, monke
     def fail(*_):
         raise AssertionError("the reading began")
 
-    monkeypatch.setattr("rllib_parse.reading.chart.readers.read_batch", fail)
+    monkeypatch.setattr("rllib_parse.reading.readers.chart.readers.read_batch", fail)
     monkeypatch.setattr("rllib_parse.envs.chart.parse._parse_one", fail)
     read, parse, view = (WRITERS[name] for name in ("out.csv", "out.txt", "out.html"))
     Path("empty").mkdir()

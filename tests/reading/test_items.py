@@ -11,7 +11,7 @@ import rllib_parse
 from rllib_parse import InputError, InputWarning, TextReader
 from rllib_parse.data.regions import SEAM, joined_rows
 from rllib_parse.reading import measuring
-from rllib_parse.reading.chart.readers import GrammarReader
+from rllib_parse.reading.readers.chart.readers import GrammarReader
 from tests.reading.test_reading import HORSE, RACED, RIDDEN, column
 
 pytestmark = pytest.mark.filterwarnings("error::rllib_parse.InputWarning")

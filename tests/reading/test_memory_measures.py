@@ -9,11 +9,11 @@ from rllib_parse.data.tree import Tree
 from rllib_parse.envs.agenda.inventory import Inventory
 from rllib_parse.envs.agenda.transitions import END, WIDTH, apply_action
 from rllib_parse.envs.agenda.trees import refined
-from rllib_parse.reading.heads import dependency_parse
 from rllib_parse.reading.locality import locality_costs
 from rllib_parse.reading.opening import open_reader
+from rllib_parse.reading.readers.heads import dependency_parse
+from rllib_parse.reading.readers.search.depth import embedding_depths, embedding_rules
 from rllib_parse.reading.rows import ItemReading, read_items
-from rllib_parse.reading.search.depth import embedding_depths, embedding_rules
 from rllib_parse.reading.structure import add_locality_costs, add_node_counts, likeliest_analyses
 from tests.envs.chart.test_reading_variants import tree_of
 from tests.reading.test_reading import EXAMPLES, HORSE, RACED, column

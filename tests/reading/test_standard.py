@@ -97,3 +97,13 @@ def test_its_name_is_taken_for_a_run(cli):
     [row] = cli("parse", "--run", "standard", "--json", "The dog barked.").json()
     assert row["tree"] == "(S (NP (DT The) (NN dog)) (VP (VBD barked)) (. .))"
     assert row["reader_version"].startswith("standard-1")
+
+
+@pytest.mark.usefixtures("gpt2")
+def test_it_keeps_the_beams_of_only_the_latest_sentences():
+    reader = open_reader(None)
+    reader.read_all([("Dogs", "bark"), ("Cats", "purr")])
+    for seed in range(2):
+        reader.read_all([("Birds", "sing")], [seed])
+    cache = reader._beliefs.cache_info()
+    assert (cache.currsize, cache.misses) == (1, 1)

@@ -5,7 +5,7 @@ import pytest
 
 import rllib_parse
 from rllib_parse import InputError
-from rllib_parse.reading.search import beliefs
+from rllib_parse.reading.readers.search import beliefs
 from rllib_parse.reading.structure import node_counts
 from tests.envs.chart.test_reading_variants import tree_of
 from tests.reading.test_reading import HORSE, RACED, column

@@ -14,10 +14,10 @@ from rllib_parse import InputError
 from rllib_parse.data.downloads import catalogue
 from rllib_parse.evaluation.intervals import mean_interval
 from rllib_parse.reading.opening import open_reader
+from rllib_parse.reading.readers.weighted.viterbi import ViterbiParser
 from rllib_parse.reading.studies import garden_path, natural_stories, regression
 from rllib_parse.reading.studies.held_out import treebank_pcfg
 from rllib_parse.reading.studies.measure_tests import assign_folds, fit_regressions
-from rllib_parse.reading.weighted.viterbi import ViterbiParser
 from tests.envs.chart.test_reading_variants import WIDE, tree_of
 from tests.reading.test_reading import EXAMPLES, HORSE, RACED, RIDDEN, column
 

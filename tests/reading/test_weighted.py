@@ -16,8 +16,8 @@ from scipy import sparse
 
 import rllib_parse
 from rllib_parse import Grammar, InputError
-from rllib_parse.reading.weighted.chart import apply_sweep, build_sweep, path_sums
-from rllib_parse.reading.weighted.prefixes import PrefixParser
+from rllib_parse.reading.readers.weighted.chart import apply_sweep, build_sweep, path_sums
+from rllib_parse.reading.readers.weighted.prefixes import PrefixParser
 from tests.paths import ROOT
 
 HORSE, RACED = ROOT / "examples/horse.pcfg", "The horse raced past the barn fell."

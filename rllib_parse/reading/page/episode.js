@@ -1,4 +1,4 @@
-// The episode, and what can be asked of it. `Reader.episode` in reading/protocol.py describes its form.
+// The episode, and what can be asked of it. `Reader.episode` in reading/readers/protocol.py describes its form.
 // A step is an index into `states`. A word is an index into `rows`, and may have several tokens.
 
 const episode = JSON.parse(document.getElementById("episode").textContent);

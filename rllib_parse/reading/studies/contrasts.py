@@ -7,7 +7,7 @@ from rllib_parse.data.sheets import read_sheet
 from rllib_parse.data.tokens import words_of
 from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.reading.opening import open_reader
-from rllib_parse.reading.protocol import Reader, version_entry
+from rllib_parse.reading.readers.protocol import Reader, version_entry
 from rllib_parse.reading.rows import Row, read_items
 from rllib_parse.reading.studies.reading_times import write_study
 from rllib_parse.utils.errors import InputError

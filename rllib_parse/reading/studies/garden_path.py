@@ -18,7 +18,7 @@ from rllib_parse.data.treebank_transforms import bare_category
 from rllib_parse.evaluation.intervals import mean_interval
 from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.reading.opening import open_reader
-from rllib_parse.reading.protocol import Reader, version_entry
+from rllib_parse.reading.readers.protocol import Reader, version_entry
 from rllib_parse.reading.rows import ItemReading, Row, read_items
 from rllib_parse.reading.studies.reading_times import write_study
 from rllib_parse.utils.errors import InputError

@@ -13,9 +13,9 @@ from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.nn.export import with_corpus
 from rllib_parse.reading.opening import STANDARD, STANDARD_CORPUS, open_reader, reader_folder
-from rllib_parse.reading.protocol import MAX_SHORT_TOKENS, Parse, bounds, f1_resamples, version_entry
-from rllib_parse.reading.search.reader import SearchReader
-from rllib_parse.reading.weighted.viterbi import ViterbiParser
+from rllib_parse.reading.readers.protocol import MAX_SHORT_TOKENS, Parse, bounds, f1_resamples, version_entry
+from rllib_parse.reading.readers.search.reader import SearchReader
+from rllib_parse.reading.readers.weighted.viterbi import ViterbiParser
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import StrPath, json_text
 from rllib_parse.utils.outputs import output_files, write_output

@@ -8,7 +8,7 @@ from rllib_parse.envs.agenda.options import GPT2, NO_MODEL
 from rllib_parse.reading.lexical import ENGLISH
 from rllib_parse.reading.locality import LOCALITY_COSTS
 from rllib_parse.reading.measuring import Job, Models, Text, measure_texts
-from rllib_parse.reading.protocol import Reader, version_entry
+from rllib_parse.reading.readers.protocol import Reader, version_entry
 from rllib_parse.reading.rows import LM_SURPRISAL, Row, load_language_model
 from rllib_parse.reading.structure import NODE_COUNTS
 from rllib_parse.reading.studies.regression import SPILLOVER_PREDICTORS, Regression, regress

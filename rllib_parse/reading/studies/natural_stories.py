@@ -7,7 +7,7 @@ from rllib_parse.data.sheets import numeric_column, read_sheet
 from rllib_parse.evaluation.intervals import mean_interval
 from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.reading.opening import open_reader
-from rllib_parse.reading.protocol import Reader
+from rllib_parse.reading.readers.protocol import Reader
 from rllib_parse.reading.studies.garden_path import CONSTRUCTIONS, REGIONS, read_pairs
 from rllib_parse.reading.studies.measure_tests import (
     baseline_model,

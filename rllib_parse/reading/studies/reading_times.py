@@ -14,7 +14,7 @@ from rllib_parse.data.sheets import Sheet, numeric_column, read_sheet, stimulus_
 from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.reading.columns import ALL
 from rllib_parse.reading.opening import open_reader
-from rllib_parse.reading.protocol import Reader
+from rllib_parse.reading.readers.protocol import Reader
 from rllib_parse.reading.rows import Row
 from rllib_parse.reading.studies.measure_tests import (
     PLANNED,

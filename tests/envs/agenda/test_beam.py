@@ -10,8 +10,8 @@ from rllib_parse.envs.agenda import scoring, transitions
 from rllib_parse.envs.agenda.beam import BeamWidth
 from rllib_parse.envs.agenda.transitions import END
 from rllib_parse.envs.agenda.trees import base_label
-from rllib_parse.reading.search.beliefs import RENYI_ORDER, compute_beliefs
-from rllib_parse.reading.search.derivations import likeliest_trees
+from rllib_parse.reading.readers.search.beliefs import RENYI_ORDER, compute_beliefs
+from rllib_parse.reading.readers.search.derivations import likeliest_trees
 
 TOKENS, LEAST = ["the", "dog", "saw", "a", "horse"], -17
 

@@ -12,7 +12,7 @@ from rllib_parse import InputError
 from rllib_parse.envs.agenda.language_model import language_model, surprisals
 from rllib_parse.envs.agenda.options import SearcherTaskOptions
 from rllib_parse.envs.agenda.trees import read_trees
-from rllib_parse.reading.search.readings import SEARCH_MEASURES
+from rllib_parse.reading.readers.search.readings import SEARCH_MEASURES
 from tests.reading.test_reading import EXAMPLES, RACED, RIDDEN, column, measures
 
 

@@ -12,9 +12,9 @@ from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.envs.chart.kernels.forest import Forest
 from rllib_parse.envs.chart.packed import PackedChartEnv
 from rllib_parse.envs.chart.task import Task
-from rllib_parse.reading.chart.episodes import chart_episode
-from rllib_parse.reading.chart.least_effort import LeastEffort
-from rllib_parse.reading.chart.readings import (
+from rllib_parse.reading.readers.chart.episodes import chart_episode
+from rllib_parse.reading.readers.chart.least_effort import LeastEffort
+from rllib_parse.reading.readers.chart.readings import (
     PolicyFn,
     PolicyOutput,
     Reading,
@@ -22,7 +22,7 @@ from rllib_parse.reading.chart.readings import (
     effort_after_mistakes,
     read_batch,
 )
-from rllib_parse.reading.protocol import MAX_SHORT_TOKENS, MEASURES, Analysis, Parse
+from rllib_parse.reading.readers.protocol import MAX_SHORT_TOKENS, MEASURES, Analysis, Parse
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.progress import tracked
 from rllib_parse.utils.types import Json, Results, Settings

@@ -1,6 +1,6 @@
 """Turns a search into an episode for the viewer, with one step for each expansion.
 
-reading/protocol.py describes the form of an episode.
+reading/readers/protocol.py describes the form of an episode.
 """
 
 from scipy.special import softmax
@@ -9,8 +9,8 @@ from rllib_parse.envs.agenda.inventory import Inventory
 from rllib_parse.envs.agenda.packed import PackedAgendaEnv
 from rllib_parse.envs.agenda.transitions import ACTION, ATTACH, CLOSE, END, PARENT, READ
 from rllib_parse.envs.agenda.trees import MARK
-from rllib_parse.reading.protocol import State, dead_end, mark_repair
-from rllib_parse.reading.search.readings import SearchReading
+from rllib_parse.reading.readers.protocol import State, dead_end, mark_repair
+from rllib_parse.reading.readers.search.readings import SearchReading
 from rllib_parse.utils.types import Json
 
 OPEN = "…"  # Stands for the children that an open phrase may yet gain.

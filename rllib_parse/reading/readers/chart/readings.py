@@ -19,7 +19,7 @@ from rllib_parse.envs.chart.kernels.edges import DOT, END, RULE, START, SYMBOL
 from rllib_parse.envs.chart.packed import PackedChartEnv
 from rllib_parse.envs.chart.sentence import ChartSentence
 from rllib_parse.evaluation.intervals import ratio_resamples
-from rllib_parse.reading.protocol import MEASURES, bounds
+from rllib_parse.reading.readers.protocol import MEASURES, bounds
 from rllib_parse.utils.types import Results
 
 

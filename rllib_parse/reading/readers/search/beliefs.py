@@ -11,8 +11,8 @@ from rllib_parse.envs.agenda.beam import BeamWidth, Extensions, beam_search
 from rllib_parse.envs.agenda.generator import GenerativeModel
 from rllib_parse.envs.agenda.inventory import Inventory
 from rllib_parse.envs.agenda.transitions import ACTION
-from rllib_parse.reading.search.depth import embedding_depths, embedding_rules
-from rllib_parse.reading.search.derivations import Derivations, DerivationTracker
+from rllib_parse.reading.readers.search.depth import embedding_depths, embedding_rules
+from rllib_parse.reading.readers.search.derivations import Derivations, DerivationTracker
 
 # On the pairs of examples/garden-paths.csv, orders 1 and 2 made reduced relatives too easy beside NP/Z.
 RENYI_ORDER = 5

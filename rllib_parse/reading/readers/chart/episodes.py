@@ -16,8 +16,8 @@ from rllib_parse.envs.chart.kernels.edges import DOT, END, RULE, START, SYMBOL, 
 from rllib_parse.envs.chart.kernels.readout import read_edge, tree_rows
 from rllib_parse.envs.chart.packed import PackedChartEnv
 from rllib_parse.envs.chart.review import Review, review_episode
-from rllib_parse.reading.chart.readings import PolicyFn, current_analysis
-from rllib_parse.reading.protocol import State, dead_end, mark_repair
+from rllib_parse.reading.readers.chart.readings import PolicyFn, current_analysis
+from rllib_parse.reading.readers.protocol import State, dead_end, mark_repair
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.types import Json
 

@@ -10,12 +10,12 @@ import numpy as np
 from rllib_parse.data.stimuli import Stimulus, Vocabulary
 from rllib_parse.envs.agenda.packed import PackedAgendaEnv
 from rllib_parse.envs.agenda.version import searcher_version
-from rllib_parse.reading.protocol import MEASURES, Analysis, Parse
-from rllib_parse.reading.search.beliefs import compute_beliefs
-from rllib_parse.reading.search.derivations import likeliest_trees
-from rllib_parse.reading.search.episodes import search_episode
-from rllib_parse.reading.search.orders import compare_orders
-from rllib_parse.reading.search.readings import (
+from rllib_parse.reading.readers.protocol import MEASURES, Analysis, Parse
+from rllib_parse.reading.readers.search.beliefs import compute_beliefs
+from rllib_parse.reading.readers.search.derivations import likeliest_trees
+from rllib_parse.reading.readers.search.episodes import search_episode
+from rllib_parse.reading.readers.search.orders import compare_orders
+from rllib_parse.reading.readers.search.readings import (
     SEARCH_MEASURES,
     SearchReading,
     scored_words,
@@ -55,6 +55,7 @@ class SearchReader:
         self.give_up_note = f"{budget} expansions did not read it, so only the newest analyses went on"
         # The beam does not depend on the order of the agenda search, so all samples share it.
         self._beliefs = cache(partial(compute_beliefs, self.env.model))
+        self._cached_sentences: Sequence[Sequence[str]] = ()
 
     def check_limits(self, tokens: Sequence[str]) -> None:
         self.env.options.check_length(len(tokens))
@@ -62,6 +63,9 @@ class SearchReader:
     def read_all(
         self, sentences: Sequence[Sequence[str]], seed: Sequence[int] | None = None
     ) -> list[SearchReading]:
+        if sentences != self._cached_sentences:  # So that memory does not grow with the text.
+            self._beliefs.cache_clear()
+            self._cached_sentences = sentences
         readings = search_sentences(self.env, self.policy, sentences, seed)
         # The beams run in parallel now. The measures, the tags and the trees then find them in the cache.
         vectors = [reading.vectors for reading in readings]

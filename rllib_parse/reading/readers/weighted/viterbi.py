@@ -7,8 +7,8 @@ import numpy as np
 
 from rllib_parse.data.tree import Tree
 from rllib_parse.envs.chart.grammar.grammar import Grammar
-from rllib_parse.reading.protocol import Analysis
-from rllib_parse.reading.weighted.chart import Trie, insert_rhs
+from rllib_parse.reading.readers.protocol import Analysis
+from rllib_parse.reading.readers.weighted.chart import Trie, insert_rhs
 from rllib_parse.utils.compiled import NONE, jit
 
 

@@ -17,7 +17,7 @@ from rllib_parse.data.tree import Tree
 from rllib_parse.envs.agenda.beam import Extensions
 from rllib_parse.envs.agenda.inventory import Inventory
 from rllib_parse.envs.agenda.transitions import ACTION, PARENT
-from rllib_parse.reading.protocol import Analysis
+from rllib_parse.reading.readers.protocol import Analysis
 from rllib_parse.utils.compiled import jit
 
 TOP_K = 8

@@ -22,7 +22,14 @@ from rllib_parse.envs.agenda.transitions import (
     NOTHING,
 )
 from rllib_parse.envs.agenda.trees import MARK
-from rllib_parse.reading.heads import ADJECTIVES, ADVERBS, CLAUSES, NOUN_PHRASES, SUBORDINATE_CLAUSES, VERBS
+from rllib_parse.reading.readers.heads import (
+    ADJECTIVES,
+    ADVERBS,
+    CLAUSES,
+    NOUN_PHRASES,
+    SUBORDINATE_CLAUSES,
+    VERBS,
+)
 from rllib_parse.utils.compiled import jit
 
 PREMODIFIERS = ADJECTIVES | {"DT", "PRP$"}  # After one of these, a noun phrase still lacks its noun.

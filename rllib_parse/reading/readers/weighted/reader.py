@@ -7,11 +7,11 @@ import numpy as np
 
 from rllib_parse.data.stimuli import Stimulus, Vocabulary
 from rllib_parse.envs.chart.grammar.grammar import Grammar
-from rllib_parse.reading.chart.readers import GrammarReader
-from rllib_parse.reading.chart.readings import Reading
-from rllib_parse.reading.protocol import MEASURES, Analysis
-from rllib_parse.reading.weighted.prefixes import PrefixParser
-from rllib_parse.reading.weighted.viterbi import ViterbiParser
+from rllib_parse.reading.readers.chart.readers import GrammarReader
+from rllib_parse.reading.readers.chart.readings import Reading
+from rllib_parse.reading.readers.protocol import MEASURES, Analysis
+from rllib_parse.reading.readers.weighted.prefixes import PrefixParser
+from rllib_parse.reading.readers.weighted.viterbi import ViterbiParser
 
 WEIGHTED_MEASURES = (
     "prefix_probability",

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from rllib_parse.envs.chart.grammar.grammar import MAX_CATEGORIES, Grammar
-from rllib_parse.reading.weighted.chart import Chart, build_rule_trie, build_sweep, path_sums
+from rllib_parse.reading.readers.weighted.chart import Chart, build_rule_trie, build_sweep, path_sums
 from rllib_parse.utils.errors import InputError
 
 COMPLEX_STEP = 1e-30

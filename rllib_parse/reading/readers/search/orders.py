@@ -7,8 +7,8 @@ import numpy as np
 
 from rllib_parse.envs.agenda.packed import PackedAgendaEnv
 from rllib_parse.evaluation.intervals import ratio_resamples
-from rllib_parse.reading.protocol import Parse, bounds, f1_resamples
-from rllib_parse.reading.search.readings import BATCH, finish_searches
+from rllib_parse.reading.readers.protocol import Parse, bounds, f1_resamples
+from rllib_parse.reading.readers.search.readings import BATCH, finish_searches
 from rllib_parse.utils.progress import tracked
 from rllib_parse.utils.types import Results
 
