@@ -4,7 +4,7 @@ python -m benchmarks.leaderboard
 """
 
 import json
-import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from rllib_parse.envs.chart.tracks import TRACKS
@@ -119,13 +119,18 @@ def track_tables(track: str) -> str:
     return text + "\n"
 
 
-def page() -> str:
-    """Returns the page with new tables, each between the comments `<!-- TRACK -->` and `<!-- end -->`."""
-    text = PAGE.read_text(encoding="utf-8")
-    for track in TRACKS:
-        if old_tables := re.search(rf"(?s)(?<=<!-- {track} -->\n).*?(?=<!-- end -->)", text):
-            text = text[: old_tables.start()] + track_tables(track) + text[old_tables.end() :]
+def with_tables(path: Path, tables_by_name: Mapping[str, str]) -> str:
+    """Returns a page's text with new tables, each between the comments `<!-- NAME -->` and `<!-- end -->`."""
+    text = path.read_text(encoding="utf-8")
+    for name, new_tables in tables_by_name.items():
+        start = text.index(f"<!-- {name} -->\n") + len(f"<!-- {name} -->\n")
+        text = text[:start] + new_tables + text[text.index("<!-- end -->", start) :]
     return text
+
+
+def page() -> str:
+    """Returns the text of the benchmark's page, with each track's tables as the result files give them."""
+    return with_tables(PAGE, {track: track_tables(track) for track in TRACKS})
 
 
 if __name__ == "__main__":

@@ -148,6 +148,8 @@ def _complete_run_options(stored: StoredOptions) -> Settings:
         values["encoder"] = "table"
     if algo in ("a2c", "ppo") and values.get("api_stack") != "modelv2":
         values["samples"] = values.get("samples") or 0
+    if algo == "hindsight":
+        values.setdefault("sequence_length", 1)
     if algo in ("dagger", "lols"):
         values.setdefault("easy_share", 1.0)
         if env == "translation":
@@ -164,7 +166,7 @@ def _algorithm_options(values: Settings, stages: list[Settings]) -> Settings:
     algo = str(values.get("algo", "ppo")).lower()
     if algo == "hindsight":
         return _without(values, (*HINDSIGHT_IGNORED, *RESTART_OPTIONS))
-    if not any(map(had_restarts, [values, *stages])):
+    if not any(map(_had_restarts, [values, *stages])):
         if algo == "restarts" or "algo" not in values:
             return values
         return _without(values, RESTART_OPTIONS)
@@ -175,7 +177,7 @@ def _algorithm_options(values: Settings, stages: list[Settings]) -> Settings:
     return values | defaults | explicit | {"algo": "restarts"}
 
 
-def had_restarts(values: StoredOptions) -> bool:
+def _had_restarts(values: StoredOptions) -> bool:
     """Returns whether these options of A2C or PPO turned restarts on."""
     return bool(values.get("searches") or values.get("settle_fraction"))
 

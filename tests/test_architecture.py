@@ -120,6 +120,17 @@ def test_ray_and_torch_stay_in_their_folders():
     }
 
 
+def test_validators_have_distinct_names():
+    """Groups of options are combined by inheritance, in which a validator hides any other of its name."""
+    names = [
+        node.name
+        for tree in TREES.values()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef) and "validator" in "".join(map(ast.unparse, node.decorator_list))
+    ]
+    assert len(names) == len(set(names)) > 10
+
+
 def test_no_compiled_kernel_takes_more_than_six_positional_arguments():
     argument_counts = {
         f"{module}.{node.name}": len(node.args.args)

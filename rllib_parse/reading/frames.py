@@ -11,7 +11,6 @@ from rllib_parse.data.sheets import Sheet
 from rllib_parse.data.texts import listed
 from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.reading.columns import MAIN
-from rllib_parse.reading.lexical import ENGLISH
 from rllib_parse.reading.measuring import open_models
 from rllib_parse.reading.rows import load_language_model
 from rllib_parse.reading.tabulating import Additions, Request, as_names, items_to_read, tabulate
@@ -42,7 +41,7 @@ class TextReader:
         grammar: Grammar | StrPath | None = None,
         language_model: str | None = None,
         only: Literal["surprisal"] | None = None,
-        language: str = ENGLISH,
+        language: str = "en",
         encoding: str | None = None,
         **options: object,
     ) -> None:

@@ -10,7 +10,6 @@ from rllib_parse.data.items import Layout, Source, text_columns
 from rllib_parse.data.sheets import MissingColumnError, read_sheet, stimulus_sheet
 from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.evaluation.sentences import input_files
-from rllib_parse.reading.lexical import ENGLISH
 from rllib_parse.reading.measuring import EXCERPT_LENGTH, open_models
 from rllib_parse.reading.rows import Row
 from rllib_parse.reading.tabulating import Additions, Request, as_names, items_to_read, tabulate
@@ -37,7 +36,7 @@ def read(
     measures: str | Sequence[str] = (),
     spillover: int = 0,
     uncorrected: bool = False,
-    language: str = ENGLISH,
+    language: str = "en",
     language_model: str | None = None,
     only: Literal["surprisal"] | None = None,
     by: Literal["word", "region"] = "word",

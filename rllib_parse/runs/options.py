@@ -115,7 +115,7 @@ class AgentOptions(Options):
 
     @field_validator("init_from", mode="before")
     @classmethod
-    def _path_as_text(cls, value: object) -> object:
+    def _init_from_as_text(cls, value: object) -> object:
         return str(value) if isinstance(value, Path) else value
 
 

@@ -125,11 +125,6 @@ def test_a_setting_that_a_release_ignored_does_not_stop_a_resume(ray_session, co
         assert rllib_parse.train(out=run, resume=True, steps=1536)["training"]["steps"] == 1536
 
 
-def test_a_checkpoint_with_restarts_never_goes_on_without_them(ray_session, originals):
-    with pytest.raises(rllib_parse.InputError, match="upgrade_checkpoint"):
-        Algorithm.from_checkpoint(str(min((originals / "1ad9b25/latent/checkpoints").iterdir())))
-
-
 @pytest.mark.parametrize(("release", "exported"), [("1ad9b25", "peers"), ("6cd08f1", "dqn")])
 def test_a_stock_checkpoint_and_an_export_evaluate_as_they_did(originals, release, exported):
     stock, export, run = (originals / release / name for name in ("stock", "export", exported))

@@ -50,7 +50,7 @@ class TaskOptions(TreeSelectionOptions):
 
     @field_validator("grammar", mode="before")
     @classmethod
-    def _path_as_text(cls, value: object) -> object:
+    def _grammar_as_text(cls, value: object) -> object:
         return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     def changed_corpus_options(self) -> list[str]:

@@ -10,7 +10,6 @@ from typing import ClassVar
 import numpy as np
 from torch import Tensor
 
-from rllib_parse import migrations
 from rllib_parse.core.options import inherited, option
 from rllib_parse.core.protocol import PackedEnv
 from rllib_parse.nn.groups import group_sum, log_softmax
@@ -123,8 +122,7 @@ class A2CConfig(ArrayConfig):
         """Checks the settings.
 
         Raises:
-            InputError: If `samples` conflicts with the size of a round, or if the configuration is from a
-                checkpoint that must be upgraded first.
+            InputError: If `samples` conflicts with the size of a round.
         """
         if self.samples > self.num_envs_per_env_runner:
             raise InputError(f"{self.samples} samples of an example need as many --envs-per-runner")
@@ -132,8 +130,6 @@ class A2CConfig(ArrayConfig):
             raise InputError(
                 "with --samples, a round is --envs-per-runner whole episodes: give no train batch size"
             )
-        if "searches" not in self.options_class.model_fields and migrations.had_restarts(vars(self)):
-            raise InputError("this checkpoint has restarts: open a copy from rllib_parse.upgrade_checkpoint")
         super().validate()
 
     @property
