@@ -166,7 +166,7 @@ def _algorithm_options(values: Settings, stages: list[Settings]) -> Settings:
     algo = str(values.get("algo", "ppo")).lower()
     if algo == "hindsight":
         return _without(values, (*HINDSIGHT_IGNORED, *RESTART_OPTIONS))
-    if not any(map(_had_restarts, [values, *stages])):
+    if not any(map(had_restarts, [values, *stages])):
         if algo == "restarts" or "algo" not in values:
             return values
         return _without(values, RESTART_OPTIONS)
@@ -177,7 +177,7 @@ def _algorithm_options(values: Settings, stages: list[Settings]) -> Settings:
     return values | defaults | explicit | {"algo": "restarts"}
 
 
-def _had_restarts(values: StoredOptions) -> bool:
+def had_restarts(values: StoredOptions) -> bool:
     """Returns whether these options of A2C or PPO turned restarts on."""
     return bool(values.get("searches") or values.get("settle_fraction"))
 
