@@ -10,7 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 import rllib_parse
+from benchmarks import paper_study
 from rllib_parse.evaluation.result_files import pooled_figures, read_result
+from rllib_parse.runs.presets import read_config
 from tests.paths import ROOT
 
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
@@ -47,20 +49,23 @@ def test_the_manual_shows_only_names_at_the_root():
     assert imported and {*imported, *used} <= set(rllib_parse.__all__)
 
 
-@pytest.mark.parametrize(
-    ("row", "digits"),
-    [("paper-best", 2), ("paper-best-rewards", 2)]
-    + [(f"grammars-{agent}", 3) for agent in ("best", "best-rewards", "best-self-paced")],
-)
-def test_the_readmes_tables_are_the_leaderboards(row, digits):
-    figures = pooled_figures(read_result(ROOT / f"results/{row}.json"))
-    cells = [
-        "{} ({} to {})".format(
-            *(f"{task[name]:.{digits}f}" for name in (figures["objective"], "low", "high"))
-        )
-        for _, task in sorted(figures["by_task"].items())
-    ]
-    assert len(cells) >= 3 and " | ".join(cells) in (ROOT / "README.md").read_text()
+@pytest.mark.parametrize("preset", ["paper-tuned", "no-cues", "best-rewards", "best"])
+def test_the_readmes_table_is_the_leaderboards(preset):
+    figures = pooled_figures(read_result(ROOT / f"results/paper-{preset}.json"))["by_task"]["open, height 5"]
+    [row] = re.findall(rf"(?m)^\|.*\| `{preset}` \|.*", (ROOT / "README.md").read_text())
+    assert row.endswith("| {regret:.2f} ({low:.2f} to {high:.2f}) |".format(**figures))
+
+
+def test_the_papers_page_is_what_the_studys_results_give():
+    assert paper_study.page() == paper_study.PAGE.read_text(encoding="utf-8")
+
+
+def test_the_tuned_preset_is_the_studys_winner():
+    search = paper_study.finished_searches()["height5-long"]
+    winner = search.plan.settings(min(search.trials, key=lambda trial: trial.score).settings)
+    preset = read_config("paper-tuned")
+    for name in winner.keys() - {"track", "height", "seed"}:
+        assert preset[name] == pytest.approx(winner[name], rel=0.01), name
 
 
 def test_the_tutorial_runs_on_a_small_budget(ray_session, cli, tmp_path, monkeypatch):

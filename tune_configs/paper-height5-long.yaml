@@ -21,4 +21,4 @@ replay_ratio: {choice: [1], when: {algo: hindsight}}
 sequence_length: {choice: [8, 16], when: {algo: hindsight}}
 temperature: {uniform: [1, 2.2], when: {algo: hindsight}}
 free_weight: {log_uniform: [0.1, 0.5], when: {algo: hindsight}}
-sweep: {trials: 5, stages: 1, final_seeds: 0}
+sweep: {trials: 3, stages: 1, final_seeds: 0}
