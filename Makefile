@@ -12,7 +12,6 @@ BIN := .venv/bin
 demo: .venv/installed
 	rm -rf runs/make-demo
 	$(BIN)/rllib-parse train paper-tuned --height 5 --steps 100000 --out runs/make-demo
-	$(BIN)/rllib-parse parse --run runs/make-demo "the horse fell"
 
 # Each core has a test process already, so more threads would only fight over them.
 test: .venv/installed

@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-import rllib_parse
 from benchmarks.leaderboard import ROOT, with_tables
 from rllib_parse.evaluation.result_files import pooled_figures, read_result
 from rllib_parse.runs.curves import STEPS, draw_band
+from rllib_parse.runs.resolving import train_options
 from rllib_parse.runs.sweeps import effects
 from rllib_parse.runs.sweeps.effects import ScoredTrial
 from rllib_parse.runs.sweeps.record import SearchRecord
@@ -62,13 +62,13 @@ def algorithm_rows(searches: dict[str, Search]) -> Iterator[dict[str, str]]:
     """Yields a row for each sweep, with each algorithm's best and median validation regret."""
     for name, search in searches.items():
         row = {
-            "Sweep": f"`paper-{name}.yaml`",
+            "Sweep": f"paper-{name}.yaml",
             "Steps": f"{search.plan.fixed['steps']:,}",
             "Trials of each": str(search.plan.options.trials),
         }
         for algo in search.plan.spaces["algo"].values:
             regrets = [trial.score for trial in search.trials if trial.settings["algo"] == algo]
-            row[f"`{algo}`"] = f"{min(regrets):.1f}; {median(regrets):.1f}"
+            row[algo] = f"{min(regrets):.1f}; {median(regrets):.1f}"
         yield row
 
 
@@ -78,7 +78,7 @@ def effect_rows(search: Search) -> Iterator[dict[str, str]]:
         setting_effects = effects.effects(setting, search.plan.spaces[setting], search.trials)
         best = min(setting_effects, key=lambda effect: effect.mean)
         yield {
-            "Setting": f"`{setting}`",
+            "Setting": setting,
             "Importance": f"{importance:.2f}",
             "Trials": str(sum(effect.trials for effect in setting_effects)),
             "Best values": best.values,
@@ -86,7 +86,7 @@ def effect_rows(search: Search) -> Iterator[dict[str, str]]:
         }
 
 
-def test_rows() -> Iterator[dict[str, str]]:
+def winner_rows() -> Iterator[dict[str, str]]:
     """Yields a row for each configuration that was tested on five fresh seeds and folds."""
     for path in [WINNER, *sorted(STUDY.glob("test-*.json"))]:
         result = read_result(path)
@@ -94,8 +94,8 @@ def test_rows() -> Iterator[dict[str, str]]:
             options = result["tasks"][task_name]["options"]
             yield {
                 "Height": str(options["height"]),
-                "Algorithm": f"`{options['algo']}`",
-                "Encoder": f"`{options['encoder']}`, {options['hidden_size']}",
+                "Algorithm": options["algo"],
+                "Encoder": f"{options['encoder']}, {options['hidden_size']}",
                 "Invented sentences": f"{options['invented']:,}",
                 "Steps": f"{options['steps']:,}",
                 "Test regret": "{regret:.1f} ({low:.1f} to {high:.1f})".format(**figures),
@@ -109,7 +109,7 @@ def page() -> str:
     rows_by_table = {
         "algorithms": algorithm_rows(searches),
         "effects": effect_rows(searches[MAIN_SEARCH]),
-        "tests": test_rows(),
+        "tests": winner_rows(),
     }
     return with_tables(
         PAGE, {name: f"\n{tables.markdown(list(rows))}\n" for name, rows in rows_by_table.items()}
@@ -119,7 +119,8 @@ def page() -> str:
 def write_reports() -> None:
     """Writes each sweep's report, as `sweep` did, and copies the main one's plot into the manual."""
     for name, (plan, record) in finished_searches().items():
-        task = rllib_parse.load_task(track=plan.fixed["track"], height=plan.fixed["height"])
+        options = train_options(track=plan.fixed["track"], height=plan.fixed["height"])
+        task = options.family.build_task(options)
         (REPORTS / name).mkdir(parents=True, exist_ok=True)
         write_report(REPORTS / name, plan, record.trials, task.split_sizes()["validation"])
     shutil.copyfile(REPORTS / MAIN_SEARCH / "parameters.png", IMAGES / "search.png")
