@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.leaderboard import ROOT, with_tables
 from rllib_parse.evaluation.result_files import pooled_figures, read_result
-from rllib_parse.runs.curves import STEPS, draw_band
+from rllib_parse.runs.curves import STEPS, VALUE
 from rllib_parse.runs.resolving import train_options
 from rllib_parse.runs.sweeps import effects
 from rllib_parse.runs.sweeps.effects import ScoredTrial
@@ -131,8 +131,10 @@ def draw_learning_curve() -> None:
     runs = read_result(WINNER)["tasks"]["open, height 5"]["runs"]
     figure = Figure(figsize=(6.5, 3), layout="constrained")
     axes = figure.subplots()
-    curves = [np.array(run["curve"]) for run in runs]
-    draw_band(axes, curves, STEPS, "paper-tuned: the mean and range of five runs", "C0")
+    curves = np.array([run["curve"] for run in runs])  # The runs are validated at the same steps.
+    steps, regrets = curves[0, :, STEPS], curves[:, :, VALUE]
+    axes.plot(steps, regrets.mean(0), "o-", label="paper-tuned: the mean and range of five runs")
+    axes.fill_between(steps, regrets.min(0), regrets.max(0), alpha=0.2, linewidth=0)
     axes.set(xlabel="training steps", ylabel="validation regret", yscale="log", ylim=(1, 300))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.yaxis.set_major_formatter("{x:g}")

@@ -31,8 +31,8 @@ def draw_curves(agents: Mapping[str, Result], objective: str, path: Path) -> Non
             runs = result["tasks"].get(task_name, {}).get("runs", ())
             curves = [np.array(run["curve"]) for run in runs if run.get("curve")]
             if curves:
-                draw_band(steps_axes, curves, STEPS, label, f"C{index}")
-                draw_band(seconds_axes, curves, SECONDS, label, f"C{index}")
+                _draw_band(steps_axes, curves, STEPS, label, f"C{index}")
+                _draw_band(seconds_axes, curves, SECONDS, label, f"C{index}")
         if objective == "regret":
             steps_axes.set_yscale("symlog", linthresh=1, linscale=0.5)
             steps_axes.set_ylim(0, max(1, steps_axes.get_ylim()[1]))
@@ -46,7 +46,7 @@ def draw_curves(agents: Mapping[str, Result], objective: str, path: Path) -> Non
         figure.savefig(buffer, format="png", dpi=100)
 
 
-def draw_band(axes: "Axes", curves: Sequence[np.ndarray], column: int, label: str, colour: str) -> None:
+def _draw_band(axes: "Axes", curves: Sequence[np.ndarray], column: int, label: str, colour: str) -> None:
     """Draws the mean and the range of the runs' `curves`, each [validations, 3], against one column.
 
     It starts where every run has been validated. A run that ends before the others keeps its last value.
