@@ -54,7 +54,10 @@ def test_the_members_that_are_left_out_exist():
 def test_each_signature_has_the_parameters_that_python_reports():
     def outline(function):
         parameters = inspect.signature(function).parameters.values()
-        return [(parameter.name, parameter.kind) for parameter in parameters]
+        # Once a class has been made an actor, Ray has added this parameter to its methods.
+        return [
+            (parameter.name, parameter.kind) for parameter in parameters if parameter.name != "_ray_trace_ctx"
+        ]
 
     signatures = re.findall(r"```python\n(\w+)\((.*)\)\n```", api_reference.page())
     assert len(signatures) > len(exported("function"))

@@ -65,7 +65,8 @@ def test_the_tuned_preset_is_the_studys_winner():
     winner = search.plan.settings(min(search.trials, key=lambda trial: trial.score).settings)
     preset = read_config("paper-tuned")
     for name in winner.keys() - {"track", "height", "seed"}:
-        assert preset[name] == pytest.approx(winner[name], rel=0.01), name
+        value = winner[name]
+        assert preset[name] == (float(f"{value:.3g}") if isinstance(value, float) else value), name
 
 
 def test_the_tutorial_runs_on_a_small_budget(ray_session, cli, tmp_path, monkeypatch):

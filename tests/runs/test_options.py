@@ -77,6 +77,8 @@ def test_a_leaderboard_rows_command_trains_the_agent_of_that_row(path):
     for stored in filter(None, (task["options"] for task in result["tasks"].values())):
         track = result["track"]["name"]
         flags = {"track": track} | {name: stored[name] for name in chosen.get(track, ())}
+        if "--steps" in result["command"]:
+            flags["steps"] = int(result["command"].partition("--steps ")[2].split()[0])
         theirs = dict(train_options(migrations.options(stored)))
         ours = dict(train_options(merged_settings(result["label"], flags)))
         assert {name for name in ours if ours[name] != theirs[name]} <= {"checkpoint_seconds", "validations"}

@@ -70,7 +70,8 @@ def importances(plan: SweepPlan, trials: Sequence[ScoredTrial]) -> dict[str, flo
     evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=BEST_SHARE)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # For a setting with one trial.
         shares = optuna.importance.get_param_importances(optuna_study(plan, trials), evaluator=evaluator)
-    return {name: float(share) for name, share in shares.items()}
+    names = sorted(shares, key=lambda name: (-shares[name], name))  # Optuna's order of ties varies.
+    return {name: float(shares[name]) for name in names}
 
 
 def effects(name: str, space: Space, trials: Sequence[ScoredTrial]) -> list[Effect]:
