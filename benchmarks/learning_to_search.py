@@ -1,21 +1,21 @@
-"""Tests every cell of finished sweeps of tune_configs/learning-to-search.yaml, and prints the table.
+"""Tests every trial of a finished sweep of tune_configs/learning-to-search.yaml, and prints the tables.
 
-python -m benchmarks.learning_to_search runs/search [MORE SWEEPS, OF OTHER SEEDS]
+python -m benchmarks.learning_to_search runs/search
 """
 
 import argparse
 import csv
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
-import rllib_parse
-from rllib_parse.core.play import play
-from rllib_parse.core.references import BASELINE_NAMES, reference_results
-from rllib_parse.evaluation.intervals import ratio_resamples
+from rllib_parse.envs.dependency.family import DEPENDENCY
+from rllib_parse.evaluation.intervals import Resampler, RunColumns
+from rllib_parse.runs.checkpoints import play_checkpoint
+from rllib_parse.runs.compare import paired_comparison
 from rllib_parse.utils import tables
 
+Cell = tuple[str, str, str]  # A reference, a roll-in and a roll-out.
 ROLL_OUTS = ("reference", "mixture", "learned")
 # The published UAS under each of `ROLL_OUTS`, as the slides print it, by reference and roll-in.
 SLIDES = {
@@ -26,43 +26,56 @@ SLIDES = {
     ("bad", "reference"): (68.7, 65.4, 66.7),
     ("bad", "learned"): (75.8, 89.4, 87.5),
 }
+# Each choice that the slides recommend and its alternative, as a roll-in and a roll-out.
+CONTRASTS = {
+    "Learned roll-in, against the reference's": (("learned", "mixture"), ("reference", "mixture")),
+    "Mixed roll-out, against the reference's": (("learned", "mixture"), ("learned", "reference")),
+    "Mixed roll-out, against the learned one": (("learned", "mixture"), ("learned", "learned")),
+}
+
+
+def tested_runs(sweep: Path) -> dict[Cell, list[RunColumns]]:
+    """Plays each trial's last checkpoint on the test split, and returns each cell's runs by seed."""
+    with (sweep / "trials.csv").open(newline="") as file:
+        trials = sorted(csv.DictReader(file), key=lambda trial: trial["seed"])
+    runs = defaultdict(list)
+    for trial in trials:
+        if trial["status"] != "complete":
+            raise SystemExit(f"trial {trial['trial']} of {sweep} is {trial['status']}")
+        [record] = play_checkpoint(sweep / "tune" / trial["trial"], "test", False, None)["records"]
+        cell = trial["reference"], trial["roll_in"], trial["roll_out"]
+        runs[cell].append(RunColumns(record["sentences"], record["agent"]))
+    return runs
+
+
+def score_rows(runs: dict[Cell, list[RunColumns]]) -> Iterator[dict[str, str]]:
+    """Yields a row for each reference and roll-in, with our UAS and then the slides' under each roll-out."""
+    for (reference, roll_in), published in SLIDES.items():
+        row = {"Reference": reference, "Roll-in": roll_in}
+        for roll_out in ROLL_OUTS:
+            cell_runs = runs[reference, roll_in, roll_out]
+            resampled = Resampler(cell_runs[0].sentences, DEPENDENCY.metrics).resampled(cell_runs, "uas")
+            row[f"Roll-out: {roll_out}"] = "{:.1f} ({:.1f} to {:.1f})".format(*resampled.estimate())
+        yield row | {"The slides' three": "; ".join(map(str, published))}
+
+
+def contrast_rows(runs: dict[Cell, list[RunColumns]]) -> Iterator[dict[str, str]]:
+    """Yields a row for each of `CONTRASTS`, with its paired difference in UAS under each reference."""
+    for name, choices in CONTRASTS.items():
+        row = {"Choice": name}
+        for reference in dict.fromkeys(reference for reference, _ in SLIDES):
+            sides = (runs[reference, *choice] for choice in choices)
+            comparison = paired_comparison(*sides, "uas", True, DEPENDENCY.metrics)
+            row[reference.capitalize()] = "{difference:+.1f} ({low:+.1f} to {high:+.1f})".format(**comparison)
+        yield row
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sweeps", type=Path, nargs="+")
-    scores = defaultdict(list)  # By cell and run: the observed UAS, followed by its resamples.
-    seconds = defaultdict(list)
-    for sweep in parser.parse_args().sweeps:
-        with (sweep / "trials.csv").open(newline="") as file:
-            trials = list(csv.DictReader(file))
-        for trial in trials:
-            if trial["status"] != "complete":
-                parser.error(f"trial {trial['trial']} of {sweep} is {trial['status']}")
-            last_checkpoint = max((sweep / "tune" / trial["trial"]).glob("checkpoint_*"))
-            policy = rllib_parse.load_policy(last_checkpoint)
-            env = policy.make_env(split="test")
-            episodes = play(env, policy.player)
-            counts = (np.array([episode[name] for episode in episodes]) for name in ("right_heads", "tokens"))
-            cell = trial["reference"], trial["roll_in"], trial["roll_out"]
-            scores[cell].append(100 * ratio_resamples(*counts))
-            seconds[cell].append(float(trial["seconds"]))
-
-    references = reference_results(env)  # All the trials have the same test split.
-    rows = []
-    for (reference, roll_in), published in SLIDES.items():
-        reference_uas = references[BASELINE_NAMES[reference]]["uas"]
-        cells = {roll_out: np.array(scores[reference, roll_in, roll_out]) for roll_out in ROLL_OUTS}
-        rows.append(
-            {"Reference (its UAS)": f"{reference} ({reference_uas:.1f})", "Roll-in": roll_in}
-            | {f"Roll-out: {name}": f"{runs[:, 0].mean():.1f}" for name, runs in cells.items()}
-            | {f"Slides: {name}": f"{figure:.1f}" for name, figure in zip(ROLL_OUTS, published, strict=True)}
-        )
-    print(tables.markdown(rows))
-    all_runs = [run for runs in scores.values() for run in runs]
-    print(f"The widest 95% interval over sentences is ±{max(1.96 * run[1:].std() for run in all_runs):.1f}.")
-    for cell, runs in sorted(scores.items()):
-        print(*cell, *(f"{run[0]:.1f}" for run in runs), f"({np.mean(seconds[cell]):.0f} s)")
+    parser.add_argument("sweep", type=Path)
+    runs = tested_runs(parser.parse_args().sweep)
+    print(tables.markdown(list(score_rows(runs))))
+    print(tables.markdown(list(contrast_rows(runs))))
 
 
 if __name__ == "__main__":

@@ -97,7 +97,7 @@ IMPLIED_FAMILY_OPTIONS: dict[str, Settings] = {
         "invented": 0,
         "novelty": 0.5,
     },
-    "dependency": {"morphology": False},
+    "dependency": {"morphology": False, "raw_text": False, "pretrained": None, "crossing": False},
     "agenda": {"unrestricted": False},
 }
 

@@ -1,4 +1,4 @@
-# Roll-in by roll-out by reference: 18 cells, each of which takes about three minutes.
+# The table in docs/dependency.md: roll-in by roll-out by reference, on three seeds.
 env: dependency
 corpus: ewt
 labels: false  # Three actions, so every one is rolled out.
@@ -7,10 +7,12 @@ hidden_size: 128
 dropout: 0.2
 lr: 0.003
 average_fraction: 0.2
-envs_per_runner: 256
+envs_per_runner: 512
 rollout_length: 1
-steps: 200000
+batch_size: 128
+steps: 100000
+seed: {grid: [0, 1, 2]}
 reference: {grid: [optimal, suboptimal, bad]}
 roll_in: {grid: [reference, learned]}
 roll_out: {grid: [reference, mixture, learned]}
-sweep: {stages: 2, final_seeds: 0}
+sweep: {stages: 1, final_seeds: 0}

@@ -11,6 +11,7 @@ lr: {log_uniform: [5e-4, 2e-2]}
 invented: {choice: [0, 1000, 20000]}
 gamma: {choice: [0.5, 0.9, 0.97, 0.99], when: {algo: [dqn, a2c, ppo]}}
 td_lambda: {uniform: [0, 1], when: {algo: [dqn, a2c, ppo]}}
+train_step_limit: {choice: [64, 128, 512], when: {algo: [dqn, a2c, ppo]}}
 replay_capacity: {choice: [0, 5000, 50000], when: {algo: dqn}}
 exploration_fraction: {uniform: [0.02, 0.5], when: {algo: dqn}}
 entropy_coeff: {log_uniform: [1e-3, 1e-1], when: {algo: [a2c, ppo]}}

@@ -6,7 +6,7 @@ word, such as where a sentence ends, are made in `stimuli`.
 
 import re
 import unicodedata
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
 # Shapes share a vocabulary with real words. Each contains a space, so it cannot be mistaken for one.
 ANY_SHAPE = "<any word>"
@@ -47,6 +47,9 @@ _INNER_MARKS = re.compile(
 )
 # The point before the second of two clitics, as in `wouldn't've`.
 _SECOND_CLITIC = re.compile(r"(?<=['\u2019][tdm])(?=['\u2019]ve\b)|(?<=['\u2019]ll)(?=['\u2019]ve\b)")
+TREEBANK_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "``": '"', "''": '"'}
+NO_SPACE_AFTER = {"(", "[", "$", "-", "/"}
+NO_SPACE_BEFORE = {*".,;:!?)]%-/", "...", "n't", "'s", "'re", "'ve", "'ll", "'d", "'m", "'"}
 
 
 def shape_of(word: str) -> str:
@@ -70,6 +73,22 @@ def shape_of(word: str) -> str:
 def straightened(word: str) -> str:
     """Returns the word in Unicode's composed form, with straight quotes and no invisible characters."""
     return unicodedata.normalize("NFC", word).translate(_STRAIGHTEN_QUOTES)
+
+
+def as_written(tokens: Sequence[str]) -> list[str]:
+    """Returns a treebank's tokens as they stand in ordinary text, each with its leading space, if any."""
+    written = []
+    joins_next = True
+    in_quotes = False
+    for token in tokens:
+        text = straightened(TREEBANK_ESCAPES.get(token, token))
+        is_quote = text == '"'
+        if is_quote:
+            in_quotes = not in_quotes
+        joins_previous = text.lower() in NO_SPACE_BEFORE or (is_quote and not in_quotes)
+        written.append(text if joins_next or joins_previous else f" {text}")
+        joins_next = text in NO_SPACE_AFTER or (is_quote and in_quotes)
+    return written
 
 
 def words_of(text: str, vocabulary: Container[str] = ()) -> list[str]:

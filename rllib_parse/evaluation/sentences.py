@@ -16,7 +16,7 @@ from rllib_parse.core.task import Symbols
 from rllib_parse.data import downloads
 from rllib_parse.data.downloads import SAMPLE, files_under, suffix_of
 from rllib_parse.data.regions import unmarked
-from rllib_parse.data.sheets import rename_clashing_columns, stimulus_sheet
+from rllib_parse.data.sheets import Sheet, rename_clashing_columns, stimulus_sheet
 from rllib_parse.data.stimuli import Vocabulary, tokens_by_sentence
 from rllib_parse.data.texts import listed
 from rllib_parse.data.treebanks import TREEBANK_SUFFIXES
@@ -149,15 +149,17 @@ def as_table(parses: Parses) -> list[dict[str, object]]:
 
 
 def request_items(request: ParseRequest) -> list[Item]:
-    """Returns the texts to parse: those passed directly, and then those of the request's file.
-
-    A text from a table with several columns comes with its row, as `fields`.
-    """
+    """Returns the texts to parse: those passed directly, and then those of the request's file."""
     if not request.file:
         return request.items
-    rows, _, columns = stimulus_sheet(Path(request.file), request.columns, request.encoding)
-    file_items = [(row[name], {"fields": row} if len(row) > 1 else {}) for row in rows for name in columns]
-    return [*request.items, *file_items]
+    sheet = stimulus_sheet(Path(request.file), request.columns, request.encoding)
+    return [*request.items, *sheet_items(sheet)]
+
+
+def sheet_items(sheet: Sheet) -> list[Item]:
+    """Returns a table's texts, row by row. If it has several columns, each text has its row as `fields`."""
+    rows, _, columns = sheet
+    return [(row[name], {"fields": row} if len(row) > 1 else {}) for row in rows for name in columns]
 
 
 def tokenised_items(request: ParseRequest, grammar: Vocabulary) -> list[Item]:

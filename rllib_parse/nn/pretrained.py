@@ -1,14 +1,19 @@
 """Loads pretrained models with `transformers`, which is imported only when one is needed."""
 
+import copy
 import hashlib
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from torch import nn
+
 from rllib_parse.utils.errors import InputError
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+LAYER_FRACTION = 7 / 12  # The share of the blocks that are run. Syntax is clearest a little past the middle.
 
 
 def pretrained(name: str, auto_class: str, role: str) -> tuple[Any, Any]:
@@ -45,8 +50,27 @@ def pretrained_digest(tokenizer: "PreTrainedTokenizerBase", model: "PreTrainedMo
 
     Caches use it as their key, since a model can change and keep its name.
     """
-    settings = [sorted(tokenizer.get_vocab().items()), model.config, model.generation_config]
+    settings = [
+        sorted(tokenizer.get_vocab().items()),
+        model.config,
+        getattr(model, "generation_config", None),
+    ]
     digest = hashlib.sha256(repr(settings).encode())
     for weights in model.parameters():
         digest.update(weights.detach().contiguous().numpy().data)
     return digest.hexdigest()
+
+
+def lower_layers(module: nn.Module, block_count: int) -> nn.Module:
+    """Returns a copy of a module that shares its weights, and runs only its lower transformer blocks.
+
+    Architectures nest their list of blocks differently, so it is recognised by its length.
+    """
+    if isinstance(module, nn.ModuleList):
+        return module[: round(LAYER_FRACTION * block_count)] if len(module) == block_count else module
+    truncated = copy.copy(module)
+    truncated._modules = {
+        name: None if child is None else lower_layers(child, block_count)
+        for name, child in module._modules.items()
+    }
+    return truncated

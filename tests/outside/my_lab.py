@@ -17,7 +17,7 @@ from rllib_parse import (
     Term,
     option,
 )
-from rllib_parse.envs.dependency.task import Vocabulary
+from rllib_parse.envs.dependency.vocabulary import Vocabulary
 
 
 class SumEncoder(ChartEncoder):

@@ -1,6 +1,5 @@
 """The vector that a frozen language model gives each token of a sentence: a middle layer's hidden state."""
 
-import copy
 import json
 from collections.abc import Sequence
 from functools import cache, partial
@@ -10,18 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rllib_parse.data.tokens import straightened
+from rllib_parse.data.tokens import as_written
 from rllib_parse.envs.agenda.language_model import ForwardOutput, LanguageModel
-from rllib_parse.nn.pretrained import pretrained_digest
+from rllib_parse.nn.pretrained import lower_layers, pretrained_digest
 from rllib_parse.utils.cache import disk_cached
 from rllib_parse.utils.progress import tracked
 
-LAYER_FRACTION = 7 / 12  # The share of the blocks that are run. Syntax is clearest a little past the middle.
 BATCH = 48  # The sentences in one forward pass over a corpus.
 SHARD = 20 * BATCH  # The sentences in one entry of the disk cache.
-TREEBANK_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "``": '"', "''": '"'}
-NO_SPACE_AFTER = {"(", "[", "$", "-", "/"}
-NO_SPACE_BEFORE = {*".,;:!?)]%-/", "...", "n't", "'s", "'re", "'ve", "'ll", "'d", "'m", "'"}
 
 
 class Encoding(NamedTuple):
@@ -37,10 +32,10 @@ def word_vectors(model: LanguageModel, sentences: Sequence[Sequence[str]]) -> li
     Not even the rounding of a token's vector depends on later tokens or on the other sentences.
     """
     encodings = [encode_tokens(model, tokens) for tokens in sentences]
-    lower_layers = _lower_layers(model)
+    layers = _lower_layers(model)
 
     def forward(pieces: Tensor, count: int, **cache_options: object) -> ForwardOutput:
-        return lower_layers(pieces, **cache_options)
+        return layers(pieces, **cache_options)
 
     texts = [encoding.pieces for encoding in encodings]
     hidden_states: list[list[Tensor]] = [[] for _ in sentences]
@@ -89,22 +84,6 @@ def _shard_vectors(model: LanguageModel, sentences: Sequence[Sequence[str]]) -> 
     return np.concatenate([vectors[index] for index in range(len(sentences))])
 
 
-def as_written(tokens: Sequence[str]) -> list[str]:
-    """Returns a treebank's tokens as they stand in ordinary text, each with its leading space, if any."""
-    written = []
-    joins_next = True
-    in_quotes = False
-    for token in tokens:
-        text = straightened(TREEBANK_ESCAPES.get(token, token))
-        is_quote = text == '"'
-        if is_quote:
-            in_quotes = not in_quotes
-        joins_previous = text.lower() in NO_SPACE_BEFORE or (is_quote and not in_quotes)
-        written.append(text if joins_next or joins_previous else f" {text}")
-        joins_next = text in NO_SPACE_AFTER or (is_quote and in_quotes)
-    return written
-
-
 def encode_tokens(model: LanguageModel, tokens: Sequence[str]) -> Encoding:
     """Splits a sentence's tokens into the language model's pieces.
 
@@ -127,19 +106,4 @@ def _pieces_of(model: LanguageModel, text: str) -> list[int]:
 
 @cache
 def _lower_layers(model: LanguageModel) -> nn.Module:
-    return _without_upper_blocks(model.model.base_model, model.config.num_hidden_layers)
-
-
-def _without_upper_blocks(module: nn.Module, block_count: int) -> nn.Module:
-    """Returns a copy of a module that shares its weights, and runs only its lower transformer blocks.
-
-    Architectures nest their list of blocks differently, so it is recognised by its length.
-    """
-    if isinstance(module, nn.ModuleList):
-        return module[: round(LAYER_FRACTION * block_count)] if len(module) == block_count else module
-    truncated = copy.copy(module)
-    truncated._modules = {
-        name: None if child is None else _without_upper_blocks(child, block_count)
-        for name, child in module._modules.items()
-    }
-    return truncated
+    return lower_layers(model.model.base_model, model.config.num_hidden_layers)

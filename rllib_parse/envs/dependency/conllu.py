@@ -14,6 +14,8 @@ from rllib_parse.utils.errors import InputError, warn
 ID, FORM, LEMMA, UPOS, XPOS, FEATS, HEAD, DEPREL, DEPS, MISC = range(10)
 COLUMN_NAMES = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
 BLANK = "_"
+NO_SPACE_AFTER = "SpaceAfter=No"
+_NEW_PARAGRAPH = re.compile(r"#\s*new(par|doc)\b")
 _NUMBER = re.compile(r"[0-9]{1,9}")
 _RANGE = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 _EMPTY_NODE = re.compile(r"[0-9]+\.[0-9]+")
@@ -53,6 +55,14 @@ class DependencyTree(NamedTuple):
         return Block([_bare_row(number, word) for number, word in enumerate(self.words, 1)]).text(self)
 
 
+class Token(NamedTuple):
+    """A token of the written text. A multiword token, such as `didn't`, has several words."""
+
+    form: str
+    words: tuple[str, ...]
+    has_space_after: bool = True
+
+
 class Block(NamedTuple):
     """The CoNLL-U lines of one sentence, including its comments, multiword tokens and empty nodes."""
 
@@ -60,25 +70,42 @@ class Block(NamedTuple):
     place: str = ""  # Its file and first line, for messages.
 
     @classmethod
-    def from_tokens(
-        cls, chunks: Sequence[Sequence[str]], comments: Mapping[str, object], number: int
-    ) -> "Block":
+    def from_tokens(cls, tokens: Sequence[Token], comments: Mapping[str, object], number: int) -> "Block":
         """Builds the block of an untagged sentence, whose `sent_id` is `number`.
 
-        `chunks` holds the tokens of each stretch of text between spaces. A comment that is named `sent_id`
-        or `text` is given the prefix `input_`.
+        A comment that is named `sent_id` or `text` is given the prefix `input_`.
         """
-        standard = {"sent_id": number, "text": " ".join("".join(chunk) for chunk in chunks)}
+        text = "".join(f"{token.form} " if token.has_space_after else token.form for token in tokens)
+        standard = {"sent_id": number, "text": text}
         extra = {f"input_{name}" if name in standard else name: value for name, value in comments.items()}
         rows = [[" ".join(f"# {name} = {value}".split())] for name, value in (standard | extra).items()]
-        word_number = 0
-        for chunk in chunks:
-            for position, token in enumerate(chunk, 1):
-                word_number += 1
-                rows.append(
-                    _bare_row(word_number, token, "SpaceAfter=No" if position < len(chunk) else BLANK)
-                )
+        first = 1
+        for form, words, has_space_after in tokens:
+            misc = BLANK if has_space_after else NO_SPACE_AFTER
+            if len(words) == 1:
+                rows.append(_bare_row(first, form, misc))
+            else:
+                rows.append(_bare_row(f"{first}-{first + len(words) - 1}", form, misc))
+                rows += [_bare_row(word_number, word) for word_number, word in enumerate(words, first)]
+            first += len(words)
         return cls(rows, f"sentence {number}")
+
+    @property
+    def starts_paragraph(self) -> bool:
+        return any(_NEW_PARAGRAPH.match(row[ID]) for row in self.rows)
+
+    def tokens(self) -> list[Token]:
+        """Returns the sentence as it was written."""
+        words = self.column(FORM)
+        tokens = []
+        words_read = 0
+        for row in self.rows:
+            span = _RANGE.fullmatch(row[ID])
+            if span or row[ID] == str(words_read + 1):
+                last = int(span[2] if span else row[ID])
+                tokens.append(Token(row[FORM], words[words_read:last], NO_SPACE_AFTER not in row[MISC]))
+                words_read = last
+        return tokens
 
     def column(self, column: int) -> tuple[str, ...]:
         """Returns a column's value for each word, skipping comments, multiword tokens and empty nodes."""
@@ -111,7 +138,7 @@ class Block(NamedTuple):
         return "".join("\t".join(row) + "\n" for row in rows) + "\n"
 
 
-def _bare_row(number: int, word: str, misc: str = BLANK) -> list[str]:
+def _bare_row(number: int | str, word: str, misc: str = BLANK) -> list[str]:
     return [str(number), word, *[BLANK] * 7, misc]
 
 

@@ -12,7 +12,7 @@ from rllib_parse.data import downloads
 from rllib_parse.data.brackets import read_treebank
 from rllib_parse.data.downloads import SAMPLE, files_at, split_named_by_path
 from rllib_parse.data.tree import Tree
-from rllib_parse.envs.dependency.conllu import DependencyTree, read_conllu
+from rllib_parse.envs.dependency.conllu import Block, DependencyTree, read_conllu
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.files import read_text
 from rllib_parse.utils.progress import tracked
@@ -70,8 +70,16 @@ class DependencyExample(NamedTuple):
     source: str  # The name of its corpus.
 
 
+class Treebank(NamedTuple):
+    """The sentences of all the corpora of a task."""
+
+    examples: tuple[DependencyExample, ...]
+    train_blocks: list[Block]  # The train split as it was written, in the order of the text.
+    selection: str  # Says how the sentences were split.
+
+
 class _TreebankFile(NamedTuple):
-    trees: list[DependencyTree]
+    blocks: list[Block]
     split: Split | None  # The split that the file's name implies, if any.
     source: str
 
@@ -112,8 +120,8 @@ def _to_dependencies(tree: Tree) -> DependencyTree:
     return DependencyTree(tree.words(), upos, tuple(xpos), heads, labels)
 
 
-def read_examples(options: CorpusOptions) -> tuple[list[DependencyExample], str]:
-    """Returns the examples of all the corpora, and a description of how they were split."""
+def read_examples(options: CorpusOptions, morphology: bool = False) -> Treebank:
+    """Reads the corpora, and assigns each sentence to a split. `morphology` keeps lemmas and features."""
     files = [file for entry in dict.fromkeys(options.corpus) for file in _read_corpus(entry, options)]
     present = {file.split or "train" for file in files}
     # The first split that is present supplies the training sentences, and any others are held out.
@@ -121,20 +129,25 @@ def read_examples(options: CorpusOptions) -> tuple[list[DependencyExample], str]
     if held_out and options.fold is not None:
         raise InputError("this treebank has a split of its own, and so no folds")
     assign_split = options.splitter(present)
-    examples = [
-        DependencyExample(tree.words, tree, assign_split(file.split, tree.words), file.source)
-        for file in files
-        for tree in file.trees
-    ]
+    examples = []
+    train_blocks = []
+    for file in files:
+        for block in file.blocks:
+            tree = block.with_morphology(block.tree()) if morphology else block.tree()
+            examples.append(
+                DependencyExample(tree.words, tree, assign_split(file.split, tree.words), file.source)
+            )
+            if examples[-1].split == "train":
+                train_blocks.append(block)
     description = "".join(f"The {split} split is the corpus's own. " for split in held_out)
     rest = "other sentences" if held_out else "sentences"
-    return examples, f"{description}The {rest} are shared out by --shares."
+    return Treebank(tuple(examples), train_blocks, f"{description}The {rest} are shared out by --shares.")
 
 
 def _read_corpus(entry: str, options: CorpusOptions) -> list[_TreebankFile]:
     """Reads one value of `--corpus`: `sample`, the name of a download, a file or a folder."""
     if entry == "sample":
-        return [_TreebankFile(sample_trees(), "train", entry)]
+        return [_TreebankFile(read_conllu("".join(map(str, sample_trees())), entry), "train", entry)]
     download = downloads.catalogue().get(entry)
     names = [name for name in sorted(download.files) if name.endswith(SUFFIXES)] if download else []
     if names:
@@ -145,13 +158,11 @@ def _read_corpus(entry: str, options: CorpusOptions) -> list[_TreebankFile]:
         )
     else:
         paths = _without_unreleased(files_at(entry, SUFFIXES), Path(entry).expanduser())
-    morphology = getattr(options, "morphology", False)
     files = []
     for path in tracked(paths, "Reading trees"):
         blocks = read_conllu(read_text(path, options.encoding), str(path))
-        trees = [block.with_morphology(block.tree()) if morphology else block.tree() for block in blocks]
         split = split_named_by_path(path, str(path) if download else entry)
-        files.append(_TreebankFile(trees, split, Path(entry).name))
+        files.append(_TreebankFile(blocks, split, Path(entry).name))
     return files
 
 

@@ -12,7 +12,7 @@ from rllib_parse.core.rendering import Step
 from rllib_parse.envs.dependency import stepping
 from rllib_parse.envs.dependency.arc_hybrid import FIRST_LABEL, LEFT, SHIFT
 from rllib_parse.envs.dependency.packed import PackedDependencyEnv
-from rllib_parse.envs.dependency.task import MORPHOLOGY_COLUMNS, WORD_COLUMNS
+from rllib_parse.envs.dependency.vocabulary import word_columns
 
 MOVES = ("shift", "left", "right")  # The names of the actions that come before the labels.
 
@@ -31,6 +31,8 @@ class DependencyPadding(BasePadding[PackedDependencyEnv]):
             "words": (capacity, len(env.vocabulary.columns)),
         }
         largest = max(capacity, len(env.vocabulary.symbols), len(self.action_names))
+        if env.vocabulary.pretrained:
+            largest = max(largest, np.iinfo(np.uint8).max)
         super().__init__(env, capacity, shapes, (-1, largest))
 
     def first_actions(self, slots: np.ndarray) -> np.ndarray:
@@ -117,5 +119,5 @@ class DependencyVectorEnv(ParsingVectorEnv):
 
 def pack(padded: Mapping[str, np.ndarray]) -> tuple[Packed[np.ndarray], np.ndarray]:
     """Packs a batch of padded observations, and also returns its action mask. See `Family.pack`."""
-    word_columns = (*WORD_COLUMNS, *MORPHOLOGY_COLUMNS)[: padded["words"].shape[2]]
-    return pack_padded(padded, stepping.STATE_COLUMNS, {"words": word_columns, "arcs": stepping.ARC_COLUMNS})
+    tables = {"words": word_columns(padded["words"].shape[2]), "arcs": stepping.ARC_COLUMNS}
+    return pack_padded(padded, stepping.STATE_COLUMNS, tables)

@@ -11,6 +11,7 @@ from rllib_parse.core.family import Family
 from rllib_parse.core.metrics import Metrics, Score, percentage
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.splits import CorpusOptions
+from rllib_parse.envs.dependency.lifting import unmarked
 from rllib_parse.envs.dependency.options import DependencyOptions, DependencyTaskOptions
 from rllib_parse.envs.dependency.task import DependencyTask, build_task
 from rllib_parse.utils.types import Results
@@ -42,7 +43,11 @@ class DependencyFamily(Family[DependencyTask, "PackedDependencyEnv"]):
     defaults: ClassVar = {"encoder": "window", "train_step_limit": 0}
 
     def build_task(self, options: CorpusOptions) -> DependencyTask:
-        return build_task(options)
+        return build_task(options.part(DependencyTaskOptions))
+
+    def build_task_for(self, run_task: DependencyTask, options: CorpusOptions) -> DependencyTask:
+        """Builds the task with the run's vocabulary, so that nothing is trained again."""
+        return build_task(options.part(DependencyTaskOptions), run_task.grammar)
 
     def make_packed(self, **keywords: Any) -> "PackedDependencyEnv":
         from rllib_parse.envs.dependency.packed import PackedDependencyEnv
@@ -56,8 +61,9 @@ class DependencyFamily(Family[DependencyTask, "PackedDependencyEnv"]):
 
     def encoders(self) -> Mapping[str, type]:
         from rllib_parse.envs.dependency.model import WideWindowModel, WindowModel
+        from rllib_parse.envs.dependency.tagging_model import TaggingModel
 
-        return {"window": WindowModel, "wide": WideWindowModel}
+        return {"window": WindowModel, "wide": WideWindowModel, "tagging": TaggingModel}
 
     def baselines(self, env: "PackedDependencyEnv") -> dict[str, Results]:
         from rllib_parse.core.references import reference_results
@@ -73,7 +79,7 @@ class DependencyFamily(Family[DependencyTask, "PackedDependencyEnv"]):
             "trees": len(trees),
             "splits": env.task.split_sizes(),
             "tokens": sum(len(tree.words) for tree in trees),
-            "labels": len(set(env.vocabulary.labels)),
+            "labels": len(set(map(unmarked, env.vocabulary.labels))),
             "longest_sentence": max(len(tree.words) for tree in trees),
             "non_projective": baselines["oracle"]["non_projective"],
             "optimal_return": baselines["oracle"]["optimal_return"],

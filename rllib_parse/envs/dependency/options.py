@@ -6,9 +6,16 @@ from rllib_parse.core.splits import CorpusOptions
 
 
 class DependencyTaskOptions(CorpusOptions):
-    """Which treebank is read, and which of its columns the parser sees."""
+    """Which treebank is read, what the parser sees of each word, and which trees it can build."""
 
-    morphology: bool = option(False, "Show each word's lemma, features and spelling too.")
+    morphology: bool = option(False, "Show each word's lemma, features and ending too.")
+    raw_text: bool = option(
+        False, "Show morphology and spelling, and learn to split text into sentences and words."
+    )
+    pretrained: str | None = option(
+        None, "A transformers encoder's name or folder. Show its frozen word vectors too, with --raw-text."
+    )
+    crossing: bool = option(False, "Make crossing arcs too, by the pseudo-projective transform.")
 
 
 class DependencyOptions(SharedEpisodeOptions):

@@ -14,8 +14,10 @@ from rllib_parse.core.protocol import USER_SENTENCE, Sentence, Status, Trajector
 from rllib_parse.core.task import as_words
 from rllib_parse.envs.dependency import stepping
 from rllib_parse.envs.dependency.conllu import DependencyTree
+from rllib_parse.envs.dependency.lifting import lifted, lowered, relation_of
 from rllib_parse.envs.dependency.options import DependencyOptions, DependencyTaskOptions
-from rllib_parse.envs.dependency.task import UNKNOWN_LABEL, UNLABELLED, DependencyTask, build_task
+from rllib_parse.envs.dependency.task import DependencyTask, build_task
+from rllib_parse.envs.dependency.vocabulary import UNKNOWN_LABEL, UNLABELLED
 from rllib_parse.utils.compiled import NONE
 from rllib_parse.utils.errors import InputError
 
@@ -28,9 +30,10 @@ class DependencySentence(NamedTuple):
     """A sentence prepared for play. Row 0 of each array is the root."""
 
     tree: DependencyTree
-    symbols: np.ndarray  # [1 + words, the vocabulary's columns]
-    gold: np.ndarray  # [1 + words, 2]: the head and the label, or -1 with no gold tree.
-    is_projective: bool
+    symbols: np.ndarray  # [1 + words, the vocabulary's symbol columns]
+    vectors: np.ndarray | None  # [words, size] uint8, from a pretrained encoder. It has no row for the root.
+    gold: np.ndarray  # [1 + words, 2]: the head and the label that are rewarded, or -1 with no gold tree.
+    is_projective: bool  # Whether `gold` is, which it always is once lifted.
 
 
 class PackedDependencyEnv(PooledEnv[DependencyTask, DependencySentence, stepping.Pool]):
@@ -66,27 +69,43 @@ class PackedDependencyEnv(PooledEnv[DependencyTask, DependencySentence, stepping
     def reset_to_sentence(self, slot: int, sentence: Sentence | DependencyTree) -> None:
         """Starts an episode on a user's sentence, which may be a tree with tags of its own.
 
-        Missing tags are guessed. Its arcs are dropped, and with no gold tree every licensed action earns 0.
+        Missing tags are guessed, unless the task has `raw_text`. Its arcs are dropped, and with no gold tree
+        every licensed action earns 0.
         """
-        self._begin_episode(slot, USER_SENTENCE, self._prepare_sentence(sentence))
+        tree = (
+            sentence if isinstance(sentence, DependencyTree) else DependencyTree.untagged(as_words(sentence))
+        )
+        self.reset_to_trees([tree], first_slot=slot)
+
+    def reset_to_trees(self, trees: Sequence[DependencyTree], first_slot: int = 0) -> None:
+        """Does `reset_to_sentence` in consecutive slots, which is faster with a pretrained encoder."""
+        for tree in trees:
+            self.options.check_length(len(tree.words))
+            if not tree.words:
+                raise InputError("a sentence needs at least one word")
+        all_vectors: Sequence[np.ndarray | None] = [None] * len(trees)
+        if self.vocabulary.pretrained:
+            from rllib_parse.envs.dependency.pretrained_vectors import load_encoder
+
+            all_vectors = load_encoder(self.vocabulary.pretrained).vectors([tree.words for tree in trees])
+        for slot, (tree, vectors) in enumerate(zip(trees, all_vectors, strict=True), first_slot):
+            tagged = tree if self.vocabulary.spelling else self.vocabulary.tagger.tagged(tree)
+            self._begin_episode(
+                slot, USER_SENTENCE, self._encode(tagged._replace(heads=(), labels=()), vectors)
+            )
 
     def _prepare(self, example: int) -> DependencySentence:
-        return self._encode(self.task.examples[example].tree)
+        vectors = self.task.pretrained_vectors(example) if self.vocabulary.pretrained else None
+        return self._encode(self.task.examples[example].tree, vectors)
 
-    def _prepare_sentence(self, sentence: Sentence | DependencyTree) -> DependencySentence:
-        if not isinstance(sentence, DependencyTree):
-            sentence = DependencyTree.untagged(as_words(sentence))
-        self.options.check_length(len(sentence.words))
-        if not sentence.words:
-            raise InputError("a sentence needs at least one word")
-        return self._encode(self.vocabulary.tagger.tagged(sentence._replace(heads=(), labels=())))
-
-    def _encode(self, tree: DependencyTree) -> DependencySentence:
+    def _encode(self, tree: DependencyTree, vectors: np.ndarray | None) -> DependencySentence:
+        # With no labels, nothing could mark a lifted word.
+        target = lifted(tree) if self.vocabulary.crossing and self.options.labels else tree
         gold = np.full((1 + len(tree.words), 2), NONE, np.int32)
-        if tree.heads:
-            gold[1:, 0] = tree.heads
-            gold[1:, 1] = self.vocabulary.encode_labels(tree)
-        return DependencySentence(tree, self.vocabulary.encode(tree), gold, tree.is_projective())
+        if target.heads:
+            gold[1:, 0] = target.heads
+            gold[1:, 1] = self.vocabulary.encode_labels(target)
+        return DependencySentence(tree, self.vocabulary.encode(tree), vectors, gold, target.is_projective())
 
     def _new_pool(self, slots: int, length: int) -> stepping.Pool:
         pool = stepping.new_pool(slots, length, len(self.vocabulary.columns))
@@ -97,7 +116,10 @@ class PackedDependencyEnv(PooledEnv[DependencyTask, DependencySentence, stepping
         return len(prepared.symbols)
 
     def _start(self, slot: int, example: int, prepared: DependencySentence) -> None:
-        stepping.start(self.pool, slot, prepared.symbols, prepared.gold, prepared.is_projective)
+        rows = prepared.symbols
+        if prepared.vectors is not None:  # The root's vector repeats the first word's.
+            rows = np.hstack([rows, np.vstack([prepared.vectors[:1], prepared.vectors])])
+        stepping.start(self.pool, slot, rows, prepared.gold, prepared.is_projective)
 
     def _copy(self, source: Self, source_slot: int, slot: int) -> None:
         stepping.copy(source.pool, source_slot, self.pool, slot)
@@ -183,35 +205,38 @@ class PackedDependencyEnv(PooledEnv[DependencyTask, DependencySentence, stepping
     def _attachment_tallies(self, slot: int) -> dict[str, int]:
         """Counts the words and the correct arcs, from which the attachment scores are computed."""
         sentence = self.playing(slot)
-        words = self.pool.words[slot, 1 : len(sentence.symbols)]
-        has_right_head = words["head"] == words["gold_head"]
+        gold, parse = sentence.tree, self._parse_so_far(slot)
+        # The parser's label and the gold one, for each word that has the right head.
+        label_pairs = [
+            (label, gold_label)
+            for head, label, gold_head, gold_label in zip(
+                parse.heads, parse.labels, gold.heads, gold.labels, strict=True
+            )
+            if head == gold_head
+        ]
         tallies = {
-            "tokens": len(words),
-            "right_heads": int(has_right_head.sum()),
-            "non_projective": int(not sentence.is_projective),
+            "tokens": len(gold.words),
+            "right_heads": len(label_pairs),
+            "non_projective": int(not gold.is_projective()),
         }
         if self.options.labels:
-            tallies["right_arcs"] = int((has_right_head & (words["label"] == words["gold_label"])).sum())
-            tallies["right_relations"] = _count_right_relations(sentence.tree, self.vocabulary.labels, words)
-            tallies["unknown_labels"] = int((words["gold_label"] == UNKNOWN_LABEL).sum())
+            tallies["right_arcs"] = sum(label == gold_label for label, gold_label in label_pairs)
+            # The CoNLL 2018 script compares labels only up to any colon.
+            tallies["right_relations"] = sum(
+                relation_of(label) == relation_of(gold_label) for label, gold_label in label_pairs
+            )
+            tallies["unknown_labels"] = int((sentence.gold[:, 1] == UNKNOWN_LABEL).sum())
         return tallies
 
     def tree(self, slot: int) -> DependencyTree | None:
-        if self.status(slot) != Status.PARSED:
-            return None
+        return self._parse_so_far(slot) if self.status(slot) == Status.PARSED else None
+
+    def _parse_so_far(self, slot: int) -> DependencyTree:
+        """Returns the sentence with the arcs that have been made. A word with none has the head `NONE`."""
         input_tree = self.playing(slot).tree
         words = self.pool.words[slot, 1 : 1 + len(input_tree.words)]
         labels = [
             UNLABELLED[head > 0] if label == NONE else self.vocabulary.labels[label]
             for head, label in words[["head", "label"]].tolist()
         ]
-        return input_tree._replace(heads=tuple(words["head"].tolist()), labels=tuple(labels))
-
-
-def _count_right_relations(gold: DependencyTree, labels: Sequence[str], words: np.ndarray) -> int:
-    """Counts the correct arcs as the CoNLL 2018 script does, which compares labels only up to any colon."""
-    arcs = zip(words[["head", "label"]].tolist(), gold.heads, gold.labels, strict=True)
-    return sum(
-        head == gold_head and labels[label].partition(":")[0] == gold_label.partition(":")[0]
-        for (head, label), gold_head, gold_label in arcs
-    )
+        return lowered(input_tree._replace(heads=tuple(words["head"].tolist()), labels=tuple(labels)))

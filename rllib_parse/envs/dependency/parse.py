@@ -1,23 +1,20 @@
 """The `parse` command for dependency runs: from a user's text or CoNLL-U to parsed CoNLL-U."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
 from rllib_parse.core.abilities import Agent, ParseRequest, Parses
 from rllib_parse.core.play import BATCH, play_out
-from rllib_parse.core.protocol import Sentence
-from rllib_parse.data.tokens import BRACKETS, split_at_marks, tokens_of
-from rllib_parse.envs.dependency.conllu import FORM, Block, looks_like_conllu, read_conllu
-from rllib_parse.envs.dependency.corpus import SUFFIXES
+from rllib_parse.envs.dependency.conllu import BLANK, FORM, Block, DependencyTree
 from rllib_parse.envs.dependency.packed import PackedDependencyEnv
-from rllib_parse.evaluation.sentences import request_items
+from rllib_parse.envs.dependency.tagging_model import TaggingModel
+from rllib_parse.envs.dependency.user_text import read_request
+from rllib_parse.nn.policy import Policy
 from rllib_parse.utils.errors import InputError, warn
-from rllib_parse.utils.files import OTHER_WORKBOOKS, WORKBOOKS, StrPath, read_text
 from rllib_parse.utils.progress import tracked
 from rllib_parse.utils.types import Results
-
-_UNESCAPED = {escaped: bracket for bracket, escaped in BRACKETS.items()}
 
 
 def parse_sentences(policy: Agent[PackedDependencyEnv], request: ParseRequest) -> Parses:
@@ -26,17 +23,20 @@ def parse_sentences(policy: Agent[PackedDependencyEnv], request: ParseRequest) -
     Each row has the sentence's `words`, `heads`, `labels` and `steps`, and its `tree` as CoNLL-U. The row of
     a sentence that cannot be parsed has a `reason`, and its `tree` is None.
     """
-    blocks, extra_fields = _read_request(request)
     env = policy.make_env(split="all", **request.options)
+    blocks, extra_fields = read_request(request, env.vocabulary)
     rows: dict[int, Results] = {}
-    parsable: dict[int, Block] = {}
+    parsable = []
     for index, block in enumerate(blocks):
         if reason := _why_unparsable(env, block):
             rows[index] = {"words": list(block.column(FORM)), "tree": None, "steps": None, "reason": reason}
             warn(f"{block.place}: not parsed, because {reason}")
         else:
-            parsable[index] = block
-    rows.update(zip(parsable, _parse_blocks(policy, env, list(parsable.values())), strict=True))
+            parsable.append(index)
+    # A batch takes as many steps as its longest sentence, so those of like length go together.
+    by_length = sorted(parsable, key=lambda index: len(blocks[index].rows))
+    parsed = _parse_blocks(cast(Policy, policy), env, [blocks[index] for index in by_length])
+    rows.update(zip(by_length, parsed, strict=True))
     # A sentence that was not parsed keeps its place in the CoNLL-U, with no heads.
     conllu = "".join(
         rows[index]["tree"] or block.text_without_arcs()
@@ -44,48 +44,6 @@ def parse_sentences(policy: Agent[PackedDependencyEnv], request: ParseRequest) -
         if block.column(FORM)
     )
     return Parses([rows[index] | fields for index, fields in enumerate(extra_fields)], conllu, is_format=True)
-
-
-def _read_request(request: ParseRequest) -> tuple[list[Block], list[Results]]:
-    """Returns the request's sentences as CoNLL-U blocks, and the extra fields of each one's output row."""
-    conllu = _read_if_conllu(request.file, request.encoding) if request.file else None
-    if conllu is None:
-        file_blocks = []
-        sentences = request_items(request)
-    else:
-        file_blocks = read_conllu(conllu, str(request.file), needs_trees=False)
-        sentences = request.items
-    blocks = [
-        _sentence_to_block(number, sentence, extras.get("fields", {}))
-        for number, (sentence, extras) in enumerate(sentences, 1)
-    ]
-    extra_fields = [extras for _, extras in sentences] + [{} for _ in file_blocks]
-    return blocks + file_blocks, extra_fields
-
-
-def _read_if_conllu(file: StrPath, encoding: str | None) -> str | None:
-    """Returns the file's text if its name or its contents say that it is CoNLL-U."""
-    name = str(file).lower().removesuffix(".gz")
-    if name.endswith(WORKBOOKS + OTHER_WORKBOOKS):
-        return None
-    text = read_text(file, encoding)
-    return text if name.endswith(SUFFIXES) or looks_like_conllu(text) else None
-
-
-def _sentence_to_block(number: int, sentence: Sentence, table_row: Mapping[str, object]) -> Block:
-    """Converts a sentence to CoNLL-U. Text is tokenised as English, and a table's cells become comments."""
-    if isinstance(sentence, str):
-        chunks = [_tokenise(chunk) for chunk in sentence.split()]
-    else:
-        words = [" ".join(word.split()) for word in sentence]
-        if not all(words):
-            raise InputError(f"sentence {number} has an empty word")
-        chunks = [[word] for word in words]
-    return Block.from_tokens(chunks, table_row, number)
-
-
-def _tokenise(chunk: str) -> list[str]:
-    return [_UNESCAPED.get(token, token) for part in split_at_marks(chunk) for token in tokens_of(part, ())]
 
 
 def _why_unparsable(env: PackedDependencyEnv, block: Block) -> str | None:
@@ -97,31 +55,58 @@ def _why_unparsable(env: PackedDependencyEnv, block: Block) -> str | None:
     return None if length else "it has no words"
 
 
-def _parse_blocks(
-    policy: Agent[PackedDependencyEnv], env: PackedDependencyEnv, blocks: list[Block]
-) -> list[Results]:
+def _parse_blocks(policy: Policy, env: PackedDependencyEnv, blocks: list[Block]) -> list[Results]:
     """Runs the policy on the sentences in batches, and returns a row for each."""
     rows = []
-    auto_tagged = 0
+    guessed_count = 0
     for first in tracked(range(0, len(blocks), BATCH), "Parsing"):
         batch = blocks[first : first + BATCH]
-        for slot, block in enumerate(batch):
-            env.reset_to_sentence(slot, block.with_morphology(block.unparsed()))
+        sentences = [block.with_morphology(block.unparsed()) for block in batch]
+        if isinstance(policy.model, TaggingModel):
+            env.reset_to_trees(sentences)
+            tagged = _with_predicted_tags(policy.model, env, sentences)
+        else:
+            tagged = list(map(env.vocabulary.tagger.tagged, sentences))
+            guessed_count += sum(after != before for after, before in zip(tagged, sentences, strict=True))
+            env.reset_to_trees(tagged)
         play_out(env, np.arange(len(batch)), policy.player(env))
         for slot, block in enumerate(batch):
             tree = env.tree(slot)
             assert tree
-            original = block.unparsed()
-            auto_tagged += (tree.upos, tree.xpos) != (original.upos, original.xpos)
             rows.append(
                 {
                     "words": list(tree.words),
                     "heads": list(tree.heads),
                     "labels": list(tree.labels),
                     "steps": env.metrics(slot)["steps"],
-                    "tree": block.text(tree),
+                    "tree": block.text(tree._replace(upos=tagged[slot].upos, xpos=tagged[slot].xpos)),
                 }
             )
-    if auto_tagged:
-        warn(f"{auto_tagged} of {len(rows)} sentences lack tags, so a simple tagger guessed them")
+    if guessed_count:
+        warn(
+            f"{guessed_count} of {len(rows)} sentences lack tags, so a simple tagger guessed them. A run of "
+            "the preset best, which has --encoder tagging, parses such text far better"
+        )
     return rows
+
+
+def _with_predicted_tags(
+    model: TaggingModel, env: PackedDependencyEnv, sentences: Sequence[DependencyTree]
+) -> Sequence[DependencyTree]:
+    """Returns the sentences that the first slots are playing, with the model's tags in place of blanks."""
+    tag_ids = env.vocabulary.ids_by_column
+    observations = env.observe(np.arange(len(sentences)))
+    predicted = model.predict_tags(observations)
+    tagged = []
+    for sentence, root_row in zip(sentences, observations.sequences["words"].offsets.tolist(), strict=False):
+        for name, column_tags in predicted.items():
+            tags = getattr(sentence, name)
+            if BLANK in tag_ids[name] and set(tags) != {
+                BLANK
+            }:  # The treebank too leaves some words untagged.
+                continue
+            guesses = column_tags[root_row + 1 : root_row + 1 + len(tags)]
+            filled = tuple(guess if tag == BLANK else tag for tag, guess in zip(tags, guesses, strict=True))
+            sentence = sentence._replace(**{name: filled})
+        tagged.append(sentence)
+    return tagged

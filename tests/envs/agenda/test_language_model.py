@@ -10,9 +10,10 @@ import transformers
 
 import rllib_parse
 from rllib_parse import InputError
+from rllib_parse.data.tokens import as_written
 from rllib_parse.envs.agenda.language_model import LanguageModel, language_model, surprisals
 from rllib_parse.envs.agenda.options import GPT2, GPT2_REVISION
-from rllib_parse.envs.agenda.word_vectors import as_written, corpus_vectors, encode_tokens, word_vectors
+from rllib_parse.envs.agenda.word_vectors import corpus_vectors, encode_tokens, word_vectors
 from tests.tiny_models import TEXT, byte_tokenizer, tiny_causal_model, tiny_masked_model, tiny_opt
 
 WORDS = ["the", "old", "zebra", "fell"]

@@ -8,7 +8,7 @@ import pytest
 
 from rllib_parse import InputError, InputWarning, load_task, stats
 from rllib_parse.envs.dependency.conllu import DependencyTree, read_conllu
-from rllib_parse.envs.dependency.task import UNKNOWN, Vocabulary
+from rllib_parse.envs.dependency.vocabulary import UNKNOWN, Vocabulary
 from tests.envs.dependency.treebanks import CONLLU
 
 

@@ -129,7 +129,7 @@ def test_a_run_resumes_and_starts_another_on_a_new_corpus(parser_run, tmp_path):
 def test_the_slides_table_is_one_sweep(ray_session, tmp_path):
     plan = yaml.safe_load((ROOT / "tune_configs/learning-to-search.yaml").read_text())
     assert np.prod([len(plan[name]["grid"]) for name in ("roll_in", "roll_out", "reference")]) == 18
-    plan |= {"corpus": "sample", "steps": 4000, "hidden_size": 32, "roll_in": "reference"}
+    plan |= {"corpus": "sample", "steps": 4000, "hidden_size": 32, "roll_in": "reference", "seed": 0}
     plan |= {"envs_per_runner": 64, "rollout_length": 1, "lr": 0.01}
     plan |= {"roll_out": "reference", "reference": {"grid": ["bad", "optimal"]}}
     (tmp_path / "plan.yaml").write_text(yaml.safe_dump(plan))

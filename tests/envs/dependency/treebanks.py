@@ -2,7 +2,8 @@
 
 from rllib_parse.envs.dependency.conllu import DependencyTree
 from rllib_parse.envs.dependency.corpus import DependencyExample
-from rllib_parse.envs.dependency.task import DependencyTask, Vocabulary
+from rllib_parse.envs.dependency.task import DependencyTask
+from rllib_parse.envs.dependency.vocabulary import Vocabulary
 
 # A multiword token, an empty node, a word with a space and one that starts a comment. The second is
 # non-projective.

@@ -10,7 +10,7 @@ from rllib_parse.nn.policy import Actor
 
 CHART, DEPENDENCY = "rllib_parse/Height5-v0", "rllib_parse/Dependency-v0"
 NEURAL = [name for name in ENCODERS if name != "table"]
-MODELS = [*((name, "cues") for name in [*NEURAL, "window", "wide"]), ("bigru", "paper")]
+MODELS = [*((name, "cues") for name in [*NEURAL, "window", "wide", "tagging"]), ("bigru", "paper")]
 RECURRENT = [name for name in ENCODERS if name.endswith(("rnn", "gru", "lstm"))]
 TREES = "(S (NP-SBJ (PRP He)) (VP (VBD sighed))) (S (NP-SBJ (DT The) (NN dog)) (VP (VBD barked)))"
 WORDS = "1\tHe\t_\tPRON\tPRP\t_\t2\tnsubj\t_\t_\n2\tsighed\t_\tVERB\tVBD\t_\t0\troot\t_\t_\n\n"
@@ -60,7 +60,10 @@ class Trial:
     """A new model, which acts for five steps on `device`."""
 
     def __init__(self, encoder, inputs, device):
-        self.env = rllib_parse.make_packed(DEPENDENCY if encoder in ("window", "wide") else CHART)
+        keywords = {"raw_text": True} if encoder == "tagging" else {}
+        self.env = rllib_parse.make_packed(
+            DEPENDENCY if keywords or encoder in ("window", "wide") else CHART, **keywords
+        )
         self.slots, self.acting_scores = np.arange(3), []
         for slot in self.slots:
             self.env.reset(slot, self.env.examples[slot])

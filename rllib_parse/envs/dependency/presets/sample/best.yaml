@@ -1,9 +1,16 @@
-# A smaller parser, for the synthetic sample.
+# A short run, for the synthetic sample.
 algo: dagger
+encoder: tagging
+raw_text: true
+crossing: true
 hidden_size: 256
+dropout: 0.2
 lr: 0.003
-dropout: 0.3
-envs_per_runner: 128
-rollout_length: 4
-average_fraction: 0.3
-steps: 1500000
+final_lr_fraction: 0.03
+envs_per_runner: 32
+rollout_length: 16
+batch_size: 256
+average_fraction: 0.2
+validations: 4
+checkpoint_seconds: 120
+steps: 100000
