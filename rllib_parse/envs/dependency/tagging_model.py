@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rllib_parse.core.common_options import ModelOptions
+from rllib_parse.core.options import option
 from rllib_parse.core.packed import Packed, offsets_of
 from rllib_parse.envs.dependency.model import ContextModel
 from rllib_parse.envs.dependency.pretrained_vectors import CODES_PER_UNIT, ZERO_CODE
@@ -17,11 +18,19 @@ from rllib_parse.nn.cells import LSTMCell, schedule
 from rllib_parse.nn.transfer import Arrays, upload
 from rllib_parse.utils.errors import InputError
 
-# The columns that raw text lacks, each with the share of training sentences in which it is hidden. A sentence
-# that hides one also hides those with larger shares, so training meets no tags, and UPOS alone.
-HIDDEN_SHARES = {"upos": 0.6, "xpos": 0.64, **dict.fromkeys(("lemma", "features", *FEATURES), 0.67)}
+# The columns that raw text lacks. Of the training sentences that show any, each is hidden in this share, so
+# that training also meets files with UPOS alone, and files with both tags but no morphology.
+TAG_COLUMNS = {"upos": 0.0, "xpos": 0.1, **dict.fromkeys(("lemma", "features", *FEATURES), 0.175)}
 PREDICTED_COLUMNS = ("upos", "xpos", *FEATURES)
 TAG_LOSS_WEIGHT = 0.1
+
+
+class TaggingOptions(ModelOptions):
+    """The options of the tagging model."""
+
+    untagged_share: float = option(
+        0.6, "The share of training sentences whose tags are hidden. Less suits tagged input.", ge=0, le=1
+    )
 
 
 class BiLSTM(nn.Module):
@@ -56,22 +65,24 @@ class TaggingModel(ContextModel):
     parser thus gets the tagger's hidden states, and never has to trust a wrong tag (Zhang and Weiss, 2016).
     """
 
+    options_class = TaggingOptions
     symbol_size = 96
     symbol_scale = 0.1
     window = ("s0", "s1", "s2", "b0", "b1")
     neighbours = ()
     reads_vectors = True
 
-    def __init__(self, vocabulary: Vocabulary, options: ModelOptions) -> None:
+    def __init__(self, vocabulary: Vocabulary, options: TaggingOptions) -> None:
         if not vocabulary.spelling:
             raise InputError("the encoder 'tagging' reads the words' spelling: add --raw-text")
         size = max(1, options.hidden_size // 2)
         super().__init__(vocabulary, options, word_size=2 * size)
         self.symbol_columns = columns = vocabulary.symbol_columns
-        self.spelling_columns = [index for index, name in enumerate(columns) if name not in HIDDEN_SHARES]
-        self.tag_columns = [columns.index(name) for name in HIDDEN_SHARES]
+        self.spelling_columns = [index for index, name in enumerate(columns) if name not in TAG_COLUMNS]
+        self.tag_columns = [columns.index(name) for name in TAG_COLUMNS]
         self.hidden_shares: Tensor
-        self.register_buffer("hidden_shares", torch.tensor(list(HIDDEN_SHARES.values())), persistent=False)
+        shares = options.untagged_share + (1 - options.untagged_share) * torch.tensor([*TAG_COLUMNS.values()])
+        self.register_buffer("hidden_shares", shares, persistent=False)
         self.lower = BiLSTM(self.symbol_size + vocabulary.vector_size, size)
         self.upper = BiLSTM(2 * size + self.symbol_size, size)
 

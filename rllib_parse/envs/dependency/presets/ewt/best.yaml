@@ -1,4 +1,4 @@
-# The parser for EWT's dev file, with the settings of latin-perseus, which is as small.
+# The parser for EWT's dev file, which is small, and so needs more dropout.
 algo: dagger
 encoder: tagging
 raw_text: true
@@ -13,4 +13,4 @@ batch_size: 256
 average_fraction: 0.2
 validations: 4
 checkpoint_seconds: 120
-steps: 1500000
+steps: 1000000
