@@ -3,12 +3,13 @@
 python -m benchmarks.leaderboard
 """
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 
+from rllib_parse.core.divisions import DIVISIONS
+from rllib_parse.envs.chart.family import CHART
 from rllib_parse.envs.chart.tracks import TRACKS
-from rllib_parse.evaluation.result_files import Result, pooled_figures
+from rllib_parse.evaluation.result_files import Result, pooled_figures, read_result
 from rllib_parse.utils import tables
 from rllib_parse.utils.types import Results
 
@@ -18,14 +19,14 @@ PAGE = ROOT / "docs/benchmark.md"
 
 def _results_on(track: str, folder: Path) -> list[Result]:
     """Returns the result files in a folder that are on this track, in the order of their names."""
-    results = [json.loads(path.read_bytes()) for path in sorted(folder.glob("*.json"))]
+    results = [read_result(path) for path in sorted(folder.glob("*.json"))]
     return [result for result in results if result["track"] and result["track"]["name"] == track]
 
 
 def listed_results(track: str) -> list[Result]:
-    """Returns the results that keep to a track's rules. Agents that imitated the oracle come first."""
+    """Returns the results that keep to a track's rules. They are in the order of their divisions."""
     listed = [result for result in _results_on(track, ROOT / "results") if result["track"]["listed"]]
-    return sorted(listed, key=lambda result: (not result["taught"], result["label"]))
+    return sorted(listed, key=lambda result: (DIVISIONS.index(result["division"]), result["label"]))
 
 
 def single_runs(track: str) -> list[Result]:
@@ -71,16 +72,16 @@ def _reading_mode(result: Result) -> str | None:
 
 
 def _training_cells(result: Result, figures: Results) -> dict[str, str]:
-    """Returns the first cells of an agent's row: its name, what helped it to train, and its budget."""
+    """Returns the first cells of an agent's row: its name, division, any help in training, and budget."""
     task_options = [task["options"] or {} for task in result["tasks"].values()]
     aids = {
         "oracle": result["taught"],
-        "cues": result["cues"],
         "invented": any(options.get("invented") for options in task_options),
     }
     budgets = sorted({round(task["training"]["steps"], -3) for task in figures["by_task"].values()})
     return {
         "Agent": result["label"],
+        "Division": result["division"],
         "Trained with": ", ".join(name for name, is_used in aids.items() if is_used),
         "Steps": " or ".join(f"{steps:,.0f}" for steps in budgets),
     }
@@ -98,7 +99,9 @@ def table(results: list[Result]) -> str:
             column = _column_heading(task_name)
             agent_row[column] = _agent_cell(task_figures, objective)
             for label, baseline_figures in task_figures["baselines"].items():
-                baseline_row = baseline_rows.setdefault(label, {"Agent": label})
+                baseline_row = baseline_rows.setdefault(
+                    label, {"Agent": label, "Division": CHART.baseline_divisions.get(label)}
+                )
                 baseline_row[column] = _format_score(baseline_figures[objective], objective)
         agent_rows.append(agent_row)
     if objective in ("regret", "efficiency"):  # On these, the oracle is perfect by definition.

@@ -106,7 +106,7 @@ def train_and_test(seed: int, steps: int, **task: object) -> tuple[dict, dict]:
         )
         return action
 
-    return rllib_parse.evaluate(act, track="paper", **task), training
+    return rllib_parse.evaluate(act, track="paper", division="raw", **task), training
 
 
 def main() -> None:

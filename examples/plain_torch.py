@@ -84,7 +84,7 @@ def train_and_test(seed: int, steps: int, **task: object) -> tuple[dict, dict]:
     def act(batch: Packed[np.ndarray]) -> np.ndarray:
         return model(batch).argmax(1).numpy()
 
-    return rllib_parse.evaluate(act, track="paper", observations="packed", **task), training
+    return rllib_parse.evaluate(act, track="paper", division="raw", observations="packed", **task), training
 
 
 def main() -> None:

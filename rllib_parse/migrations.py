@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rllib_parse.core.divisions import division_of_network
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.types import Json, Settings
 
@@ -231,7 +232,10 @@ def resolve_cases(
 
 
 def result_file(result: Json) -> Json:
-    """Migrates the options in a result file, and fills in `cues` for a user's encoder."""
+    """Migrates the options in a result file, and fills in its `division`, and `cues` for a user's encoder.
+
+    Another library's agent, which has no options, may have searched. So it gets no division.
+    """
     tasks = {
         name: task | {"options": task["options"] and options(task["options"])}
         for name, task in result["tasks"].items()
@@ -239,7 +243,8 @@ def result_file(result: Json) -> Json:
     first_options: Settings = next((task["options"] for task in tasks.values() if task["options"]), {})
     if result.get("cues") is None and ":" in first_options.get("encoder", ""):
         result = result | {"cues": outside_encoder_had_cues(first_options)}
-    return result | {"tasks": tasks}
+    division = division_of_network(result.get("cues")) if first_options else None
+    return {"division": division} | result | {"tasks": tasks}
 
 
 def outside_encoder_had_cues(options: StoredOptions) -> bool:

@@ -19,6 +19,7 @@ from rllib_parse.cli.output import (
     print_verdict,
     stdout_to_stderr,
 )
+from rllib_parse.core.divisions import SEARCH
 from rllib_parse.core.family import Family
 from rllib_parse.core.family_options import FamilyOptions
 from rllib_parse.utils.types import Results
@@ -185,6 +186,11 @@ def _print_comparison(results: Results, rival: str, task: str, comparison: Resul
     rows = [[label, *_agent_cells(comparison[side])] for side, label in labels.items()]
     rows.append(["difference", comparison["difference"], comparison["low"], comparison["high"]])
     print_table(f"{task}: {comparison['sentences']:,} sentences", header, rows)
+    divisions = [comparison[side]["division"] for side in labels]
+    if all(divisions) and divisions[0] != divisions[1]:
+        print_text(
+            f"Their divisions differ: {labels['a']} is in {divisions[0]}, and {rival} in {divisions[1]}."
+        )
     if results["higher_is_better"] is None:  # The measure describes agents, and does not rank them.
         return
     better = comparison["better"]
@@ -201,7 +207,8 @@ def _agent_cells(side: Results) -> list[object]:
     if "training_steps" not in side:
         return figures
     steps = None if side["training_steps"] is None else f"{side['training_steps']:,}"
-    return [*figures, steps, ", ".join(side["helps"]) or "rewards alone"]
+    helps = [*side["helps"], "search"] if side["division"] == SEARCH else side["helps"]
+    return [*figures, steps, ", ".join(helps) or "rewards alone"]
 
 
 def report(

@@ -48,6 +48,7 @@ class Family(ABC, Generic[TaskT, EnvT]):
         preset_keys: The options whose values name the subfolders of `presets`, outermost first.
         metrics: What is measured, and which measure ranks agents.
         tracks: The benchmark's tracks, by name.
+        baseline_divisions: The benchmark's division of each baseline that has one, by its name.
         has_oracle: Whether the environment's `reference_costs` works. DAgger and LOLS need it.
         bounds_cut_episodes: Whether detailed metrics score a truncated episode at the worst that it could
             have reached. If they do not, validation plays every episode to its end.
@@ -69,6 +70,7 @@ class Family(ABC, Generic[TaskT, EnvT]):
     preset_keys: tuple[str, ...] = ()
     metrics: Metrics = Metrics()
     tracks: Mapping[str, Track] = {}
+    baseline_divisions: Mapping[str, str] = {}
     has_oracle = True
     bounds_cut_episodes = False
 

@@ -43,7 +43,9 @@ def evaluate_policy(policy: Policy, split: str = "test", scope: Scope = DEFAULT_
     env = policy.make_env(split=split)
     agent_env = env.variant(step_limit=scope.step_limit) if scope.step_limit else env
     episodes = play_policy(policy, agent_env)
-    return build_evaluation(policy.task, env, split, policy.description, episodes, scope.per_sentence)
+    results = build_evaluation(policy.task, env, split, policy.description, episodes, scope.per_sentence)
+    results["division"] = policy.division
+    return results
 
 
 def play_policy(

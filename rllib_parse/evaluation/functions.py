@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rllib_parse.core.divisions import DIVISIONS
 from rllib_parse.core.family import Family
 from rllib_parse.core.gymnasium_envs import ParsingEnv
 from rllib_parse.core.play import play
@@ -29,6 +30,7 @@ def evaluate_function(
     split: str,
     observations: str,
     per_sentence: bool,
+    division: str | None,
     options: Settings,
 ) -> Evaluation:
     """Plays each sentence of a split, or of a track's test tasks, once with `act`, and returns the results.
@@ -56,8 +58,10 @@ def evaluate_function(
             episodes = _play_padded(act, family, keywords | {"task": task}, agent_env)
         evaluations.append(build_evaluation(task, env, split, agent_name, episodes, per_sentence))
     results = join_evaluations(evaluations, family) if test_tasks else evaluations[0]
+    results["division"] = division
     if track:
-        results["track"] = track.verdict(track.departures(family, options))
+        undeclared = [] if division else [f"it declares no division ({', '.join(DIVISIONS)})"]
+        results["track"] = track.verdict(track.departures(family, options) + undeclared)
     return results
 
 

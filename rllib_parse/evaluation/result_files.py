@@ -16,6 +16,7 @@ from pathlib import Path
 from statistics import fmean
 
 from rllib_parse import migrations
+from rllib_parse.core.divisions import RAW, division_of_network
 from rllib_parse.core.family import Family
 from rllib_parse.core.metrics import Metrics, summarise
 from rllib_parse.core.registry import family_named
@@ -56,7 +57,7 @@ def write_result(
     Args:
         path: The JSON file to write.
         label: The agent's name.
-        evaluations: What `evaluate` returned for each run.
+        evaluations: What `evaluate` returned for each run. They carry the `division` that was declared.
         training: For each run, in the same order, its `seed`, and the `steps` and `seconds` of its training.
         taught: Whether training asked the oracle, and did not learn from rewards alone.
         cues: Whether the model was given hand-made features (cues) besides the observation.
@@ -65,9 +66,12 @@ def write_result(
         The file's contents. If every evaluation was on one track, `track` has the verdict on them together.
 
     Raises:
-        InputError: If the file cannot be written.
+        InputError: If the file cannot be written, or the evaluations' divisions differ or contradict `cues`.
         ValueError: If `evaluations` and `training` differ in length.
     """
+    divisions = {evaluation["division"] for evaluation in evaluations}
+    if len(divisions) > 1 or (cues and RAW in divisions):
+        raise InputError("the evaluations must all declare one division, which with cues cannot be raw")
     runs = [
         {"figures": evaluation, "records": evaluation.records, "training": dict(run_training)}
         for evaluation, run_training in zip(evaluations, training, strict=True)
@@ -112,6 +116,7 @@ def build_result(label: str, runs: Sequence[Run]) -> Result:
     figures = runs[0]["figures"]
     options = runs[0].get("options", {})
     family = family_named(figures.get("env"))
+    has_cues = _used_cues(family, figures, options)
     tasks: dict[str, Json] = {}
     for run in runs:
         for record in run["records"]:
@@ -127,7 +132,8 @@ def build_result(label: str, runs: Sequence[Run]) -> Result:
         **{name: figures.get(name) for name in ("env", "agent", "split")},
         "track": _verdict(runs, tasks),
         "taught": _was_taught(options),
-        "cues": _used_cues(family, figures, options),
+        "cues": has_cues,
+        "division": figures.get("division") or division_of_network(has_cues),
         "versions": {
             "rllib-parse": VERSION,
             "python": platform.python_version(),

@@ -9,6 +9,7 @@ from torch import nn
 
 from rllib_parse import migrations
 from rllib_parse.core.common_options import TABLE, ModelOptions
+from rllib_parse.core.divisions import checked_division
 from rllib_parse.core.family import Family
 from rllib_parse.core.options import find_class, normalise_class_name, warn_of_no_effect
 from rllib_parse.core.registry import built_in_families
@@ -36,6 +37,7 @@ def find_encoder_class(family: Family, name: str) -> type:
             f"the encoder {name!r} is not a subclass of rllib_parse.Encoder or Model, or of RLlib's "
             "TorchModelV2 or TorchRLModule"
         )
+    checked_division(getattr(encoder_class, "division", None))
     return encoder_class
 
 

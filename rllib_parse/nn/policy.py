@@ -15,6 +15,7 @@ import torch
 from rllib_parse import migrations
 from rllib_parse.core.abilities import ReadsWordVectors
 from rllib_parse.core.common_options import TABLE, ModelOptions
+from rllib_parse.core.divisions import division_of_network
 from rllib_parse.core.family import Family
 from rllib_parse.core.options import Options
 from rllib_parse.core.outside_code import is_defined_in_script
@@ -36,6 +37,7 @@ from rllib_parse.core.run_files import (
 from rllib_parse.core.task import BaseTask, read_task
 from rllib_parse.nn.building import (
     build_model,
+    find_encoder_class,
     model_from_config,
     model_options,
     model_options_from_config,
@@ -97,6 +99,12 @@ class Policy:
         """A short description of the model, for tables of results."""
         options = self.model_options
         return "look-up table" if options.encoder == TABLE else options.describe(self.has_given_vectors)
+
+    @property
+    def division(self) -> str | None:
+        """Its benchmark division: the `division` of the model's class, or else what its inputs imply."""
+        model_class = find_encoder_class(self.task.family, self.model_options.encoder)
+        return getattr(model_class, "division", None) or division_of_network(self.model_options.uses_cues)
 
     @property
     def has_given_vectors(self) -> bool:

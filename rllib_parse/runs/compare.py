@@ -64,10 +64,10 @@ def compare(
     Returns:
         The arguments `a` and `b`, the first agent's `name`, the `measure`, and `higher_is_better`. `against`
         has a comparison for each rival's name and each task, and `tasks` repeats those of `b`. A comparison
-        has the number of `sentences`; each side's mean and interval, under `a` and `b`; the `difference` (A
-        minus B) with its interval from `low` to `high`; the `probability_of_improvement`, which is that of a
-        run of A beating a run of B; and the `better` side, or None if no difference is shown. For a family
-        that can compare trees, `agreement` says how alike the runs' trees are.
+        has the number of `sentences`; each side's mean, interval and `division`, under `a` and `b`; the
+        `difference` (A minus B) with its interval from `low` to `high`; the `probability_of_improvement`,
+        which is that of a run of A beating a run of B; and the `better` side, or None if no difference is
+        shown. For a family that can compare trees, `agreement` says how alike the runs' trees are.
 
     Raises:
         InputError: If an agent cannot be found or read, if the measure is unknown, or if two agents share
@@ -130,6 +130,8 @@ def _compare_by_task(
         comparison["a"] |= _training_summary(agent, task)
         if rival:
             comparison["b"] |= _training_summary(rival, rival_task)
+        else:
+            comparison["b"]["division"] = family_named(agent["env"]).baseline_divisions.get(rival_name)
         comparisons[task_name] = comparison
     return comparisons
 
@@ -213,7 +215,7 @@ def _side_summary(resampled: Resampled, measure: str) -> dict[str, float]:
 
 
 def _training_summary(result: Result, task: Json) -> Results:
-    """Returns an agent's training steps and any help that it had, to show whether a comparison is fair."""
+    """Returns an agent's division, training steps and any help, to show whether a comparison is fair."""
     helps = {
         "oracle": result["taught"],
         "perhaps the oracle": result["taught"] is None,  # A user's algorithm may or may not ask it.
@@ -222,6 +224,7 @@ def _training_summary(result: Result, task: Json) -> Results:
     }
     steps = mean_of(task["runs"], "steps")
     return {
+        "division": result["division"],
         "training_steps": round(steps) if steps else steps,
         "helps": [name for name, was_used in helps.items() if was_used],
     }

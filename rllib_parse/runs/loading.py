@@ -6,6 +6,7 @@ Nothing here starts Ray, and Ray is imported only to open a pickled checkpoint.
 from pathlib import Path
 
 from rllib_parse.core.abilities import ReadsAlignedFiles
+from rllib_parse.core.divisions import checked_division
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.run_files import BENCHMARK_RESULTS, resolve_checkpoint, run_containing, stored_options
 from rllib_parse.core.task import derive_task
@@ -37,6 +38,7 @@ def evaluate(
     per_sentence: bool = False,
     sample: int | None = None,
     track: str | None = None,
+    division: str | None = None,
     source: StrPath | None = None,
     reference: StrPath | None = None,
     **options: object,
@@ -57,6 +59,8 @@ def evaluate(
         per_sentence: Whether the results list each sentence's words and metrics, under `sentences`.
         sample: How many sentences to play, drawn with a fixed seed. Only for a saved agent.
         track: A benchmark track, whose sentences and rules are used.
+        division: For a function, its division in the benchmark: "raw", "features", or "search" if it runs a
+            parser. A result is listed on a track only if it has one.
         source: A test set to translate, with a sentence on each line. It needs `reference`.
         reference: Its reference translations, line for line.
         **options: For a saved agent, the family's task options, and `step_limit`, at which an episode is cut
@@ -64,10 +68,10 @@ def evaluate(
             and `observations="packed"` if it takes a packed batch and returns a choice for each state.
 
     Returns:
-        The task's `name`, the `env`, the `split`, a description of the `agent`, the number of `episodes`,
-        their mean `return`, `steps` and `regret`, the number `unfinished`, and the family's scores. The same
-        figures are given for each of the `baselines`, and `by_source`, or `by_task` if a track has several
-        tests. On a track, `track` says whether the result can be listed, and if not, why.
+        The task's `name`, the `env`, the `split`, a description of the `agent`, its `division`, the number of
+        `episodes`, their mean `return`, `steps` and `regret`, the number `unfinished`, and the family's
+        scores. The same figures are given for each of the `baselines`, and `by_source`, or `by_task` if a
+        track has several tests. On a track, `track` says whether the result can be listed, and if not, why.
 
     Raises:
         InputError: If the agent or the corpus cannot be read, or an option is bad or does not apply.
@@ -81,7 +85,18 @@ def evaluate(
         family = family_named(settings.pop("env", None))
         observations = settings.pop("observations", "padded")
         chosen_track = family.track_named(track)
-        return evaluate_function(path, family, chosen_track, split, observations, per_sentence, settings)
+        return evaluate_function(
+            path,
+            family,
+            chosen_track,
+            split,
+            observations,
+            per_sentence,
+            checked_division(division),
+            settings,
+        )
+    if division:
+        raise InputError("`division` is for a function. A saved agent's follows from its model")
 
     step_limit = settings.pop("step_limit", None)
     scope = Scope.checked({"per_sentence": per_sentence, "sample": sample, "step_limit": step_limit})

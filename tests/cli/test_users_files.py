@@ -246,7 +246,7 @@ for _ in progress.tracked(range(4), "Reading [trees]"):
 
 
 def test_the_least_effort_reader_keeps_its_plans_from_word_to_word(monkeypatch):
-    from rllib_parse.reading.readers.chart.least_effort import _Search
+    from rllib_parse.envs.chart.least_effort import _Search
 
     text = ["the horse" + " raced past the barn" * 9 + " fell", "the horse past the barn fell the horse fell"]
     columns, add, catch_up = [], _Search._add_inside, _Search.catch_up

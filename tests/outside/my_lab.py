@@ -113,3 +113,7 @@ class BonusConfig(A2CConfig):
 
 class Bonus(A2C):
     config_class = BonusConfig
+
+
+class Searching(SumEncoder):
+    division = "search"

@@ -29,11 +29,11 @@ from rllib_parse.envs.chart.kernels.textbook import (
     distances_and_lengths,
     textbook_choices,
 )
+from rllib_parse.envs.chart.least_effort import SCAN_OR_OLDEST, LeastEffort
 from rllib_parse.envs.chart.packed import PackedChartEnv
 from rllib_parse.utils.compiled import Record
 from rllib_parse.utils.types import Results
 
-SCAN_OR_OLDEST = 0  # The first candidate is scan if that is licensed, and otherwise the oldest.
 MIN_RANDOM_EPISODES = 1000
 FILTERS = {"fitted": FITTED, "look-ahead": LOOK_AHEAD, "left-corner": LEFT_CORNER}
 
@@ -97,14 +97,18 @@ def baseline_results(
 ) -> dict[str, Results]:
     """Plays the environment's split with each baseline that applies, and returns their results by name.
 
-    With a gold target, only the oracle and random play apply, since the others look for any parse. Generated
-    grammars have no planner or prober, since those measure only what a hidden end costs. `random_player`
-    takes the place of `random`.
+    With a gold target, only the oracle and random play apply, since the others look for any parse. On
+    generated grammars, the one baseline that searches is the planner, or with self-paced reading, the
+    least-effort policy. `random_player` takes the place of `random`.
     """
     makers: dict[str, PlayerMaker[PackedChartEnv]] = {"oracle": oracle}
     if env.options.target == "forest":
         if not env.is_generated:
             makers |= {"planner": planner, "prober": prober}
+        elif env.options.reading == "self-paced":
+            makers["least-effort"] = LeastEffort
+        else:
+            makers["planner"] = planner
         if _is_small_enough_for_best_first(env):
             makers["best-first"] = best_first
         makers |= {name: partial(textbook, kind=kind) for name, kind in FILTERS.items()}

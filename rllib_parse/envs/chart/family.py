@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from rllib_parse.core.abilities import Agent, ParseRequest, Parses
+from rllib_parse.core.divisions import FEATURES, SEARCH
 from rllib_parse.core.family import Family
 from rllib_parse.core.metrics import Score
 from rllib_parse.core.packed import Packed
@@ -38,6 +39,10 @@ METRICS = treebank_scores.METRICS._replace(
         *treebank_scores.METRICS.scores,
     )
 )
+BASELINE_DIVISIONS = {
+    **dict.fromkeys(("oracle", "planner", "prober", "least-effort"), SEARCH),
+    **dict.fromkeys(("best-first", "fitted", "look-ahead", "left-corner"), FEATURES),
+}
 
 
 class ChartFamily(Family[Task, "PackedChartEnv"]):
@@ -54,6 +59,7 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
     vector_options = VectorOptions
     metrics = METRICS
     tracks = TRACKS
+    baseline_divisions = BASELINE_DIVISIONS
     presets = Path(__file__).parent / "presets"
     preset_keys = ("track", "height", "reading")
     agents = Path(__file__).parent / "agents"

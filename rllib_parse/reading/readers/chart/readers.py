@@ -10,10 +10,10 @@ from rllib_parse.data.stimuli import Stimulus, Vocabulary
 from rllib_parse.data.tree import Tree
 from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.envs.chart.kernels.forest import Forest
+from rllib_parse.envs.chart.least_effort import LeastEffort
 from rllib_parse.envs.chart.packed import PackedChartEnv
 from rllib_parse.envs.chart.task import Task
 from rllib_parse.reading.readers.chart.episodes import chart_episode
-from rllib_parse.reading.readers.chart.least_effort import LeastEffort
 from rllib_parse.reading.readers.chart.readings import (
     PolicyFn,
     PolicyOutput,

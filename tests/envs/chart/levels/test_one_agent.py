@@ -63,7 +63,8 @@ def test_a_function_plays_the_track_from_padded_observations():
     played = rllib_parse.evaluate(
         lambda batch: np.zeros(len(batch.states), int), track="grammars", observations="packed"
     )
-    assert played["efficiency"] < 0.4 < info["efficiency"] and played["track"]["listed"]
+    assert played["efficiency"] < 0.4 < info["efficiency"]
+    assert played["track"]["departures"] == ["it declares no division (raw, features, search)"]
 
 
 def test_a_run_begins_from_the_shipped_agent(ray_session, tmp_path):

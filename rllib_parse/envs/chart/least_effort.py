@@ -1,4 +1,4 @@
-"""The least-effort policy, which reads with a user's small grammar and needs no training.
+"""The least-effort policy, which reads self-paced by searching, and needs no training.
 
 At each word it takes the fewest steps that let it read the next word, or at the last word, that finish the
 parse. Between equally short plans, it takes the one with the earlier rule where they first differ. It never
@@ -8,15 +8,16 @@ looks at an unread word.
 import heapq
 from collections import defaultdict
 from collections.abc import Hashable
+from functools import cache
 
 import numpy as np
 
-from rllib_parse.envs.chart.baselines import SCAN_OR_OLDEST
 from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.envs.chart.kernels import stepping
 from rllib_parse.envs.chart.kernels.edges import DOT, END, RULE, START
 from rllib_parse.envs.chart.packed import PackedChartEnv
 
+SCAN_OR_OLDEST = 0  # The first candidate is scan if that is licensed, and otherwise the oldest.
 ITEM_COLUMNS = [RULE, DOT, START, END]
 Item = tuple[int, int, int, int]  # An edge's rule, dot, start and end.
 Plan = tuple[Item, ...]  # The edges to add, in order.
@@ -30,13 +31,7 @@ class LeastEffort:
 
     def __init__(self, env: PackedChartEnv) -> None:
         self.env = env
-        self._rules_by_corner: dict[int, list[int]] = defaultdict(list)  # Rules, by their first symbol.
-        # By category, the categories with which its rules begin.
-        self._first_children: dict[int, set[int]] = defaultdict(set)
-        for rule, (lhs, rhs) in enumerate(env.grammar.rules):
-            self._rules_by_corner[rhs[0]].append(rule)
-            if rhs[0] < len(env.grammar.categories):
-                self._first_children[lhs].add(rhs[0])
+        self._corner_index = cache(_corner_index)  # Generated episodes each have a grammar of their own.
         self._searches: dict[int, _Search] = {}  # By slot.
 
     def __call__(self, slots: np.ndarray) -> np.ndarray:
@@ -46,7 +41,8 @@ class LeastEffort:
         """Returns the next action of the slot's plan, and plans again after each new word."""
         words, edges, candidates, end_seen = stepping.view(self.env.pool, slot)
         if slot not in self._searches:
-            self._searches[slot] = _Search(self.env.grammar, self._rules_by_corner, self._first_children)
+            grammar = self.env.playing(slot).grammar
+            self._searches[slot] = _Search(grammar, *self._corner_index(grammar))
         search = self._searches[slot]
         if search.words_read != len(words):
             origins = [0, *(word + 1 for word in self.env.words_given_up(slot))]
@@ -56,6 +52,16 @@ class LeastEffort:
             return SCAN_OR_OLDEST
         next_edge = search.plan.pop(0)
         return int((candidates[:, ITEM_COLUMNS] == next_edge).all(1).argmax())
+
+
+def _corner_index(grammar: Grammar) -> tuple[dict[int, list[int]], dict[int, set[int]]]:
+    """Returns the rules by their first symbol, and by category, the categories with which its rules begin."""
+    rules_by_corner, first_children = defaultdict(list), defaultdict(set)
+    for rule, (lhs, rhs) in enumerate(grammar.rules):
+        rules_by_corner[rhs[0]].append(rule)
+        if rhs[0] < len(grammar.categories):
+            first_children[lhs].add(rhs[0])
+    return rules_by_corner, first_children
 
 
 def _rank(plan: Plan) -> tuple[int, Plan]:
