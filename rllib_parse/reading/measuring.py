@@ -23,9 +23,9 @@ from rllib_parse.reading.rows import (
     ItemReading,
     Row,
     add_surprisal,
-    check_sampling,
     exceeded_limit,
     load_language_model,
+    number_sentences,
     read_sentences,
 )
 from rllib_parse.reading.structure import add_locality_costs, add_node_counts, likeliest_analyses, tree_rows
@@ -120,7 +120,7 @@ def measure_texts(models: Models, names: Mapping[Text, str], job: Job) -> dict[T
     """Measures each word of the texts. `names` has each text's name for messages."""
     reader = models.reader
     if reader:
-        check_sampling(reader, job.samples, job.seed)
+        _check_sampling(reader, job.samples, job.seed)
     elif job.samples:
         raise only_surprisal_error()
     passages = [passage for text in names for passage in _passages(text, models.vocabulary)]
@@ -149,6 +149,14 @@ def measure_texts(models: Models, names: Mapping[Text, str], job: Job) -> dict[T
     if reader and reader.vocabulary.is_open:
         _warn_of_another_language(rows_by_text)
     return results
+
+
+def _check_sampling(reader: Reader, samples: int, seed: int) -> None:
+    """Raises `InputError` if the reader cannot take these samples."""
+    if samples < 0 or seed < 0:
+        raise InputError("the number of samples and the seed must not be negative")
+    if samples and not reader.is_stochastic:
+        raise InputError("the least-effort policy always reads the same way: leave out --samples")
 
 
 def _passages(text: Text, vocabulary: Vocabulary) -> Iterator[_Passage]:
@@ -212,9 +220,7 @@ def _bare_rows(passage: _Passage) -> list[Row]:
         {"position": position, "word": word, "sentence_number": 1, "note": ""}
         for position, word in enumerate(passage.words, 1)
     ]
-    for number, sentence in enumerate(passage.sentences, 1):
-        for word in sentence.owners:
-            rows[word]["sentence_number"] = number
+    number_sentences(rows, passage.sentences)
     return rows
 
 

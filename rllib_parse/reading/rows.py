@@ -38,31 +38,19 @@ class ItemReading(NamedTuple):
     sentences: list[tuple[Stimulus, SentenceReading]]  # From the last sample, if there were several.
 
 
-def read_items(
-    reader: Reader, texts: Sequence[str], samples: int = 0, seed: int = 0, language_model: str | None = None
-) -> list[ItemReading]:
+def read_items(reader: Reader, texts: Sequence[str], language_model: str | None = None) -> list[ItemReading]:
     """Reads each text, and returns its rows. A sentence that is past the reader's limits gets empty measures.
 
-    With `samples`, every measure is the mean of that many stochastic readings. With a `language_model`, the
-    rows also have its surprisal.
+    With a `language_model`, the rows also have its surprisal.
     """
-    check_sampling(reader, samples, seed)
     if language_model:
         load_language_model(language_model)  # Refuses an unusable model before the slow part.
     words_by_item = [words_of(text, reader.vocabulary.word_numbers) for text in texts]
     sentences_by_item = [split_into_sentences(words, reader.vocabulary) for words in words_by_item]
-    items = read_sentences(reader, words_by_item, sentences_by_item, samples, seed)
+    items = read_sentences(reader, words_by_item, sentences_by_item)
     if language_model:
         add_surprisal([item.rows for item in items], texts, language_model)
     return items
-
-
-def check_sampling(reader: Reader, samples: int, seed: int) -> None:
-    """Raises `InputError` if the reader cannot take these samples."""
-    if samples < 0 or seed < 0:
-        raise InputError("the number of samples and the seed must not be negative")
-    if samples and not reader.is_stochastic:
-        raise InputError("the least-effort policy always reads the same way: leave out --samples")
 
 
 def read_sentences(
@@ -72,7 +60,10 @@ def read_sentences(
     samples: int = 0,
     seed: int = 0,
 ) -> list[ItemReading]:
-    """Reads items that are already split into words and sentences, and returns the reader's own measures."""
+    """Reads items that are already split into words and sentences, and returns the reader's own measures.
+
+    With `samples`, every measure is the mean of that many stochastic readings.
+    """
     distinct = dict.fromkeys(tuple(tokens) for sentences in sentences_by_item for tokens, _ in sentences)
     limits = {tokens: exceeded_limit(reader, tokens) for tokens in distinct}
     readable = [tokens for tokens in distinct if not limits[tokens]]
@@ -204,13 +195,18 @@ def _cell(column: str, value: float) -> float | Decimal | None:
     return int(value) if value.is_integer() else value
 
 
+def number_sentences(rows: list[Row], sentences: list[Stimulus]) -> None:
+    """Gives each word's row the number of the last sentence that starts at or before it."""
+    first_words = [sentence.owners[0] for sentence in sentences]
+    for word, row in enumerate(rows):
+        row["sentence_number"] = max(1, bisect_right(first_words, word))
+
+
 def _annotate_sentences(
     reader: Reader, rows: list[Row], sentences: list[Stimulus], limits: Mapping[tuple[str, ...], str | None]
 ) -> None:
     """Numbers the sentences, flags unknown words, and empties the measures of sentences past a limit."""
-    first_words = [sentence.owners[0] for sentence in sentences]
-    for word, row in enumerate(rows):
-        row["sentence_number"] = max(1, bisect_right(first_words, word))
+    number_sentences(rows, sentences)
     for tokens, owners in sentences:
         limit = limits[tuple(tokens)]
         for token, word in zip(tokens, owners, strict=True):
