@@ -267,7 +267,9 @@ def require_unchanged(run_task: BaseTask, options: object, names: Iterable[str])
 
     `Family.build_task_for` calls it with the options that the task's trained parts were made with.
     """
-    if changed := [name for name in names if getattr(options, name) != run_task.options[name]]:
+    fields = run_task.family.task_options.model_fields
+    run_options = {name: field.default for name, field in fields.items()} | run_task.options
+    if changed := [name for name in names if getattr(options, name) != run_options[name]]:
         raise InputError(f"a run keeps the parts that it trained, so {changed[0]!r} cannot change")
 
 

@@ -11,6 +11,7 @@ from rllib_parse.core.family import Family
 from rllib_parse.core.metrics import Metrics, Score, percentage
 from rllib_parse.core.packed import Packed
 from rllib_parse.core.splits import CorpusOptions
+from rllib_parse.core.task import require_unchanged
 from rllib_parse.envs.dependency.lifting import unmarked
 from rllib_parse.envs.dependency.options import DependencyOptions, DependencyTaskOptions
 from rllib_parse.envs.dependency.task import DependencyTask, build_task
@@ -47,6 +48,7 @@ class DependencyFamily(Family[DependencyTask, "PackedDependencyEnv"]):
 
     def build_task_for(self, run_task: DependencyTask, options: CorpusOptions) -> DependencyTask:
         """Builds the task with the run's vocabulary, so that nothing is trained again."""
+        require_unchanged(run_task, options, ("raw_text", "pretrained", "crossing"))
         return build_task(options.part(DependencyTaskOptions), run_task.grammar)
 
     def make_packed(self, **keywords: Any) -> "PackedDependencyEnv":

@@ -92,6 +92,8 @@ class WindowModel(Model):
             )
         window = torch.cat(positions, 1)
         vectors, first_rows = self._word_vectors(batch, memory)
+        if not memory:  # RLlib probes models with observations that have no words, and row 0 must exist.
+            vectors = functional.pad(vectors, (0, 0, 0, 1))
         rows = window.clamp(min=0) + first_rows[states.group][:, None]
         window_vectors = vectors.index_select(0, rows.flatten()) * (window >= 0).view(-1, 1)
         return window_vectors.view(len(window), -1)

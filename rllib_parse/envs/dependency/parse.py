@@ -94,19 +94,17 @@ def _with_predicted_tags(
     model: TaggingModel, env: PackedDependencyEnv, sentences: Sequence[DependencyTree]
 ) -> Sequence[DependencyTree]:
     """Returns the sentences that the first slots are playing, with the model's tags in place of blanks."""
-    tag_ids = env.vocabulary.ids_by_column
     observations = env.observe(np.arange(len(sentences)))
     predicted = model.predict_tags(observations)
-    tagged = []
-    for sentence, root_row in zip(sentences, observations.sequences["words"].offsets.tolist(), strict=False):
-        for name, column_tags in predicted.items():
-            tags = getattr(sentence, name)
-            if BLANK in tag_ids[name] and set(tags) != {
-                BLANK
-            }:  # The treebank too leaves some words untagged.
-                continue
-            guesses = column_tags[root_row + 1 : root_row + 1 + len(tags)]
-            filled = tuple(guess if tag == BLANK else tag for tag, guess in zip(tags, guesses, strict=True))
-            sentence = sentence._replace(**{name: filled})
-        tagged.append(sentence)
-    return tagged
+
+    def filled(column: str, tags: tuple[str, ...], root_row: int) -> tuple[str, ...]:
+        if BLANK in env.vocabulary.ids_by_column[column] and set(tags) != {BLANK}:
+            return tags  # The treebank too leaves some words untagged.
+        guesses = predicted[column][root_row + 1 : root_row + 1 + len(tags)]
+        return tuple(guess if tag == BLANK else tag for tag, guess in zip(tags, guesses, strict=True))
+
+    root_rows = observations.sequences["words"].offsets[:-1].tolist()
+    return [
+        sentence._replace(upos=filled("upos", sentence.upos, row), xpos=filled("xpos", sentence.xpos, row))
+        for sentence, row in zip(sentences, root_rows, strict=True)
+    ]

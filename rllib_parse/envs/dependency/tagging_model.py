@@ -1,7 +1,7 @@
 """The parser for raw text: two BiLSTM layers, of which the lower also learns to tag."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import cast
 
 import numpy as np
 import torch
@@ -33,6 +33,22 @@ class TaggingOptions(ModelOptions):
     )
 
 
+class _WithLoss(torch.autograd.Function):
+    """Passes a tensor on, and adds a loss to whatever is backpropagated through it.
+
+    The loss is thus part of the model's own output. Every learner descends it, even one of RLlib's, and
+    `DistributedDataParallel` finds its weights.
+    """
+
+    @staticmethod
+    def forward(context: object, tensor: Tensor, loss: Tensor) -> Tensor:
+        return tensor.view_as(tensor)
+
+    @staticmethod
+    def backward(context: object, *output_grads: Tensor) -> tuple[Tensor, Tensor]:
+        return output_grads[0], output_grads[0].new_ones(())
+
+
 class BiLSTM(nn.Module):
     """A bidirectional LSTM layer over concatenated sentences, with `size` units in each direction."""
 
@@ -45,7 +61,7 @@ class BiLSTM(nn.Module):
         """Maps `vectors` [words, input_size] to [words, 2 * size]. `plans` are those of `_reading_plans`."""
         outputs = []
         for name, cell in self.cells.items():
-            states, _ = cell.run(self.gates[name](vectors), plans[name])
+            states, _ = cast(LSTMCell, cell).run(self.gates[name](vectors), plans[name])
             outputs.append(states.index_select(0, plans[name]["by_word"]))
         return torch.cat(outputs, 1)
 
@@ -90,7 +106,6 @@ class TaggingModel(ContextModel):
         tags = tuple(f"{name} {value}" for name, ids in self.tag_ids.items() for value in ids)
         self.tag_output = nn.Linear(2 * size, len(tags))
         self.symbol_axes |= dict.fromkeys(("tag_output.weight", "tag_output.bias"), (0, tags))
-        self._tag_loss: Tensor | None = None  # From the latest forward pass in training mode.
 
     def encode_sentences(self, words: np.ndarray, sizes: np.ndarray) -> Tensor:
         inputs = self._inputs(words, sizes)
@@ -98,7 +113,8 @@ class TaggingModel(ContextModel):
         tags = inputs["tags"]
         is_shown = tags != UNKNOWN
         if self.training:
-            self._tag_loss = self._tagging_loss(lower_states, inputs["targets"])
+            tag_loss = TAG_LOSS_WEIGHT * self._tagging_loss(lower_states, inputs["targets"])
+            lower_states = _WithLoss.apply(lower_states, tag_loss)
             draws = torch.rand(len(sizes), 1, device=tags.device).index_select(0, inputs["sentences"])
             is_shown &= draws >= self.hidden_shares
         tag_vectors = self.dropped(self.embed_symbols(tags, is_shown.float()))
@@ -113,13 +129,6 @@ class TaggingModel(ContextModel):
             name: np.array(list(self.tag_ids[name]), object)[logits[name].argmax(1).cpu().numpy()].tolist()
             for name in ("upos", "xpos")
         }
-
-    def custom_loss(self, loss: Tensor, columns: Mapping[str, Any]) -> tuple[Tensor, Mapping[str, Any]]:
-        """Adds the tagger's loss on the sentences of the latest forward pass."""
-        tag_loss, self._tag_loss = self._tag_loss, None
-        if tag_loss is None:
-            return loss, {}
-        return loss + TAG_LOSS_WEIGHT * tag_loss, {"tag_loss": tag_loss}
 
     def _inputs(self, words: np.ndarray, sizes: np.ndarray) -> Arrays:
         """Divides the words' columns by their use, and moves them to the device."""
@@ -153,4 +162,4 @@ class TaggingModel(ContextModel):
             functional.cross_entropy(logits, targets[name], ignore_index=-1, reduction="sum")
             for name, logits in self._tag_logits(lower_states).items()
         ]
-        return torch.stack(losses).sum() / len(lower_states)
+        return torch.stack(losses).sum() / max(1, len(lower_states))

@@ -189,7 +189,8 @@ class Vocabulary:
 
     @classmethod
     def from_json(cls, data: Json) -> Self:
-        return cls(**data | {"tagger": Tagger(**data["tagger"])})
+        fields: Json = data | {"tagger": Tagger(**data["tagger"])}
+        return cls(**fields)
 
 
 def _fallback_id(value: str, ids: dict[str, int]) -> int:

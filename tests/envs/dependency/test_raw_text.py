@@ -8,11 +8,13 @@ import conllu
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 
 import rllib_parse
 from rllib_parse.envs.dependency.conllu import read_conllu
 from rllib_parse.envs.dependency.multiword import WordSplitter
 from rllib_parse.envs.dependency.pretrained_vectors import WordEncoder
+from rllib_parse.nn.building import build_model, model_options
 from tests.tiny_models import tiny_masked_model, tiny_translator
 
 
@@ -148,6 +150,8 @@ def test_an_export_parses_raw_text_and_plays_another_corpus(run, tmp_path):
     (tmp_path / "test.conllu").write_text(invented_text(12, seed=1))
     with pytest.warns(rllib_parse.InputWarning):
         assert rllib_parse.evaluate(export, corpus=tmp_path / "test.conllu", split="all")["las"] == 100
+    with pytest.raises(rllib_parse.InputError, match="'pretrained' cannot change"):
+        rllib_parse.evaluate(run, pretrained="bert")
 
 
 def test_multiword_tokens_follow_the_treebank():
@@ -206,3 +210,21 @@ def test_options_that_do_not_fit_are_refused(cli, tmp_path):
     }.items():
         done = cli("train", "--env", "dependency", *flags, "--out", tmp_path / "run")
         assert done.status == 1 and cause in done.err and not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("encoder", ["window", "wide", "tagging"])
+def test_a_model_scores_the_empty_observations_that_rllib_probes_with(encoder):
+    env = gym.make("rllib_parse/Dependency-v0", raw_text=True).unwrapped
+    family = env.task.family
+    model = build_model(env.task, model_options(family, {"encoder": encoder, "hidden_size": 8}))
+    zeros = {name: torch.zeros(2, *space.shape) for name, space in env.observation_space.items()}
+    scores, _ = model.score_padded(zeros, family, masked=-1e9)
+    assert scores.shape == (2, env.action_space.n) and scores.isfinite().all()
+
+
+def test_any_loss_on_the_scores_also_trains_the_tagger():
+    env = rllib_parse.make_packed("rllib_parse/Dependency-v0", raw_text=True)
+    model = build_model(env.task, model_options(env.task.family, {"encoder": "tagging", "hidden_size": 8}))
+    env.reset(0, env.examples[0])
+    model(model.tensors(env.observe(np.arange(1)))).candidates.sum().backward()
+    assert model.tag_output.weight.grad.abs().max() > 0
