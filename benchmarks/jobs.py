@@ -25,6 +25,16 @@ from rllib_parse.utils.types import Settings
 
 SMALL_STEPS = 512
 PAPER = {"track": "paper", "height": 5, "inputs": "paper", "hidden_size": 128}
+WINDOW_PARSER = {
+    "env": "dependency",
+    "corpus": "ewt",
+    "algo": "dagger",
+    "lr": 0.003,
+    "dropout": 0.3,
+    "envs_per_runner": 128,
+    "rollout_length": 4,
+    "average_fraction": 0.3,
+}
 
 
 class Job(NamedTuple):
@@ -52,7 +62,7 @@ JOBS = {
     "`paper-dqn`": Job("paper-dqn", 10_000, {"track": "paper", "height": 5}),
     "`best-rewards` on `treebank`": Job("best-rewards", 30_000, {"track": "treebank"}),
     "`best` on `treebank`": Job("best", 30_000, {"track": "treebank"}),
-    "Dependency parsing": Job("best", 30_000, {"env": "dependency", "corpus": "ewt"}),
+    "Dependency parsing, by DAgger with `window`": Job(None, 30_000, WINDOW_PARSER),
     "Latent trees": Job("best", 30_000, {"env": "latent", "corpus": "sst"}),
     "Translation, on its sample": Job(None, 10_000, {"env": "translation", "algo": "a2c"}),
     "The searcher, on its sample": Job(None, 10_000, {"env": "agenda", "algo": "a2c"}),
