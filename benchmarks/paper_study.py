@@ -30,7 +30,7 @@ WINNER = ROOT / "results/paper-paper-tuned.json"
 PAGE = ROOT / "docs/paper.md"
 IMAGES = ROOT / "docs/images"
 REPORTS = ROOT / "runs/paper-study"
-MAIN_SEARCH = "height5"  # The page shows the effects of this one's settings.
+FIRST_ROUNDS = ("height5", "height7")  # The page shows the effects of these sweeps' settings.
 
 
 class Search(NamedTuple):
@@ -108,8 +108,8 @@ def page() -> str:
     searches = finished_searches()
     rows_by_table = {
         "algorithms": algorithm_rows(searches),
-        "effects": effect_rows(searches[MAIN_SEARCH]),
-        "tests": winner_rows(),
+        **{f"effects-{name}": effect_rows(searches[name]) for name in FIRST_ROUNDS},
+        "tests": sorted(winner_rows(), key=lambda row: row["Height"]),
     }
     return with_tables(
         PAGE, {name: f"\n{tables.markdown(list(rows))}\n" for name, rows in rows_by_table.items()}
@@ -117,13 +117,13 @@ def page() -> str:
 
 
 def write_reports() -> None:
-    """Writes each sweep's report, as `sweep` did, and copies the main one's plot into the manual."""
+    """Writes each sweep's report, as `sweep` did, and copies the first one's plot into the manual."""
     for name, (plan, record) in finished_searches().items():
         options = train_options(track=plan.fixed["track"], height=plan.fixed["height"])
         task = options.family.build_task(options)
         (REPORTS / name).mkdir(parents=True, exist_ok=True)
         write_report(REPORTS / name, plan, record.trials, task.split_sizes()["validation"])
-    shutil.copyfile(REPORTS / MAIN_SEARCH / "parameters.png", IMAGES / "search.png")
+    shutil.copyfile(REPORTS / FIRST_ROUNDS[0] / "parameters.png", IMAGES / "search.png")
 
 
 def draw_learning_curve() -> None:

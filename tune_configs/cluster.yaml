@@ -1,16 +1,21 @@
-# For a cluster with GPUs and --storage. Up to 32 trials run at once, four to a GPU.
-algo: ppo
-corpus: open
-height: 6
-steps: 2e6
+# The search of docs/paper.md at height 7, with a hundred times the steps. It is for a cluster with GPUs and
+# --storage. Up to 32 trials run at once, four to a GPU.
+track: paper
+height: 7
+inputs: paper
+steps: 1e7
 envs_per_runner: 128
-lr: {log_uniform: [1e-4, 1e-2]}
-gamma: {uniform: [0.1, 0.99]}
-td_lambda: {uniform: [0, 1]}
-entropy_coeff: {log_uniform: [1e-4, 1e-1]}
-batch_size: {choice: [512, 1024, 2048]}
+average_fraction: 0.2
+algo: {choice: [dqn, a2c, ppo, hindsight]}
+encoder: {choice: [gru, lstm, attention]}
 hidden_size: {choice: [128, 256, 512]}
-encoder: {choice: [rnn, gru, lstm, bigru, attention]}
+lr: {log_uniform: [5e-4, 1e-2]}
+batch_size: {choice: [512, 1024, 2048]}
+invented: {choice: [20000, 200000]}
+gamma: {uniform: [0.5, 0.99], when: {algo: [dqn, a2c, ppo]}}
+td_lambda: {uniform: [0, 1], when: {algo: [dqn, a2c, ppo]}}
+entropy_coeff: {log_uniform: [1e-3, 3e-2], when: {algo: [a2c, ppo]}}
+sequence_length: {choice: [8, 16], when: {algo: hindsight}}
 sweep:
   searcher: optuna
   scheduler: asha
