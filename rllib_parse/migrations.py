@@ -11,7 +11,6 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rllib_parse.core.divisions import division_of_network
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.types import Json, Settings
 
@@ -243,7 +242,9 @@ def result_file(result: Json) -> Json:
     first_options: Settings = next((task["options"] for task in tasks.values() if task["options"]), {})
     if result.get("cues") is None and ":" in first_options.get("encoder", ""):
         result = result | {"cues": outside_encoder_had_cues(first_options)}
-    division = division_of_network(result.get("cues")) if first_options else None
+    division = (
+        {True: "features", False: "raw"}.get(result["cues"]) if first_options and "cues" in result else None
+    )
     return {"division": division} | result | {"tasks": tasks}
 
 

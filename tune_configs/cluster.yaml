@@ -11,7 +11,7 @@ encoder: {choice: [gru, lstm, attention]}
 hidden_size: {choice: [128, 256, 512]}
 lr: {log_uniform: [5e-4, 1e-2]}
 batch_size: {choice: [512, 1024, 2048]}
-invented: {choice: [20000, 200000]}
+invented: {choice: [20000, 100000]}
 gamma: {uniform: [0.5, 0.99], when: {algo: [dqn, a2c, ppo]}}
 td_lambda: {uniform: [0, 1], when: {algo: [dqn, a2c, ppo]}}
 entropy_coeff: {log_uniform: [1e-3, 3e-2], when: {algo: [a2c, ppo]}}

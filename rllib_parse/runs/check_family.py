@@ -262,7 +262,12 @@ def _check_models(subject: _Subject) -> None:
     observations = env.replay([env.trajectory(slot) for slot in range(len(examples))])
     for name in subject.family.encoders().keys() - {TABLE}:
         options = model_options(subject.family, {"encoder": name})
-        model = build_model(subject.task, options)
+        try:
+            model = build_model(subject.task, options)
+        except InputError:  # It may need other task options, but the default encoder must take these.
+            if name == encoder_name(subject.family, {}):
+                raise
+            continue
         scores, values = model(model.tensors(observations), values=True)
         for kind, output, length in (
             ("scores", scores, len(observations.candidates)),

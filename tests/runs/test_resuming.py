@@ -43,7 +43,7 @@ def test_a_run_that_was_stopped_while_starting_keeps_its_options(ray_session, tm
         patch.setattr("ray.is_initialized", lambda: signal.raise_signal(signal.SIGINT))
         rllib_parse.train("best", env="dependency", hidden_size=8, steps=512, out=tmp_path / "run")
     results = rllib_parse.train(out=tmp_path / "run", resume=True)
-    assert (results["agent"], results["training"]["steps"]) == ("window (8 units)", 512)
+    assert (results["agent"], results["training"]["steps"]) == ("tagging (8 units)", 512)
     assert not (tmp_path / "run" / REQUEST).exists()
 
 
