@@ -10,6 +10,7 @@ several columns at once with SIMD instructions (see `lanes`).
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from rllib_parse.nn.fused import AutogradContext, can_use_kernels, contiguous_array
 from rllib_parse.nn.lanes import Lanes, empty_aligned_table, filled, lanes_for, load, store
@@ -36,7 +37,8 @@ def sum_rows(table: Tensor, index: Tensor) -> Tensor:
     """Returns [height, width]: `table[index].sum(1)`, for `index` [height, any]. An index of -1 adds 0."""
     if can_use_kernels(table):
         return sparse_product(torch.from_numpy(summing_entries(index.numpy())), table, len(index))
-    return with_zero_row(table)[index].sum(1)
+    # On a GPU, the gradient of `table[index]` would add up the uses of each row one at a time.
+    return functional.embedding_bag(index.remainder(len(table) + 1), with_zero_row(table), mode="sum")
 
 
 @jit

@@ -45,10 +45,12 @@ def upload(arrays: Arrays, device: torch.device) -> Tensors:
     _map_arrays(arrays, leaves.append)
     aligned_sizes = (math.ceil(array.nbytes / ALIGNMENT) * ALIGNMENT for array in leaves)
     *starts, total_bytes = itertools.accumulate(aligned_sizes, initial=0)
-    host_buffer = np.empty(total_bytes, np.uint8)
+    # Torch reuses pinned memory, and copies from it without waiting for the GPU's queued work.
+    host_buffer = torch.empty(total_bytes, dtype=torch.uint8, pin_memory=device.type == "cuda")
+    host_bytes = host_buffer.numpy()
     for start, array in zip(starts, leaves, strict=True):
-        host_buffer[start : start + array.nbytes].view(array.dtype).reshape(array.shape)[...] = array
-    device_buffer = torch.from_numpy(host_buffer).to(device, non_blocking=True)
+        host_bytes[start : start + array.nbytes].view(array.dtype).reshape(array.shape)[...] = array
+    device_buffer = host_buffer.to(device, non_blocking=True)
 
     remaining_starts = iter(starts)
 

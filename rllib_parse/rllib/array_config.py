@@ -21,7 +21,6 @@ from rllib_parse.nn.rllib_config import as_dict, modelv2_settings, module_settin
 from rllib_parse.rllib.collector import Collector, Explore, OffPolicyCollector
 from rllib_parse.rllib.learner import ArrayLearner
 from rllib_parse.rllib.module import CandidateModule
-from rllib_parse.rllib.nodes import check_gpus_not_shared
 from rllib_parse.rllib.options import (
     DEFAULT_BUDGET,
     WAIT_MINUTES,
@@ -154,7 +153,6 @@ class ArrayConfig(AlgorithmConfig):
             raise InputError(
                 "workers sample and learn for themselves: leave out --env-runners and --learners"
             )
-        check_gpus_not_shared(self.num_learners or self.workers, self.num_gpus_per_learner)
         if not isinstance(self.lr, int | float):
             raise InputError("lr must be one number; final_lr_fraction sets how it falls over the budget")
         super().validate()

@@ -17,15 +17,6 @@ FIRST_REPORT_SECONDS = 5  # The autoscaler looks at its requests this often.
 REPORT_SECONDS = 30
 
 
-def check_gpus_not_shared(learners: int, gpus_per_learner: float | None) -> None:
-    """Raises `InputError` if several learners would share a GPU, which NCCL does not allow."""
-    if learners > 1 and 0 < (gpus_per_learner or 0) < 1:
-        raise InputError(
-            f"{learners} learners cannot share a GPU. Give each its own with --gpus-per-learner 1, or use "
-            "only one"
-        )
-
-
 def has_other_nodes() -> bool:
     """Returns whether the cluster has, or may grow to have, more than one node."""
     return len(_node_resources()) > 1 or ray_internals.has_autoscaler()

@@ -42,15 +42,18 @@ def open_store() -> Address:
     return host, port
 
 
-def join(address: Address, rank: int, size: int, uses_gpus: bool) -> None:
-    """Joins the process group whose store is at `address`, and leaves any earlier group."""
+def join(address: Address, rank: int, size: int, gpus: float) -> None:
+    """Joins the process group whose store is at `address`, and leaves any earlier group.
+
+    `gpus` is each member's share of a GPU. NCCL refuses members that share one, so those use Gloo.
+    """
     if distributed.is_initialized():
         distributed.destroy_process_group()
     if interface := interface_at(ray.util.get_node_ip_address()):
         for variable in INTERFACE_VARIABLES:
             os.environ.setdefault(variable, interface)
     store = distributed.TCPStore(*address, timeout=TIMEOUT, use_libuv=False)
-    backend = "cpu:gloo,cuda:nccl" if uses_gpus else "gloo"
+    backend = "cpu:gloo,cuda:nccl" if gpus >= 1 else "gloo"
     with _batch_scheduling():
         distributed.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=TIMEOUT)
 
@@ -95,10 +98,9 @@ class _LearnerBackend(TorchBackend):
     def on_start(self, worker_group: _LearnerActors, backend_config: TorchConfig) -> None:
         address = worker_group.execute_single(0, open_store)
         size = len(worker_group)
-        uses_gpus = worker_group.get_resources_per_worker().get("GPU", 0) > 0
+        gpus = worker_group.get_resources_per_worker().get("GPU", 0)
         joins = [
-            worker_group.execute_single_async(rank, join, address, rank, size, uses_gpus)
-            for rank in range(size)
+            worker_group.execute_single_async(rank, join, address, rank, size, gpus) for rank in range(size)
         ]
         ray.get(joins)
 

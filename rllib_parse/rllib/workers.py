@@ -80,7 +80,7 @@ class Worker:
     def join(self, address: rendezvous.Address, rank: int, size: int) -> None:
         """Joins the process group that meets at `address`, and leaves any earlier one."""
         try:
-            rendezvous.join(address, rank, size, uses_gpus=self.algorithm.config.num_gpus_per_learner > 0)
+            rendezvous.join(address, rank, size, self.algorithm.config.num_gpus_per_learner)
         except RuntimeError as error:
             raise LostWorkerError(str(error)) from error
         self.algorithm.join(DistributedWorkerGroup())

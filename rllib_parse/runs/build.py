@@ -14,7 +14,6 @@ from rllib_parse.nn.policy import Policy
 from rllib_parse.nn.warm_start import warm_start_weights
 from rllib_parse.rllib.array_config import ArrayConfig
 from rllib_parse.rllib.module import model_settings_of, module_spec
-from rllib_parse.rllib.nodes import check_gpus_not_shared
 from rllib_parse.rllib.options import config_attribute_of
 from rllib_parse.rllib.stock import on_stock_runner
 from rllib_parse.runs.data import RunData
@@ -154,4 +153,3 @@ def _set_processes(config: AlgorithmConfig, options: TrainOptions) -> None:
         raise InputError(
             f"{options.algo} on the {options.api_stack} stack uses RLlib's own runners: leave out {flag}"
         )
-    check_gpus_not_shared(options.remote_learners, options.gpus_per_learner if options.wants_gpu else None)

@@ -249,7 +249,6 @@ def test_the_batch_follows_the_workers_and_the_budget(task, options, envs, batch
         ({"learners": 1}, "leave out --env-runners and --learners"),
         ({"api_stack": "modelv2"}, "leave out --workers"),
         ({"algo": "tabular"}, "no workers"),
-        ({"gpus_per_learner": 0.5}, "cannot share a GPU"),
     ],
 )
 def test_workers_are_refused_where_they_cannot_serve(task, options, message):

@@ -53,11 +53,6 @@ def test_an_unusable_gpu_that_was_asked_for_is_an_error(old_card, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_two_learners_may_not_share_a_gpu(cli, tmp_path):
-    done = cli("train", "--learners", 2, "--gpus-per-learner", 0.5, "--out", tmp_path)
-    assert done.status and "2 learners cannot share a GPU" in done.err
-
-
 def test_the_device_is_printed(cli, tmp_path):
     done = cli("train", "--algo", "a2c", "--steps", 128, "--device", "cpu", "--out", tmp_path)
     assert not done.status and done.err.count("Learning on cpu\n") == 1

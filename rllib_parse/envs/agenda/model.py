@@ -34,7 +34,7 @@ class Distance(Model):
     def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
         candidates = batch.candidates
         state_vectors = self.states(batch.states)
-        hidden = (state_vectors[candidates.group] + self.offers(candidates)).relu()
+        hidden = (state_vectors.index_select(0, candidates.group) + self.offers(candidates)).relu()
         scores = -candidates["gap"] / TENTHS - self.distance(hidden)[:, 0]
         if not values:
             return Scores(scores, None)

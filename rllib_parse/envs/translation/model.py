@@ -27,7 +27,8 @@ class ReadWriteModel(Model):
 
     def forward(self, batch: Batch, memory: Memory | None = None, values: bool = False) -> Scores:
         states = self.states(batch.states)
-        scores = self.score(states[batch.candidates.group] + self.offers(batch.candidates))[:, 0]
+        candidates = batch.candidates
+        scores = self.score(states.index_select(0, candidates.group) + self.offers(candidates))[:, 0]
         if not values:
             return Scores(scores, None)
         return Scores(scores, self.value(states.detach() if self.detach_value else states)[:, 0])

@@ -22,7 +22,9 @@ INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_"}
 WAITING = {"_local_scalar_dense", "nonzero", "equal", "masked_select", "_unique2", "is_nonzero", "bincount"}
 RECURRENCES = ("rnn_tanh", "gru", "lstm")
 
-COUNTS = Counter()  # kernels, uploads, waits, recurrences, and echoes: waits for what the host had just sent.
+# Kernels, uploads, waits and recurrences. Also echoes, which are waits for what the host had just sent, and
+# serial sums, where the gradient of `table[index]` adds to a row twice, which CUDA does one use at a time.
+COUNTS = Counter()
 _current_call = [object()]
 
 
@@ -128,7 +130,16 @@ def _cost(op, args, kwargs, hosts):
         or any(index.dtype == torch.bool for index in indices)
         or (name == "repeat_interleave" and kwargs.get("output_size") is None)
     )
-    return Counter(kernels=int(not op.is_view), uploads=len(sent), waits=int(waits))
+    accumulates = name.strip("_").startswith("index_put") and len(args) > 3 and args[3]
+    is_serial = accumulates and _has_repeats([_held(index) for index in indices])
+    return Counter(
+        kernels=int(not op.is_view), uploads=len(sent), waits=int(waits), serial_sums=int(is_serial)
+    )
+
+
+def _has_repeats(indices):
+    places = torch.stack(torch.broadcast_tensors(*indices)).flatten(1)
+    return places.unique(dim=1).shape != places.shape
 
 
 class _Crossing(torch.autograd.Function):

@@ -32,7 +32,8 @@ def stop():
 def known_faults():
     class Faulty:
         def act(self):
-            weight = torch.ones(3, device=DEVICE)
+            weight = torch.ones(3, device=DEVICE, requires_grad=True)
+            weight[torch.zeros(2, dtype=torch.int64, device=DEVICE)].sum().backward()
             sent = torch.arange(3).to(DEVICE)
             return (sent + 1).tolist(), (weight[torch.tensor([1])] * sent).sum().item()
 
@@ -93,7 +94,7 @@ def train_as_a_worker(preset, flags):
     config = algorithm_config(options, options.family.build_task(options)).learners(num_gpus_per_learner=1)
     with fake_gpu():
         algorithm = config.build_algo()
-        rendezvous.join(rendezvous.open_store(), 0, 1, uses_gpus=False)
+        rendezvous.join(rendezvous.open_store(), 0, 1, gpus=0)
         algorithm.join(DistributedWorkerGroup())
         with (
             counting(ArrayLearner, "update") as updates,

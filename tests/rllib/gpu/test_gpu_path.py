@@ -35,7 +35,7 @@ def _call(name, *arguments):
 
 def test_the_fake_device_sees_known_faults(on_fake_gpu):
     counts, refusal = on_fake_gpu("known_faults")
-    assert (counts["uploads"], counts["waits"], counts["echoes"]) == (2, 2, 1)
+    assert (counts["uploads"], counts["waits"], counts["echoes"], counts["serial_sums"]) == (2, 2, 1, 1)
     assert "same device" in refusal
 
 
@@ -44,7 +44,7 @@ def test_every_model_computes_there_what_it_does_on_a_cpu(on_fake_gpu, encoder, 
     on_cpu, on_gpu, cost = on_fake_gpu("on_both_devices", encoder, inputs)
     for ours, theirs in zip(on_gpu, on_cpu, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4, rtol=1e-3)
-    assert cost["kernels"] and not cost["waits"]
+    assert cost["kernels"] and not cost["waits"] and not cost["serial_sums"]
     if encoder in RECURRENT:
         assert cost["recurrences"] == 1 + encoder.startswith("bi")
 
@@ -64,7 +64,7 @@ def test_training_makes_few_transfers_and_its_checkpoint_works_on_a_cpu(on_fake_
         assert step["kernels"] and step["uploads"] <= 2 and step["waits"] == 1 and not step["echoes"]
     for update in report["updates"]:
         assert 0 < update["uploads"] <= 3 * update["descents"] and update["waits"] <= 2
-        assert not update["echoes"]
+        assert not update["echoes"] and not update["serial_sums"]
 
 
 @pytest.mark.parametrize("case", ["best", "dqn", "ppo"])

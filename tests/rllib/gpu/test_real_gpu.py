@@ -31,3 +31,12 @@ def test_a_run_resumes_there_and_moves_to_a_cpu_and_back(ray_session, case, tmp_
         assert results[-1]["device"].startswith(device) and results[-1]["steps"] >= steps
     assert rllib_parse.evaluate(out, split="train")["return"] == pytest.approx(summary["return"], rel=0.05)
     rllib_parse.export(out, tmp_path / "exported")
+
+
+@pytest.mark.parametrize("layout", ["workers", "learners"])
+def test_two_processes_learn_on_one_gpu(ray_session, layout, tmp_path):
+    results = []
+    flags = {"algo": "ppo", "hidden_size": 32, "lr": 0.005, "steps": 12_000, "validations": 0, layout: 2}
+    summary = rllib_parse.train(out=tmp_path / "run", gpus_per_learner=0.5, watcher=results.append, **flags)
+    assert results[-1]["device"].startswith("cuda")
+    assert summary["regret"] < summary["baselines"]["random"]["regret"] / 2

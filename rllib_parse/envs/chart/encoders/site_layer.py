@@ -9,7 +9,6 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from rllib_parse.envs.chart.features.sites import OUTCOME, SITE
 from rllib_parse.nn.fused import can_use_kernels, contiguous_array, zeros_like_table
@@ -23,6 +22,7 @@ from rllib_parse.nn.lanes import (
     total,
     where_positive,
 )
+from rllib_parse.nn.sparse import sum_rows
 from rllib_parse.utils.compiled import jit_no_alloc
 
 Indices = np.ndarray | Tensor
@@ -88,13 +88,10 @@ def score_sites_in_torch(
     word_rows, feature_rows, pair_rows = (
         torch.as_tensor(index).to(words.device, torch.int64) for index in (word_index, feature_index, pairs)
     )
-    is_present = (word_rows >= 0).to(words.dtype)
-    hidden = functional.embedding_bag(
-        word_rows.clamp(min=0), words, mode="sum", per_sample_weights=is_present
-    )
-    hidden = (hidden + functional.embedding_bag(feature_rows, features, mode="sum")).relu()
+    hidden = (sum_rows(words, word_rows) + sum_rows(features, feature_rows)).relu()
     sites, outcomes = pair_rows[:, SITE], pair_rows[:, OUTCOME]
-    return torch.where(sites >= 0, (hidden @ outputs.T)[sites, outcomes], FADED)
+    scores = (hidden @ outputs.T).flatten().index_select(0, sites.clamp(min=0) * len(outputs) + outcomes)
+    return torch.where(sites >= 0, scores, FADED)
 
 
 class _ScoreSites(torch.autograd.Function):
