@@ -1,9 +1,9 @@
-"""Measures how the speed of one training run grows with more cores, or with a GPU.
+"""Measures what one training run gains from more cores, or from a GPU.
 
 make benchmark ROWS=cores
 
-Every layout plays the same number of episodes at once, and takes the same number of gradient steps, so that
-none looks faster by learning less. Remote runners always sample while the learner learns (`--overlap`).
+Every layout trains for the same time, with the batch sizes that `train` gives it in a long run. So each
+worker or runner adds its episodes to the batch. This measures steps a second, and not what is learned.
 """
 
 import os
@@ -14,121 +14,88 @@ import numpy as np
 import torch
 
 import rllib_parse
-from benchmarks.common import Row, seconds
+from benchmarks.common import Row
+from benchmarks.one_run import configured
 from rllib_parse.rllib.cluster import quiet_logs
-from rllib_parse.runs.build import algorithm_config
-from rllib_parse.runs.presets import read_config
-from rllib_parse.runs.resolving import train_options
 from rllib_parse.utils.types import Settings
 
-EPISODES = 256  # The episodes that are played at once, over all processes.
-LENGTH = 16  # The steps that each of those takes in a round.
-BATCH = 1024  # The steps in each gradient step's minibatch.
+SECONDS = 9  # The training time of each layout.
 PARTS = 3  # A run is timed in this many parts, to show how much its speed varies.
-UNTIMED_ROUNDS = 3  # These load the compiled code in every process, and fill the remote runners' queue.
+PAPER_GRU = {"track": "paper", "height": 5, "encoder": "gru", "inputs": "paper", "hidden_size": 256}
+LARGE_BATCH = {"envs_per_runner": 256, "batch_size": 1024}
+# The keywords of `rllib_parse.train` for each job. The first is timed in more layouts than the others.
+JOBS: dict[str, Settings] = {
+    "`paper-tuned` at height 7": {"config": "paper-tuned", "track": "paper", "height": 7},
+    "PPO, GRU of 256": {"algo": "ppo", **PAPER_GRU, **LARGE_BATCH},
+    "DQN, GRU of 256": {"algo": "dqn", **PAPER_GRU, **LARGE_BATCH},
+    "`best` on `treebank`": {"config": "best", "track": "treebank"},
+}
 
 
 class Layout(NamedTuple):
-    """The processes and the device that a run uses. The default is one process, on a CPU."""
+    """The processes and the GPUs that a run uses. The default is one process, on a CPU."""
 
     workers: int = 0
-    runners: int = 0  # Remote ones.
-    device: str = "cpu"
+    runners: int = 0  # Remote ones, which sample while the learner learns.
+    gpus: int = 0  # Over all workers.
 
     def __str__(self) -> str:
-        return f"workers {self.workers}, remote runners {self.runners}, on {self.device}"
+        return f"workers {self.workers}, remote runners {self.runners}, GPUs {self.gpus}"
 
 
-class Job(NamedTuple):
-    """A training configuration to be timed."""
-
-    name: str
-    preset: str | None
-    flags: Settings
-    rounds: int  # In each timed part.
-    is_validated: bool = True  # Whether to report the validation regret that the run reaches.
-
-
-BEST = Job("`best` on `long`", "best", {"track": "grammars", "tier": "long"}, rounds=12)
-GRU = Job("PPO, GRU of 256", None, {"algo": "ppo", "encoder": "gru", "height": 5}, rounds=2)
-# Validating a reader that has barely trained would take longer than all the rest of the benchmark.
-READER = Job("`best` on `treebank`", "best", {"track": "treebank"}, rounds=3, is_validated=False)
-WORKER_COUNTS = (2, 4, 8, 16, 32)  # On CPUs.
-GPU_COUNTS = (1, 2, 4, 8)  # With a worker for each.
-RUNNER_COUNTS = (0, 1, 2, 4, 8)  # For a driver that learns on a GPU.
-
-
-def _time_job(job: Job, layout: Layout, corpus: str) -> tuple[np.ndarray, str]:
-    """Trains a job, and returns the seconds of each timed part, and a note of any validation regret."""
-    options = train_options(
-        read_config(job.preset, job.flags) if job.preset else {},
-        **job.flags,
-        **({} if "tier" in job.flags else {"corpus": corpus}),
-        # The budget outlasts the timed rounds, so that remote runners are still sampling ahead at their end.
-        steps=EPISODES * LENGTH * (2 * UNTIMED_ROUNDS + PARTS * job.rounds),
-        envs_per_runner=EPISODES // max(1, layout.runners),
-        rollout_length=LENGTH,
-        batch_size=BATCH,
-        env_runners=layout.runners,
+def speeds_by_part(flags: Settings, layout: Layout) -> np.ndarray:
+    """Trains for `SECONDS`, and returns the steps a second in each of `PARTS` equal times."""
+    config = configured(
+        **flags,
+        minutes=SECONDS / 60,
         workers=layout.workers,
+        env_runners=layout.runners,
         overlap=layout.runners > 0,
-        max_lag=2,
-        average_fraction=0,
-        validations=0,
     )
-    config = algorithm_config(options, options.family.build_task(options))
-    config.steps_per_iteration = 1  # Each call of `train()` is then one round.
-    algorithm = config.learners(num_gpus_per_learner=int(layout.device == "cuda")).build_algo()
-
-    def time_rounds(rounds: int) -> float:
-        return seconds(lambda: [algorithm.train() for _ in range(rounds)])
-
+    algorithm = config.learners(num_gpus_per_learner=layout.gpus / max(1, layout.workers)).build_algo()
     try:
-        time_rounds(UNTIMED_ROUNDS)
-        part_seconds = np.array([time_rounds(job.rounds) for _ in range(PARTS)])
-        if not job.is_validated:
-            return part_seconds, ""
-        regret = algorithm.validate(to_the_end=False)["validation_regret"]
-        return part_seconds, f"validation regret {regret:.1f}"
+        # These rounds are not timed. They load the compiled code and CUDA's libraries in every process.
+        while "loss" not in algorithm.iterate(until=0).learning:
+            pass
+        algorithm.counters.seconds = 0.0
+        marks = [(algorithm.counters.steps, 0.0)]
+        while algorithm.progress < 1:
+            algorithm.train()
+            marks.append((algorithm.counters.steps, algorithm.counters.seconds))
     finally:
         algorithm.stop()
+    steps, times = np.transpose(marks)
+    part_ends = np.linspace(0, times[-1], PARTS + 1)
+    return np.diff(np.interp(part_ends, times, steps)) / np.diff(part_ends)
 
 
-def against_one_core(job: Job, layouts: Sequence[Layout], corpus: str) -> Iterator[Row]:
+def against_one_core(job: str, layouts: Sequence[Layout]) -> Iterator[Row]:
     """Yields a row with a job's steps a second on one core, and then a row for each layout."""
-    steps = EPISODES * LENGTH * PARTS * job.rounds
-    baseline_seconds, regret_note = _time_job(job, Layout(), corpus)
-    baseline_speed = steps / baseline_seconds.sum()
-    yield Row(f"{job.name}, one core", baseline_speed, "", None, "steps/s", "", regret_note)
-    for layout in layouts:
-        part_seconds, regret_note = _time_job(job, layout, corpus)
-        speedups = baseline_seconds / part_seconds
-        notes = [f"by part {speedups.min():.2f}x to {speedups.max():.2f}x"]
-        if regret_note:
-            notes.append(regret_note)
-        if layout.runners + layout.workers > os.cpu_count():
-            notes.append("more workers than cores")
-        speed = steps / part_seconds.sum()
-        yield Row(f"{job.name}, {layout}", speed, "one core", baseline_speed, "steps/s", "", "; ".join(notes))
+    baseline = None
+    for layout in [Layout(), *layouts]:
+        speeds = speeds_by_part(JOBS[job], layout)
+        note = f"by part {speeds.min():,.0f} to {speeds.max():,.0f}"
+        yield Row(f"{job}, {layout}", speeds.mean(), "one core", baseline, "steps/s", "", note)
+        baseline = baseline or speeds.mean()
 
 
-def layouts_here(device: str) -> list[Layout]:
-    """Returns the layouts to measure on this machine.
+def speed_rows(gpus: int) -> Iterator[Row]:
+    """Yields the speed of each job with all of this machine's cores, and with that many GPUs."""
+    cores = os.cpu_count()
+    layouts = [Layout(workers=cores)]
+    further_layouts = [Layout(workers=2**power) for power in range(1, (cores - 1).bit_length())]
+    if gpus:
+        layouts += [Layout(gpus=1), Layout(workers=gpus * max(1, cores // gpus // 2), gpus=gpus)]
+        further_layouts += [Layout(runners=max(1, cores // 2), gpus=1)]
+    if gpus > 1:
+        further_layouts += [Layout(workers=gpus, gpus=gpus)]
+    first_job, *other_jobs = JOBS
+    yield from against_one_core(first_job, further_layouts + layouts)
+    for job in other_jobs:
+        yield from against_one_core(job, layouts)
 
-    Those are workers on its cores and, if `device` is "cuda", a worker on each of several GPUs, and one
-    learner on a GPU with several numbers of remote runners.
-    """
-    layouts = [Layout(workers=count) for count in WORKER_COUNTS if count <= os.cpu_count()]
-    if device == "cuda":
-        gpus = torch.cuda.device_count()
-        layouts += [Layout(workers=count, device=device) for count in GPU_COUNTS if count <= gpus]
-        layouts += [Layout(runners=count, device=device) for count in RUNNER_COUNTS]
-    return layouts
 
-
-def spread(corpus: str) -> Iterator[Row]:
-    """Yields the benchmark's rows: the speed of two jobs in each of this machine's layouts."""
-    layouts = layouts_here("cuda" if torch.cuda.is_available() else "cpu")
-    with quiet_logs(), rllib_parse.local_ray(max(os.cpu_count(), *RUNNER_COUNTS)):
-        for job in (BEST, READER):
-            yield from against_one_core(job, layouts, corpus)
+def spread(_: str) -> Iterator[Row]:
+    """Yields the benchmark's rows, with any GPUs that the machine has."""
+    with quiet_logs(), rllib_parse.local_ray():
+        yield from speed_rows(torch.cuda.device_count())

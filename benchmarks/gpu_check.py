@@ -1,6 +1,8 @@
-"""Checks that training works on this machine's GPU, and measures its speed. It downloads nothing.
+"""Checks that training works on this machine's GPU, and measures its speed.
 
 make gpu-check
+
+The checks use the sample corpus. The speeds are on `open`, which is downloaded if it is missing.
 """
 
 import argparse
@@ -16,7 +18,7 @@ import torch
 
 import rllib_parse
 from benchmarks.common import HEADER
-from benchmarks.cores import BEST, GRU, RUNNER_COUNTS, Layout, against_one_core, layouts_here
+from benchmarks.cores import speed_rows
 from rllib_parse.utils.types import Results, Settings
 
 SMALL_RL_RUN = {"hidden_size": 32, "lr": 0.005, "steps": 20_000}
@@ -66,22 +68,14 @@ def check_run(label: str, device: str, folder: Path) -> bool:
     return passed
 
 
-def print_speeds(device: str) -> None:
-    """Prints a table of training speeds on `device`, each against that of one core."""
-    print(f"\n{HEADER}")
-    gru_layouts = [Layout(runners=count, device=device) for count in (0, 4)]
-    for job, layouts in ((BEST, layouts_here(device)), (GRU, gru_layouts)):
-        for row in against_one_core(job, layouts, "sample"):
-            print(row.markdown(), flush=True)
-
-
 def check(device: str) -> bool:
     """Checks all of `RUNS`, and then prints the speeds. Returns whether every run passed."""
-    ray_cpus = max(os.cpu_count(), *RUNNER_COUNTS)
-    with rllib_parse.local_ray(ray_cpus), tempfile.TemporaryDirectory() as folder:
+    with rllib_parse.local_ray(), tempfile.TemporaryDirectory() as folder:
         print("| Learner | Device | Test regret | On a CPU | Random | |\n|---|---|---|---|---|---|")
         passed = [check_run(label, device, Path(folder, str(number))) for number, label in enumerate(RUNS)]
-        print_speeds(device)
+        print(f"\n{HEADER}")
+        for row in speed_rows(torch.cuda.device_count() if device == "cuda" else 0):
+            print(row.markdown(), flush=True)
     return all(passed)
 
 
