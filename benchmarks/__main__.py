@@ -18,7 +18,6 @@ from benchmarks import (
     modelv2,
     reader,
     scaling,
-    simulation,
     startup,
     training,
 )
@@ -43,7 +42,6 @@ GROUPS = {
     "modelv2": modelv2.against_the_older_stack,
     "tiers": scaling.tiers,
     "workers": scaling.workers,
-    "simulation": simulation.many_workers,
 }
 ON_REQUEST = {"soak": memory.soak, "cores": cores.spread, "whole-runs": scaling.whole_runs}
 

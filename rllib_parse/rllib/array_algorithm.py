@@ -7,6 +7,7 @@ rounds as make `steps_per_iteration` steps. Weights and checkpoints are in array
 
 import math
 import time
+from collections import Counter
 from functools import cached_property
 from statistics import fmean
 from typing import ClassVar
@@ -110,7 +111,10 @@ class ArrayAlgorithm(ArrayAlgorithmState):
         if not self.worker_pool:
             return super()._learning_device()
         self.worker_pool.wait_until_ready(self.counters)
-        return ", ".join(self.worker_pool.devices)
+        counts = Counter(self.worker_pool.devices)
+        return ", ".join(
+            name if count == 1 else f"{name} in {count} workers" for name, count in counts.items()
+        )
 
     def cleanup(self) -> None:
         if self.worker_pool:
