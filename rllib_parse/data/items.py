@@ -10,7 +10,8 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from rllib_parse.data.sheets import SENTENCE_COLUMN_NAMES, Sheet, matching_column
+from rllib_parse.data.sheet_headers import SENTENCE_COLUMN_NAMES, Sheet
+from rllib_parse.data.sheets import matching_column
 from rllib_parse.data.tokens import straightened
 from rllib_parse.utils.errors import InputError, warn
 

@@ -16,7 +16,8 @@ from rllib_parse.core.task import Symbols
 from rllib_parse.data import downloads
 from rllib_parse.data.downloads import SAMPLE, files_under, suffix_of
 from rllib_parse.data.regions import unmarked
-from rllib_parse.data.sheets import Sheet, rename_clashing_columns, stimulus_sheet
+from rllib_parse.data.sheet_headers import Sheet
+from rllib_parse.data.sheets import rename_clashing_columns, stimulus_sheet
 from rllib_parse.data.stimuli import Vocabulary, tokens_by_sentence
 from rllib_parse.data.texts import listed
 from rllib_parse.data.treebanks import TREEBANK_SUFFIXES

@@ -7,7 +7,7 @@ from typing import Literal
 import pandas as pd
 
 from rllib_parse.data.items import Layout, Source, text_columns
-from rllib_parse.data.sheets import Sheet
+from rllib_parse.data.sheet_headers import Sheet
 from rllib_parse.data.texts import listed
 from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.reading.columns import MAIN

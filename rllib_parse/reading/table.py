@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from rllib_parse.data.items import Layout, Source, text_columns
-from rllib_parse.data.sheets import MissingColumnError, read_sheet, stimulus_sheet
+from rllib_parse.data.sheet_headers import MissingColumnError
+from rllib_parse.data.sheets import read_sheet, stimulus_sheet
 from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.reading.measuring import EXCERPT_LENGTH, open_models

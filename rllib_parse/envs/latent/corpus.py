@@ -12,7 +12,8 @@ from pathlib import Path
 
 from rllib_parse.data.brackets import read_treebank
 from rllib_parse.data.downloads import SPLIT_NAMES, fetch_corpus, files_at, split_named_by_path
-from rllib_parse.data.sheets import JSON_LINES, SENTENCE_COLUMN_NAMES, MissingColumnError, read_sheet
+from rllib_parse.data.sheet_headers import SENTENCE_COLUMN_NAMES, MissingColumnError
+from rllib_parse.data.sheets import JSON_LINES, read_sheet
 from rllib_parse.data.tree import Tree
 from rllib_parse.envs.latent.example import REDUCED, SHIFTED, LabelledText, from_brackets, tokenised
 from rllib_parse.envs.latent.listops import GENERATED_SPLITS, read_listops

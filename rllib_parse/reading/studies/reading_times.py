@@ -10,7 +10,8 @@ from typing import NamedTuple
 from rllib_parse.data.downloads import fetch_corpus
 from rllib_parse.data.items import Layout, Source, text_columns
 from rllib_parse.data.regions import unmarked
-from rllib_parse.data.sheets import Sheet, numeric_column, read_sheet, stimulus_sheet
+from rllib_parse.data.sheet_headers import Sheet
+from rllib_parse.data.sheets import numeric_column, read_sheet, stimulus_sheet
 from rllib_parse.evaluation.sentences import input_files
 from rllib_parse.reading.columns import ALL
 from rllib_parse.reading.opening import open_reader
