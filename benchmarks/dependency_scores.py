@@ -19,7 +19,7 @@ import torch
 from udtools import udeval
 
 import rllib_parse
-from rllib_parse.envs.dependency.conllu import Block, read_conllu
+from rllib_parse.envs.dependency.conllu import Block, read_conllu, text_of
 from rllib_parse.evaluation.intervals import ratio_resamples
 from rllib_parse.utils import tables
 from rllib_parse.utils.files import read_text
@@ -40,8 +40,7 @@ def paragraphs_of(blocks: Sequence[Block]) -> list[list[Block]]:
 
 def written(blocks: Sequence[Block]) -> str:
     """Returns the text of some sentences."""
-    tokens = (token for block in blocks for token in block.tokens())
-    return "".join(f"{token.form} " if token.has_space_after else token.form for token in tokens)
+    return text_of(token for block in blocks for token in block.tokens())
 
 
 def inputs(paragraphs: Sequence[Sequence[Block]]) -> dict[str, str]:

@@ -6,7 +6,7 @@ the columns that the parser fills.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rllib_parse.utils.errors import InputError, warn
@@ -63,6 +63,11 @@ class Token(NamedTuple):
     has_space_after: bool = True
 
 
+def text_of(tokens: Iterable[Token]) -> str:
+    """Returns the tokens as they were written, with any space after the last."""
+    return "".join(f"{token.form} " if token.has_space_after else token.form for token in tokens)
+
+
 class Block(NamedTuple):
     """The CoNLL-U lines of one sentence, including its comments, multiword tokens and empty nodes."""
 
@@ -75,8 +80,7 @@ class Block(NamedTuple):
 
         A comment that is named `sent_id` or `text` is given the prefix `input_`.
         """
-        text = "".join(f"{token.form} " if token.has_space_after else token.form for token in tokens)
-        standard = {"sent_id": number, "text": text}
+        standard = {"sent_id": number, "text": text_of(tokens)}
         extra = {f"input_{name}" if name in standard else name: value for name, value in comments.items()}
         rows = [[" ".join(f"# {name} = {value}".split())] for name, value in (standard | extra).items()]
         first = 1

@@ -15,7 +15,16 @@ class DependencyTaskOptions(CorpusOptions):
     pretrained: str | None = option(
         None, "A transformers encoder's name or folder. Show its frozen word vectors too, with --raw-text."
     )
-    crossing: bool = option(False, "Make crossing arcs too, by the pseudo-projective transform.")
+    crossing: bool = option(
+        False,
+        "Make crossing arcs too, by the pseudo-projective transform.",
+        idle=lambda options: not getattr(options, "labels", True) and "with --no-labels",
+    )
+
+    @property
+    def shows_morphology(self) -> bool:
+        """Whether words have their lemma, features and ending. `raw_text` implies it."""
+        return self.morphology or self.raw_text
 
 
 class DependencyOptions(SharedEpisodeOptions):

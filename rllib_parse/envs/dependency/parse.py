@@ -85,7 +85,7 @@ def _parse_blocks(policy: Policy, env: PackedDependencyEnv, blocks: list[Block])
     if guessed_count:
         warn(
             f"{guessed_count} of {len(rows)} sentences lack tags, so a simple tagger guessed them. A run of "
-            "the preset best, which has --encoder tagging, parses such text far better"
+            "the preset best, which has --encoder tagging, is trained for such text"
         )
     return rows
 
@@ -94,6 +94,8 @@ def _with_predicted_tags(
     model: TaggingModel, env: PackedDependencyEnv, sentences: Sequence[DependencyTree]
 ) -> Sequence[DependencyTree]:
     """Returns the sentences that the first slots are playing, with the model's tags in place of blanks."""
+    if not any(BLANK in sentence.upos + sentence.xpos for sentence in sentences):
+        return sentences
     observations = env.observe(np.arange(len(sentences)))
     predicted = model.predict_tags(observations)
 

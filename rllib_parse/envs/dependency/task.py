@@ -67,7 +67,7 @@ def build_task(options: DependencyTaskOptions, vocabulary: Vocabulary | None = N
     """Reads the treebanks that the options name. With no `vocabulary`, it learns one from the train split."""
     if options.pretrained and not options.raw_text:
         raise InputError("--pretrained needs --raw-text")
-    treebank = read_examples(options, morphology=options.morphology or options.raw_text)
+    treebank = read_examples(options, morphology=options.shows_morphology)
     name = f"{' + '.join(dict.fromkeys(options.corpus))}, dependencies"
     if not (vocabulary or treebank.train_blocks):
         raise InputError(
@@ -90,7 +90,7 @@ def _learn_vocabulary(treebank: Treebank, options: DependencyTaskOptions) -> Voc
     """Induces the symbols and labels, and adds the parts that the options ask for, which need torch."""
     train = [example.tree for example in treebank.examples if example.split == "train"]
     vocabulary = Vocabulary.induce(
-        train, options.morphology or options.raw_text, spelling=options.raw_text, crossing=options.crossing
+        train, options.shows_morphology, spelling=options.raw_text, crossing=options.crossing
     )
     if options.pretrained:
         from rllib_parse.envs.dependency.pretrained_vectors import load_encoder

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from rllib_parse.core.abilities import Item, ParseRequest
 from rllib_parse.core.protocol import Sentence
-from rllib_parse.data.sheets import Sheet, stimulus_sheet
+from rllib_parse.data.sheet_headers import PlainLines, Sheet
+from rllib_parse.data.sheets import stimulus_sheet
 from rllib_parse.data.tokens import BRACKETS, split_at_marks, tokens_of
 from rllib_parse.envs.dependency.conllu import Block, Token, looks_like_conllu, read_conllu
 from rllib_parse.envs.dependency.corpus import SUFFIXES
@@ -54,11 +55,11 @@ def _read_if_conllu(file: StrPath, encoding: str | None) -> str | None:
 
 
 def _wrapped_paragraphs(sheet: Sheet, file: StrPath) -> list[Item] | None:
-    """Returns the paragraphs of a file whose lines are wrapped at a fixed width, or None for any other file.
+    """Returns the paragraphs of plain text that is wrapped at a fixed width, or None for any other file.
 
     In such a file, most lines stop in mid-sentence, because the next word would not have fitted.
     """
-    if any(len(row) > 1 for row in sheet.rows):
+    if not isinstance(sheet, PlainLines):
         return None
     texts = (text for row in sheet.rows for text in row.values())
     lines = {number: text for number, text in zip(sheet.lines, texts, strict=True) if text.strip()}

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import rllib_parse
-from rllib_parse.envs.dependency.conllu import read_conllu
+from rllib_parse.envs.dependency.conllu import read_conllu, text_of
 from rllib_parse.envs.dependency.multiword import WordSplitter
 from rllib_parse.envs.dependency.pretrained_vectors import WordEncoder
 from rllib_parse.nn.building import build_model, model_options
@@ -54,7 +54,7 @@ def invented_text(count, seed):
 
 
 def written(block):
-    return "".join(token.form + " " * token.has_space_after for token in block.tokens()).strip()
+    return text_of(block.tokens()).strip()
 
 
 UNSEEN = read_conllu(invented_text(12, seed=1), "unseen")
@@ -130,6 +130,14 @@ def test_a_wrapped_file_gives_the_same_parses_and_short_lines_stay_apart(run, tm
     assert wrapped.text == rllib_parse.parse(paragraphs, run=run).text
     (tmp_path / "lines.txt").write_text(5 * "blos grit blum\n")
     assert len(rllib_parse.parse(run=run, file=tmp_path / "lines.txt")) == 5
+
+
+def test_the_rows_of_a_table_stay_apart_however_like_wrapped_lines_they_look(run, tmp_path):
+    rows = textwrap.wrap(" ".join(map(written, UNSEEN[:8])), 64)
+    (tmp_path / "rows.csv").write_text("\n".join(["sentence", *rows]))
+    assert (
+        rllib_parse.parse(run=run, file=tmp_path / "rows.csv").text == rllib_parse.parse(rows, run=run).text
+    )
 
 
 def test_each_sentence_of_a_cell_has_its_row_and_no_character_is_lost(run, tmp_path):
