@@ -106,7 +106,10 @@ def table(results: list[Result]) -> str:
         agent_rows.append(agent_row)
     if objective in ("regret", "efficiency"):  # On these, the oracle is perfect by definition.
         del baseline_rows["oracle"]
-    return tables.markdown([*agent_rows, *baseline_rows.values()])
+    # An agent may lack some tasks, so the columns are put in order here.
+    task_columns = sorted(baseline_rows["random"].keys() - {"Agent", "Division"})
+    empty_row = dict.fromkeys([*_training_cells(result, figures), *task_columns])
+    return tables.markdown([empty_row | row for row in (*agent_rows, *baseline_rows.values())])
 
 
 def track_tables(track: str) -> str:

@@ -231,10 +231,7 @@ def resolve_cases(
 
 
 def result_file(result: Json) -> Json:
-    """Migrates the options in a result file, and fills in its `division`, and `cues` for a user's encoder.
-
-    Another library's agent, which has no options, may have searched. So it gets no division.
-    """
+    """Migrates the options in a result file, and fills in `cues` for a user's encoder."""
     tasks = {
         name: task | {"options": task["options"] and options(task["options"])}
         for name, task in result["tasks"].items()
@@ -242,10 +239,7 @@ def result_file(result: Json) -> Json:
     first_options: Settings = next((task["options"] for task in tasks.values() if task["options"]), {})
     if result.get("cues") is None and ":" in first_options.get("encoder", ""):
         result = result | {"cues": outside_encoder_had_cues(first_options)}
-    division = (
-        {True: "features", False: "raw"}.get(result["cues"]) if first_options and "cues" in result else None
-    )
-    return {"division": division} | result | {"tasks": tasks}
+    return result | {"tasks": tasks}
 
 
 def outside_encoder_had_cues(options: StoredOptions) -> bool:

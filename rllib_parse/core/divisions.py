@@ -6,6 +6,7 @@ RAW = "raw"  # A learned network over the observation.
 FEATURES = "features"  # Hand-made features or heuristics, with or without learning.
 SEARCH = "search"  # A parser runs inside the agent.
 DIVISIONS = (RAW, FEATURES, SEARCH)
+NO_DIVISION = f"it declares no division ({', '.join(DIVISIONS)})"  # Why such a result is not listed.
 
 
 def checked_division(division: object) -> str | None:

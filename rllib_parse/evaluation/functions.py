@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rllib_parse.core.divisions import DIVISIONS
+from rllib_parse.core.divisions import NO_DIVISION
 from rllib_parse.core.family import Family
 from rllib_parse.core.gymnasium_envs import ParsingEnv
 from rllib_parse.core.play import play
@@ -60,7 +60,7 @@ def evaluate_function(
     results = join_evaluations(evaluations, family) if test_tasks else evaluations[0]
     results["division"] = division
     if track:
-        undeclared = [] if division else [f"it declares no division ({', '.join(DIVISIONS)})"]
+        undeclared = [] if division else [NO_DIVISION]
         results["track"] = track.verdict(track.departures(family, options) + undeclared)
     return results
 

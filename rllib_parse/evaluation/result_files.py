@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import fmean
 
 from rllib_parse import migrations
-from rllib_parse.core.divisions import RAW, division_of_network
+from rllib_parse.core.divisions import NO_DIVISION, RAW, division_of_network
 from rllib_parse.core.family import Family
 from rllib_parse.core.metrics import Metrics, summarise
 from rllib_parse.core.registry import family_named
@@ -211,7 +211,21 @@ def read_result(path: Path) -> Result:
             for sentences, columns in columns_by_run(task):
                 if any(len(column) != len(sentences) for column in columns.values()):
                     raise ValueError("a run's figures do not match its sentences")
-        return migrations.result_file(result)
+        result = migrations.result_file(result)
+        return result if "division" in result else _with_division(result)
+
+
+def _with_division(result: Result) -> Result:
+    """Returns a result from before there were divisions, with the division that its cues imply.
+
+    Another library's agent, which has no options, may have searched. So it gets none, and is not listed.
+    """
+    has_options = any(task["options"] for task in result["tasks"].values())
+    division = division_of_network(result.get("cues")) if has_options else None
+    verdict = result["track"]
+    if verdict and not division:
+        verdict = verdict | {"listed": False, "departures": [*verdict["departures"], NO_DIVISION]}
+    return result | {"division": division, "track": verdict}
 
 
 def metrics_of(result: Result) -> Metrics:

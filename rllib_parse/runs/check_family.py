@@ -25,6 +25,7 @@ from rllib_parse.nn.policy import Policy
 from rllib_parse.rllib.options import ReturnOptions
 from rllib_parse.runs.options import TrainOptions
 from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.progress import say
 from rllib_parse.utils.types import Settings
 
 EPISODES = 4  # For each check that plays some.
@@ -264,9 +265,12 @@ def _check_models(subject: _Subject) -> None:
         options = model_options(subject.family, {"encoder": name})
         try:
             model = build_model(subject.task, options)
-        except InputError:  # It may need other task options, but the default encoder must take these.
+        except (
+            InputError
+        ) as error:  # It may need other task options, but the default encoder must take these.
             if name == encoder_name(subject.family, {}):
                 raise
+            say(f"The encoder {name} was not checked: {error}")
             continue
         scores, values = model(model.tensors(observations), values=True)
         for kind, output, length in (

@@ -67,7 +67,8 @@ def test_a_stored_result_gets_a_division_unless_it_is_another_librarys(tmp_path,
     stored = json.loads((ROOT / f"results/{name}.json").read_bytes())
     stored.pop("division", None)
     (tmp_path / "stored.json").write_text(json.dumps(stored))
-    assert read_result(tmp_path / "stored.json")["division"] == division
+    result = read_result(tmp_path / "stored.json")
+    assert (result["division"], result["track"]["listed"]) == (division, division is not None)
 
 
 def test_least_effort_finishes_long_self_paced_levels_and_beats_best_first():
