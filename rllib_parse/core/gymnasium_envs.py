@@ -122,8 +122,6 @@ class ParsingVectorEnv(gym.vector.VectorEnv):
         max_episode_steps: int | None = None,
         **keywords: object,
     ) -> None:
-        if keywords.pop("actions", "select") != "select":
-            raise InputError("generated actions are a wrapper: ask for vectorization_mode='sync'")
         if observations not in ("padded", "packed"):
             raise InputError(f"observations must be 'padded' or 'packed', not {observations!r}")
         self.num_envs = num_envs

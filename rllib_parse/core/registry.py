@@ -26,22 +26,22 @@ _reference_by_id: dict[str, str] = {}
 _loaded: dict[str, "Family"] = {}  # By reference.
 
 
-def register(name: str, ids: Mapping[str, Mapping[str, object]], entry_point: str | None = None) -> None:
+def register(name: str, ids: Mapping[str, Mapping[str, object]], factories: str | None = None) -> None:
     """Registers a built-in family and its Gymnasium ids. The first to be registered is the default.
 
     Args:
         name: The family's folder under envs/. For `latent`, its family.py must define `LATENT`, and its
             environment.py `LatentEnv` and `LatentVectorEnv`.
         ids: The keywords of each id.
-        entry_point: What builds the single environment, if its class does not.
+        factories: A module whose `make_env` and `make_vector_env` are used in place of those classes.
     """
     package = f"rllib_parse.envs.{name}"
     class_prefix = f"{package}.environment:{name.title()}"
     for env_id, keywords in ids.items():
         gym.register(
             env_id,
-            entry_point or f"{class_prefix}Env",
-            vector_entry_point=f"{class_prefix}VectorEnv",
+            f"{factories}:make_env" if factories else f"{class_prefix}Env",
+            vector_entry_point=f"{factories}:make_vector_env" if factories else f"{class_prefix}VectorEnv",
             kwargs={**keywords},
         )
     _built_in_loaders[name] = lambda: getattr(import_module(f"{package}.family"), name.upper())

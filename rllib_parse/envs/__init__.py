@@ -17,6 +17,6 @@ CHART_IDS = {
 
 def register_built_in() -> None:
     """Registers the built-in families and their ids, without loading them. `chart` is the default."""
-    register("chart", CHART_IDS, entry_point="rllib_parse.envs.chart.generate:make_env")
+    register("chart", CHART_IDS, factories="rllib_parse.envs.chart.generate")
     for name in ("agenda", "dependency", "latent", "translation"):
         register(name, {f"rllib_parse/{name.title()}-v0": {}})

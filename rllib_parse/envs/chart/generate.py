@@ -1,30 +1,33 @@
-"""The Gymnasium entry point, and the wrapper in which an agent composes actions instead of selecting them."""
+"""The Gymnasium entry points, and the environments in which an agent composes its actions."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, SupportsFloat, SupportsInt, TypeVar, cast
+from collections.abc import Mapping
+from typing import Any, TypeVar, cast
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike
 
-from rllib_parse.core.gymnasium_envs import METADATA
+from rllib_parse.core.gymnasium_envs import BatchObservation
+from rllib_parse.core.packed import Packed, Rows
 from rllib_parse.core.padding import Observation
-from rllib_parse.envs.chart.environment import ChartEnv
-from rllib_parse.envs.chart.kernels import stepping
-from rllib_parse.envs.chart.kernels.edges import COMPLETE, DOT, PREDICT, SCAN
+from rllib_parse.envs.chart.environment import ChartEnv, ChartVectorEnv
+from rllib_parse.envs.chart.kernels.composing import composed_actions, composed_choices
+from rllib_parse.envs.chart.kernels.edges import Action
 from rllib_parse.envs.chart.levels.rules import most_rows
+from rllib_parse.envs.chart.packed import PackedChartEnv
 from rllib_parse.utils.errors import InputError
-from rllib_parse.utils.types import Results, Settings
+from rllib_parse.utils.types import Results
 
 HIDDEN_KEYS = ("candidates", "action_mask")
-SCAN_ACTION = 0
-MASKED_ACTION = -1
 
+ComposedAction = tuple[int, int, int]
 ValueT = TypeVar("ValueT")
 
 
-class GenerateActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
-    """Hides the list of candidates, so that the agent must compose each action.
+class ComposingEnv(ChartEnv):
+    """A `ChartEnv` that hides the candidates and the mask, so that the agent must compose each action.
 
     An action is `(kind, edge, other)`, where edges are rows of `obs["edges"]`.
 
@@ -33,65 +36,79 @@ class GenerateActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
     will do. An unlicensed action earns the reward of a masked one, and changes nothing.
     """
 
-    def __init__(self, env: gym.Env) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self)
-        gym.Wrapper.__init__(self, env)
-        chart_env = env.unwrapped
-        assert isinstance(chart_env, ChartEnv)
-        self._packed = packed = chart_env.packed
-        capacity = packed.options.capacity or 0
-        max_rules = (
-            most_rows(packed.task.options["tier"]) if packed.is_generated else len(packed.grammar.rules)
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self.observation_space, self.action_space = _spaces(self.packed, self.observation_space)  # type: ignore[assignment]
+
+    def step(self, action: ArrayLike) -> tuple[Observation, float, bool, bool, Results]:
+        if not self._running:
+            raise gym.error.ResetNeeded("no episode is running: call reset()")
+        [choice] = composed_choices(self.packed.pool, _checked_actions(action, (3,)))
+        return super().step(choice + self._first_action)
+
+    def licensed_actions(self) -> dict[ComposedAction, Action]:  # type: ignore[override]
+        """Returns a description of each licensed edge, by one of the actions that add it."""
+        # An episode that has ended has no actions, but one placeholder among its candidates.
+        return dict(zip(self._candidate_actions(), self.packed.actions(0), strict=False))
+
+    def oracle_actions(self) -> list[ComposedAction]:  # type: ignore[override]
+        """Returns an action for each edge, or the scan, that begins a shortest finish."""
+        _, choices = self.packed.shortest_finish(0)
+        actions = self._candidate_actions()
+        return [actions[choice] for choice in choices]
+
+    def _candidate_actions(self) -> list[ComposedAction]:
+        self.packed.playing(0)  # Raises if no episode has started.
+        candidates = self.packed.observe(np.arange(1)).candidates.values
+        return [(kind, edge, other) for kind, edge, other in composed_actions(candidates).tolist()]
+
+    def _observe(self) -> Observation:
+        return _without_candidates(super()._observe())
+
+
+class ComposingVectorEnv(ChartVectorEnv):
+    """Many copies of `ComposingEnv`. A packed observation has no rows of candidates."""
+
+    packed: PackedChartEnv
+
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self.single_observation_space, self.single_action_space = _spaces(
+            self.packed, self.single_observation_space
         )
-        self.action_space = spaces.MultiDiscrete([3, capacity, max(capacity, max_rules)])
-        full_space = cast(spaces.Dict, chart_env.observation_space)
-        self.observation_space = spaces.Dict(_without_candidates(full_space.spaces))
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
 
-    def reset(
-        self, *, seed: int | None = None, options: Settings | None = None
-    ) -> tuple[Observation, Results]:
-        observation, info = self.env.reset(seed=seed, options=options)
-        return _without_candidates(observation), info
+    def step(self, actions: object) -> tuple[BatchObservation, np.ndarray, np.ndarray, np.ndarray, Results]:
+        """Takes `actions`, [num_envs, 3]. An ended episode ignores its action, earns 0 and is reset."""
+        if self._first_actions is None:
+            raise gym.error.ResetNeeded("no episodes are running: call reset()")
+        choices = composed_choices(self.packed.pool, _checked_actions(actions, (self.num_envs, 3)))
+        return super().step(choices + self._first_actions)
 
-    def step(self, action: Iterable[SupportsInt]) -> tuple[Observation, SupportsFloat, bool, bool, Results]:
-        inner_action = self._inner_action(*map(int, action))
-        observation, reward, terminated, truncated, info = self.env.step(inner_action)
-        return _without_candidates(observation), reward, terminated, truncated, info
+    def _observe(self) -> BatchObservation:
+        observations = super()._observe()
+        if not isinstance(observations, Packed):
+            return _without_candidates(observations)
+        candidates = observations.candidates
+        hidden = Rows(candidates.values[:0].copy(), np.zeros_like(candidates.offsets), candidates.columns)
+        return Packed(observations.sequences, observations.states, hidden)
 
-    def _inner_action(self, kind: int, edge: int, other: int) -> int:
-        """Returns the wrapped environment's action that adds the same edge, or a masked one if none does."""
-        if kind == SCAN:
-            return SCAN_ACTION
-        self._packed.playing(0)  # Raises if no episode has started. Compiled code would not check that.
-        _, edges, candidates, _ = stepping.view(self._packed.pool, 0)
-        new_edge = self._resulting_edge(kind, edges.tolist(), edge, other)
-        licensed_edges = candidates[:, : DOT + 1].tolist()
-        if new_edge not in licensed_edges:
-            return MASKED_ACTION
-        [first_action] = stepping.first_actions(self._packed.pool, np.arange(1))
-        return licensed_edges.index(new_edge) + int(first_action)
 
-    def _resulting_edge(self, kind: int, edges: list[list[int]], edge: int, other: int) -> list[int] | None:
-        """Returns the row of the edge that a predict or a complete would add, or None if it is ill-formed."""
-        rules = self._packed.playing(0).grammar.rules
+def _spaces(env: PackedChartEnv, full_space: spaces.Space) -> tuple[spaces.Dict, spaces.MultiDiscrete]:
+    """Returns the observation space and the action space, given the observation space with candidates."""
+    capacity = env.options.capacity or 0
+    max_rules = most_rows(env.task.options["tier"]) if env.is_generated else len(env.grammar.rules)
+    boxes = _without_candidates(cast(spaces.Dict, full_space).spaces)
+    return spaces.Dict(boxes), spaces.MultiDiscrete([3, capacity, max(capacity, max_rules)])
 
-        def symbols_after_dot(index: int) -> tuple[int, ...]:
-            *_, rule, dot = edges[index]
-            return rules[rule].rhs[dot:] if rule >= 0 else ()
 
-        if not 0 <= edge < len(edges):
-            return None
-        start, end, symbol, rule, dot = edges[edge]
-        needed = symbols_after_dot(edge)
-        if kind == PREDICT and 0 <= other < len(rules) and not needed:
-            lhs, rhs = rules[other]
-            if rhs[0] == symbol:
-                return [start, end, lhs, other, 1]
-        if kind == COMPLETE and 0 <= other < len(edges) and needed and not symbols_after_dot(other):
-            child_start, child_end, child_symbol, _, _ = edges[other]
-            if child_start == end and child_symbol == needed[0]:
-                return [start, child_end, symbol, rule, dot + 1]
-        return None
+def _checked_actions(actions: object, shape: tuple[int, ...]) -> np.ndarray:
+    """Returns the actions as int64 [any, 3]. Raises `InputError` unless they have this shape."""
+    array = np.array(actions, np.int64)
+    if array.shape != shape:
+        raise InputError(f"an action is (kind, edge, other), so give the shape {shape}, not {array.shape}")
+    return array.reshape(-1, 3)
 
 
 def _without_candidates(parts: Mapping[str, ValueT]) -> dict[str, ValueT]:
@@ -99,12 +116,20 @@ def _without_candidates(parts: Mapping[str, ValueT]) -> dict[str, ValueT]:
     return {name: part for name, part in parts.items() if name not in HIDDEN_KEYS}
 
 
-def make_env(actions: str = "select", **keywords: Any) -> gym.Env:
-    """Builds a `ChartEnv`, in `GenerateActions` if `actions` is "generate". Every chart id points here."""
+def _is_composing(actions: str) -> bool:
     if actions not in ("select", "generate"):
         raise InputError(f"actions must be 'select' or 'generate', not {actions!r}")
-    env = ChartEnv(**keywords)
-    return GenerateActions(env) if actions == "generate" else env
+    return actions == "generate"
 
 
-make_env.metadata = METADATA  # type: ignore[attr-defined]
+def make_env(actions: str = "select", **keywords: Any) -> ChartEnv:
+    """Builds a `ChartEnv`, or with `actions="generate"` a `ComposingEnv`. Every chart id points here."""
+    return ComposingEnv(**keywords) if _is_composing(actions) else ChartEnv(**keywords)
+
+
+def make_vector_env(actions: str = "select", **keywords: Any) -> ChartVectorEnv:
+    """Builds the vector form of `make_env`'s environment."""
+    return ComposingVectorEnv(**keywords) if _is_composing(actions) else ChartVectorEnv(**keywords)
+
+
+make_env.metadata = ChartEnv.metadata  # type: ignore[attr-defined]
