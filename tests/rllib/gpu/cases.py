@@ -10,7 +10,11 @@ from rllib_parse.nn.policy import Actor
 
 CHART, DEPENDENCY = "rllib_parse/Height5-v0", "rllib_parse/Dependency-v0"
 NEURAL = [name for name in ENCODERS if name != "table"]
-MODELS = [*((name, "cues") for name in [*NEURAL, "window", "wide", "tagging"]), ("bigru", "paper")]
+MODELS = [
+    *((name, "cues") for name in [*NEURAL, "window", "wide", "tagging"]),
+    ("bigru", "paper"),
+    ("gru", "relations"),
+]
 RECURRENT = [name for name in ENCODERS if name.endswith(("rnn", "gru", "lstm"))]
 TREES = "(S (NP-SBJ (PRP He)) (VP (VBD sighed))) (S (NP-SBJ (DT The) (NN dog)) (VP (VBD barked)))"
 WORDS = "1\tHe\t_\tPRON\tPRP\t_\t2\tnsubj\t_\t_\n2\tsighed\t_\tVERB\tVBD\t_\t0\troot\t_\t_\n\n"
@@ -73,7 +77,7 @@ class Trial:
         )
         options = model_options(
             self.env.task.family,
-            encoder_options | {"hidden_size": 12} | ({"inputs": inputs} if inputs == "paper" else {}),
+            encoder_options | {"hidden_size": 12} | ({"inputs": inputs} if inputs != "cues" else {}),
         )
         self.model = build_model(self.env.task, options).to(device)
         actor = Actor(self.model.eval(), self.env, len(self.slots))

@@ -31,7 +31,7 @@ class AttentionEncoder(ChartEncoder):
     def encode_states(self, batch: Batch, memory: Memory | None) -> Tensor:
         if type(self).summarise is not AttentionEncoder.summarise:  # A subclass overrides it.
             return super().encode_states(batch, memory)
-        if memory and can_use_kernels(self.inputs.word_vectors):
+        if memory and can_use_kernels(next(self.inputs.parameters())):
             return self._resume(batch, memory)
         plan = derived(batch, "attention", _plan_batch)
         return self._pool(self.inputs.edge_vectors(batch), plan)

@@ -5,21 +5,31 @@ Subclass `ChartEncoder` to summarise a chart's edges, or `GrammarEncoder` to enc
 
 from typing import Literal
 
+from pydantic import model_validator
 from torch import Tensor
 
 from rllib_parse.core.options import inherited, option
 from rllib_parse.envs.chart.encoders.inputs import CueInputs, PaperInputs
 from rllib_parse.envs.chart.encoders.options import ChartModelOptions
-from rllib_parse.envs.chart.grammar.grammar import Grammar
+from rllib_parse.envs.chart.encoders.relation_inputs import RelationInputs
+from rllib_parse.envs.chart.grammar.grammar import AnyGrammar, Grammar
 from rllib_parse.nn.interface import Batch, Encoder, Encoding, Memory, Reads
+from rllib_parse.utils.errors import InputError
+from rllib_parse.utils.types import Settings
 
-INPUTS: dict[str, type[CueInputs | PaperInputs]] = {"cues": CueInputs, "paper": PaperInputs}
+INPUTS: dict[str, type[CueInputs | PaperInputs | RelationInputs]] = {
+    "cues": CueInputs,
+    "paper": PaperInputs,
+    "relations": RelationInputs,
+}
 
 
 class EdgeOptions(ChartModelOptions):
     """The options of a `ChartEncoder`."""
 
-    inputs: Literal["cues", "paper"] = option("cues", "How edges and actions become vectors.", shapes=True)
+    inputs: Literal["cues", "paper", "relations"] = option(
+        "cues", "How edges and actions become vectors. Generated grammars take only relations.", shapes=True
+    )
     # The built-in edge encoders have no dropout. A user's encoder, named as module:Class, may use it.
     dropout: float = inherited(
         ChartModelOptions,
@@ -27,12 +37,17 @@ class EdgeOptions(ChartModelOptions):
         lambda options: ":" not in options.encoder and f"with the encoder {options.encoder}",
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _inputs_for_generated_grammars(cls, values: Settings) -> Settings:
+        return {"inputs": "relations"} | values if values.get("tier") else values
+
     @property
     def has_cues(self) -> bool:
         return self.inputs == "cues"
 
     def describe(self, has_given_vectors: bool) -> str:
-        if self.has_cues:
+        if self.inputs != "paper":
             return super().describe(has_given_vectors)
         vectors = "given" if has_given_vectors else "seeded stand-in"
         return f"{self.encoder} ({self.hidden_size} units, the paper's inputs, {vectors} word vectors)"
@@ -70,11 +85,14 @@ class ChartEncoder(GrammarEncoder):
     """
 
     options_class = EdgeOptions
+    reads = (Grammar, AnyGrammar)
     edge_size_factor = 1
 
     def __init__(self, grammar: Grammar, options: EdgeOptions) -> None:
         super().__init__(grammar, options)
-        self.is_portable = options.inputs == "cues"
+        if isinstance(grammar, AnyGrammar) and options.inputs != "relations":
+            raise InputError(f"generated grammars need --inputs relations, and not {options.inputs}")
+        self.is_portable = options.inputs != "paper"
         edge_size = self.edge_size_factor * options.hidden_size
         self.inputs = INPUTS[options.inputs](grammar, edge_size, options.hidden_size)
 
@@ -88,7 +106,7 @@ class ChartEncoder(GrammarEncoder):
         Returns:
             The states' vectors from `encode_states`, and the terms of the candidates' vectors.
         """
-        return Encoding(self.encode_states(batch, memory), self.inputs.candidate_terms(batch))
+        return Encoding(self.encode_states(batch, memory), self.inputs.candidate_terms(batch, memory))
 
     def encode_states(self, batch: Batch, memory: Memory | None) -> Tensor:
         """Encodes the states by calling `summarise`. Override it to reuse work through `memory`.

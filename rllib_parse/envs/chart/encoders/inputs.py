@@ -22,7 +22,7 @@ from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.envs.chart.kernels.cues import CUES, candidate_cues, corner_tables
 from rllib_parse.envs.chart.kernels.views import host_views
 from rllib_parse.nn.fused import can_use_kernels
-from rllib_parse.nn.interface import Term
+from rllib_parse.nn.interface import Memory, Term
 from rllib_parse.nn.lookups import WEIGHT_SCALE, distinct, weights, with_zero_row
 from rllib_parse.nn.sparse import sparse_product, sum_rows
 from rllib_parse.nn.transfer import Arrays, Preparing
@@ -125,7 +125,7 @@ class Inputs(nn.Module):
         """Returns a vector for each of the batch's edges, or for those in `rows`."""
         raise NotImplementedError
 
-    def candidate_terms(self, batch: Packed[Tensor]) -> list[Term]:
+    def candidate_terms(self, batch: Packed[Tensor], memory: Memory | None = None) -> list[Term]:
         """Returns the terms of the candidates' vectors."""
         raise NotImplementedError
 
@@ -169,7 +169,7 @@ class PaperInputs(Inputs, Preparing):
         indices = self.prepared(batch)["edges"]
         return self._vectors(indices if rows is None else indices.index_select(0, rows), "edge")
 
-    def candidate_terms(self, batch: Packed[Tensor]) -> list[Term]:
+    def candidate_terms(self, batch: Packed[Tensor], memory: Memory | None = None) -> list[Term]:
         inputs = self.prepared(batch)
         return [Term(self._vectors(inputs[name], name), inputs[f"{name}_index"]) for name in ACTION_PARTS]
 
@@ -230,7 +230,7 @@ class CueInputs(Inputs, Preparing):
         indices = indices if rows is None else indices.index_select(0, rows)
         return self.sum_vectors(indices, self.edge_symbols, self.edge_span.flatten(0, 1))
 
-    def candidate_terms(self, batch: Packed[Tensor]) -> list[Term]:
+    def candidate_terms(self, batch: Packed[Tensor], memory: Memory | None = None) -> list[Term]:
         inputs = self.prepared(batch)
         word_rows = self.word_vectors.index_select(0, inputs["words"]) @ self.next_word
         return [

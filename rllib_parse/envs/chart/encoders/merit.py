@@ -7,7 +7,7 @@ Shortlists are costly, so they are cached, and later steps and the learner reuse
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 from torch import nn
@@ -15,12 +15,12 @@ from torch import nn
 from rllib_parse.core.options import option
 from rllib_parse.core.packed import Packed
 from rllib_parse.envs.chart.encoders.options import ChartModelOptions
+from rllib_parse.envs.chart.features.batch_grammars import Grammars, grammars_of
 from rllib_parse.envs.chart.features.merits import CHOICE, FEATURES, MOST_CATEGORIES, MOST_WORDS, shortlist
 from rllib_parse.envs.chart.features.odds import grammar_odds
 from rllib_parse.envs.chart.features.span_fit import span_fit_tables
 from rllib_parse.envs.chart.grammar.grammar import AnyGrammar, Grammar
 from rllib_parse.envs.chart.grammar.tables import tables_from_rows
-from rllib_parse.envs.chart.kernels.grammar_rows import GRAMMAR_COLUMNS
 from rllib_parse.envs.chart.kernels.views import host_views, rows_digest, view_digests
 from rllib_parse.nn.interface import Batch, Memory, Model, Scores
 from rllib_parse.nn.transfer import Arrays, Preparing
@@ -106,15 +106,6 @@ class _LRUCache(OrderedDict[int, ValueT]):
             self.popitem(last=False)
 
 
-class _Grammars(NamedTuple):
-    """The grammars of a batch."""
-
-    rows: np.ndarray  # The `Grammar.rows` of all of them, end to end.
-    offsets: np.ndarray  # [grammars + 1], into `rows`.
-    headers: np.ndarray  # [grammars, 2]: the number of categories, and the start symbol.
-    of_state: np.ndarray  # [states]: each state's grammar.
-
-
 class ShortlistCache:
     """Computes shortlists, and keeps the recent ones and the tables behind them, by hashes of their inputs.
 
@@ -152,7 +143,7 @@ class ShortlistCache:
             InputError: If a grammar is malformed or too large, or a state has read too many words.
         """
         batch = host_views(observations)
-        grammars = _grammars_of(observations, grammar)
+        grammars = grammars_of(observations, grammar)
         grammar_digests = _grammar_digests(grammars.rows, grammars.offsets, grammars.headers)[
             grammars.of_state
         ]
@@ -178,7 +169,7 @@ class ShortlistCache:
             tables.append(table)
         return np.array(tables)
 
-    def _odds(self, grammars: _Grammars, state: int, digest: int, limit: int) -> Record:
+    def _odds(self, grammars: Grammars, state: int, digest: int, limit: int) -> Record:
         """Returns the result of `grammar_odds` for the state's grammar, whose hash is `digest`."""
         odds = self.odds_by_grammar.pop(digest, None)
         if odds is None:
@@ -189,22 +180,9 @@ class ShortlistCache:
         return odds
 
 
-def _grammars_of(observations: Packed[np.ndarray], grammar: Grammar | None) -> _Grammars:
-    """Returns `grammar` for all the states, or if it is None, the grammars in the observations."""
-    states = observations.states
-    if grammar:
-        headers = np.array([[len(grammar.categories), grammar.start]], np.int32)
-        return _Grammars(
-            grammar.rows, np.array([0, len(grammar.rows)]), headers, np.zeros(len(states), np.int64)
-        )
-    rules = observations.sequences["rules"]
-    headers = np.stack([states[name][states.offsets[:-1]] for name in GRAMMAR_COLUMNS[1:]], 1)
-    return _Grammars(rules.values, rules.offsets, headers, states.group)
-
-
 @jit(boundscheck=True)
 def _grammar_digests(rows: np.ndarray, offsets: np.ndarray, headers: np.ndarray) -> np.ndarray:
-    """Returns a hash of each grammar, from the fields of `_Grammars`."""
+    """Returns a hash of each grammar, from the fields of `Grammars`."""
     digests = np.empty(len(headers), np.int64)
     for number in range(len(headers)):
         header_digest = hash_combine(headers[number, 0] << 32, headers[number, 1])

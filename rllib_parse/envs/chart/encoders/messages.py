@@ -1,7 +1,7 @@
 """The messages encoder, which has no hand-made cues.
 
-It learns from the grammar's rules how categories are related, and applies those relations to the chart. As in
-Neural LP (Yang, Yang and Cohen, 2017), a relation is a product of soft choices among simpler relations.
+It learns from the grammar's rules how categories are related, and applies those relations to the chart.
+Unlike those of relations.py, they say only whether a pair is related, and not how often.
 """
 
 from itertools import pairwise
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from rllib_parse.core.options import inherited
 from rllib_parse.core.packed import Packed, offsets_of
 from rllib_parse.envs.chart.encoders.boundary import CUE_GROUPS, BoundaryEncoder, BoundaryOptions, CueGroup
+from rllib_parse.envs.chart.encoders.relations import soft_choices
 from rllib_parse.envs.chart.features.boundary_inputs import AFTER, PLACES
 from rllib_parse.envs.chart.grammar.grammar import Grammar
 from rllib_parse.envs.chart.kernels.edges import DOT, END, RULE, START
@@ -86,17 +87,11 @@ class Relations(nn.Module):
             chains = _soft_any(chains + chains @ chains)
         relations = torch.cat([self.stated, chains + self.stated[0]])
         for logits in self.factors:
-            left, right = self._choose(logits, relations).chunk(2)
+            left, right = soft_choices(logits, relations).chunk(2)
             relations = torch.cat([relations, _soft_any(left @ right)])
         size = relations.shape[1]
-        asked = self._choose(self.asked, relations).view(MARKS, CHANNELS, size, size)
+        asked = soft_choices(self.asked, relations).view(MARKS, CHANNELS, size, size)
         return asked.permute(0, 2, 3, 1).reshape(MARKS * size, -1)
-
-    @staticmethod
-    def _choose(logits: Tensor, relations: Tensor) -> Tensor:
-        """Returns soft choices among the relations and their converses. Squaring mutes those not chosen."""
-        with_converses = torch.cat([relations, relations.transpose(1, 2)])
-        return torch.tensordot(logits.softmax(1).square(), with_converses, 1)
 
 
 class MessageOptions(BoundaryOptions):

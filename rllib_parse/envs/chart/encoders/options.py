@@ -20,11 +20,11 @@ class ChartModelOptions(ModelOptions):
     def default_encoder(cls, overrides: Mapping[str, object]) -> str:
         """Returns the encoder that suits the options set, for a user who names none.
 
-        Only `merit` plays generated grammars, and only the paper's encoders have a choice of inputs.
+        Only the paper's encoders have a choice of inputs, and `boundary` cannot play generated grammars.
         """
-        if overrides.get("tier"):
-            return "merit"
-        return "gru" if overrides.get("inputs") else super().default_encoder(overrides)
+        if overrides.get("inputs"):
+            return "gru"
+        return "merit" if overrides.get("tier") else super().default_encoder(overrides)
 
     @property
     def has_cues(self) -> bool:
