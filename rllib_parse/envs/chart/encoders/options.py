@@ -22,9 +22,9 @@ class ChartModelOptions(ModelOptions):
 
         Only the paper's encoders have a choice of inputs, and `boundary` cannot play generated grammars.
         """
-        if overrides.get("inputs"):
-            return "gru"
-        return "merit" if overrides.get("tier") else super().default_encoder(overrides)
+        if overrides.get("tier") and overrides.get("inputs") != "relations":
+            return "merit"
+        return "gru" if overrides.get("inputs") else super().default_encoder(overrides)
 
     @property
     def has_cues(self) -> bool:

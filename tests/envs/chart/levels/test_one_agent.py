@@ -81,8 +81,9 @@ def test_a_run_begins_from_the_shipped_agent(ray_session, tmp_path):
         ("parse --run universal --level -1", "there is no level -1"),
         (f"parse --grammar {HORSE} --level 1", "--level needs a run"),
         ("evaluate universal --height 6", "--height does not apply"),
-        ("train --track grammars --encoder boundary", "which takes merit"),
-        ("train --track grammars --algo tabular --steps 64", "which takes merit"),
+        ("train --track grammars --encoder boundary", "attention, merit"),
+        ("train --track grammars --encoder gru --inputs paper", "need --inputs relations"),
+        ("train --track grammars --algo tabular --steps 64", "attention, merit"),
     ],
 )
 def test_a_clear_error(cli, tmp_path, monkeypatch, command, cause):
