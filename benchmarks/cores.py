@@ -6,10 +6,10 @@ Every layout trains for the same time, with the batch sizes that `train` gives i
 worker or runner adds its episodes to the batch. This measures steps a second, and not what is learned.
 """
 
-import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import joblib
 import numpy as np
 import torch
 
@@ -81,7 +81,7 @@ def against_one_core(job: str, layouts: Sequence[Layout]) -> Iterator[Row]:
 
 def speed_rows(gpus: int) -> Iterator[Row]:
     """Yields the speed of each job with all of this machine's cores, and with that many GPUs."""
-    cores = os.cpu_count()
+    cores = joblib.cpu_count()  # As many as the local Ray has.
     layouts = [Layout(workers=cores)]
     further_layouts = [Layout(workers=2**power) for power in range(1, (cores - 1).bit_length())]
     if gpus:
