@@ -3,7 +3,8 @@
 python -m benchmarks.paper_study
 
 results/paper-study/search-NAME.json is the record of the sweep tune_configs/paper-NAME.yaml. Each sweep's
-whole report is written to runs/paper-study/NAME.
+whole report is written to runs/paper-study/NAME. The other files there are result files: test-*.json have
+five seeds and folds, and budget-*.json one run of `paper-tuned` each.
 """
 
 import shutil
@@ -24,6 +25,7 @@ from rllib_parse.runs.sweeps.record import SearchRecord
 from rllib_parse.runs.sweeps.report import write_report
 from rllib_parse.runs.sweeps.search_space import SweepPlan, read_plan
 from rllib_parse.utils import tables
+from rllib_parse.utils.types import Results
 
 STUDY = ROOT / "results/paper-study"
 WINNER = ROOT / "results/paper-paper-tuned.json"
@@ -46,6 +48,15 @@ class Search(NamedTuple):
     @property
     def is_finished(self) -> bool:
         return len(self.trials) == self.plan.options.trials * len(self.plan.spaces["algo"].values)
+
+
+class BudgetRun(NamedTuple):
+    """One run of `paper-tuned`, on the first fold."""
+
+    height: int
+    steps: int
+    workers: int
+    figures: Results
 
 
 def finished_searches() -> dict[str, Search]:
@@ -98,9 +109,40 @@ def winner_rows() -> Iterator[dict[str, str]]:
                 "Encoder": f"{options['encoder']}, {options['hidden_size']}",
                 "Invented sentences": f"{options['invented']:,}",
                 "Steps": f"{options['steps']:,}",
-                "Test regret": "{regret:.1f} ({low:.1f} to {high:.1f})".format(**figures),
-                "Median": f"{figures['regret_median']:.1f}",
+                **_regret_cells(figures),
             }
+
+
+def _regret_cells(figures: Results) -> dict[str, str]:
+    return {
+        "Test regret": "{regret:.1f} ({low:.1f} to {high:.1f})".format(**figures),
+        "Median": f"{figures['regret_median']:.1f}",
+    }
+
+
+def budget_runs() -> list[BudgetRun]:
+    """Returns the single runs of `paper-tuned`, by height and then by steps."""
+    runs = []
+    for path in STUDY.glob("budget-*.json"):
+        result = read_result(path)
+        [options] = (task["options"] for task in result["tasks"].values())
+        runs.append(
+            BudgetRun(options["height"], options["steps"], options["workers"], pooled_figures(result))
+        )
+    return sorted(runs, key=lambda run: (run.height, run.steps))
+
+
+def budget_rows() -> Iterator[dict[str, str]]:
+    """Yields a row for each single run, beside the baselines on the same sentences."""
+    for height, steps, workers, figures in budget_runs():
+        yield {
+            "Height": str(height),
+            "Steps": f"{steps:,}",
+            "Workers": str(workers),
+            **_regret_cells(figures),
+            "Planner": f"{figures['baselines']['planner']['regret']:.1f}",
+            "Random": f"{figures['baselines']['random']['regret']:,.0f}",
+        }
 
 
 def page() -> str:
@@ -109,7 +151,8 @@ def page() -> str:
     rows_by_table = {
         "algorithms": algorithm_rows(searches),
         **{f"effects-{name}": effect_rows(searches[name]) for name in FIRST_ROUNDS},
-        "tests": sorted(winner_rows(), key=lambda row: row["Height"]),
+        "tests": sorted(winner_rows(), key=lambda row: (row["Height"], len(row["Steps"]), row["Steps"])),
+        "budgets": budget_rows(),
     }
     return with_tables(
         PAGE, {name: f"\n{tables.markdown(list(rows))}\n" for name, rows in rows_by_table.items()}
@@ -136,14 +179,37 @@ def draw_learning_curve() -> None:
     axes.plot(steps, regrets.mean(0), "o-", label="paper-tuned: the mean and range of five runs")
     axes.fill_between(steps, regrets.min(0), regrets.max(0), alpha=0.2, linewidth=0)
     axes.set(xlabel="training steps", ylabel="validation regret", yscale="log", ylim=(1, 300))
+    _finish_plot(figure, "learning.png")
+
+
+def draw_budget_curve() -> None:
+    """Draws the test regret at height 5 against the budget, with one point for each single run."""
+    runs = [run for run in budget_runs() if run.height == 5]
+    steps = [run.steps for run in runs]
+    regrets, lows, highs = ([run.figures[name] for run in runs] for name in ("regret", "low", "high"))
+    figure = Figure(figsize=(6.5, 3), layout="constrained")
+    axes = figure.subplots()
+    axes.plot(steps, regrets, "o-", label="paper-tuned, with its 95% interval")
+    axes.fill_between(steps, lows, highs, alpha=0.2, linewidth=0)
+    axes.axhline(
+        runs[0].figures["baselines"]["planner"]["regret"], color="gray", linestyle="--", label="planner"
+    )
+    axes.set(xlabel="training steps", ylabel="test regret", xscale="log", yscale="log")
+    _finish_plot(figure, "budgets.png")
+
+
+def _finish_plot(figure: Figure, name: str) -> None:
+    """Adds plain numbers, a grid and a legend, and saves the figure among the manual's images."""
+    [axes] = figure.axes
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.yaxis.set_major_formatter("{x:g}")
     axes.grid(alpha=0.3)
     axes.legend()
-    figure.savefig(IMAGES / "learning.png", dpi=110)
+    figure.savefig(IMAGES / name, dpi=110)
 
 
 if __name__ == "__main__":
     PAGE.write_text(page(), encoding="utf-8")
     write_reports()
     draw_learning_curve()
+    draw_budget_curve()
