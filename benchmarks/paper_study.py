@@ -194,7 +194,7 @@ def draw_budget_curve() -> None:
     axes.axhline(
         runs[0].figures["baselines"]["planner"]["regret"], color="gray", linestyle="--", label="planner"
     )
-    axes.set(xlabel="training steps", ylabel="test regret", xscale="log", yscale="log")
+    axes.set(xlabel="training steps", ylabel="test regret", xscale="log", yscale="log", ylim=(1, 100))
     _finish_plot(figure, "budgets.png")
 
 
