@@ -7,6 +7,7 @@ import rllib_parse
 from rllib_parse.envs.chart.encoders.catalogue import ENCODERS
 from rllib_parse.nn.building import build_model, model_options
 from rllib_parse.nn.policy import Actor
+from tests.paths import ROOT
 
 CHART, DEPENDENCY = "rllib_parse/Height5-v0", "rllib_parse/Dependency-v0"
 NEURAL = [name for name in ENCODERS if name != "table"]
@@ -65,8 +66,14 @@ class Trial:
 
     def __init__(self, encoder, inputs, device):
         keywords = {"raw_text": True} if encoder == "tagging" else {}
+        if inputs == "relations":  # These look at the words only after the end, so the sentences are short.
+            keywords = {
+                "grammar": ROOT / "examples/horse.cfg",
+                "sentences": 3 * ["the horse fell"],
+                "end": "marked",
+            }
         self.env = rllib_parse.make_packed(
-            DEPENDENCY if keywords or encoder in ("window", "wide") else CHART, **keywords
+            DEPENDENCY if encoder in ("window", "wide", "tagging") else CHART, **keywords
         )
         self.slots, self.acting_scores = np.arange(3), []
         for slot in self.slots:
@@ -83,7 +90,8 @@ class Trial:
         actor = Actor(self.model.eval(), self.env, len(self.slots))
         for _ in range(5):
             scores, observations = actor.scores(self.slots)
-            self.env.step(self.slots, observations.candidates.sizes // 2)
+            scans = inputs == "relations" and not observations.states["end_seen"].any()
+            self.env.step(self.slots, observations.candidates.sizes // 2 * (not scans))
             self.acting_scores.append(scores)
 
     def learn(self):
