@@ -265,9 +265,8 @@ def _check_models(subject: _Subject) -> None:
         options = model_options(subject.family, {"encoder": name})
         try:
             model = build_model(subject.task, options)
-        except (
-            InputError
-        ) as error:  # It may need other task options, but the default encoder must take these.
+        except InputError as error:
+            # An encoder may need other task options, but the default one must take these.
             if name == encoder_name(subject.family, {}):
                 raise
             say(f"The encoder {name} was not checked: {error}")

@@ -16,6 +16,7 @@ LINK_RELATIONS = 4  # From a category to those whose rules may join two adjacent
 CHANNELS = 8  # Of the recurrence.
 WIDTH = 2 * CHANNELS  # Of a row of the table.
 GATE_UNITS = 32
+LINK_SCALE = 27  # A link is a product of three small weights. This brings it to about their size.
 
 
 def _log_scaled(values: Tensor) -> Tensor:
@@ -62,7 +63,7 @@ class LatticeNetwork(nn.Module):
         left = word_before[..., :LINK_RELATIONS].index_select(1, before_dot)
         right = word_after[..., LINK_RELATIONS : 2 * LINK_RELATIONS].index_select(1, after_dot)
         links = torch.zeros_like(word_after[..., :LINK_RELATIONS])
-        links = links.index_add(1, parent, left * right * lattices["item_weights"], alpha=27)
+        links = links.index_add(1, parent, left * right * lattices["item_weights"], alpha=LINK_SCALE)
         links = torch.einsum("kscd,bsdk->bsck", to_link, links.unflatten(1, tags.shape[1:])).flatten(1, 2)
 
         is_end = torch.zeros_like(links[..., :1])

@@ -7,7 +7,7 @@ is the sentence, which any edge from the first word serves.
 
 import numpy as np
 
-from rllib_parse.envs.chart.grammar.tables import item_index
+from rllib_parse.envs.chart.kernels.dots import symbol_after_dot
 from rllib_parse.envs.chart.kernels.edges import DOT, END, KIND, PREDICT, RULE, SCAN, START, SYMBOL
 from rllib_parse.envs.chart.kernels.views import (
     CANDIDATES_FROM,
@@ -51,11 +51,6 @@ def _goals_kept(edges: np.ndarray, stack: np.ndarray, depth: int, edge: np.ndarr
 
 
 @jit(boundscheck=True)
-def _next_symbol(tables: Record, edge: np.ndarray) -> int:
-    return tables.next_symbol[item_index(tables.first_item, edge[RULE], edge[DOT])]
-
-
-@jit(boundscheck=True)
 def goal_stack(tables: Record, edges: np.ndarray) -> np.ndarray:
     """Returns the rows of `edges` that are the current goals, the outermost first."""
     stack = np.empty(len(edges), np.int64)
@@ -65,7 +60,7 @@ def goal_stack(tables: Record, edges: np.ndarray) -> np.ndarray:
             depth = _goals_kept(edges, stack, depth, edges[row])
             if depth and _extends(edges[stack[depth - 1]], edges[row]):
                 depth -= 1
-            if _next_symbol(tables, edges[row]) != NONE:
+            if symbol_after_dot(tables, edges[row]) != NONE:
                 stack[depth] = row
                 depth += 1
     return stack[:depth]
@@ -89,7 +84,7 @@ def goal_inputs(tables: Record, batch: FlatBatch) -> tuple[np.ndarray, np.ndarra
         if len(stack):
             top = edges[stack[-1]]
             goal_end = top[END]
-            awaited = _next_symbol(tables, top)
+            awaited = symbol_after_dot(tables, top)
             goals[0, state] = top[SYMBOL]
             goals[1, state] = awaited if awaited < tables.category_count else top[SYMBOL]
         for row in range(view[CANDIDATES_FROM], view[CANDIDATES_TO]):
@@ -101,7 +96,7 @@ def goal_inputs(tables: Record, batch: FlatBatch) -> tuple[np.ndarray, np.ndarra
                 kept = _goals_kept(edges, stack, len(stack), edge)
                 gives_up_sentence = not kept and edge[START] > 0
                 given_up = len(stack) - kept + gives_up_sentence
-                wanted = _next_symbol(tables, edges[stack[kept - 1]]) if kept else tables.start
+                wanted = symbol_after_dot(tables, edges[stack[kept - 1]]) if kept else tables.start
                 is_wanted = edge[SYMBOL] == wanted
                 role = _role(tables, edge, kept > 0 and _extends(edges[stack[kept - 1]], edge))
             roles[row] = role
@@ -117,4 +112,4 @@ def _role(tables: Record, edge: np.ndarray, extends_goal: bool) -> int:
     if edge[KIND] != PREDICT:
         return EXTENDS if extends_goal else RESUMES
     is_over_word = tables.last_symbol[tables.first_item[edge[RULE]]] >= tables.category_count
-    return TAGS if is_over_word and _next_symbol(tables, edge) == NONE else BEGINS
+    return TAGS if is_over_word and symbol_after_dot(tables, edge) == NONE else BEGINS

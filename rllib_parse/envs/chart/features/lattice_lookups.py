@@ -52,10 +52,13 @@ def candidate_lookups(batch: FlatBatch, grammars: Grammars) -> tuple[np.ndarray,
             if kind == SCAN:
                 positions[candidate, 0] = POSITION_VALUES - 1 - end_seen
                 continue
-            row = first_rows[rule] + dot - 1
+            row = tables.item_index(first_rows, rule, dot)
             symbols_left = min(first_rows[rule + 1] - row - 1, 3)
             waiting, newest = waiting_at[start], len(edges) - 1
             extends_waiting = extends != NONE and extends == waiting_at[edges[child, START]]
+            # In order: the kind of action, the words after it, the child's age, the length, the distance
+            # from the newest edge, the waiting edge's age, and the extended edge's. The first four each
+            # share their number with the symbols left, or with a flag.
             positions[candidate] = (
                 4 * (0 if edges[child, RULE] == NONE else kind) + symbols_left,
                 4 * min(word_count - end, 3) + symbols_left,
@@ -71,7 +74,7 @@ def candidate_lookups(batch: FlatBatch, grammars: Grammars) -> tuple[np.ndarray,
             table_rows[candidate, CANDIDATE_CELL] = cells + _node(rows, row, category_count)
             wanted = start_symbol if start == 0 else category_count
             if waiting != NONE:
-                waiting_row = first_rows[edges[waiting, RULE]] + edges[waiting, DOT] - 1
+                waiting_row = tables.item_index(first_rows, edges[waiting, RULE], edges[waiting, DOT])
                 table_rows[candidate, WAITING_CELL] = cells + _node(rows, waiting_row, category_count)
                 table_rows[candidate, SUCCESSOR_CELL] = cells + _node(rows, waiting_row + 1, category_count)
                 wanted = rows[waiting_row + 1, tables.SYMBOL]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rllib_parse.envs.chart.grammar.tables import item_index
+from rllib_parse.envs.chart.kernels.dots import symbol_after_dot
 from rllib_parse.envs.chart.kernels.edges import (
     CHILD,
     COMPLETE,
@@ -51,20 +51,12 @@ def _resulting_edge(
     """Returns the start, end, rule and dot of the edge that an action would add, or else all NONE."""
     if 0 <= edge < len(edges):
         start, end, symbol, rule, dot = edges[edge].astype(np.int64)
-        needed = _next_symbol(tables, edges[edge])
+        needed = symbol_after_dot(tables, edges[edge])
         if kind == PREDICT and 0 <= other < len(tables.first_item) - 1 and needed == NONE:
             if tables.last_symbol[tables.first_item[other]] == symbol:
                 return start, end, other, 1
         elif kind == COMPLETE and 0 <= other < len(edges):
             child = edges[other].astype(np.int64)
-            if _next_symbol(tables, child) == NONE and child[START] == end and child[SYMBOL] == needed:
+            if symbol_after_dot(tables, child) == NONE and child[START] == end and child[SYMBOL] == needed:
                 return start, child[END], rule, dot + 1
     return NONE, NONE, NONE, NONE
-
-
-@jit(boundscheck=True)
-def _next_symbol(tables: Record, edge: np.ndarray) -> int:
-    """Returns the symbol after an edge's dot, or NONE for a complete edge or a leaf."""
-    if edge[RULE] == NONE:
-        return NONE
-    return tables.next_symbol[item_index(tables.first_item, edge[RULE], edge[DOT])]
