@@ -39,7 +39,7 @@ Result = Json  # The contents of a result file.
 # One run: its `figures` and `records`, as an `Evaluation` has them, its `training`, and any known `options`.
 Run = Json
 ORACLE_ALGORITHMS = ("dagger", "lols")
-REWARD_ALGORITHMS = ("dqn", "ppo", "a2c", "tabular", "hindsight", "restarts", "rllib")
+REWARD_ALGORITHMS = ("dqn", "ppo", "a2c", "tabular", "hindsight", "probing", "restarts", "rllib")
 BUDGET_TOLERANCE = 1.05  # A run finishes its last iteration, and so ends a little past its budget.
 
 

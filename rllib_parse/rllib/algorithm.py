@@ -11,7 +11,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
@@ -37,8 +37,8 @@ from rllib_parse.utils.types import Results, Settings
 class ParsingAlgorithm(Algorithm):
     """An RLlib `Algorithm` with a budget, validation, and a policy in each checkpoint.
 
-    It reads `budget` and `validations` from the configuration, if they are there. It adds `steps`,
-    `episodes`, `progress`, `device`, `family`, `train_*` and `validation_*` to each result.
+    It reads `budget`, `validations` and `validation_sample` from the configuration, if they are there. It
+    adds `steps`, `episodes`, `progress`, `device`, `family`, `train_*` and `validation_*` to each result.
 
     Attributes:
         counters: How much training has been done.
@@ -180,9 +180,17 @@ class ParsingAlgorithm(Algorithm):
             The `validation_*` figures, or nothing if the task has no validation split.
         """
         step_limit = None if to_the_end else self.config.env_config.get("step_limit")
-        self._latest_validation = validation_results(self.policy(), step_limit, self.counters.steps)
+        self._latest_validation = validation_results(
+            self._validated_policy(), step_limit, self.counters.steps
+        )
         self.counters.validated = self.progress
         return self._latest_validation
+
+    def _validated_policy(self) -> Policy:
+        """Returns the policy, with a task whose validation split is cut down to `validation_sample`."""
+        policy = self.policy()
+        sample_size = getattr(self.config, "validation_sample", 0)
+        return replace(policy, task=policy.task.sampled("validation", sample_size)) if sample_size else policy
 
     def _validate_if_due(self) -> bool:
         """Validates at evenly spaced points of the budget. Returns whether there are new results."""
@@ -204,7 +212,7 @@ class ParsingAlgorithm(Algorithm):
     def _validate_in_background(self, is_due: bool) -> bool:
         """Collects a finished validation, and starts one if it is due. Returns whether one had finished."""
         if self._background is None:
-            self._background = BackgroundValidation(self.model_settings(), self.policy())
+            self._background = BackgroundValidation(self.model_settings(), self._validated_policy())
         results = self._background.poll()
         if results:
             self._latest_validation = results

@@ -59,6 +59,7 @@ class ArrayConfig(AlgorithmConfig):
         divided_among_workers: The settings that are totals over all workers.
         budget: How long to train.
         validations: The number of validations, evenly spaced over the budget.
+        validation_sample: The most sentences that a validation plays, or 0 for the whole split.
         steps_per_iteration: The steps that each worker, or the one process, takes in a call of `train()`.
         torch_threads: The threads of each process that learns.
         workers: The number of processes that each sample and learn, or 0 for none.
@@ -92,6 +93,7 @@ class ArrayConfig(AlgorithmConfig):
         # Our own settings.
         self.budget = DEFAULT_BUDGET
         self.validations = 10
+        self.validation_sample = 0
         self.steps_per_iteration = 2048
         self.torch_threads = 1
         self.workers = 0

@@ -67,7 +67,7 @@ class Collector:
         steps_per_slot = 0
         while steps_per_slot < length:
             steps_per_slot += 1
-            rewards, statuses = self.env.step(self.slots, self.choose(explore))
+            rewards, statuses = self.step(self.choose(explore))
             for slot_rewards, reward in zip(self._rewards, rewards.tolist(), strict=True):
                 slot_rewards.append(reward)
             ended_slots = np.flatnonzero(statuses).tolist()
@@ -84,6 +84,14 @@ class Collector:
         """Returns the next choice in each slot."""
         scores, observations = self.actor.scores(self.slots)
         return explore(scores, observations.candidates, self.rng)
+
+    def step(self, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Takes a choice in each slot, and returns the rewards and the statuses."""
+        return self.env.step(self.slots, choices)
+
+    def start_episode(self, slot: int) -> None:
+        """Starts an episode in the slot, on a random example."""
+        self.env.reset(slot, self.env.examples[int(self.rng.integers(len(self.env.examples)))])
 
     def ended_metrics(self, slot: int) -> dict[str, float]:
         """Returns the metrics of the episode that has just ended in the slot."""
@@ -123,7 +131,7 @@ class Collector:
 
     def _start_episodes(self, slots: list[int]) -> None:
         for slot in slots:
-            self.env.reset(slot, self.env.examples[int(self.rng.integers(len(self.env.examples)))])
+            self.start_episode(slot)
         if slots:
             self.actor.memory.forget(slots)
 

@@ -9,6 +9,7 @@ from rllib_parse.core.common_options import ModelOptions
 from rllib_parse.core.metrics import summarise
 from rllib_parse.core.options import Options
 from rllib_parse.core.protocol import PackedEnv
+from rllib_parse.core.task import BaseTask
 from rllib_parse.evaluation.agents import play_policy
 from rllib_parse.nn.building import model_from_config
 from rllib_parse.nn.policy import Policy
@@ -82,12 +83,10 @@ class _Validator:
     """The actor that validates the weights that it is sent."""
 
     def __init__(
-        self, model_settings: Settings, model_options: ModelOptions, episode_options: Options
+        self, model_settings: Settings, task: BaseTask, model_options: ModelOptions, episode_options: Options
     ) -> None:
         torch.set_num_threads(1)
-        self.policy = Policy(
-            model_from_config(model_settings), model_settings["task"], model_options, episode_options
-        )
+        self.policy = Policy(model_from_config(model_settings), task, model_options, episode_options)
 
     def validate(self, weights: Weights, step_limit: int | None, steps: int) -> Results:
         load_weights(self.policy.model, weights)
@@ -102,8 +101,9 @@ class BackgroundValidation:
     """
 
     def __init__(self, model_settings: Settings, policy: Policy) -> None:
-        self._settings = ray.put(model_settings)  # Ray can restart the actor only while this is held.
-        self._actor = _Validator.remote(self._settings, policy.model_options, policy.episode_options)  # type: ignore[attr-defined]
+        # Ray can restart the actor only while these are held.
+        self._arguments = ray.put(model_settings), ray.put(policy.task)
+        self._actor = _Validator.remote(*self._arguments, policy.model_options, policy.episode_options)  # type: ignore[attr-defined]
         self._pending: ObjectRef | None = None
         self.steps = 0
 

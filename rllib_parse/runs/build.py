@@ -51,6 +51,7 @@ def build_config(spec: RunSpec, run_data: RunData) -> AlgorithmConfig:
     config.debugging(seed=options.seed, log_level="ERROR")
     config.budget = options.budget
     config.validations = options.validations
+    config.validation_sample = options.validation_sample
     config.torch_threads = options.threads
     try:
         config.validate()

@@ -89,12 +89,17 @@ class RunOptions(Options):
 
 
 class AgentOptions(Options):
-    """The algorithm, its seed, and the weights that it starts from."""
+    """The algorithm, its seed, the weights that it starts from, and what it plays while it trains."""
 
-    algo: str = option("dqn", "dqn, ppo, a2c, dagger, lols, hindsight, tabular, restarts, or module:Class.")
+    algo: str = option(
+        "dqn", "dqn, ppo, a2c, dagger, lols, hindsight, probing, tabular, restarts, or module:Class."
+    )
     api_stack: Literal["rlmodule", "modelv2"] = option("rlmodule", "RLlib's current stack, or its older one.")
     seed: int = option(0, "The training seed.", ge=0, lt=2**31)
     train_step_limit: int = option(128, "Cut training episodes short here; 0 for never.", ge=0)
+    validation_sample: int = option(
+        0, "The sentences that a validation during training plays; 0 for all.", ge=0
+    )
     algo_options: Settings = option({}, "More attributes of the algorithm's configuration, as YAML.")
     init_from: str | None = option(None, "Begin with this run's weights, whatever its algorithm and corpus.")
     curriculum: list[Settings] = option(

@@ -48,6 +48,7 @@ INCIDENTAL_OPTIONS = {
     "checkpoint_seconds",
     "keep_checkpoints",
     "validations",
+    "validation_sample",
 }
 MEASURES = ("return", "steps", "regret")
 # The paper's words for the measures that it has, and for the attributes of `MeasuredRun` that hold them.

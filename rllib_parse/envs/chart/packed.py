@@ -31,6 +31,7 @@ from rllib_parse.envs.chart.kernels.oracle import SHORTEST
 from rllib_parse.envs.chart.kernels.readout import pace, read_tree
 from rllib_parse.envs.chart.level_task import LevelTask, build_chart_task
 from rllib_parse.envs.chart.options import EpisodeOptions, PracticeOptions, TaskOptions
+from rllib_parse.envs.chart.probing import TreeProbe
 from rllib_parse.envs.chart.sentence import ChartSentence
 from rllib_parse.envs.chart.task import Task, build_task
 from rllib_parse.utils.compiled import Record
@@ -196,6 +197,14 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
             LabelledState(Trajectory(trajectory.example, choices[:step], step), costs)
             for step, costs in zip(steps.tolist(), costs_by_state, strict=False)  # A failed episode has none.
         ]
+
+    @property
+    def rewards_show_target(self) -> bool:
+        return self.options.target == "gold" and self.options.reward_useful != self.options.reward_useless
+
+    def probe(self, slot: int, findings: np.ndarray | None = None) -> TreeProbe:
+        """Returns a probe that finds the gold edges from the rewards. See `SupportsProbing`."""
+        return TreeProbe(self.pool, slot, findings)
 
     def metrics(self, slot: int, detailed: bool = False) -> dict[str, float]:
         """Measures an ended episode. See `PackedEnv.metrics`.

@@ -61,6 +61,7 @@ TREEBANK = Track(
     choices={"corpus": [("open",), ("craft",)]},
     headline="evalb_f1",
     higher_is_better=True,
+    training={"validation_sample": 128},  # The whole split takes a half-trained reader too long.
     plays_all=False,
 )
 TRANSFER = Track(

@@ -5,6 +5,7 @@ from rllib_parse.rllib.algorithms.dqn import DQN
 from rllib_parse.rllib.algorithms.hindsight import Hindsight
 from rllib_parse.rllib.algorithms.lols import LOLS, DAgger
 from rllib_parse.rllib.algorithms.ppo import PPO
+from rllib_parse.rllib.algorithms.probing import Probing
 from rllib_parse.rllib.algorithms.restarts import Restarts
 from rllib_parse.rllib.algorithms.tabular import Tabular
 from rllib_parse.rllib.array_algorithm import ArrayAlgorithm
@@ -17,5 +18,6 @@ ALGORITHMS: dict[str, type[ArrayAlgorithm]] = {
     "lols": LOLS,
     "dagger": DAgger,
     "hindsight": Hindsight,
+    "probing": Probing,
     "restarts": Restarts,
 }

@@ -76,7 +76,7 @@ class SearchCollector(Collector):
         settings = self.settings
         scores, observations = self.actor.scores(self.slots)
         candidates = observations.candidates
-        oracle_costs = self.env.reference_costs(self.slots)
+        oracle_costs = self.reference_costs()
         # The reference breaks ties by the model's scores, so it reaches the states that the model will.
         reference = reference_choices(settings.reference, oracle_costs, candidates.offsets, scores, self.rng)
         if settings.rolls_out:
@@ -87,9 +87,17 @@ class SearchCollector(Collector):
             costs = np.ones_like(oracle_costs)
             costs[candidates.offsets[:-1] + reference] = 0
         self._record_labels(scores, costs, candidates)
-        follows_reference = self.rng.random(len(self.slots)) < explore.reference_share
+        follows_reference = self.follows_reference(explore)
         self._is_guided |= follows_reference
         return np.where(follows_reference, reference, explore(scores, candidates, self.rng))
+
+    def reference_costs(self) -> np.ndarray:
+        """Returns the costs [candidates] of every slot's state, by which the reference chooses."""
+        return self.env.reference_costs(self.slots)
+
+    def follows_reference(self, roll_in: RollIn) -> np.ndarray:
+        """Draws for each slot whether the reference takes its next step."""
+        return self.rng.random(len(self.slots)) < roll_in.reference_share
 
     def _record_labels(self, scores: np.ndarray, costs: np.ndarray, candidates: Rows[np.ndarray]) -> None:
         """Adds the costs and the importance weight of each slot's state to its next fragment."""

@@ -57,7 +57,8 @@ class SweepTrainable(tune.Trainable):
         options = spec.options
         run_data = data_by_key[run_data_key(options)]
         for seed in range(options.seed, options.seed + plan.options.seeds):
-            seed_config = build_config(spec.with_options(seed=seed, validations=0, test=False), run_data)
+            seed_spec = spec.with_options(seed=seed, validations=0, validation_sample=0, test=False)
+            seed_config = build_config(seed_spec, run_data)
             gpus = _remote_learner_gpus(options) if options.remote_learners else _local_learner_gpus(options)
             use_gpus(seed_config, options, gpus)
             if options.budget.steps:

@@ -137,6 +137,12 @@ def _new_gold(tables: Record, edges: np.ndarray, due: np.ndarray, brackets: np.n
     return gold
 
 
+@jit
+def gold_of_edges(tables: Record, edges: np.ndarray, word_count: int) -> Record:
+    """Returns a `GOLD` record that holds only `edges`, over `word_count` words, for `gold_candidates`."""
+    return _new_gold(tables, edges, np.zeros(word_count + 1, np.int32), np.empty((0, 3), np.int32))
+
+
 @jit_no_alloc(forceinline=True)
 def is_gold(gold: Record, tables: Record, edge: np.ndarray) -> bool:
     """Returns whether `edge` is among the gold edges."""

@@ -27,7 +27,7 @@ from rllib_parse.utils.compiled import INT, MATRIX, NONE, VECTOR, Record, grown,
 RUNNING, PARSED, STUCK, STEP_LIMIT, CAPACITY = map(int, Status)
 NO_LIMIT = 1 << 62
 EDGE_COUNT, CANDIDATE_COUNT, FIRST_ACTION = range(3)  # The columns of a pool's `sizes`.
-REPAIR_WORDS = 2  # See `_write_gold_costs`.
+REPAIR_WORDS = 2  # See `write_gold_costs`.
 
 
 class EpisodeType(types.StructRef):
@@ -304,7 +304,7 @@ def reference_costs(pool: Record, slots: np.ndarray) -> np.ndarray:
         episode = pool.episodes[slot]
         state_costs = costs[row : row + episode.chart.candidate_count]
         if pool.target_is_gold:
-            _write_gold_costs(pool, episode, state_costs)
+            write_gold_costs(pool, episode.chart, episode.gold, state_costs)
         else:
             _write_forest_costs(pool, episode, state_costs)
         row += len(state_costs)
@@ -329,7 +329,7 @@ def _write_forest_costs(pool: Record, episode: Record, costs: np.ndarray) -> Non
 
 
 @jit
-def _write_gold_costs(pool: Record, episode: Record, costs: np.ndarray) -> None:
+def write_gold_costs(pool: Record, chart: Record, gold: Record, costs: np.ndarray) -> None:
     """Writes one state's costs for the gold target into zeros.
 
     A gold edge is free. A self-paced scan is penalised as early only if it leaves unbuilt a gold edge that
@@ -337,10 +337,9 @@ def _write_gold_costs(pool: Record, episode: Record, costs: np.ndarray) -> None:
     learner that had overlooked an old mistake would never again be shown a correct scan, and would learn to
     try every edge before it read on.
     """
-    chart = episode.chart
     is_early = False
     costs[int(chart.can_scan) :] = -pool.reward_useless
-    for choice in gold_candidates(episode.gold, chart):
+    for choice in gold_candidates(gold, chart):
         costs[choice] = 0
         is_early |= chart.words_read - chart.candidates[choice, END] < REPAIR_WORDS
     if chart.can_scan and chart.words_read == len(chart.sentence):

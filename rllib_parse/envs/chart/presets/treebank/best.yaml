@@ -14,5 +14,5 @@ envs_per_runner: 128
 rollout_length: 16
 batch_size: 512
 train_step_limit: 400
-validations: 0  # An untrained reader takes longer to play them than the small budget takes.
+validations: 4
 checkpoint_seconds: 180
