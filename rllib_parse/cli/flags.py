@@ -39,6 +39,10 @@ Device = Annotated[
     Literal["auto", "cpu", "cuda"] | None, typer.Option(help="Where to learn, if anything is trained.")
 ]
 TrustPickle = Annotated[bool, typer.Option("--trust-pickle", help="Read pickles that could run any code.")]
+Actions = Annotated[
+    Literal["select", "generate"] | None,
+    typer.Option(help="How a chart agent acts. By default, as it was trained to."),
+]
 StoredEncoder = Annotated[
     str | None, typer.Option(help="The model's module:Class, if it has moved or was only registered by name.")
 ]

@@ -9,7 +9,16 @@ from typing import Annotated, Any
 import typer
 
 import rllib_parse
-from rllib_parse.cli.flags import Groups, JsonFlag, StoredEncoder, Track, TrustPickle, fields_of, typed_flags
+from rllib_parse.cli.flags import (
+    Actions,
+    Groups,
+    JsonFlag,
+    StoredEncoder,
+    Track,
+    TrustPickle,
+    fields_of,
+    typed_flags,
+)
 from rllib_parse.cli.output import (
     print_json,
     print_policies,
@@ -78,6 +87,7 @@ def evaluate(
     step_limit: Annotated[
         int | None, typer.Option(help="Cut a chart episode here, and score it at its worst.")
     ] = None,
+    actions: Actions = None,
     as_json: JsonFlag = False,
     track: Track = None,
     source: Annotated[
@@ -101,6 +111,7 @@ def evaluate(
             per_sentence=per_sentence,
             sample=sample,
             step_limit=step_limit,
+            actions=actions,
             track=track,
             source=source,
             reference=reference,

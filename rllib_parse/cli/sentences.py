@@ -13,6 +13,7 @@ import typer
 
 import rllib_parse
 from rllib_parse.cli.flags import (
+    Actions,
     Column,
     Encoding,
     Groups,
@@ -64,6 +65,7 @@ def parse(
     region_mark: RegionMark = None,
     trust_pickle: TrustPickle = False,
     encoder: StoredEncoder = None,
+    actions: Actions = None,
     **options: object,
 ) -> None:
     """Show the tree and the steps for your own sentences. A dependency run writes CoNLL-U.
@@ -90,6 +92,7 @@ def parse(
             region_mark=region_mark,
             trust_pickle=trust_pickle,
             encoder=encoder,
+            actions=actions,
             **typed_flags(options),
         )
     if out and not as_json and out.suffix.lower() in (*TABLES, ".xlsx"):

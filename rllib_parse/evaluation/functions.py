@@ -15,6 +15,7 @@ from rllib_parse.core.protocol import PackedEnv, Player
 from rllib_parse.core.task import BaseTask
 from rllib_parse.core.tracks import Track
 from rllib_parse.evaluation.records import Evaluation, build_evaluation, join_evaluations
+from rllib_parse.nn.proposing import ProposesActions
 from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.progress import tracked
 from rllib_parse.utils.types import Settings
@@ -32,14 +33,20 @@ def evaluate_function(
     per_sentence: bool,
     division: str | None,
     options: Settings,
+    generates: bool = False,
 ) -> Evaluation:
     """Plays each sentence of a split, or of a track's test tasks, once with `act`, and returns the results.
 
     `act` takes one Gymnasium observation and returns its action. With `observations="packed"`, it takes a
-    packed batch and returns a choice for each state. `options` are the environment's keywords.
+    packed batch and returns a choice for each state. `options` are the environment's keywords. If it
+    `generates`, its observations have no candidates, and its actions are composed.
     """
     if observations not in ("padded", "packed"):
         raise InputError(f"observations must be 'padded' or 'packed', not {observations!r}")
+    if generates and (observations == "packed" or not isinstance(family, ProposesActions)):
+        raise InputError(
+            "a function can generate actions only in the chart environment, from padded observations"
+        )
     track_settings = track.settings if track else {}
     test_tasks = track.tests if track else ()
     agent_name = getattr(act, "__name__", type(act).__name__)
@@ -52,6 +59,9 @@ def evaluate_function(
         if task is not env.task:
             env = env.variant(task=task)
         agent_env = env.variant(step_limit=options.get("step_limit", STEP_LIMIT))
+        if generates:
+            agent_env = agent_env.variant(refusal_limit=STEP_LIMIT)  # With a limit, refusals are reported.
+            keywords["actions"] = "generate"
         if observations == "packed":
             episodes = _play_packed(act, agent_env)
         else:
@@ -89,7 +99,7 @@ def _play_padded(
         scoring_env.reset(0, scoring_env.examples[index])
         has_ended = False
         while not has_ended:
-            action = int(np.asarray(act(observation)).item())
+            action = np.squeeze(act(observation)).tolist()
             _, status = scoring_env.step_one(0, env.choice_of(action))
             observation, _, terminated, truncated, _ = env.step(action)
             has_ended = bool(terminated or truncated or status)

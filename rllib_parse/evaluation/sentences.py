@@ -58,6 +58,7 @@ def parse(
     region_mark: str | None = None,
     trust_pickle: bool = False,
     encoder: str | None = None,
+    actions: str | None = None,
     **options: object,
 ) -> Parses:
     """Parses your sentences with a trained agent, or with the oracle under a grammar.
@@ -76,6 +77,7 @@ def parse(
             "space", or "none".
         trust_pickle: Whether to open checkpoints of RLlib's own, which are pickles and could run any code.
         encoder: The model's `module:Class`, if it has moved or was only registered by name.
+        actions: "select" or "generate". By default, the run's agent acts as it was trained to.
         **options: The family's episode options. They override the run's.
 
     Returns:
@@ -89,6 +91,8 @@ def parse(
     """
     if run is None and (grammar is None or level is not None):
         raise InputError("give either a run (--run) or a grammar (--grammar). --level needs a run")
+    if run is None and actions:
+        raise InputError("--actions needs a run")
     items: list[Item] = [(sentence, {}) for sentence in listed(sentences, allow_tokens=True)]
     if not (items or file) and level is None:
         raise InputError("give at least one sentence, or a --file of them")
@@ -99,10 +103,10 @@ def parse(
         parses = cast(TakesGrammar, family_named()).parse_with_grammar(grammar, request)
     else:
         from rllib_parse.evaluation.agents import policy_for_user_sentences
-        from rllib_parse.nn.policy import load_policy
+        from rllib_parse.nn.policy import load_policy, with_actions
 
         policy = policy_for_user_sentences(
-            load_policy(str(run), trust_pickle, encoder), grammar, level, encoding
+            with_actions(load_policy(str(run), trust_pickle, encoder), actions), grammar, level, encoding
         )
         if not (items or file):
             items.append((policy.task.examples[0].words, {}))

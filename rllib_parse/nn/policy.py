@@ -3,9 +3,10 @@
 A saved policy is a folder of safetensors and JSON, which loads with neither Ray nor pickle.
 """
 
+import copy
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,7 @@ from rllib_parse.nn.building import (
     word_vector_buffers,
 )
 from rllib_parse.nn.interface import Memory, Model
+from rllib_parse.nn.proposing import check_actions, proposer_of
 from rllib_parse.nn.stock_checkpoints import read_stock_model
 from rllib_parse.nn.weights import load_weights
 from rllib_parse.utils.errors import InputError
@@ -98,7 +100,10 @@ class Policy:
     def description(self) -> str:
         """A short description of the model, for tables of results."""
         options = self.model_options
-        return "look-up table" if options.encoder == TABLE else options.describe(self.has_given_vectors)
+        if options.encoder == TABLE:
+            return "look-up table"
+        network = options.describe(self.has_given_vectors)
+        return f"{network}, which generates its actions" if proposer_of(self.model) else network
 
     @property
     def division(self) -> str | None:
@@ -124,6 +129,9 @@ class Policy:
         """
         family = self.task.family
         rules = {**self.episode_options.model_dump(), **family.episode_options.for_scoring}
+        if proposer := proposer_of(self.model):
+            rules.update(proposer.env_keywords)
+            proposer.check_rules(rules | keywords)
         return family.make_packed(**{"task": self.task, **rules, **keywords})
 
     def player(self, env: PackedEnv) -> Callable[[np.ndarray], np.ndarray]:
@@ -137,6 +145,8 @@ class Policy:
             call must include the highest slot. It caches what it has read, so get a new one after a reset.
         """
         self.model.eval()
+        if proposer := proposer_of(self.model):
+            return proposer.player(self.model, env)
         actor: Actor | None = None
 
         def choose(slots: np.ndarray) -> np.ndarray:
@@ -156,7 +166,13 @@ class Policy:
 
         Returns:
             The legal action with the highest score.
+
+        Raises:
+            InputError: If the observation has no mask. Only `player` generates actions, since that needs a
+                memory of the episode.
         """
+        if "action_mask" not in observation:
+            raise InputError("act() needs the action mask. To generate actions, use evaluate() or player()")
         packed, mask = self.task.family.pack({name: array[None] for name, array in observation.items()})
         self.model.eval()
         with torch.no_grad():
@@ -180,6 +196,24 @@ class Policy:
             }
             scratch.write_bytes(safetensors.torch.save(weights))
         write_text(folder / SETTINGS, json.dumps(settings, indent=1))
+
+
+def with_actions(policy: Policy, actions: str | None) -> Policy:
+    """Returns the policy as it plays with `--actions`. With None, it plays as it was trained to.
+
+    Raises:
+        InputError: If `actions` is neither "select" nor "generate", or the policy cannot generate.
+    """
+    check_actions(actions)
+    if actions == "generate" and not proposer_of(policy.model):
+        raise InputError("this agent only selects among candidates. Train one with --actions generate")
+    if actions != "select" or not proposer_of(policy.model):
+        return policy
+    model = copy.deepcopy(policy.model)
+    del model.action_proposer
+    return replace(
+        policy, model=model, model_options=policy.model_options.model_copy(update={"actions": actions})
+    )
 
 
 def find_policy(path: StrPath) -> Path | None:

@@ -51,7 +51,7 @@ class ArrayLearner(TorchLearner):
     progress = 0.0
     worker_group = WorkerGroup()
     _scores: Scores | None = None  # The latest forward pass on the current minibatch.
-    _reward_loss: Tensor | None = None  # A `RewardModel`'s loss from that pass.
+    _extra_loss: Tensor | None = None  # The loss of a `RewardModel` or an `ActionProposer` in that pass.
 
     def build(self) -> None:
         """Builds the module, the optimiser and the environment.
@@ -212,8 +212,11 @@ class ArrayLearner(TorchLearner):
         appraisal = outputs.pop("appraisal", None)
         if appraisal and isinstance(steps, Steps):
             steps.learned_rewards = appraisal.rewards
-            self._reward_loss = appraisal.loss
+            self._extra_loss = appraisal.loss
             self.log(reward_loss=appraisal.loss, learned_reward=appraisal.rewards[steps.state + 1].mean())
+        if "proposer_loss" in outputs:
+            self._extra_loss = outputs.pop("proposer_loss")
+            self.log(proposer_loss=self._extra_loss)
         self._scores = Scores(**outputs)
         return self._scores
 
@@ -221,11 +224,11 @@ class ArrayLearner(TorchLearner):
         """Takes one gradient step: backpropagates, averages over workers, clips, and steps the optimiser.
 
         Args:
-            loss: A scalar. A `RewardModel`'s loss from the latest `score` is added to it.
+            loss: A scalar. The loss of a reward network or a proposer in the latest `score` is added to it.
         """
-        if self._reward_loss is not None:
-            loss = loss + self._reward_loss
-            self._reward_loss = None
+        if self._extra_loss is not None:
+            loss = loss + self._extra_loss
+            self._extra_loss = None
         optimizer = self.get_optimizer()
         optimizer.zero_grad()
         with _flushing_denormals():

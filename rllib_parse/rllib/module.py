@@ -26,6 +26,7 @@ from rllib_parse.core.task import BaseTask
 from rllib_parse.core.unpacking import Boxes
 from rllib_parse.nn.building import model_from_config, model_options, model_options_from_config
 from rllib_parse.nn.interface import Model, RewardModel
+from rllib_parse.nn.proposing import proposer_of
 from rllib_parse.nn.rllib_options import RLlibModelOptions
 from rllib_parse.nn.weights import numpy_weights
 from rllib_parse.utils.errors import InputError
@@ -150,6 +151,8 @@ class CandidateModule(TorchRLModule, ValueFunctionAPI, QNetAPI, TargetNetworkAPI
             outputs = self.model(batch[PACKED], values=batch["values"])._asdict()
             if isinstance(self.model, RewardModel):  # In this pass, so that learners share its gradients too.
                 outputs["appraisal"] = self.model.appraise(batch[PACKED], batch["reward_inputs"])
+            if proposer := proposer_of(self.model):
+                outputs["proposer_loss"] = proposer.loss(batch[PACKED])
             return outputs
         if not self.is_q_network:
             return self._forward(batch)

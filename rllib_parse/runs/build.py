@@ -34,6 +34,8 @@ def build_config(spec: RunSpec, run_data: RunData) -> AlgorithmConfig:
     options, algorithm_class = spec.options, spec.algorithm_class
     encoder_class = model_class(run_data.task, options.encoder)
     config = algorithm_class.get_default_config()
+    if getattr(options, "actions", None) == "generate":
+        _check_can_generate(config, options)
     if isinstance(config, ArrayConfig):
         config.algo_class = algorithm_class
     elif issubclass(encoder_class, RewardModel):
@@ -121,6 +123,16 @@ def _set_environment(
     env = make_packed(config.env, **config.env_config)
     if isinstance(config, ArrayConfig):
         config.check_fits(env, encoder_class)
+
+
+def _check_can_generate(config: AlgorithmConfig, options: TrainOptions) -> None:
+    """Raises `InputError` unless the run would train an action proposer that can then play."""
+    if not isinstance(config, ArrayConfig) or config.fixed_encoder:
+        raise InputError(
+            "--actions generate needs a network, and one of our algorithms on the rlmodule stack"
+        )
+    if getattr(options, "reading", "free") != "free":
+        raise InputError("--actions generate needs --reading free")
 
 
 def _set_model(config: AlgorithmConfig, spec: RunSpec, run_data: RunData) -> None:

@@ -21,7 +21,8 @@ from rllib_parse.evaluation.functions import PolicyFunction, evaluate_function
 from rllib_parse.evaluation.records import Evaluation
 from rllib_parse.evaluation.result_files import pooled_figures, read_result
 from rllib_parse.nn.export import OtherCorpusError, with_corpus
-from rllib_parse.nn.policy import Policy, load_policy
+from rllib_parse.nn.policy import Policy, load_policy, with_actions
+from rllib_parse.nn.proposing import check_actions
 from rllib_parse.runs.folder import FINAL_RUNS, RunFolder
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import StrPath
@@ -37,6 +38,7 @@ def evaluate(
     encoder: str | None = None,
     per_sentence: bool = False,
     sample: int | None = None,
+    actions: str | None = None,
     track: str | None = None,
     division: str | None = None,
     source: StrPath | None = None,
@@ -58,6 +60,8 @@ def evaluate(
         encoder: The model's `module:Class`, if it has moved or was only registered by name.
         per_sentence: Whether the results list each sentence's words and metrics, under `sentences`.
         sample: How many sentences to play, drawn with a fixed seed. Only for a saved agent.
+        actions: "select" or "generate". By default, a saved agent acts as it was trained to, and a function
+            selects.
         track: A benchmark track, whose sentences and rules are used.
         division: For a function, its division in the benchmark: "raw", "features", or "search" if it runs a
             parser. A result is listed on a track only if it has one.
@@ -78,6 +82,7 @@ def evaluate(
     """
     if (source or reference) and (not (source and reference) or corpus or callable(path)):
         raise InputError("--source and --reference go together, with a run, and in place of --corpus")
+    check_actions(actions)
     settings: Settings = options if corpus is None else options | {"corpus": corpus}
     if callable(path):
         if sample:
@@ -94,6 +99,7 @@ def evaluate(
             per_sentence,
             checked_division(division),
             settings,
+            generates=actions == "generate",
         )
     if division:
         raise InputError("`division` is for a function. A saved agent's follows from its model")
@@ -102,12 +108,12 @@ def evaluate(
     scope = Scope.checked({"per_sentence": per_sentence, "sample": sample, "step_limit": step_limit})
     folder = Path(path).expanduser()
     if (folder / BENCHMARK_RESULTS).exists():
-        if settings or split != "test" or scope != DEFAULT_SCOPE:
+        if settings or actions or split != "test" or scope != DEFAULT_SCOPE:
             raise InputError(f"{folder} holds several runs. For other sentences, give one of them")
         return pooled_figures(read_result(folder / BENCHMARK_RESULTS))
     folder = min((folder / FINAL_RUNS).glob("seed*"), default=folder)  # A sweep's first final run, if any.
     folder = resolve_checkpoint(folder)
-    policy = open_policy(folder, trust_pickle, encoder)
+    policy = with_actions(open_policy(folder, trust_pickle, encoder), actions)
     if source and reference:
         family = policy.task.family
         if not isinstance(family, ReadsAlignedFiles):

@@ -24,6 +24,7 @@ def weights(run):
         {"algo": "dagger", "encoder": "boundary", "dropout": 0.2},
         {"algo": "ppo", "env": "dependency", "dropout": 0.2},
         {"algo": "hindsight", "encoder": "boundary", "rollout_length": 32},
+        {"algo": "probing", "encoder": "boundary", "target": "gold", "actions": "generate"},
         pytest.param({"algo": "a2c", "env_runners": 1, "learners": 1}, marks=pytest.mark.thorough),
     ],
     ids=lambda settings: settings["algo"],

@@ -4,6 +4,7 @@ Modules that need Numba or torch are imported inside the methods, so that import
 """
 
 from collections.abc import Mapping
+from operator import truediv
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -28,6 +29,7 @@ from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.types import Json, Results
 
 if TYPE_CHECKING:
+    from rllib_parse.envs.chart.encoders.proposer import ChartProposer
     from rllib_parse.envs.chart.packed import PackedChartEnv
 
 # What an evaluation measures, besides regret.
@@ -36,6 +38,7 @@ METRICS = treebank_scores.METRICS._replace(
         Score("efficiency", ("efficiency",), None),
         Score("lag", ("lag",), None, higher_is_better=None),
         Score("after_last_word", ("after_last_word",), None, higher_is_better=None),
+        Score("unlicensed", ("refusals", "steps"), truediv, higher_is_better=False),
         *treebank_scores.METRICS.scores,
     )
 )
@@ -109,6 +112,17 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
         from rllib_parse.envs.chart.encoders.catalogue import ENCODERS
 
         return ENCODERS
+
+    def action_proposer(self, task: Task, options: ChartModelOptions) -> "ChartProposer | None":
+        from rllib_parse.envs.chart.encoders.proposer import ChartProposer
+
+        if options.actions == "select":
+            return None
+        if isinstance(task, LevelTask):
+            raise InputError("--actions generate needs one grammar, so it does not apply with --tier")
+        if options.encoder == "merit":
+            raise InputError("merit ranks only licensed edges, so --actions generate needs another --encoder")
+        return ChartProposer(task.grammar)
 
     def baselines(self, env: "PackedChartEnv") -> dict[str, Results]:
         from rllib_parse.envs.chart.baselines import baseline_results

@@ -43,8 +43,11 @@ class ComposingEnv(ChartEnv):
     def step(self, action: ArrayLike) -> tuple[Observation, float, bool, bool, Results]:
         if not self._running:
             raise gym.error.ResetNeeded("no episode is running: call reset()")
-        [choice] = composed_choices(self.packed.pool, _checked_actions(action, (3,)))
-        return super().step(choice + self._first_action)
+        return super().step(self.choice_of(action) + self._first_action)
+
+    def choice_of(self, action: ArrayLike) -> int:
+        """Returns the index of the candidate that an action stands for, or -1 if it is unlicensed."""
+        return int(composed_choices(self.packed.pool, np.arange(1), _checked_actions(action, (3,)))[0])
 
     def licensed_actions(self) -> dict[ComposedAction, Action]:  # type: ignore[override]
         """Returns a description of each licensed edge, by one of the actions that add it."""
@@ -83,7 +86,8 @@ class ComposingVectorEnv(ChartVectorEnv):
         """Takes `actions`, [num_envs, 3]. An ended episode ignores its action, earns 0 and is reset."""
         if self._first_actions is None:
             raise gym.error.ResetNeeded("no episodes are running: call reset()")
-        choices = composed_choices(self.packed.pool, _checked_actions(actions, (self.num_envs, 3)))
+        checked = _checked_actions(actions, (self.num_envs, 3))
+        choices = composed_choices(self.packed.pool, np.arange(self.num_envs), checked)
         return super().step(choices + self._first_actions)
 
     def _observe(self) -> BatchObservation:

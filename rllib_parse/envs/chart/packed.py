@@ -44,6 +44,7 @@ class ChartEnvOptions(TaskOptions, EpisodeOptions, PracticeOptions, PlayOptions)
     """All the keywords of the chart environments."""
 
     capacity: int | None = option(None, "The number of padded rows and of actions.", ge=2)
+    refusal_limit: int | None = option(None, "Truncate an episode after this many unlicensed actions.", ge=1)
 
 
 class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
@@ -226,6 +227,8 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
             metrics["efficiency"] = optimal_steps / len(choices) if status == Status.PARSED else 0.0
             if detailed:
                 metrics["lag"], metrics["after_last_word"] = pace(stepping.chart_of(self.pool, slot))
+        if self.options.refusal_limit:
+            metrics["refusals"] = masked_actions
         if self.options.reading == "self-paced":
             metrics["gave_up"] = int(len(self.words_given_up(slot)) > 0)
         if detailed and sentence.tree and self.options.oracle:
@@ -297,6 +300,8 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
             return f"nothing is licensed: {sentence.why_no_parse()}"
         if status == Status.CAPACITY:
             return f"the chart or its actions outgrew capacity={self.options.capacity}"
+        if np.count_nonzero(self._choices(slot) < 0) == self.options.refusal_limit:
+            return f"{self.options.refusal_limit} of its actions were unlicensed"
         return super().why_unfinished(slot)
 
 
@@ -311,6 +316,7 @@ def _new_pool(options: ChartEnvOptions, is_generated: bool) -> Record:
         options.target == "gold",
         word_budget,
         options.step_limit or stepping.NO_LIMIT,
+        options.refusal_limit or stepping.NO_LIMIT,
         options.capacity or stepping.NO_LIMIT,
     )
 

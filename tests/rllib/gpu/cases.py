@@ -30,6 +30,8 @@ OWN_RUNNERS = {
     "ppo": (None, {"algo": "ppo", "batch_size": 8, "epochs": 2}),
     "lols": (None, {"algo": "lols", "train_step_limit": 6, "steps": 16, "rollout_length": 2}),
     "hindsight": (None, {"algo": "hindsight", "encoder": "messages", "batch_size": 8, "steps": 96}),
+    "probing": (None, {"algo": "probing", "target": "gold", "steps": 128}),
+    "generate": ("best", {"actions": "generate"}),
     "peers": ("best", {"peers": True, "rule_dropout": 0.2}),
     "deep-reader": ("reader", {"deep": True, "peek": 0.5}),
     "dependency": ("best", {"env": "dependency"}),

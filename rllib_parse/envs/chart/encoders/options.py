@@ -1,6 +1,7 @@
 """The options that every chart model has. Each encoder declares the rest in its own file."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 from rllib_parse.core.common_options import ModelOptions
 from rllib_parse.core.options import Options, option
@@ -13,6 +14,12 @@ class ChartModelOptions(ModelOptions):
         "boundary",
         "boundary, merit, messages, hierarchy, reader, rnn, gru, lstm, birnn, bigru, bilstm, attention, "
         "or module:Class, which may be a TorchModelV2 or a TorchRLModule.",
+        shapes=True,
+    )
+
+    actions: Literal["select", "generate"] = option(
+        "select",
+        "With generate, the agent is given no candidates at test, and composes each action.",
         shapes=True,
     )
 

@@ -28,18 +28,18 @@ def composed_actions(candidates: np.ndarray) -> np.ndarray:
 
 
 @jit(boundscheck=True)
-def composed_choices(pool: Record, actions: np.ndarray) -> np.ndarray:
-    """Returns the choice that each of the first slots' `actions` [slots, 3] stands for, or NONE if none."""
+def composed_choices(pool: Record, slots: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    """Returns the choice that each of the slots' `actions` [slots, 3] stands for, or NONE if none."""
     choices = np.full(len(actions), NONE, np.int64)
-    for slot in range(len(actions)):
+    for index, slot in enumerate(slots):
         chart = pool.episodes[slot].chart
-        kind, edge, other = actions[slot]
+        kind, edge, other = actions[index]
         new_edge = _resulting_edge(chart.tables, chart.edges[: chart.edge_count], kind, edge, other)
         for choice, row in enumerate(chart.candidates[: chart.candidate_count]):
             if row[KIND] == kind and (
                 kind == SCAN or (row[START], row[END], row[RULE], row[DOT]) == new_edge
             ):
-                choices[slot] = choice
+                choices[index] = choice
                 break
     return choices
 

@@ -63,6 +63,7 @@ POOL = record(
     target_is_gold=types.boolean,
     word_budget=INT,  # 0 unless reading is self-paced.
     step_limit=INT,
+    refusal_limit=INT,
     capacity=INT,
 )
 
@@ -74,6 +75,7 @@ def new_pool(
     target_is_gold: bool,
     word_budget: int,
     step_limit: int,
+    refusal_limit: int,
     capacity: int,
 ) -> Record:
     """Builds a pool with no episodes. `rewards` are for a parse, and a useful, useless or invalid action."""
@@ -85,6 +87,7 @@ def new_pool(
     pool.target_is_gold = target_is_gold
     pool.word_budget = word_budget
     pool.step_limit = step_limit
+    pool.refusal_limit = refusal_limit
     pool.capacity = capacity
     return pool
 
@@ -171,7 +174,7 @@ def _step(pool: Record, slot: int, episode: Record, choice: int) -> tuple[float,
         reward = pool.reward_invalid
     elif chart.edge_count >= pool.capacity or chart.candidate_count - chart.can_scan >= pool.capacity:
         episode.status = CAPACITY
-    elif episode.steps >= pool.step_limit:
+    elif episode.steps >= pool.step_limit or episode.masked_actions >= pool.refusal_limit:
         episode.status = STEP_LIMIT
     episode.total_reward += reward
     _update_sizes(pool, slot, chart)
