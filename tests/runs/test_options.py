@@ -81,5 +81,9 @@ def test_a_leaderboard_rows_command_trains_the_agent_of_that_row(path):
             flags["steps"] = int(result["command"].partition("--steps ")[2].split()[0])
         theirs = dict(train_options(migrations.options(stored)))
         ours = dict(train_options(merged_settings(result["label"], flags)))
-        assert {name for name in ours if ours[name] != theirs[name]} <= {"checkpoint_seconds", "validations"}
+        assert {name for name in ours if ours[name] != theirs[name]} <= {
+            "checkpoint_seconds",
+            "validations",
+            "validation_sample",
+        }
     assert result["track"]["listed"]

@@ -69,9 +69,9 @@ def _next_edges(pool: Record, slot: int, findings: np.ndarray) -> np.ndarray:
     start, end, symbol = findings[-1, START], findings[-1, END], findings[-1, SYMBOL]
     waiting = findings[findings[:, END] == start][-1:]  # The edge that ended the word before, if any.
     fits_waiting = len(waiting) > 0 and symbol_after_dot(chart.tables, waiting[0]) == symbol
-    for choice, row in enumerate(chart.candidates[: chart.candidate_count]):
-        if row[END] != end:
-            continue
+    candidates = chart.candidates
+    for choice in np.flatnonzero(candidates[: chart.candidate_count, END] == end):
+        row = candidates[choice]
         if row[KIND] == PREDICT:
             could_follow[choice] = row[START] == start and chart.edges[row[CHILD], SYMBOL] == symbol
         elif row[KIND] == COMPLETE and fits_waiting:

@@ -51,10 +51,10 @@ class ProbingCollector(SearchCollector):
 
     def step(self, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rewards, statuses = super().step(choices)
-        for slot, reward in enumerate(rewards.tolist()):
+        for slot, (reward, status) in enumerate(zip(rewards.tolist(), statuses.tolist(), strict=True)):
             if self._is_searching[slot]:
                 self._probes[slot].record(reward)
-            if statuses[slot] == Status.RUNNING and not self._prepare_costs(slot):
+            if status == Status.RUNNING and not self._prepare_costs(slot):
                 statuses[slot] = Status.STEP_LIMIT
                 self._is_guided[slot] = True  # That keeps a cut episode out of the training figures.
         return rewards, statuses
