@@ -3,18 +3,24 @@
 python -m benchmarks.leaderboard
 """
 
+import json
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from rllib_parse.core.divisions import DIVISIONS
+from rllib_parse.core.divisions import DIVISIONS, SEARCH
 from rllib_parse.envs.chart.family import CHART
 from rllib_parse.envs.chart.tracks import TRACKS
-from rllib_parse.evaluation.result_files import Result, pooled_figures, read_result
+from rllib_parse.evaluation.intervals import Resampler
+from rllib_parse.evaluation.result_files import Result, columns_by_run, pooled_figures, read_result
 from rllib_parse.utils import tables
 from rllib_parse.utils.types import Results
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/benchmark.md"
+STEP_TIMES = ROOT / "results/references/step-times.json"
+STANDARD_READER = ROOT / "results/references/treebank-standard-reader.json"
+TIME_COLUMN = "µs a step"
 
 
 def _results_on(track: str, folder: Path) -> list[Result]:
@@ -29,13 +35,23 @@ def listed_results(track: str) -> list[Result]:
     return sorted(listed, key=lambda result: (DIVISIONS.index(result["division"]), result["label"]))
 
 
-def single_runs(track: str) -> list[Result]:
-    """Returns the results whose budget was too large to repeat, each with "one run" added to its label.
+def few_run_results(track: str) -> list[Result]:
+    """Returns the results whose budget was too large for all the seeds. Each label says how many it has."""
+    results = _results_on(track, ROOT / "results/few-runs")
+    for result in results:
+        run_count = min(len(task["runs"]) for task in result["tasks"].values())
+        result["label"] += f", {run_count} runs" if run_count > 1 else ", one run"
+    return results
 
-    They have too few seeds for the track's rules, and are shown after the results that keep to those.
-    """
-    results = _results_on(track, ROOT / "results/one-run")
-    return [result | {"label": f"{result['label']}, one run"} for result in results]
+
+def results_by_table() -> dict[str, list[Result]]:
+    """Returns the rows of each table. Its name is its track's, and any choice of `--reading`."""
+    tables_by_name = defaultdict(list)
+    for name, track in TRACKS.items():
+        for result in listed_results(name) + few_run_results(name):
+            has_modes = "reading" in track.choices
+            tables_by_name[f"{name} {_reading_mode(result)}" if has_modes else name].append(result)
+    return tables_by_name
 
 
 def _format_regret(regret: float) -> str:
@@ -87,42 +103,88 @@ def _training_cells(result: Result, figures: Results) -> dict[str, str]:
     }
 
 
-def table(results: list[Result]) -> str:
+def _standard_reader_row() -> dict[str, str]:
+    """Returns the row of the `treebank` track's searching reference."""
+    figures = json.loads(STANDARD_READER.read_bytes())
+    return {
+        "Agent": "standard reader",
+        "Division": SEARCH,
+        "Trained with": "the trees, GPT-2",
+        TIME_COLUMN: _format_time(figures["step_microseconds"]),
+        "EVALB F1": _agent_cell(figures, "evalb_f1"),
+    }
+
+
+def _format_time(microseconds: float | None) -> str:
+    """Returns a time to two significant figures, or nothing if it was not measured."""
+    return f"{float(f'{microseconds:.2g}'):,g}" if microseconds else ""
+
+
+def table(name: str, results: list[Result]) -> str:
     """Returns a Markdown table with a row for each agent and baseline, and a column for each task."""
+    step_times = json.loads(STEP_TIMES.read_bytes())[name]
     agent_rows = []
     baseline_rows: dict[str, dict[str, str]] = {}
     for result in results:
         figures = pooled_figures(result)
         objective = figures["objective"]
         agent_row = _training_cells(result, figures)
+        agent_row[TIME_COLUMN] = _format_time(
+            result.get("step_microseconds") or step_times.get(result["label"])
+        )
         for task_name, task_figures in sorted(figures["by_task"].items()):
             column = _column_heading(task_name)
             agent_row[column] = _agent_cell(task_figures, objective)
             for label, baseline_figures in task_figures["baselines"].items():
-                baseline_row = baseline_rows.setdefault(
-                    label, {"Agent": label, "Division": CHART.baseline_divisions.get(label)}
-                )
+                baseline_row = baseline_rows.setdefault(label, {"Agent": label})
+                baseline_row["Division"] = CHART.baseline_divisions.get(label)
+                baseline_row[TIME_COLUMN] = _format_time(step_times.get(label))
                 baseline_row[column] = _format_score(baseline_figures[objective], objective)
         agent_rows.append(agent_row)
     if objective in ("regret", "efficiency"):  # On these, the oracle is perfect by definition.
         del baseline_rows["oracle"]
+    if name == "treebank":
+        agent_rows.append(_standard_reader_row())
     # An agent may lack some tasks, so the columns are put in order here.
-    task_columns = sorted(baseline_rows["random"].keys() - {"Agent", "Division"})
-    empty_row = dict.fromkeys([*_training_cells(result, figures), *task_columns])
+    task_columns = sorted(baseline_rows["random"].keys() - {"Agent", "Division", TIME_COLUMN})
+    empty_row = dict.fromkeys([*_training_cells(result, figures), TIME_COLUMN, *task_columns])
     return tables.markdown([empty_row | row for row in (*agent_rows, *baseline_rows.values())])
 
 
-def track_tables(track: str) -> str:
-    """Returns a track's table, or a table for each `--reading` if the track allows several."""
-    results = listed_results(track) + single_runs(track)
-    reading_modes = TRACKS[track].choices.get("reading")
-    if not reading_modes:
-        return f"\n{table(results)}\n"
-    text = ""
-    for mode in reading_modes:
-        if mode_results := [result for result in results if _reading_mode(result) == mode]:
-            text += f"\nWith `--reading {mode}`:\n\n{table(mode_results)}"
-    return text + "\n"
+def track_tables() -> dict[str, str]:
+    """Returns each track's table, or its table for each `--reading`, by the track's name."""
+    text_by_track = dict.fromkeys(TRACKS, "")
+    for name, results in sorted(results_by_table().items()):
+        track, _, mode = name.partition(" ")
+        heading = f"With `--reading {mode}`:\n\n" if mode else ""
+        text_by_track[track] += f"\n{heading}{table(name, results)}"
+    return {track: f"{text}\n" for track, text in text_by_track.items()}
+
+
+def _actions_row(result: Result, task_name: str, actions: str) -> dict[str, str]:
+    figures = pooled_figures(result)["by_task"][task_name]
+    runs = columns_by_run(result["tasks"][task_name])
+    resampler = Resampler([sentence for run in runs for sentence in run.sentences], CHART.metrics)
+    return {
+        "Agent": result["label"],
+        "Actions": actions,
+        "Efficiency": "{:.3f} ({:.3f} to {:.3f})".format(*resampler.resampled(runs, "efficiency").estimate()),
+        "Regret": _agent_cell(figures, "regret"),
+        "Unlicensed actions": "" if figures["unlicensed"] is None else f"{figures['unlicensed']:.2%}",
+    }
+
+
+def generated_actions_table() -> str:
+    """Returns a row for each agent that generates its actions, above the leaderboard's that selects them."""
+    rows = []
+    for generating in _results_on("paper", ROOT / "results/generated-actions"):
+        [task_name] = generating["tasks"]
+        selecting = read_result(ROOT / f"results/paper-{generating['label']}.json")
+        rows += [
+            _actions_row(generating, task_name, "generate"),
+            _actions_row(selecting, task_name, "select"),
+        ]
+    return f"\n{tables.markdown(rows)}\n"
 
 
 def with_tables(path: Path, tables_by_name: Mapping[str, str]) -> str:
@@ -136,7 +198,7 @@ def with_tables(path: Path, tables_by_name: Mapping[str, str]) -> str:
 
 def page() -> str:
     """Returns the text of the benchmark's page, with each track's tables as the result files give them."""
-    return with_tables(PAGE, {track: track_tables(track) for track in TRACKS})
+    return with_tables(PAGE, track_tables() | {"generated-actions": generated_actions_table()})
 
 
 if __name__ == "__main__":

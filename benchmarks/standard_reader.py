@@ -5,9 +5,10 @@ python -m benchmarks.standard_reader
 It takes about two minutes, and needs the corpus `open` and GPT-2. `benchmarks.leaderboard` reads its file.
 """
 
-from pathlib import Path
+import time
 
 import rllib_parse
+from benchmarks.leaderboard import STANDARD_READER
 from rllib_parse.data.brackets import read_treebank
 from rllib_parse.data.tree import Tree
 from rllib_parse.data.treebank_scores import EVALB_TALLIES, METRICS, evalb_tallies
@@ -18,19 +19,20 @@ from rllib_parse.evaluation.records import sentence_digests
 from rllib_parse.utils.files import json_text
 from rllib_parse.utils.types import Results
 
-RESULT = Path(__file__).parents[1] / "results/references/treebank-standard-reader.json"
-
 
 def _tree_of(parse: Results) -> Tree | None:
     return read_treebank(parse["tree"], "a parse", strict=True).trees[0] if parse["tree"] else None
 
 
 def scores() -> Results:
-    """Parses the test sentences, and returns their EVALB F1 with its interval."""
+    """Parses the test sentences. Returns their EVALB F1 with its interval, and the time of an expansion."""
     task = rllib_parse.load_task(**TREEBANK.settings_in(TaskOptions))
     examples = [task.examples[index] for index in task.indices("test")]
     sentences = [example.words for example in examples]
+    rllib_parse.parse(sentences[:1], run="standard")  # Loads the libraries and the compiled code.
+    started = time.process_time()
     parses = rllib_parse.parse(sentences, run="standard")
+    seconds = time.process_time() - started
     tallies = [
         evalb_tallies(example.tree, _tree_of(parse)) for example, parse in zip(examples, parses, strict=True)
     ]
@@ -42,10 +44,11 @@ def scores() -> Results:
         "episodes": len(parses),
         "unfinished": sum(parse["tree"] is None for parse in parses),
         TREEBANK.headline: f1,
+        "step_microseconds": round(1e6 * seconds / sum(parse["steps"] for parse in parses), 1),
         "low": low,
         "high": high,
     }
 
 
 if __name__ == "__main__":
-    RESULT.write_text(json_text(scores()), encoding="utf-8")
+    STANDARD_READER.write_text(json_text(scores()), encoding="utf-8")

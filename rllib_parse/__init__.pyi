@@ -90,6 +90,8 @@ from .rllib.algorithms.ppo import PPO as PPO
 from .rllib.algorithms.ppo import PPOConfig as PPOConfig
 from .rllib.algorithms.ppo import PPOLearner as PPOLearner
 from .rllib.algorithms.ppo import PPOOptions as PPOOptions
+from .rllib.algorithms.probing import Probing as Probing
+from .rllib.algorithms.probing import ProbingConfig as ProbingConfig
 from .rllib.algorithms.restarts import Restarts as Restarts
 from .rllib.algorithms.restarts import RestartsConfig as RestartsConfig
 from .rllib.algorithms.restarts import RestartsLearner as RestartsLearner

@@ -47,6 +47,7 @@ TOPICS = {
         DAgger DAggerConfig rllib.algorithms.lols.DAggerOptions rllib.algorithms.cost_losses.CostOptions
         LOLS LOLSConfig rllib.algorithms.lols.LOLSOptions SearchLearner
         Hindsight HindsightConfig rllib.algorithms.hindsight.HindsightOptions HindsightLearner
+        Probing ProbingConfig
         Restarts RestartsConfig rllib.algorithms.restarts.RestartsOptions RestartsLearner""",
     "Writing an algorithm": """
         ArrayAlgorithm rllib.algorithm.ParsingAlgorithm ArrayConfig Budget LearningOptions ReturnOptions

@@ -1,5 +1,6 @@
 """Evaluates any function from observations to actions, such as another library's agent."""
 
+import time
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -22,6 +23,20 @@ from rllib_parse.utils.types import Settings
 
 STEP_LIMIT = 20_000  # Without a limit, a function that keeps choosing a masked action would never finish.
 PolicyFunction = Callable[[Any], ArrayLike]
+
+
+class _TimedFunction:
+    """Calls a function, and adds up the CPU time that this process spends in it."""
+
+    def __init__(self, act: PolicyFunction) -> None:
+        self.act = act
+        self.seconds = 0.0
+
+    def __call__(self, observation: object) -> ArrayLike:
+        started = time.process_time()
+        action = self.act(observation)
+        self.seconds += time.process_time() - started
+        return action
 
 
 def evaluate_function(
@@ -50,6 +65,7 @@ def evaluate_function(
     track_settings = track.settings if track else {}
     test_tasks = track.tests if track else ()
     agent_name = getattr(act, "__name__", type(act).__name__)
+    timed_act = _TimedFunction(act)
     evaluations = []
     for test_settings in test_tasks or [{}]:
         played_split = "all" if test_settings else split
@@ -63,12 +79,15 @@ def evaluate_function(
             agent_env = agent_env.variant(refusal_limit=STEP_LIMIT)  # With a limit, refusals are reported.
             keywords["actions"] = "generate"
         if observations == "packed":
-            episodes = _play_packed(act, agent_env)
+            episodes = _play_packed(timed_act, agent_env)
         else:
-            episodes = _play_padded(act, family, keywords | {"task": task}, agent_env)
+            episodes = _play_padded(timed_act, family, keywords | {"task": task}, agent_env)
         evaluations.append(build_evaluation(task, env, split, agent_name, episodes, per_sentence))
     results = join_evaluations(evaluations, family) if test_tasks else evaluations[0]
     results["division"] = division
+    results.step_microseconds = (
+        1e6 * timed_act.seconds / sum(episode["steps"] for episode in results.episodes)
+    )
     if track:
         undeclared = [] if division else [NO_DIVISION]
         results["track"] = track.verdict(track.departures(family, options) + undeclared)

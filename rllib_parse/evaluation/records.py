@@ -37,7 +37,10 @@ class Evaluation(Results):
     Attributes:
         records: A record for each task that was played.
         episodes: The metrics of each of the agent's episodes.
+        step_microseconds: For a function, the mean CPU time that it took for a step. Otherwise None.
     """
+
+    step_microseconds: float | None = None
 
     def __init__(self, figures: Results, records: list[TaskRecord], episodes: Episodes) -> None:
         super().__init__(figures)

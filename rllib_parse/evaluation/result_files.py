@@ -77,6 +77,10 @@ def write_result(
         for evaluation, run_training in zip(evaluations, training, strict=True)
     ]
     result = build_result(label, runs) | {"taught": taught, "cues": cues}
+    if step_times := [
+        evaluation.step_microseconds for evaluation in evaluations if evaluation.step_microseconds
+    ]:
+        result["step_microseconds"] = round(fmean(step_times), 1)
     save_result(Path(path), result)
     return result
 

@@ -92,14 +92,11 @@ def random(env: PackedChartEnv, rng: np.random.Generator) -> Player:
     return lambda slots: rng.integers(env.action_counts(slots).sum(1))
 
 
-def baseline_results(
-    env: PackedChartEnv, random_player: PlayerMaker[PackedChartEnv] | None = None
-) -> dict[str, Results]:
-    """Plays the environment's split with each baseline that applies, and returns their results by name.
+def baseline_players(env: PackedChartEnv) -> dict[str, PlayerMaker[PackedChartEnv]]:
+    """Returns the maker of each baseline that applies, by name. Random play is not among them.
 
-    With a gold target, only the oracle and random play apply, since the others look for any parse. On
-    generated grammars, the one baseline that searches is the planner, or with self-paced reading, the
-    least-effort policy. `random_player` takes the place of `random`.
+    With a gold target, only the oracle applies, since the others look for any parse. On generated grammars,
+    the one baseline that searches is the planner, or with self-paced reading, the least-effort policy.
     """
     makers: dict[str, PlayerMaker[PackedChartEnv]] = {"oracle": oracle}
     if env.options.target == "forest":
@@ -112,10 +109,20 @@ def baseline_results(
         if _is_small_enough_for_best_first(env):
             makers["best-first"] = best_first
         makers |= {name: partial(textbook, kind=kind) for name, kind in FILTERS.items()}
+    return makers
+
+
+def baseline_results(
+    env: PackedChartEnv, random_player: PlayerMaker[PackedChartEnv] | None = None
+) -> dict[str, Results]:
+    """Plays the environment's split with each baseline and at random, and returns their results by name.
+
+    `random_player` takes the place of `random`.
+    """
     metrics = env.task.family.metrics
     results = {
         name: summarise(play(env, maker, description=f"Playing the {name} baseline"), metrics)
-        for name, maker in makers.items()
+        for name, maker in baseline_players(env).items()
     }
     random_player = random_player or partial(random, rng=np.random.default_rng(0))
     episodes = play(env, random_player, _examples_for_random_play(env), description="Playing at random")
