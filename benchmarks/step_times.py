@@ -8,7 +8,6 @@ own episodes. `benchmarks.leaderboard` reads the file that this writes.
 """
 
 import time
-from statistics import median
 
 import numpy as np
 import torch
@@ -28,30 +27,30 @@ from rllib_parse.runs.resolving import RunSpec, train_options
 from rllib_parse.utils.files import json_text
 
 MAX_SENTENCES = 100
-REPEATS = 3
+WARM_UP_SENTENCES = 10
 
 
 def step_microseconds(env: PackedChartEnv, make_player: PlayerMaker, follows_oracle: bool) -> float:
-    """Returns the CPU time in the player's calls for each step, as the median of several passes."""
+    """Returns the CPU time in the player's calls, for each step of one pass over the sentences."""
+    call_seconds = []
 
-    def timed_pass() -> float:
-        call_seconds = []
+    def make_timed_player(batch_env: PackedChartEnv) -> Player:
+        player, oracle = make_player(batch_env), baselines.oracle(batch_env)
 
-        def make_timed_player(batch_env: PackedChartEnv) -> Player:
-            player, oracle = make_player(batch_env), baselines.oracle(batch_env)
+        def choose(slots: np.ndarray) -> np.ndarray:
+            started = time.process_time()
+            choices = player(slots)
+            call_seconds.append(time.process_time() - started)
+            return oracle(slots) if follows_oracle else choices
 
-            def choose(slots: np.ndarray) -> np.ndarray:
-                started = time.process_time()
-                choices = player(slots)
-                call_seconds.append(time.process_time() - started)
-                return oracle(slots) if follows_oracle else choices
+        return choose
 
-            return choose
-
-        episodes = play(env, make_timed_player, env.examples[:MAX_SENTENCES], detailed=False)
-        return 1e6 * sum(call_seconds) / sum(episode["steps"] for episode in episodes)
-
-    return median(timed_pass() for _ in range(REPEATS))  # The first pass also loads compiled code.
+    # Loading compiled code must not be timed. Some models cache states, so this plays other sentences.
+    warm_up_env = env.variant(split="train")
+    play(warm_up_env, make_timed_player, warm_up_env.examples[:WARM_UP_SENTENCES], detailed=False)
+    call_seconds.clear()
+    episodes = play(env, make_timed_player, env.examples[:MAX_SENTENCES], detailed=False)
+    return 1e6 * sum(call_seconds) / sum(episode["steps"] for episode in episodes)
 
 
 def forest_microseconds(env: PackedChartEnv) -> float:
