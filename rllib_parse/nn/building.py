@@ -15,7 +15,7 @@ from rllib_parse.core.options import find_class, normalise_class_name, warn_of_n
 from rllib_parse.core.registry import built_in_families
 from rllib_parse.core.task import BaseTask
 from rllib_parse.nn.interface import Encoder, Model
-from rllib_parse.nn.proposing import ProposesActions
+from rllib_parse.nn.proposing import build_proposer
 from rllib_parse.nn.rllib_options import inner_encoder_class, is_rllib_model, options_class_for
 from rllib_parse.nn.scorer import CandidateScorer
 from rllib_parse.nn.weights import load_weights, numpy_weights
@@ -125,7 +125,7 @@ def build_model(task: BaseTask, options: ModelOptions, word_vectors: np.ndarray 
     else:
         network = network_class(task.grammar, options)
         model = network if isinstance(network, Model) else CandidateScorer(network, options)
-    if isinstance(task.family, ProposesActions) and (proposer := task.family.action_proposer(task, options)):
+    if proposer := build_proposer(task, options):
         model.action_proposer = proposer
     if word_vectors is not None:
         for buffer in word_vector_buffers(model):

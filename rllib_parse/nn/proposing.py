@@ -41,6 +41,11 @@ class ProposesActions(Protocol):
         """Builds a proposer with fresh weights, or returns None if the options ask for none."""
 
 
+def build_proposer(task: BaseTask, options: ModelOptions) -> ActionProposer | None:
+    """Builds the proposer that the model's options ask for, or returns None if they ask for none."""
+    return task.family.action_proposer(task, options) if isinstance(task.family, ProposesActions) else None
+
+
 def proposer_of(model: nn.Module) -> ActionProposer | None:
     """Returns the model's proposer, or None if it selects among the candidates."""
     return getattr(model, "action_proposer", None)

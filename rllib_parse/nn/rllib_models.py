@@ -26,6 +26,7 @@ from rllib_parse.core.task import BaseTask
 from rllib_parse.core.unpacking import BoxSpec, spaces_of
 from rllib_parse.nn.interface import Batch, Memory, Model, Scores
 from rllib_parse.nn.modelv2 import EncoderModelV2
+from rllib_parse.nn.proposing import proposer_of
 from rllib_parse.nn.rllib_options import RLlibModelOptions
 from rllib_parse.nn.transfer import Arrays, Preparing
 from rllib_parse.utils.errors import InputError
@@ -64,6 +65,8 @@ class RLlibModel(Model):
         """Copies by building anew, since a ModelV2 keeps its last outputs, which torch cannot deep-copy."""
         with torch.random.fork_rng(devices=[]):
             clone = type(self)(*self._constructor_arguments).to(self.device)
+        if proposer := proposer_of(self):
+            clone.action_proposer = copy.deepcopy(proposer)
         clone.load_state_dict(self.state_dict())
         return clone.train(self.training)
 

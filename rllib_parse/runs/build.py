@@ -11,6 +11,7 @@ from rllib_parse.core.task import BaseTask
 from rllib_parse.nn.building import model_class, model_options_from_config
 from rllib_parse.nn.interface import RewardModel
 from rllib_parse.nn.policy import Policy
+from rllib_parse.nn.proposing import build_proposer
 from rllib_parse.nn.warm_start import warm_start_weights
 from rllib_parse.rllib.array_config import ArrayConfig
 from rllib_parse.rllib.module import model_settings_of, module_spec
@@ -34,8 +35,7 @@ def build_config(spec: RunSpec, run_data: RunData) -> AlgorithmConfig:
     options, algorithm_class = spec.options, spec.algorithm_class
     encoder_class = model_class(run_data.task, options.encoder)
     config = algorithm_class.get_default_config()
-    if getattr(options, "actions", None) == "generate":
-        _check_can_generate(config, options)
+    _check_proposer(config, spec, run_data.task)
     if isinstance(config, ArrayConfig):
         config.algo_class = algorithm_class
     elif issubclass(encoder_class, RewardModel):
@@ -125,14 +125,15 @@ def _set_environment(
         config.check_fits(env, encoder_class)
 
 
-def _check_can_generate(config: AlgorithmConfig, options: TrainOptions) -> None:
-    """Raises `InputError` unless the run would train an action proposer that can then play."""
+def _check_proposer(config: AlgorithmConfig, spec: RunSpec, task: BaseTask) -> None:
+    """Raises `InputError` if the model has an action proposer that the run could not train, or not play."""
+    if not (proposer := build_proposer(task, spec.model_options)):
+        return
     if not isinstance(config, ArrayConfig) or config.fixed_encoder:
         raise InputError(
             "--actions generate needs a network, and one of our algorithms on the rlmodule stack"
         )
-    if getattr(options, "reading", "free") != "free":
-        raise InputError("--actions generate needs --reading free")
+    proposer.check_rules(dict(spec.options))
 
 
 def _set_model(config: AlgorithmConfig, spec: RunSpec, run_data: RunData) -> None:

@@ -53,7 +53,8 @@ class ChartProposer(ActionProposer):
     def __init__(self, grammar: Grammar) -> None:
         super().__init__()
         self.grammar = grammar
-        symbol_names = (*grammar.names, "<unknown>")
+        # Words are quoted, since a tag such as the comma's has the same spelling as its word.
+        symbol_names = (*grammar.categories, *map(repr, grammar.words), "<unknown>")
         self.symbols = weights(len(symbol_names), SYMBOL_SIZE, scale=1)
         self.symbol_axes = {"symbols": (0, symbol_names)}
         self.match_weight = nn.Parameter(torch.zeros(1))

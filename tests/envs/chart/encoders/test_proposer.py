@@ -90,6 +90,21 @@ def test_any_encoder_scores_wrong_proposals_and_none_is_tried_twice(task, encode
     assert env.metrics(0)["masked_actions"] > 0
 
 
+def test_a_modelv2_keeps_its_proposer_in_dqns_target_and_in_the_average(ray_session, tmp_path):
+    options = {
+        "algo": "dqn",
+        "steps": 1024,
+        "learning_starts": 128,
+        "average_fraction": 0.5,
+        "validations": 0,
+    }
+    results = rllib_parse.train(
+        encoder="rllib_parse:GRUModelV2", hidden_size=8, actions="generate", out=tmp_path / "run", **options
+    )
+    assert results["unlicensed"] is not None
+    assert rllib_parse.evaluate(tmp_path / "run", actions="select")["unfinished"] == 0
+
+
 def test_it_parses_a_users_sentence(run, cli):
     words = rllib_parse.load_policy(run).task.examples[0].words
     [row] = cli("parse", "--run", run, "--actions", "generate", "--json", " ".join(words)).json()
