@@ -53,6 +53,9 @@ JOBS = {
     "`best` on `easy`": Job("best", 60_000, {"track": "grammars"}),
     "`best` on `wide`": WIDE,
     "`best-rewards` at height 5": Job("best-rewards", 30_000, {"track": "paper", "height": 5}),
+    "The same, generating its actions": Job(
+        "best-rewards", 30_000, {"track": "paper", "height": 5, "actions": "generate"}
+    ),
     "`best` at height 7": Job("best", 30_000, {"track": "paper", "height": 7}),
     "Paper, PPO with `gru`": Job(None, 30_000, PAPER | {"algo": "ppo", "encoder": "gru"}),
     "Paper, A2C with `gru`": Job(None, 30_000, PAPER | {"algo": "a2c", "encoder": "gru"}),
@@ -61,7 +64,7 @@ JOBS = {
     "Paper, DQN with `bigru`": Job(None, 20_000, PAPER | {"algo": "dqn", "encoder": "bigru"}),
     "`paper-dqn`": Job("paper-dqn", 10_000, {"track": "paper", "height": 5}),
     "`best-rewards` on `treebank`": Job("best-rewards", 30_000, {"track": "treebank"}),
-    "`best` on `treebank`": Job("best", 30_000, {"track": "treebank"}),
+    "`best` on `treebank`, with no validation": Job("best", 30_000, {"track": "treebank", "validations": 0}),
     "Dependency parsing, by DAgger with `window`": Job(None, 30_000, WINDOW_PARSER),
     "Latent trees": Job("best", 30_000, {"env": "latent", "corpus": "sst"}),
     "Translation, on its sample": Job(None, 10_000, {"env": "translation", "algo": "a2c"}),

@@ -1,0 +1,10 @@
+# An agent with no hand-made features. This track has no trees to invent sentences from.
+algo: hindsight
+encoder: messages
+hidden_size: 48
+dropout: 0.1
+rule_dropout: 0.3
+temperature: 2.5
+max_cost: 0.67
+validations: 3
+average_fraction: 0.3
