@@ -161,30 +161,26 @@ def track_tables() -> dict[str, str]:
     return {track: f"{text}\n" for track, text in text_by_track.items()}
 
 
-def _actions_row(result: Result, task_name: str, actions: str) -> dict[str, str]:
-    figures = pooled_figures(result)["by_task"][task_name]
-    runs = columns_by_run(result["tasks"][task_name])
+def _generating_row(result: Result) -> dict[str, str]:
+    """Returns the row of an agent that generates its actions, with the regret of its listed twin."""
+    [(task_name, task)] = result["tasks"].items()
+    figures = pooled_figures(result)
+    selecting = pooled_figures(read_result(ROOT / f"results/paper-{result['label']}.json"))
+    runs = columns_by_run(task)
     resampler = Resampler([sentence for run in runs for sentence in run.sentences], CHART.metrics)
     return {
         "Agent": result["label"],
-        "Actions": actions,
         "Efficiency": "{:.3f} ({:.3f} to {:.3f})".format(*resampler.resampled(runs, "efficiency").estimate()),
+        "Unlicensed actions": f"{figures['unlicensed']:.2%}",
         "Regret": _agent_cell(figures, "regret"),
-        "Unlicensed actions": "" if figures["unlicensed"] is None else f"{figures['unlicensed']:.2%}",
+        "Regret with candidates": _agent_cell(selecting["by_task"][task_name], "regret"),
     }
 
 
 def generated_actions_table() -> str:
-    """Returns a row for each agent that generates its actions, above the leaderboard's that selects them."""
-    rows = []
-    for generating in _results_on("paper", ROOT / "results/generated-actions"):
-        [task_name] = generating["tasks"]
-        selecting = read_result(ROOT / f"results/paper-{generating['label']}.json")
-        rows += [
-            _actions_row(generating, task_name, "generate"),
-            _actions_row(selecting, task_name, "select"),
-        ]
-    return f"\n{tables.markdown(rows)}\n"
+    """Returns a table with a row for each agent that generates its actions."""
+    results = _results_on("paper", ROOT / "results/generated-actions")
+    return f"\n{tables.markdown([_generating_row(result) for result in results])}\n"
 
 
 def with_tables(path: Path, tables_by_name: Mapping[str, str]) -> str:

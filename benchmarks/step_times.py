@@ -7,6 +7,7 @@ oracle passes through on the test sentences, so that all networks see the same s
 own episodes. `benchmarks.leaderboard` reads the file that this writes.
 """
 
+import gc
 import time
 
 import numpy as np
@@ -83,13 +84,17 @@ def untrained_policy(result: Result) -> Policy:
 
 def table_times(results: list[Result]) -> dict[str, float]:
     """Returns the microseconds for each agent and baseline of one table, by its label."""
-    times = {}
+    times, envs = {}, []
     for result in results:
         if all(task["options"] for task in result["tasks"].values()):  # Another library's agent has none.
             policy = untrained_policy(result)
             # A track that tests on another corpus has no test split of its own.
             env = policy.make_env(split="test" if policy.task.split_sizes()["test"] else "validation")
             times[result["label"]] = step_microseconds(env, policy.player, follows_oracle=True)
+            envs.append(env)
+            del policy
+            gc.collect()  # Models of `merit` share a cache of states, for as long as one of them exists.
+    env = envs[0]  # The last rows, which have few runs, may lack the default task.
     for label, make_player in baselines.baseline_players(env).items():
         times[label] = step_microseconds(env, make_player, follows_oracle=False)
     if "planner" in times:
