@@ -85,6 +85,7 @@ IMPLIED_OPTIONS: Settings = {
     "test": True,
     "wait_minutes": 20.0,
     "keep_checkpoints": 2,
+    "validation_sample": 0,
 }
 IMPLIED_FAMILY_OPTIONS: dict[str, Settings] = {
     "chart": {
@@ -96,6 +97,7 @@ IMPLIED_FAMILY_OPTIONS: dict[str, Settings] = {
         "oracle": True,
         "invented": 0,
         "novelty": 0.5,
+        "actions": "select",
     },
     "dependency": {"morphology": False, "raw_text": False, "pretrained": None, "crossing": False},
     "agenda": {"unrestricted": False},

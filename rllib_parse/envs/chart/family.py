@@ -29,8 +29,8 @@ from rllib_parse.utils.errors import InputError
 from rllib_parse.utils.types import Json, Results
 
 if TYPE_CHECKING:
-    from rllib_parse.envs.chart.encoders.proposer import ChartProposer
     from rllib_parse.envs.chart.packed import PackedChartEnv
+    from rllib_parse.envs.chart.proposer import ChartProposer
 
 # What an evaluation measures, besides regret.
 METRICS = treebank_scores.METRICS._replace(
@@ -114,7 +114,7 @@ class ChartFamily(Family[Task, "PackedChartEnv"]):
         return ENCODERS
 
     def action_proposer(self, task: Task, options: ChartModelOptions) -> "ChartProposer | None":
-        from rllib_parse.envs.chart.encoders.proposer import ChartProposer
+        from rllib_parse.envs.chart.proposer import ChartProposer
 
         if options.actions == "select":
             return None

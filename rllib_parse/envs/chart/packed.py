@@ -310,14 +310,15 @@ def _new_pool(options: ChartEnvOptions, is_generated: bool) -> Record:
     word_budget = 0  # For free reading.
     if options.reading == "self-paced":
         word_budget = stepping.NO_LIMIT if is_generated else options.word_budget
+    step_limit, refusal_limit, capacity = (
+        limit or stepping.NO_LIMIT for limit in (options.step_limit, options.refusal_limit, options.capacity)
+    )
     return stepping.new_pool(
         (options.reward_parse, options.reward_useful, options.reward_useless, options.reward_invalid),
         options.end == "marked",
         options.target == "gold",
         word_budget,
-        options.step_limit or stepping.NO_LIMIT,
-        options.refusal_limit or stepping.NO_LIMIT,
-        options.capacity or stepping.NO_LIMIT,
+        (step_limit, refusal_limit, capacity),
     )
 
 

@@ -74,11 +74,13 @@ def new_pool(
     end_is_marked: bool,
     target_is_gold: bool,
     word_budget: int,
-    step_limit: int,
-    refusal_limit: int,
-    capacity: int,
+    limits: tuple[int, int, int],
 ) -> Record:
-    """Builds a pool with no episodes. `rewards` are for a parse, and a useful, useless or invalid action."""
+    """Builds a pool with no episodes.
+
+    `rewards` are for a parse, and for a useful, a useless and an invalid action. `limits` are on an episode's
+    steps, its unlicensed actions and its rows.
+    """
     pool = structref.new(POOL)
     pool.episodes = typed.List.empty_list(EPISODE)
     pool.sizes = np.empty((0, 3), np.int32)
@@ -86,9 +88,7 @@ def new_pool(
     pool.end_is_marked = end_is_marked
     pool.target_is_gold = target_is_gold
     pool.word_budget = word_budget
-    pool.step_limit = step_limit
-    pool.refusal_limit = refusal_limit
-    pool.capacity = capacity
+    pool.step_limit, pool.refusal_limit, pool.capacity = limits
     return pool
 
 

@@ -9,8 +9,8 @@ import torch
 import rllib_parse
 from rllib_parse import InputError
 from rllib_parse.core.play import play
+from rllib_parse.envs.chart.composing_player import ComposingPlayer
 from rllib_parse.envs.chart.encoders.catalogue import ENCODERS
-from rllib_parse.envs.chart.encoders.proposer import ComposingPlayer
 from rllib_parse.envs.chart.kernels import proposals
 from rllib_parse.envs.chart.kernels.composing import composed_actions, composed_choices
 from rllib_parse.nn.building import build_model, model_options
