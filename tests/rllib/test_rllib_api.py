@@ -36,7 +36,8 @@ def same(weights, other):
     ("algo", "learners"), [*((name, 0) for name in ALGORITHMS if name != "restarts"), ("ppo", 1)]
 )
 def test_weights_move_between_algorithms_and_evaluate_plays_them(task, algo, learners):
-    trained = configured(task, algo).build_algo()
+    rules = {"target": "gold"} if algo == "probing" else {}
+    trained = configured(task, algo, **rules).build_algo()
     before = trained.get_weights()
     trained.train()
     assert not same(before, trained.get_weights())
@@ -44,7 +45,7 @@ def test_weights_move_between_algorithms_and_evaluate_plays_them(task, algo, lea
     assert metrics["episode_return_mean"] == pytest.approx(trained.validate()["validation_return"])
     assert metrics["num_episodes"] == task.split_sizes()["validation"]
 
-    fresh = configured(task, algo, seed=1, learners=learners).build_algo()
+    fresh = configured(task, algo, seed=1, learners=learners, **rules).build_algo()
     untrained = fresh.evaluate()["env_runners"]["regret"]
     fresh.set_weights(trained.get_weights())
     assert same(fresh.get_weights(), trained.get_weights())

@@ -50,6 +50,7 @@ def test_a_lag_or_an_effort_is_better_when_lower_and_a_depth_is_neither():
         "regret",
         "steps",
         "expansions_a_token",
+        "unlicensed",
         *lags,
     }
     assert {name for name, higher_is_better in directions.items() if higher_is_better is None} == {

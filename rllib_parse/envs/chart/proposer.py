@@ -26,7 +26,7 @@ from rllib_parse.envs.chart.packed import PackedChartEnv
 from rllib_parse.nn.interface import Batch, Model
 from rllib_parse.nn.lookups import weights
 from rllib_parse.nn.proposing import ActionProposer
-from rllib_parse.nn.transfer import host_batch, upload
+from rllib_parse.nn.transfer import Tensors, host_batch, upload
 from rllib_parse.utils.errors import InputError
 
 SYMBOL_SIZE = 64
@@ -56,15 +56,20 @@ class ChartProposer(ActionProposer):
 
     def forward(self, features: np.ndarray) -> Tensor:
         """Returns the log-odds [actions] that each is licensed, from their `action_features`."""
+        return self._logits(upload(self._indices(features), self.symbols.device))
+
+    def _indices(self, features: np.ndarray) -> dict[str, np.ndarray]:
+        """Returns the distinct child symbols, and each action's pair of symbols and its situation."""
         child_symbols = features[:, proposals.CHILD_SYMBOL]
         is_present = np.bincount(child_symbols) > 0
         child_rows = (is_present.cumsum() - 1)[child_symbols]
-        arrays = {
+        return {
             "children": np.flatnonzero(is_present),
             "pairs": child_rows * len(self.symbols) + features[:, proposals.WANTED_SYMBOL],
             "situations": features[:, proposals.SITUATION],
         }
-        indices = upload(arrays, self.symbols.device)
+
+    def _logits(self, indices: Tensors) -> Tensor:
         directions = functional.normalize(self.symbols)
         similarities = directions.index_select(0, indices["children"]) @ directions.T
         # Near -1 for unrelated symbols, and 1 for a match, so that both kinds of label raise its weight.
@@ -87,8 +92,12 @@ class ChartProposer(ActionProposer):
         if not labelled:
             return 0 * self.match_weight.sum()
         features, is_licensed = map(np.concatenate, zip(*labelled, strict=True))
-        targets = upload({"targets": is_licensed.astype(np.float32)}, self.symbols.device)["targets"]
-        summed_loss = functional.binary_cross_entropy_with_logits(self(features), targets, reduction="sum")
+        inputs = upload(
+            self._indices(features) | {"targets": is_licensed.astype(np.float32)}, self.symbols.device
+        )
+        summed_loss = functional.binary_cross_entropy_with_logits(
+            self._logits(inputs), inputs["targets"], reduction="sum"
+        )
         return summed_loss / len(labelled)
 
     def check_rules(self, rules: dict[str, object]) -> None:

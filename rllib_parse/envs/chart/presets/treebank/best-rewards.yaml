@@ -1,5 +1,6 @@
 # The best reader of real text that learns from rewards alone: the winner of tune_configs/treebank-probing.yaml.
 algo: probing
+target: gold
 encoder: reader
 deep: true
 hidden_size: 192
