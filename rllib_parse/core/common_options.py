@@ -114,3 +114,10 @@ class ModelOptions(Options):
             A short description, such as "gru (256 units)".
         """
         return f"{self.encoder} ({self.hidden_size} units)"
+
+
+def is_generating(actions: str | None) -> bool:
+    """Returns whether a value of `--actions` is "generate". Raises `InputError` for an unknown value."""
+    if actions not in (None, "select", "generate"):
+        raise InputError(f"actions must be 'select' or 'generate', not {actions!r}")
+    return actions == "generate"

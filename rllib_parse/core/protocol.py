@@ -280,16 +280,16 @@ class SupportsHindsight(Protocol):
 
 
 class Probe(Protocol):
-    """What an agent has found out from its rewards about the right way to play the example in one slot.
+    """What an agent has learned from its rewards about the right way to play the example in one slot.
 
     It serves two episodes on that example: a search, and then an episode that it labels. It must use only
     the observations and the rewards.
 
     Attributes:
-        findings: All that it has found, which a checkpoint stores.
+        rewarded: Its record of the search's rewarded steps, which a checkpoint stores.
     """
 
-    findings: np.ndarray
+    rewarded: np.ndarray
 
     def record(self, reward: float) -> None:
         """Takes note of the reward for the search's latest step."""
@@ -298,7 +298,7 @@ class Probe(Protocol):
         """Returns [candidates] float32: 0 for those worth trying, and 1 for the rest. None if none is."""
 
     def label_costs(self) -> np.ndarray | None:
-        """Returns [candidates] float32: the costs that the oracle would give. None past what was found."""
+        """Returns [candidates] float32: the costs that the oracle would give. None past the search's end."""
 
 
 @runtime_checkable
@@ -309,10 +309,10 @@ class SupportsProbing(Protocol):
     def rewards_show_target(self) -> bool:
         """Whether, under this environment's options, a step's reward says if the step was right."""
 
-    def probe(self, slot: int, findings: np.ndarray | None = None) -> Probe:
+    def probe(self, slot: int, rewarded: np.ndarray | None = None) -> Probe:
         """Returns a probe for the slot's example.
 
         Args:
             slot: The slot's number.
-            findings: Those of an earlier probe, to go on from. With none, the episode must be at its start.
+            rewarded: An earlier probe's record, to go on from. With none, the episode must be at its start.
         """

@@ -15,7 +15,7 @@ import torch
 
 from rllib_parse import migrations
 from rllib_parse.core.abilities import ReadsWordVectors
-from rllib_parse.core.common_options import TABLE, ModelOptions
+from rllib_parse.core.common_options import TABLE, ModelOptions, is_generating
 from rllib_parse.core.divisions import division_of_network
 from rllib_parse.core.family import Family
 from rllib_parse.core.options import Options
@@ -45,7 +45,7 @@ from rllib_parse.nn.building import (
     word_vector_buffers,
 )
 from rllib_parse.nn.interface import Memory, Model
-from rllib_parse.nn.proposing import check_actions, proposer_of
+from rllib_parse.nn.proposing import proposer_of
 from rllib_parse.nn.stock_checkpoints import read_stock_model
 from rllib_parse.nn.weights import load_weights
 from rllib_parse.utils.errors import InputError
@@ -204,8 +204,7 @@ def with_actions(policy: Policy, actions: str | None) -> Policy:
     Raises:
         InputError: If `actions` is neither "select" nor "generate", or the policy cannot generate.
     """
-    check_actions(actions)
-    if actions == "generate" and not proposer_of(policy.model):
+    if is_generating(actions) and not proposer_of(policy.model):
         raise InputError("this agent only selects among candidates. Train one with --actions generate")
     if actions != "select" or not proposer_of(policy.model):
         return policy

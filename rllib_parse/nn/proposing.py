@@ -9,7 +9,6 @@ from rllib_parse.core.common_options import ModelOptions
 from rllib_parse.core.protocol import PackedEnv, Player
 from rllib_parse.core.task import BaseTask
 from rllib_parse.nn.interface import Batch, Model
-from rllib_parse.utils.errors import InputError
 
 
 class ActionProposer(nn.Module):
@@ -49,9 +48,3 @@ def build_proposer(task: BaseTask, options: ModelOptions) -> ActionProposer | No
 def proposer_of(model: nn.Module) -> ActionProposer | None:
     """Returns the model's proposer, or None if it selects among the candidates."""
     return getattr(model, "action_proposer", None)
-
-
-def check_actions(actions: str | None) -> None:
-    """Raises `InputError` unless this is a value of `--actions`, or None."""
-    if actions not in (None, "select", "generate"):
-        raise InputError(f"actions must be 'select' or 'generate', not {actions!r}")

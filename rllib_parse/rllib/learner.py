@@ -51,7 +51,7 @@ class ArrayLearner(TorchLearner):
     progress = 0.0
     worker_group = WorkerGroup()
     _scores: Scores | None = None  # The latest forward pass on the current minibatch.
-    _extra_loss: Tensor | None = None  # The loss of a `RewardModel` or an `ActionProposer` in that pass.
+    _extra_losses: tuple[Tensor, ...] = ()  # Those of a `RewardModel` and an `ActionProposer` in that pass.
 
     def build(self) -> None:
         """Builds the module, the optimiser and the environment.
@@ -209,14 +209,15 @@ class ArrayLearner(TorchLearner):
         self.model.train()
         inputs = {PACKED: steps.batch, "values": values, "reward_inputs": getattr(steps, "reward_inputs", {})}
         outputs = self.module[DEFAULT_MODULE_ID].forward_train(inputs)
+        self._extra_losses = ()
         appraisal = outputs.pop("appraisal", None)
         if appraisal and isinstance(steps, Steps):
             steps.learned_rewards = appraisal.rewards
-            self._extra_loss = appraisal.loss
+            self._extra_losses += (appraisal.loss,)
             self.log(reward_loss=appraisal.loss, learned_reward=appraisal.rewards[steps.state + 1].mean())
-        if "proposer_loss" in outputs:
-            self._extra_loss = outputs.pop("proposer_loss")
-            self.log(proposer_loss=self._extra_loss)
+        if (proposer_loss := outputs.pop("proposer_loss", None)) is not None:
+            self._extra_losses += (proposer_loss,)
+            self.log(proposer_loss=proposer_loss)
         self._scores = Scores(**outputs)
         return self._scores
 
@@ -224,11 +225,10 @@ class ArrayLearner(TorchLearner):
         """Takes one gradient step: backpropagates, averages over workers, clips, and steps the optimiser.
 
         Args:
-            loss: A scalar. The loss of a reward network or a proposer in the latest `score` is added to it.
+            loss: A scalar. The losses of a reward network and a proposer in the latest `score` are added.
         """
-        if self._extra_loss is not None:
-            loss = loss + self._extra_loss
-            self._extra_loss = None
+        loss = sum(self._extra_losses, loss)
+        self._extra_losses = ()
         optimizer = self.get_optimizer()
         optimizer.zero_grad()
         with _flushing_denormals():

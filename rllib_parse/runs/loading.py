@@ -6,6 +6,7 @@ Nothing here starts Ray, and Ray is imported only to open a pickled checkpoint.
 from pathlib import Path
 
 from rllib_parse.core.abilities import ReadsAlignedFiles
+from rllib_parse.core.common_options import is_generating
 from rllib_parse.core.divisions import checked_division
 from rllib_parse.core.registry import family_named
 from rllib_parse.core.run_files import BENCHMARK_RESULTS, resolve_checkpoint, run_containing, stored_options
@@ -22,7 +23,6 @@ from rllib_parse.evaluation.records import Evaluation
 from rllib_parse.evaluation.result_files import pooled_figures, read_result
 from rllib_parse.nn.export import OtherCorpusError, with_corpus
 from rllib_parse.nn.policy import Policy, load_policy, with_actions
-from rllib_parse.nn.proposing import check_actions
 from rllib_parse.runs.folder import FINAL_RUNS, RunFolder
 from rllib_parse.utils.errors import InputError, warn
 from rllib_parse.utils.files import StrPath
@@ -82,7 +82,6 @@ def evaluate(
     """
     if (source or reference) and (not (source and reference) or corpus or callable(path)):
         raise InputError("--source and --reference go together, with a run, and in place of --corpus")
-    check_actions(actions)
     settings: Settings = options if corpus is None else options | {"corpus": corpus}
     if callable(path):
         if sample:
@@ -99,7 +98,7 @@ def evaluate(
             per_sentence,
             checked_division(division),
             settings,
-            generates=actions == "generate",
+            generates=is_generating(actions),
         )
     if division:
         raise InputError("`division` is for a function. A saved agent's follows from its model")

@@ -4,10 +4,12 @@
 cluster's processes too.
 """
 
+import contextlib
 import json
 import os
 import re
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -96,11 +98,17 @@ class Cluster:
 
     def lose_nodes_once(self, job, pattern):
         """Kills every node but the head, once the job has written a file that matches."""
-        wait_for(lambda: job.poll() is not None or list(self.folder.glob(pattern)), 300)
-        assert job.poll() is None and self.nodes(), output_of(job)
-        for raylet in self.nodes():
+        # A small job ends a few seconds after that. So look often, and hold the job while its nodes die.
+        wait_for(lambda: job.poll() is not None or list(self.folder.glob(pattern)), 300, interval=0.05)
+        assert job.poll() is None, output_of(job)
+        job.send_signal(signal.SIGSTOP)
+        raylets = self.nodes()
+        for raylet in raylets:
             for process in [*raylet.children(recursive=True), raylet]:
-                process.kill()
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.kill()
+        job.send_signal(signal.SIGCONT)
+        assert raylets, output_of(job)
 
     def assert_shrinks(self):
         wait_for(lambda: not self.nodes(), 90)
@@ -118,7 +126,7 @@ def output_of(process, status=0):
 
 def train(folder):
     cluster = Cluster(folder)
-    job = cluster.begin("train demo --steps 14000 --workers 2 --address auto --out run")
+    job = cluster.begin("train demo --workers 2 --address auto --out run")
     cluster.lose_nodes_once(job, "run/checkpoints/step-*")
     output = output_of(job)
     assert "Waiting up to 20 minutes for the autoscaler to add 1 CPU for a worker" in output

@@ -32,11 +32,11 @@ wait
 """
 
 
-def wait_for(condition, seconds):
+def wait_for(condition, seconds, interval=2):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"still waiting after {seconds} s"
-        time.sleep(2)
+        time.sleep(interval)
     return result
 
 

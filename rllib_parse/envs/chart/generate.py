@@ -9,6 +9,7 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
+from rllib_parse.core.common_options import is_generating
 from rllib_parse.core.gymnasium_envs import BatchObservation
 from rllib_parse.core.packed import Packed, Rows
 from rllib_parse.core.padding import Observation
@@ -120,20 +121,14 @@ def _without_candidates(parts: Mapping[str, ValueT]) -> dict[str, ValueT]:
     return {name: part for name, part in parts.items() if name not in HIDDEN_KEYS}
 
 
-def _is_composing(actions: str) -> bool:
-    if actions not in ("select", "generate"):
-        raise InputError(f"actions must be 'select' or 'generate', not {actions!r}")
-    return actions == "generate"
-
-
 def make_env(actions: str = "select", **keywords: Any) -> ChartEnv:
     """Builds a `ChartEnv`, or with `actions="generate"` a `ComposingEnv`. Every chart id points here."""
-    return ComposingEnv(**keywords) if _is_composing(actions) else ChartEnv(**keywords)
+    return ComposingEnv(**keywords) if is_generating(actions) else ChartEnv(**keywords)
 
 
 def make_vector_env(actions: str = "select", **keywords: Any) -> ChartVectorEnv:
     """Builds the vector form of `make_env`'s environment."""
-    return ComposingVectorEnv(**keywords) if _is_composing(actions) else ChartVectorEnv(**keywords)
+    return ComposingVectorEnv(**keywords) if is_generating(actions) else ChartVectorEnv(**keywords)
 
 
 make_env.metadata = ChartEnv.metadata  # type: ignore[attr-defined]

@@ -203,9 +203,9 @@ class PackedChartEnv(BasePackedEnv[Task, ChartSentence]):
     def rewards_show_target(self) -> bool:
         return self.options.target == "gold" and self.options.reward_useful != self.options.reward_useless
 
-    def probe(self, slot: int, findings: np.ndarray | None = None) -> TreeProbe:
+    def probe(self, slot: int, rewarded: np.ndarray | None = None) -> TreeProbe:
         """Returns a probe that finds the gold edges from the rewards. See `SupportsProbing`."""
-        return TreeProbe(self.pool, slot, findings)
+        return TreeProbe(self.pool, slot, rewarded)
 
     def metrics(self, slot: int, detailed: bool = False) -> dict[str, float]:
         """Measures an ended episode. See `PackedEnv.metrics`.

@@ -23,7 +23,7 @@ from rllib_parse.utils.public import public
 class ProbingCollector(SearchCollector):
     """Alternates in each slot between a search and a labelled episode, on the same example.
 
-    A search is cut when it has nothing left to try, and a labelled episode when it goes past what was found.
+    A search is cut when it has nothing left to try, and a labelled episode when the labels run out.
     """
 
     def __init__(
@@ -79,17 +79,17 @@ class ProbingCollector(SearchCollector):
         return self._next_costs[slot] is not None
 
     def snapshot(self, whole_episodes: bool) -> CollectorSnapshot:
-        findings = [self._probes[slot].findings for slot in self.slots.tolist()]
+        rewarded = [self._probes[slot].rewarded for slot in self.slots.tolist()]
         return super().snapshot(whole_episodes) | {
             "searching": self._is_searching.tolist(),
-            "findings": findings,
+            "rewarded": rewarded,
         }
 
     def resume(self, snapshot: CollectorSnapshot) -> None:
         super().resume(snapshot)
         self._is_searching[:] = snapshot["searching"]
-        for slot, findings in enumerate(snapshot["findings"]):
-            self._probes[slot] = cast(SupportsProbing, self.env).probe(slot, findings)
+        for slot, rewarded in enumerate(snapshot["rewarded"]):
+            self._probes[slot] = cast(SupportsProbing, self.env).probe(slot, rewarded)
             self._prepare_costs(slot)
 
 
@@ -105,7 +105,7 @@ class ProbingConfig(DAggerConfig):
                 "--target gold"
             )
         if self.reference != "optimal":
-            raise InputError("probing imitates what it has found, so it takes no --reference")
+            raise InputError("probing imitates the steps that were rewarded, so it takes no --reference")
 
     def collector(self, env: PackedEnv, model: Model, rng: np.random.Generator) -> Collector:
         return ProbingCollector(env, model, self.num_envs_per_env_runner, rng, self.search_settings)

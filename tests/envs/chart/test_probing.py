@@ -66,5 +66,5 @@ def test_a_search_that_stops_early_labels_only_the_words_that_it_finished(keywor
 def test_it_finds_nothing_that_the_rewards_do_not_say():
     env, rng = gold_env(**VARIANTS["self-paced"]), np.random.default_rng(0)
     probe = searched(env, env.examples[0], rng, heard=lambda _: env.options.reward_useless)
-    assert len(probe.findings) == 1  # The first word.
+    assert len(probe.rewarded) == 1  # The first word.
     assert labelled_words(env, env.examples[0], probe, rng) == 0

@@ -105,6 +105,27 @@ def test_a_modelv2_keeps_its_proposer_in_dqns_target_and_in_the_average(ray_sess
     assert rllib_parse.evaluate(tmp_path / "run", actions="select")["unfinished"] == 0
 
 
+class RewardedByEdges(rllib_parse.RewardModel):
+    def __init__(self, grammar, options):
+        super().__init__()
+        self.score, self.reward = torch.nn.Parameter(torch.zeros(1)), torch.nn.Parameter(torch.zeros(1))
+
+    def forward(self, batch, memory=None, values=False):
+        return rllib_parse.Scores(self.score * batch.candidates["dot"], self.score.expand(len(batch.states)))
+
+    def appraise(self, batch, inputs):
+        return rllib_parse.Appraisal(self.reward.expand(len(batch.states)), (self.reward - 1).square().sum())
+
+
+def test_a_reward_network_and_a_proposer_both_learn(ray_session, tmp_path):
+    options = {"encoder": RewardedByEdges, "actions": "generate", "validations": 0, "test": False}
+    for steps in 0, 2048:
+        rllib_parse.train(steps=steps, out=tmp_path / str(steps), **options)
+    before, after = (rllib_parse.load_policy(tmp_path / name).model for name in ("0", "2048"))
+    assert after.reward > before.reward
+    assert not after.action_proposer.situation_weights.equal(before.action_proposer.situation_weights)
+
+
 def test_it_parses_a_users_sentence(run, cli):
     words = rllib_parse.load_policy(run).task.examples[0].words
     [row] = cli("parse", "--run", run, "--actions", "generate", "--json", " ".join(words)).json()
