@@ -11,11 +11,11 @@ from torch.nn import functional
 from rllib_parse.envs.chart.encoders.relations import WeightedRelations
 from rllib_parse.nn.transfer import Arrays
 
+# The sizes at a scale of 1.
 WORD_RELATIONS = 12  # From a category to the tags of a word.
-LINK_RELATIONS = 4  # From a category to those whose rules may join two adjacent words.
 CHANNELS = 8  # Of the recurrence.
-WIDTH = 2 * CHANNELS  # Of a row of the table.
 GATE_UNITS = 32
+LINK_RELATIONS = 4  # From a category to those whose rules may join two adjacent words. The same at any scale.
 LINK_SCALE = 27  # A link is a product of three small weights. This brings it to about their size.
 
 
@@ -25,32 +25,39 @@ def _log_scaled(values: Tensor) -> Tensor:
 
 
 class LatticeNetwork(nn.Module):
-    """Computes the tables of some sentences, from the fields of their `Lattices`."""
+    """Computes the tables of some sentences, from the fields of their `Lattices`.
 
-    # The relations to a word's tags, to the start symbol at the end, for links, for feedback, and for pairs.
-    RELATION_COUNTS = WORD_RELATIONS, WORD_RELATIONS, LINK_RELATIONS, CHANNELS, WIDTH
+    Attributes:
+        channels: The size of the recurrence.
+        width: The size of a row of a table.
+    """
 
-    def __init__(self) -> None:
+    def __init__(self, scale: int) -> None:
         super().__init__()
-        self.relations = WeightedRelations(sum(self.RELATION_COUNTS))
+        self.channels = scale * CHANNELS
+        self.width = 2 * self.channels
+        word_relations = scale * WORD_RELATIONS
+        # The relations to a word's tags, to the start symbol at the end, for links, for feedback, for pairs.
+        self.relation_counts = word_relations, word_relations, LINK_RELATIONS, self.channels, self.width
+        self.relations = WeightedRelations(sum(self.relation_counts))
         self.gates = nn.Sequential(
-            nn.Linear(2 * WORD_RELATIONS + LINK_RELATIONS + 1, GATE_UNITS),
+            nn.Linear(2 * word_relations + LINK_RELATIONS + 1, scale * GATE_UNITS),
             nn.ReLU(),
-            nn.Linear(GATE_UNITS, 4 * CHANNELS),
+            nn.Linear(scale * GATE_UNITS, 4 * self.channels),
             nn.Sigmoid(),
         )
         # The logit of the share of each channel that takes feedback.
-        self.feedback_share = nn.Parameter(torch.tensor([4.0, -4.0]).repeat(CHANNELS // 2))
+        self.feedback_share = nn.Parameter(torch.tensor([4.0, -4.0]).repeat(self.channels // 2))
 
     def forward(self, lattices: Arrays) -> Tensor:
-        """Returns the sentences' tables, end to end [rows, WIDTH]."""
+        """Returns the sentences' tables, end to end [rows, width]."""
         to_word, to_end, to_link, feedback, pairs = self.relations(lattices["stated"]).split(
-            self.RELATION_COUNTS
+            self.relation_counts
         )
         gates = self.gates(self._category_inputs(lattices, to_word, to_end, to_link))
         cells = self._read_backwards(gates, feedback.permute(1, 2, 3, 0).contiguous(), lattices["items"])
         rows = [(cells + 1e-4).log() / 4 + 1, _log_scaled(pairs.permute(1, 2, 3, 0))]
-        return torch.cat([part.reshape(-1, WIDTH) for part in rows]).index_select(0, lattices["order"])
+        return torch.cat([part.reshape(-1, self.width) for part in rows]).index_select(0, lattices["order"])
 
     def _category_inputs(self, lattices: Arrays, to_word: Tensor, to_end: Tensor, to_link: Tensor) -> Tensor:
         """Relates each category to the words around each boundary. Returns [boundaries, categories, any]."""
@@ -72,31 +79,31 @@ class LatticeNetwork(nn.Module):
         return torch.cat([log_marks[:-1], log_marks[1:], _log_scaled(links), is_end], 2)
 
     def _read_backwards(self, gates: Tensor, feedback: Tensor, items: Tensor) -> Tensor:
-        """Runs the gated recurrence, and returns the cells [boundaries, nodes, WIDTH].
+        """Runs the gated recurrence, and returns the cells [boundaries, nodes, width].
 
         A cell has two halves. One is for a dot that is at the boundary. The other, which only open items
         have, is for a boundary within the symbol after the dot. A category has four gates. The first gives
         its own cell. The others say whether it begins at, goes on over, and ends at this boundary.
         """
         _, before_dot, after_dot, successor = items
-        sentences, width = feedback.shape[:2]
-        begins, goes_on, ends = gates[..., CHANNELS:].index_select(1, after_dot).chunk(3, 2)
+        sentences, categories, _, channels = feedback.shape
+        begins, goes_on, ends = gates[..., channels:].index_select(1, after_dot).chunk(3, 2)
         share = self.feedback_share.sigmoid()
-        within = gates.new_zeros(len(after_dot), CHANNELS)
+        within = gates.new_zeros(len(after_dot), channels)
         all_at_dot, all_within = [], []
-        steps = zip(gates[..., :CHANNELS], begins, goes_on, ends, strict=True)
+        steps = zip(gates[..., :channels], begins, goes_on, ends, strict=True)
         for boundary, (at_category, begin, go_on, end) in enumerate(steps):
             at_item = begin * within
             if boundary:  # Feedback: a category hears from the items that have a related one before the dot.
                 messages = torch.zeros_like(at_category).index_add(0, before_dot, at_item)
-                messages = (feedback * messages.view(sentences, 1, width, CHANNELS)).sum(2)
+                messages = (feedback * messages.view(sentences, 1, categories, channels)).sum(2)
                 messages = messages / (messages.detach().amax(1, keepdim=True) + 1e-4)
                 at_category = at_category * torch.addcmul(1 - share, share, messages.flatten(0, 1))
             at_dot = torch.cat([at_category, at_item])
             within = torch.addcmul(end * at_dot.index_select(0, successor), go_on, within)
             all_at_dot.append(at_dot)
             all_within.append(within)
-        padded_within = functional.pad(torch.stack(all_within), (0, 0, sentences * width, 0))
+        padded_within = functional.pad(torch.stack(all_within), (0, 0, sentences * categories, 0))
         return torch.cat([torch.stack(all_at_dot), padded_within], 2)
 
 
