@@ -116,8 +116,9 @@ def print_pooled(results: Results) -> None:
         measured_scores = [score for score in scores if task[score] is not None]
         columns = [objective, "low", "high", *details, *measured_scores, "unfinished"]
         policies = {"agent": task, **task["baselines"]}
+        runs = "1 run" if task["runs"] == 1 else f"{task['runs']} runs"
         print_table(
-            f"{name}: {task['runs']} runs, {task['sentences']:,} {results['split']} sentences",
+            f"{name}: {runs}, {task['sentences']:,} {results['split']} sentences",
             ["policy", *(column.removeprefix("regret_") for column in columns)],
             [[label, *map(figures.get, columns)] for label, figures in policies.items()],
         )
