@@ -11,11 +11,13 @@ from torch.nn import functional
 from rllib_parse.envs.chart.encoders.relations import WeightedRelations
 from rllib_parse.nn.transfer import Arrays
 
-# The sizes at a scale of 1.
-WORD_RELATIONS = 12  # From a category to the tags of a word.
-CHANNELS = 8  # Of the recurrence.
-GATE_UNITS = 32
-LINK_RELATIONS = 4  # From a category to those whose rules may join two adjacent words. The same at any scale.
+WORD_RELATIONS = 24  # From a category to the tags of a word.
+CHANNELS = 16  # Of the recurrence.
+TABLE_WIDTH = 2 * CHANNELS
+GATE_UNITS = 64
+LINK_RELATIONS = 4  # From a category to those whose rules may join two adjacent words.
+# The relations to a word's tags, to the start symbol at the end, for links, for feedback and for pairs.
+RELATION_COUNTS = WORD_RELATIONS, WORD_RELATIONS, LINK_RELATIONS, CHANNELS, TABLE_WIDTH
 LINK_SCALE = 27  # A link is a product of three small weights. This brings it to about their size.
 
 
@@ -25,39 +27,27 @@ def _log_scaled(values: Tensor) -> Tensor:
 
 
 class LatticeNetwork(nn.Module):
-    """Computes the tables of some sentences, from the fields of their `Lattices`.
+    """Computes the tables of some sentences, from the fields of their `Lattices`."""
 
-    Attributes:
-        channels: The size of the recurrence.
-        width: The size of a row of a table.
-    """
-
-    def __init__(self, scale: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.channels = scale * CHANNELS
-        self.width = 2 * self.channels
-        word_relations = scale * WORD_RELATIONS
-        # The relations to a word's tags, to the start symbol at the end, for links, for feedback, for pairs.
-        self.relation_counts = word_relations, word_relations, LINK_RELATIONS, self.channels, self.width
-        self.relations = WeightedRelations(sum(self.relation_counts))
+        self.relations = WeightedRelations(sum(RELATION_COUNTS))
         self.gates = nn.Sequential(
-            nn.Linear(2 * word_relations + LINK_RELATIONS + 1, scale * GATE_UNITS),
+            nn.Linear(2 * WORD_RELATIONS + LINK_RELATIONS + 1, GATE_UNITS),
             nn.ReLU(),
-            nn.Linear(scale * GATE_UNITS, 4 * self.channels),
+            nn.Linear(GATE_UNITS, 4 * CHANNELS),
             nn.Sigmoid(),
         )
         # The logit of the share of each channel that takes feedback.
-        self.feedback_share = nn.Parameter(torch.tensor([4.0, -4.0]).repeat(self.channels // 2))
+        self.feedback_share = nn.Parameter(torch.tensor([4.0, -4.0]).repeat(CHANNELS // 2))
 
     def forward(self, lattices: Arrays) -> Tensor:
         """Returns the sentences' tables, end to end [rows, width]."""
-        to_word, to_end, to_link, feedback, pairs = self.relations(lattices["stated"]).split(
-            self.relation_counts
-        )
+        to_word, to_end, to_link, feedback, pairs = self.relations(lattices["stated"]).split(RELATION_COUNTS)
         gates = self.gates(self._category_inputs(lattices, to_word, to_end, to_link))
         cells = self._read_backwards(gates, feedback.permute(1, 2, 3, 0).contiguous(), lattices["items"])
         rows = [(cells + 1e-4).log() / 4 + 1, _log_scaled(pairs.permute(1, 2, 3, 0))]
-        return torch.cat([part.reshape(-1, self.width) for part in rows]).index_select(0, lattices["order"])
+        return torch.cat([part.reshape(-1, TABLE_WIDTH) for part in rows]).index_select(0, lattices["order"])
 
     def _category_inputs(self, lattices: Arrays, to_word: Tensor, to_end: Tensor, to_link: Tensor) -> Tensor:
         """Relates each category to the words around each boundary. Returns [boundaries, categories, any]."""

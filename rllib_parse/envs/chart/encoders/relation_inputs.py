@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rllib_parse.core.packed import Packed, offsets_of
-from rllib_parse.envs.chart.encoders.lattice import LatticeNetwork
+from rllib_parse.envs.chart.encoders.lattice import TABLE_WIDTH, LatticeNetwork
 from rllib_parse.envs.chart.features.batch_grammars import grammars_of
 from rllib_parse.envs.chart.features.lattice_layout import build_lattices
 from rllib_parse.envs.chart.features.lattice_lookups import (
@@ -25,7 +25,6 @@ from rllib_parse.utils.errors import InputError
 
 MAX_CATEGORIES = 100  # The work for a sentence grows with the cube of their number.
 EDGE_LOOKUPS = 3
-WIDE_FROM_UNITS = 64  # With this `hidden_size` or more, the lattice network is twice as wide.
 
 
 class RelationInputs(Preparing):
@@ -43,10 +42,10 @@ class RelationInputs(Preparing):
                 f"--inputs relations takes {MAX_CATEGORIES} categories at most, and this grammar has "
                 f"{len(self.grammar.categories):,}"
             )
-        self.lattice = LatticeNetwork(scale=2 if candidate_size >= WIDE_FROM_UNITS else 1)
+        self.lattice = LatticeNetwork()
         self.edge_positions = weights(EDGE_LOOKUPS * POSITION_VALUES, edge_size)
         self.candidate_positions = weights(POSITION_LOOKUPS * POSITION_VALUES, candidate_size)
-        self.first_layer = nn.Linear(TABLE_LOOKUPS * self.lattice.width, candidate_size)
+        self.first_layer = nn.Linear(TABLE_LOOKUPS * TABLE_WIDTH, candidate_size)
         self.second_layer = nn.Linear(candidate_size, candidate_size)
 
     def prepare(self, observations: Packed[np.ndarray]) -> Arrays:
@@ -111,7 +110,7 @@ class RelationInputs(Preparing):
 
     @property
     def _zero_row(self) -> Tensor:
-        return self.edge_positions.new_zeros(self.lattice.width)
+        return self.edge_positions.new_zeros(TABLE_WIDTH)
 
 
 def _embedding_rows(values: np.ndarray) -> np.ndarray:

@@ -44,16 +44,16 @@ def candidate_lookups(batch: FlatBatch, grammars: Grammars) -> tuple[np.ndarray,
         node_count = category_count + open_items_before(rows, len(rows) - 1)
         word_count, end_seen = view[WORDS_TO] - view[WORDS_FROM], view[END_SEEN]
         edges = batch.edges[view[EDGES_FROM] : view[EDGES_TO]]
-        first_rows = _first_rows(rows)
-        waiting_at, newest_end = _waiting_edges(edges, first_rows, word_count)
+        first_item = tables.first_items(rows)
+        waiting_at, newest_end = _waiting_edges(edges, first_item, word_count)
 
         for candidate in range(view[CANDIDATES_FROM], view[CANDIDATES_TO]):
             start, end, lhs, rule, dot, kind, extends, child = batch.candidates[candidate]
             if kind == SCAN:
                 positions[candidate, 0] = POSITION_VALUES - 1 - end_seen
                 continue
-            row = tables.item_index(first_rows, rule, dot)
-            symbols_left = min(first_rows[rule + 1] - row - 1, 3)
+            row = tables.item_index(first_item, rule, dot)
+            symbols_left = min(first_item[rule + 1] - row - 1, 3)
             waiting, newest = waiting_at[start], len(edges) - 1
             extends_waiting = extends != NONE and extends == waiting_at[edges[child, START]]
             # In order: the kind of action, the words after it, the child's age, the length, the distance
@@ -74,7 +74,7 @@ def candidate_lookups(batch: FlatBatch, grammars: Grammars) -> tuple[np.ndarray,
             table_rows[candidate, CANDIDATE_CELL] = cells + _node(rows, row, category_count)
             wanted = start_symbol if start == 0 else category_count
             if waiting != NONE:
-                waiting_row = tables.item_index(first_rows, edges[waiting, RULE], edges[waiting, DOT])
+                waiting_row = tables.item_index(first_item, edges[waiting, RULE], edges[waiting, DOT])
                 table_rows[candidate, WAITING_CELL] = cells + _node(rows, waiting_row, category_count)
                 table_rows[candidate, SUCCESSOR_CELL] = cells + _node(rows, waiting_row + 1, category_count)
                 wanted = rows[waiting_row + 1, tables.SYMBOL]
@@ -93,16 +93,7 @@ def _node(rows: np.ndarray, row: int, category_count: int) -> int:
 
 
 @jit(boundscheck=True)
-def _first_rows(rows: np.ndarray) -> np.ndarray:
-    """Returns the first row of each rule, and then the number of rows."""
-    first_rows = np.zeros(rows[-1, tables.RULE] + 2, np.int64)
-    for row in range(len(rows)):
-        first_rows[rows[row, tables.RULE] + 1] = row + 1
-    return first_rows
-
-
-@jit(boundscheck=True)
-def _waiting_edges(edges: np.ndarray, first_rows: np.ndarray, word_count: int) -> tuple[np.ndarray, int]:
+def _waiting_edges(edges: np.ndarray, first_item: np.ndarray, word_count: int) -> tuple[np.ndarray, int]:
     """Returns the newest incomplete edge that ends at each position, and where the newest non-leaf ends."""
     waiting_at = np.full(word_count + 1, NONE)
     newest_end = 0
@@ -110,6 +101,6 @@ def _waiting_edges(edges: np.ndarray, first_rows: np.ndarray, word_count: int) -
         rule = edges[edge, RULE]
         if rule != NONE:
             newest_end = edges[edge, END]
-            if first_rows[rule] + edges[edge, DOT] < first_rows[rule + 1]:
+            if first_item[rule] + edges[edge, DOT] < first_item[rule + 1]:
                 waiting_at[newest_end] = edge
     return waiting_at, newest_end

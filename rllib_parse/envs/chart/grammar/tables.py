@@ -42,6 +42,15 @@ def item_index(first_item: np.ndarray, rule: int, dot: int) -> int:
     return first_item[rule] + dot - 1
 
 
+@jit(boundscheck=True)
+def first_items(rows: np.ndarray) -> np.ndarray:
+    """Returns the first item of each rule in `Grammar.rows`, and then the number of items."""
+    first_item = np.zeros(rows[-1, RULE] + 2, np.int32)
+    for item in range(len(rows)):
+        first_item[rows[item, RULE] + 1] = item + 1
+    return first_item
+
+
 @jit
 def build_tables(
     rows: np.ndarray, start: int, symbol_count: int, corners: np.ndarray, is_auxiliary: np.ndarray
@@ -49,11 +58,10 @@ def build_tables(
     """Builds a `TABLES` record. `rows` is `Grammar.rows`, which has one row for each item."""
     item_count = len(rows)
     rule_count = rows[-1, RULE] + 1
-    first_item = np.full(rule_count + 1, item_count, np.int32)
+    first_item = first_items(rows)
     next_symbol = np.full(item_count, NONE, np.int32)
     symbols_left = np.zeros(item_count, np.int32)
     for item in range(item_count - 1, -1, -1):
-        first_item[rows[item, RULE]] = item
         if item + 1 < item_count and rows[item + 1, RULE] == rows[item, RULE]:
             next_symbol[item] = rows[item + 1, SYMBOL]
             symbols_left[item] = symbols_left[item + 1] + 1

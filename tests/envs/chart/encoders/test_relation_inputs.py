@@ -33,12 +33,10 @@ def after_reading(rules, sentence, steps=0):
     return env
 
 
-@pytest.mark.parametrize(("hidden_size", "channels"), [(16, 8), (64, 16)])
-def test_acting_gives_the_scores_that_learning_sees(hidden_size, channels):
+def test_acting_gives_the_scores_that_learning_sees():
     """So no state is scored from words that it has not read, or from a table of an earlier episode."""
     env = rllib_parse.make_packed("rllib_parse/Grammars-v0", tier="easy")
-    model, slots, rng = new_model(env.task, hidden_size=hidden_size), np.arange(3), np.random.default_rng(0)
-    assert model.encoder.inputs.lattice.channels == channels
+    model, slots, rng = new_model(env.task), np.arange(3), np.random.default_rng(0)
     actor = Actor(model, env, len(slots))
     for first_example in (0, 3):
         for slot in slots:
