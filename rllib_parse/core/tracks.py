@@ -64,6 +64,12 @@ class Track:
         """Returns those of `settings` that are options of `group`."""
         return _values_for(group, self.settings)
 
+    @property
+    def budget_departure(self) -> str:
+        """The reason why a run with another budget is not listed."""
+        budgets = " or ".join(f"{steps:,}" for steps in self.budgets.values())
+        return f"its budget is not {budgets} steps"
+
     def departures(self, family: "Family", options: Mapping[str, object]) -> list[str]:
         """Returns the reasons, if any, why a run is not listed. `options` are some or all of `train`'s."""
         reasons = []
@@ -75,8 +81,7 @@ class Track:
                 if name not in UNRESTRICTED_OPTIONS and value not in allowed:
                     reasons.append(f"it has {name}={value!r}")
         if "steps" in options and options["steps"] not in self.budgets.values():
-            budgets = " or ".join(f"{steps:,}" for steps in self.budgets.values())
-            reasons.append(f"its budget is not {budgets} steps")
+            reasons.append(self.budget_departure)
         if options.get("init_from") or options.get("curriculum"):
             reasons.append("it begins from other training, which the budget does not count")
         if options.get("algo") == "lols":

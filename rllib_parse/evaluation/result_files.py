@@ -184,9 +184,10 @@ def _verdict(runs: Sequence[Run], tasks: Mapping[str, Json]) -> Json | None:
         if len(task["tests"]) < len(track.choices.get("fold", ())):
             departures.append("it does not test every fold")
     steps = [run["training"]["steps"] for run in runs]
-    if not any(
+    keeps_to_a_budget = any(
         budget <= min(steps) and max(steps) <= BUDGET_TOLERANCE * budget for budget in track.budgets.values()
-    ):
+    )
+    if not keeps_to_a_budget and track.budget_departure not in departures:
         departures.append("its runs do not all keep to one of the track's budgets")
     return track.verdict(list(dict.fromkeys(departures)))
 

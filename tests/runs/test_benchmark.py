@@ -19,7 +19,7 @@ from rllib_parse import InputError, InputWarning
 from rllib_parse.envs.chart import sentence
 from rllib_parse.envs.chart.packed import PackedChartEnv
 from rllib_parse.envs.chart.tracks import TRACKS
-from rllib_parse.evaluation.result_files import read_result
+from rllib_parse.evaluation.result_files import build_result, read_finished_run, read_result
 from rllib_parse.runs.benchmark import _requested_runs
 from rllib_parse.runs.presets import read_config
 from rllib_parse.runs.resolving import train_options
@@ -65,6 +65,19 @@ def test_the_named_configurations_keep_to_each_track(config, track):
 def test_a_run_that_changes_what_a_track_fixes_is_not_listed(change, reason):
     verdict = train_options(change, track="paper").verdict
     assert verdict["listed"] == (reason is None) and (reason or "") in "".join(verdict["departures"])
+
+
+def test_a_result_gives_one_reason_about_its_budget(tmp_path):
+    with pytest.warns(InputWarning, match="not listed"):
+        rllib_parse.train("best", track="paper", height=4, out=tmp_path, **SMALL)
+    run = read_finished_run(tmp_path)
+
+    def budget_reasons():
+        return [reason for reason in build_result("run", [run])["track"]["departures"] if "budget" in reason]
+
+    assert budget_reasons() == ["its budget is not 100,000 or 1,000,000 steps"]
+    run["figures"]["track"]["departures"] = []  # As for a run that had the right budget, and stopped early.
+    assert budget_reasons() == ["its runs do not all keep to one of the track's budgets"]
 
 
 @pytest.mark.parametrize("track", TRACKS)
