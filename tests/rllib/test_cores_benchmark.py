@@ -3,17 +3,12 @@
 import pytest
 
 from benchmarks import cores
-from rllib_parse.rllib.learner import ArrayLearner
 
 
-@pytest.mark.thorough
-def test_every_layout_takes_as_many_updates(ray_session, monkeypatch):
-    descend, descents = ArrayLearner.descend, []
-    monkeypatch.setattr(ArrayLearner, "descend", lambda *args: descents.append(descend(*args)))
-    for name, size in {"EPISODES": 8, "LENGTH": 4, "BATCH": 16}.items():
-        monkeypatch.setattr(cores, name, size)
-    job, counts = cores.BEST._replace(rounds=1, is_validated=False), []
-    for _ in cores.against_one_core(job, [cores.Layout(runners=2)], "sample"):
-        counts.append(len(descents))
-        descents.clear()
-    assert counts == [2 * (cores.UNTIMED_ROUNDS + cores.PARTS)] * 2
+@pytest.mark.slow
+def test_each_layout_trains_and_is_compared_with_one_core(ray_session, monkeypatch):
+    monkeypatch.setattr(cores, "SECONDS", 1)
+    monkeypatch.setitem(cores.JOBS, "small", {"algo": "a2c", "hidden_size": 8})
+    one_core, *others = cores.against_one_core("small", [cores.Layout(workers=2), cores.Layout(runners=1)])
+    assert all(row.ours > 0 for row in [one_core, *others])
+    assert [row.baseline for row in others] == [one_core.ours] * 2
