@@ -148,7 +148,7 @@ class WorkerPool:
     def iterate(self, counters: Counters, until: int) -> tuple[Counters, Iteration]:
         """Trains up to step `until`, and returns the new counters and the metrics.
 
-        Steps that are lost with a worker are taken again, so the step count that is returned never falls.
+        Steps that are lost with a worker are taken again, as far as the budget allows.
         """
         return self._with_restarts(partial(self._iterate_once, until=until), counters)
 

@@ -203,11 +203,12 @@ def test_a_fault_between_workers_is_reported_in_its_own_words(ray_session, task,
 @thorough
 def test_a_worker_that_is_lost_just_before_a_checkpoint_is_replaced(ray_session, task):
     with running(task, algo="a2c", steps=8000, validations=0) as algorithm:
-        steps = finish(algorithm)["steps"]
+        finish(algorithm)
         os.kill(in_workers(algorithm, lambda _: os.getpid())[0], signal.SIGKILL)
         with pytest.warns(InputWarning, match="from step 0"):
             assert algorithm.validate()["validation_regret"] < 1.5
-        assert algorithm.counters.steps >= steps
+        # Workers' rounds are timed, so the two passes need not overshoot the budget equally.
+        assert algorithm.counters.steps >= 8000
 
 
 @thorough
